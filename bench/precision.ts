@@ -24,10 +24,16 @@ const command = new Command("npm run bench:precision --")
     "tft_128",
   ])
   .option("--no-peers", "time Pretick alone")
+  .option("--ticks", "also quantize and time each model's stream, which takes minutes for the large ones")
   .option("--seconds <number>", "how long each measurement lasts", nonNegative, 1)
   .option("--max-error <share>", "the budget", share, 0.05)
   .parse();
-const { peers, seconds, maxError } = command.opts<{ peers: boolean; seconds: number; maxError: number }>();
+const { peers, ticks, seconds, maxError } = command.opts<{
+  peers: boolean;
+  ticks?: true;
+  seconds: number;
+  maxError: number;
+}>();
 
 /** All in int8 if that fits the budget, which is quick to find out; else what the search finds. */
 async function withinBudget(
@@ -40,15 +46,19 @@ async function withinBudget(
   return forced.model ? forced : quantize(path, { ...options, data, set, maxError });
 }
 
-/** The faster of its two ways, at the better thread count, whatever its error. */
-function timeOnnxRuntimeInt8(path: string): number {
+/** The faster of its two ways, whatever its error, on one thread and on two. */
+function timeOnnxRuntimeInt8(path: string): number[] {
   const folder = mkdtempSync(join(tmpdir(), "pretick-bench-"));
   try {
     execFileSync(process.env.PYTHON ?? "python3", [join(import.meta.dirname, "zoo/onnxruntime_int8.py"), path, folder]);
     const times = readdirSync(folder).flatMap((name) =>
       timeNativePeers(installPeers(), join(folder, name), seconds / 2),
     );
-    return Math.min(...times.filter(({ peer }) => peer === "onnxruntime").map(({ p50 }) => p50));
+    return [1, 2].map((count) =>
+      Math.min(
+        ...times.filter(({ peer, threads }) => peer === "onnxruntime" && threads === count).map(({ p50 }) => p50),
+      ),
+    );
   } finally {
     rmSync(folder, { recursive: true });
   }
@@ -59,8 +69,9 @@ const timeRuns = async (model?: Model): Promise<number> =>
 const timeTick = async (model?: Model): Promise<number> =>
   model ? (await timeTicks(readyStream(model), { seconds })).p50 : Number.NaN;
 
-type Result = Record<"float32" | "quantized" | "error" | "peer" | "tick" | "quantizedTick", number> & {
+type Result = Record<"float32" | "quantized" | "onTwo" | "error" | "tick" | "quantizedTick", number> & {
   readonly name: string;
+  readonly peer: readonly number[];
 };
 
 const results: Result[] = [];
@@ -68,7 +79,8 @@ for (const entry of findModels(command.processedArgs[0])) {
   const streaming = streamOptions(entry);
   const exact = await compile(entry.path, streaming);
   const whole = await withinBudget(entry.path, {}, randomSamples(exact.inputs, 400));
-  const takes = streaming && exact.createStream().takes;
+  const onTwo = await withinBudget(entry.path, { threads: 2 }, randomSamples(exact.inputs, 400));
+  const takes = ticks && streaming && exact.createStream().takes;
   const streamed =
     takes &&
     (await withinBudget(entry.path, streaming, randomSamples(takes.tick, 2000), randomSamples(takes.early, 1)[0]));
@@ -76,12 +88,13 @@ for (const entry of findModels(command.processedArgs[0])) {
     name: entry.name,
     float32: await timeRuns(await compile(entry.path)),
     quantized: await timeRuns(whole.model),
+    onTwo: await timeRuns(onTwo.model),
     error: whole.report.after?.error ?? Number.NaN,
-    peer: peers ? timeOnnxRuntimeInt8(entry.path) : Number.NaN,
-    tick: await timeTick(streaming && exact),
-    quantizedTick: await timeTick(streamed?.model),
+    peer: peers ? timeOnnxRuntimeInt8(entry.path) : [],
+    tick: await timeTick(takes ? exact : undefined),
+    quantizedTick: await timeTick(streamed ? streamed.model : undefined),
   });
-  console.error(`${entry.name}: ${whole.report.after?.summary}; as a stream: ${streamed?.report.after?.summary}`);
+  console.error(`${entry.name}: ${whole.report.after?.summary}`);
 }
 
 const columns: Column<Result>[] = [
@@ -89,8 +102,11 @@ const columns: Column<Result>[] = [
   micros("quantized", ({ quantized }) => quantized),
   { heading: "error", value: ({ error }) => error, format: formatPercent },
   ratio("vs float32", ({ float32, quantized }) => float32 / quantized),
-  micros("ONNX Runtime int8", ({ peer }) => peer),
-  ratio("vs that", ({ peer, quantized }) => peer / quantized),
+  micros("ONNX Runtime int8", ({ peer }) => peer[0]),
+  ratio("vs that", ({ peer, quantized }) => peer[0] / quantized),
+  micros("quantized, 2 threads", ({ onTwo }) => onTwo),
+  micros("ONNX Runtime, 2 threads", ({ peer }) => peer[1]),
+  ratio("best vs best", ({ peer, quantized, onTwo }) => Math.min(...peer) / Math.min(quantized, onTwo)),
   micros("tick, float32", ({ tick }) => tick),
   micros("tick, quantized", ({ quantizedTick }) => quantizedTick),
 ];

@@ -3,7 +3,7 @@ import { Command } from "commander";
 import { range } from "../src/base/lists.ts";
 import type { TypedArray } from "../src/base/tensor.ts";
 import { Agreement } from "../src/bench/agreement.ts";
-import { type Latency, measure, subjectOf } from "../src/bench/latency.ts";
+import { type Latency, measure, type Subject, subjectOf } from "../src/bench/latency.ts";
 import { readyStream, timeArrivals, timeSustained, timeTicks } from "../src/bench/streams.ts";
 import { count, names, nonNegative } from "../src/cli/arguments.ts";
 import { readArrivals } from "../src/cli/data/arrivals.ts";
@@ -47,9 +47,24 @@ function checkTicks(model: Model, { runs }: ZooModel): void {
     throw new Error(`${agreement.failures} output values are wrong, by up to ${agreement.largestError}`);
 }
 
+/** A session answers the same ticks only if its caller feeds each state back. */
+function sessionWithState(model: Model, state: CompileOptions["state"] = {}): Subject {
+  const session = model.createSession<TypedArray>();
+  const pairs = Object.entries(state).map(([input, output]) => [session.inputs[input], session.outputs[output]]);
+  return {
+    inputs: subjectOf(model, session).inputs.filter(({ name }) => !(name in state)),
+    run() {
+      session.run();
+      for (let i = 0; i < pairs.length; i++) pairs[i][0].set(pairs[i][1] as never);
+      return undefined;
+    },
+  };
+}
+
 interface Result extends Record<"session" | "tick" | "spaced" | "sustained", Latency> {
   readonly name: string;
   readonly peer: number;
+  readonly fedBack?: Latency;
   readonly queued?: Latency;
 }
 
@@ -64,6 +79,7 @@ for (const entry of findModels(command.args)) {
   const ready = readyStream(model);
   const ours = {
     session: await measure(subjectOf(model), { seconds }),
+    fedBack: streaming.state && (await measure(sessionWithState(model, streaming.state), { seconds })),
     tick: await timeTicks(ready, { seconds }),
     spaced: await timeTicks(ready, { seconds, gapMicros: 1000 }),
     sustained: await timeSustained(ready, { seconds }),
@@ -77,6 +93,7 @@ for (const entry of findModels(command.args)) {
 const columns: Column<Result>[] = [
   micros("best peer", ({ peer }) => peer),
   micros("session", ({ session }) => session.p50),
+  micros("with state fed back", ({ fedBack }) => fedBack?.p50 ?? Number.NaN),
   micros("tick", ({ tick }) => tick.p50),
   ratio("vs peer", ({ peer, tick }) => peer / tick.p50),
   micros("tick p99", ({ tick }) => tick.p99),

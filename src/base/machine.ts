@@ -1,5 +1,5 @@
-/** Whether the bytes that an instruction multiplies with signed bytes are signed too. */
-export type Bytes = "signed" | "unsigned";
+/** How a product reads the bytes of two words: signed or unsigned ones times signed ones, or `paired` as two int16 each. */
+export type Bytes = "signed" | "unsigned" | "paired";
 
 const AVX512 = ["avx512f", "avx512dq", "avx512bw", "avx512vl", "fma"] as const;
 /** On x86-64, V8 keeps two of the 16 vector registers for itself. */

@@ -1,5 +1,6 @@
 import { defined, invariant, PretickError } from "../base/errors.ts";
 import { range, total } from "../base/lists.ts";
+import type { Bytes } from "../base/machine.ts";
 import {
   isFloat,
   rowMajorStrides,
@@ -96,10 +97,12 @@ function dot(a: Float64Array, aAt: number, b: Float64Array, bAt: number, count: 
   return even + odd + (count % 2 ? a[i] * b[j] : 0);
 }
 
-function dotOfBytes(a: number, b: number, signed: boolean): number {
+function dotOfBytes(a: number, b: number, bytes: Bytes): number {
+  const bits = bytes === "paired" ? 16 : 8;
+  const rest = 32 - bits;
   let sum = 0;
-  for (let shift = 0; shift < 32; shift += 8)
-    sum += (signed ? (a << shift) >> 24 : (a << shift) >>> 24) * ((b << shift) >> 24);
+  for (let shift = 0; shift < 32; shift += bits)
+    sum += (bytes === "unsigned" ? (a << shift) >>> rest : (a << shift) >> rest) * ((b << shift) >> rest);
   return sum;
 }
 
@@ -143,8 +146,9 @@ const MEANING: Rules<[readonly Strided[]], Strided> = {
   },
   contract: (node, [a, b]) => {
     const [aOffsets, bOffsets] = [foldedOffsets(node, a), foldedOffsets(node, b)];
-    if (node.bytes) {
-      const product = (x: Scalar, y: Scalar): number => dotOfBytes(Number(x), Number(y), node.bytes === "signed");
+    const { bytes } = node;
+    if (bytes) {
+      const product = (x: Scalar, y: Scalar): number => dotOfBytes(Number(x), Number(y), bytes);
       return tabulate(node, [a, b], (at) =>
         aOffsets.reduce((sum, offset, k) => sum + product(a.data[at[0] + offset], b.data[at[1] + bOffsets[k]]), 0),
       );

@@ -24,8 +24,8 @@ export interface Primitives {
   /** Folds the operand's trailing axes. */
   reduce: { readonly fn: Reducer };
   /**
-   * Sums `a[i, k] · b[i, k]` over the operands' trailing axes. With `bytes`, each int32 is four bytes that multiply
-   * pair by pair: those of `b` signed, and those of `a` as it says.
+   * Sums `a[i, k] · b[i, k]` over the operands' trailing axes. With `bytes`, each int32 holds several small
+   * integers that multiply one by one: those of `b` are signed.
    */
   contract: { readonly bytes?: Bytes };
   /** `data[i, index[i]]`. A negative index counts from the end; one out of range fails the run. */

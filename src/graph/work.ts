@@ -1,4 +1,5 @@
 import { total } from "../base/lists.ts";
+import type { Bytes } from "../base/machine.ts";
 import { sizeOf } from "../base/tensor.ts";
 import { type Graph, type Node, topological } from "./node.ts";
 import { countLeaves } from "./trees.ts";
@@ -9,7 +10,7 @@ export function countFlops(graph: Graph): number {
     node.op === "scan"
       ? node.length * countFlops(node.body)
       : node.op === "contract"
-        ? (node.bytes ? 8 : 2) * sizeOf(node.inputs[0].shape)
+        ? 2 * productsPerTerm(node.bytes) * sizeOf(node.inputs[0].shape)
         : 0;
   return total(topological(graph.outputs, ({ known }) => known).map(flopsOf));
 }
@@ -31,3 +32,5 @@ export function countParameters(graph: Graph): number {
     }),
   );
 }
+
+export const productsPerTerm = (bytes?: Bytes): number => (bytes === "paired" ? 2 : bytes ? 4 : 1);

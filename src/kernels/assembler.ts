@@ -4,6 +4,7 @@ import { INSTRUCTION_SETS, type Machine } from "../base/machine.ts";
 import { bytesPer, type DType, type Shape, sizeOf, type Tensor, tensorOf } from "../base/tensor.ts";
 import { indexError } from "../graph/interpreter.ts";
 import type { NodeOf } from "../graph/node.ts";
+import { productsPerTerm } from "../graph/work.ts";
 import type { KernelReport } from "../runtime/manifest.ts";
 import { forestKernel } from "./forest/kernel.ts";
 import type { Formula } from "./formula.ts";
@@ -140,7 +141,7 @@ export class Assembler {
         flops:
           2 *
           volume(nest, axesOf(nest, 0)) *
-          total(products.map(({ inner, bytes }) => (bytes ? 4 : 1) * volume(nest, axesOf(nest, inner)))),
+          total(products.map(({ inner, bytes }) => productsPerTerm(bytes) * volume(nest, axesOf(nest, inner)))),
         weightBytesRead: total(packings.map((packing, i) => packedSize(packing) * bytesPer(nest.operands[i].dtype))),
       },
       stage.cycles + CALL_CYCLES,

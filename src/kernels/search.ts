@@ -195,7 +195,8 @@ class Search {
     const sums = count(this.outer);
     const shared = fold.factors.map((factor) => count(this.model.varies[factor])).filter((values) => values < sums);
     // Without an instruction for bytes, each is widened into two registers first.
-    const widening = fold.bytes && !INSTRUCTION_SETS[this.machine.instructionSet].hasByteDot ? 2 : 1;
+    const widening =
+      fold.bytes && fold.bytes !== "paired" && !INSTRUCTION_SETS[this.machine.instructionSet].hasByteDot ? 2 : 1;
     return sums + widening * ((shared.length > 0 ? Math.min(...shared) : 0) + SPARE_REGISTERS);
   }
 

@@ -1,6 +1,6 @@
 import { range } from "../base/lists.ts";
 import { compose, image, rebase } from "../graph/index-map.ts";
-import { baseOf, type Graph, isPointwise, mapOf, type Node } from "../graph/node.ts";
+import { baseOf, type Graph, isPointwise, mapOf, type Node, type NodeOf, topological } from "../graph/node.ts";
 import { type Fetch, partOf } from "../graph/parts.ts";
 import { countFlops } from "../graph/work.ts";
 import { Cutter } from "./cutting.ts";
@@ -10,13 +10,23 @@ const STRETCHES_PER_THREAD = 4;
 /** Each stretch loads its weights again, and hands its rows to another core. */
 const MIN_STRETCH = { steps: 5, flops: 100_000 };
 
+function countStretches({ length, states, body }: NodeOf<"scan">, threads: number): number {
+  if (threads === 1) return 1;
+  const affordable = Math.floor((length * countFlops(body)) / MIN_STRETCH.flops);
+  const wanted =
+    states > 0
+      ? Math.min(STRETCHES_PER_THREAD * threads, Math.floor(length / MIN_STRETCH.steps))
+      : Math.min(threads, length);
+  return Math.max(1, Math.min(wanted, affordable));
+}
+
 /**
  * Cuts scans into stretches of time, so that threads can share them out. A stretch of one layer of a recurrence needs
  * only the same stretch of the layer below, which lets the layers run as a pipeline. Without a state, the stretches
  * need nothing of each other.
  */
 export function cutForThreads(graph: Graph, threads: number): Graph {
-  if (threads === 1) return graph;
+  if (!topological(graph.outputs).some((node) => node.op === "scan" && countStretches(node, threads) > 1)) return graph;
   const sharedBefore = sharedNodes(graph);
   return rewrite(graph, (ops) => {
     const cutter = new Cutter(ops, () => []);
@@ -43,12 +53,7 @@ export function cutForThreads(graph: Graph, threads: number): Graph {
       },
       scan(scan, operands) {
         const { length, states } = scan;
-        const affordable = Math.floor((length * countFlops(scan.body)) / MIN_STRETCH.flops);
-        const wanted =
-          states > 0
-            ? Math.min(STRETCHES_PER_THREAD * threads, Math.floor(length / MIN_STRETCH.steps))
-            : Math.min(threads, length);
-        const count = Math.max(1, Math.min(wanted, affordable));
+        const count = countStretches(scan, threads);
         const cuts = range(count - 1).map((i) => Math.round(((i + 1) * length) / count));
         return cutter.inStretches(
           scan,

@@ -1,5 +1,5 @@
 import type { Layer } from "../passes/precision/layers.ts";
-import { canTake, type Precision } from "../passes/precision/quantize.ts";
+import { canTake, type Integers, type Precision } from "../passes/precision/quantize.ts";
 import type { Format } from "./precisions.ts";
 import { type Channel, rangesOf } from "./statistics.ts";
 
@@ -9,12 +9,12 @@ export function precisionFor(
   layer: Layer,
   channels: readonly Channel[] | undefined,
 ): Precision | undefined {
-  const fixed = (weights: "int8" | "int4"): Precision[] =>
-    channels ? [{ weights, activations: rangesOf(channels) }] : [];
+  const fixed = (weights: Integers): Precision[] => (channels ? [{ weights, activations: rangesOf(channels) }] : []);
   const choices: Record<Format, () => Precision[]> = {
     float32: () => [],
     float16: () => [{ weights: "float16" }],
     bfloat16: () => [{ weights: "bfloat16" }],
+    int16: () => [{ weights: "int16" }, ...fixed("int16")],
     "int8-dynamic": () => [{ weights: "int8" }],
     "int8-static": () => fixed("int8"),
     int4: () => [{ weights: "int4" }, ...fixed("int4")],

@@ -3,6 +3,7 @@ export const FORMATS = {
   float32: 4,
   float16: 2,
   bfloat16: 2,
+  int16: 2,
   "int8-dynamic": 1,
   "int8-static": 1,
   int4: 0.5625,

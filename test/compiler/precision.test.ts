@@ -27,6 +27,8 @@ const FORMATS: [(channels: number) => Precision, number][] = [
   [() => ({ weights: "bfloat16" }), 4e-3],
   [() => ({ weights: "int8" }), 1e-2],
   [(channels) => ({ weights: "int8", activations: unitRange(channels) }), 1e-2],
+  [() => ({ weights: "int16" }), 1e-3],
+  [(channels) => ({ weights: "int16", activations: unitRange(channels) }), 1e-3],
   [() => ({ weights: "int4" }), 0.11],
   [(channels) => ({ weights: "int4", activations: unitRange(channels) }), 0.11],
 ];
@@ -74,6 +76,18 @@ describe.each(RUNNABLE_SETS)("on %s", (instructionSet) => {
       }
     }));
 
+  it("an int16 sum does not overflow when every input and weight is at its greatest", async () => {
+    const full = (dims: number[]) => tensorOf("float32", dims, range(dims[0] * dims[1]).fill(1));
+    const x = full([2, 999]);
+    const graph = graphOf([x], (ops, input) => ops.matmul(input, ops.parameter("w", full([999, 16]))));
+    const machine = hostMachine(instructionSet);
+    const [y] = await runCompiled(graph, [x], {
+      machine,
+      optimized: () => quantize(graph, [{ weights: "int16" }], machine),
+    });
+    for (const value of y.data) expect(value).toBeCloseTo(999, 0);
+  });
+
   it("products of bytes are exact where 16-bit sums would saturate", async () => {
     const { bytes } = INSTRUCTION_SETS[instructionSet];
     const random = new Random(1);
@@ -98,16 +112,19 @@ describe.each(RUNNABLE_SETS)("on %s", (instructionSet) => {
   });
 });
 
-it.each([2, 3])("a row with NaN or infinity gives NaN in int8, and no other row does (format %i)", async (format) => {
-  const random = new Random(1);
-  const x = random.floats([4, 32]);
-  [x.data[33], x.data[95]] = [Number.NaN, -Infinity];
-  const graph = graphOf([x], (ops, input) => ops.matmul(input, ops.parameter("w", random.floats([32, 16]))));
-  const [y] = await runCompiled(graph, [x], {
-    optimized: (machine) => quantize(graph, [FORMATS[format][0](32)], machine),
-  });
-  expect(range(64).map((i) => Number.isFinite(y.data[i]))).toEqual(range(64).map((i) => i < 16 || i >= 48));
-});
+it.each([2, 3, 4, 5])(
+  "a row with NaN or infinity gives NaN in integers, and no other row does (format %i)",
+  async (format) => {
+    const random = new Random(1);
+    const x = random.floats([4, 32]);
+    [x.data[33], x.data[95]] = [Number.NaN, -Infinity];
+    const graph = graphOf([x], (ops, input) => ops.matmul(input, ops.parameter("w", random.floats([32, 16]))));
+    const [y] = await runCompiled(graph, [x], {
+      optimized: (machine) => quantize(graph, [FORMATS[format][0](32)], machine),
+    });
+    expect(range(64).map((i) => Number.isFinite(y.data[i]))).toEqual(range(64).map((i) => i < 16 || i >= 48));
+  },
+);
 
 it("rounds to the nearest half-precision number, ties to even", () => {
   const values = Float32Array.of(1 + 2 ** -11, 1 + 3 * 2 ** -11, -0.1, 1e6, 1e-5);

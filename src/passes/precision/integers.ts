@@ -87,9 +87,9 @@ function byteProduct(
       ),
       shape,
     });
-  const inputs = packWords(ops.sub(ops.view(baseOf(x), boxMap(box)), least), channels.own, ops);
+  const inputs = packWords(ops.sub(ops.view(baseOf(x), boxMap(box)), least), channels.own, 4, ops);
   const words = ops.broadcast(
-    packWords(ops.apply("and", ops.withoutBroadcast(weights), 0xff), channels.axis, ops),
+    packWords(ops.apply("and", ops.withoutBroadcast(weights), 0xff), channels.axis, 4, ops),
     shape,
   );
   const sums = ops.reduce("add", weights, folded.length);

@@ -9,7 +9,7 @@ import { baseOf, type Graph, mapOf, type Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { rewrite } from "../rewrite.ts";
 import { type Layer, layerOf, layersOf } from "./layers.ts";
-import { multiplyWords, nearestInteger, packWords, quarterStarts } from "./words.ts";
+import { multiplyWords, nearestInteger, type PerWord, packWords, stretchStarts } from "./words.ts";
 
 /** What calibration saw of a layer's input, for each of its channels. */
 export interface Activations {
@@ -18,10 +18,18 @@ export interface Activations {
   readonly mean: readonly number[];
 }
 
+/** The greatest size of a weight, and what it is multiplied by in its part of a word. */
+const INTEGERS = {
+  int16: { perWord: 2, top: 2 ** 15 - 1, unit: 1 },
+  int8: { perWord: 4, top: 127, unit: 1 },
+  int4: { perWord: 4, top: 7, unit: 16 },
+} as const satisfies Record<string, { perWord: PerWord; top: number; unit: number }>;
+export type Integers = keyof typeof INTEGERS;
+
 export type Precision =
   | { readonly weights: "float16" | "bfloat16" }
   /** With `activations`, inputs are quantized to those ranges, and clipped; without, each row to its own range. */
-  | { readonly weights: "int8" | "int4"; readonly activations?: Activations };
+  | { readonly weights: Integers; readonly activations?: Activations };
 
 /** By the layers' places in `layersOf`. The others stay float32. */
 export type Precisions = readonly (Precision | undefined)[];
@@ -30,12 +38,16 @@ export type Precisions = readonly (Precision | undefined)[];
 const INT4_GROUP = 64;
 /** An int32 sum of products of bytes cannot overflow below this many terms. */
 const MAX_TERMS = 2 ** 16;
+const MAX_SUM = 2 ** 31 - 1;
+
+const isInteger = (precision: Precision): precision is Extract<Precision, { weights: Integers }> =>
+  precision.weights in INTEGERS;
 
 /** Whether a layer can take a precision. */
 export function canTake(layer: Layer, precision: Precision): boolean {
   const { node, x, channels } = layer;
   if (!(evaluate(baseOf(layer.weights)).data as Float32Array).every(Number.isFinite)) return false;
-  if (precision.weights !== "int8" && precision.weights !== "int4") return true;
+  if (!isInteger(precision)) return true;
   if (!channels || sizeOf(x.shape.slice(node.shape.length)) > MAX_TERMS) return false;
   // A row's scale moves out of the sum only if the sum stays within that row.
   return precision.activations !== undefined || x.shape.length === node.shape.length + 1;
@@ -54,7 +66,7 @@ export function quantize(graph: Graph, precisions: Precisions, machine: Machine)
 
 /** The layer's result in another precision. Norms, activations and states around it stay float32. */
 export function quantizeLayer(layer: Layer, precision: Precision, machine: Machine, ops: Ops): Node {
-  return precision.weights === "int8" || precision.weights === "int4"
+  return isInteger(precision)
     ? integerProduct(layer, precision.weights, precision.activations, machine, ops)
     : halfProduct(layer, precision.weights, ops);
 }
@@ -77,10 +89,10 @@ function halfProduct(layer: Layer, halving: "float16" | "bfloat16", ops: Ops): N
     : product;
 }
 
-/** Inputs become bytes from 0 to 255 and weights signed bytes, four channels to a word. */
+/** Inputs become levels from 0 up and weights signed integers, several channels to a word. */
 function integerProduct(
   layer: Layer,
-  format: "int8" | "int4",
+  format: Integers,
   activations: Activations | undefined,
   machine: Machine,
   ops: Ops,
@@ -89,6 +101,13 @@ function integerProduct(
   const { axis, own, count } = defined(layer.channels);
   const rank = node.shape.length;
   const folded = range(x.shape.length).slice(rank);
+  const { perWord } = INTEGERS[format];
+  // Whole int16 would overflow the sum, so inputs and weights share the bits that it has.
+  const topLevel =
+    format === "int16"
+      ? Math.min(INTEGERS.int16.top, Math.floor(Math.sqrt(2 ** 32 / sizeOf(x.shape.slice(rank)))))
+      : 255;
+  const middle = Math.ceil(topLevel / 2);
   const box = image(mapOf(x));
   const source = ops.view(baseOf(x), boxMap(box));
   const map = rebase(
@@ -114,10 +133,11 @@ function integerProduct(
 
   // An input is about centre + step · (level - centreLevel), where a row's own step is taken out of the sum.
   const steps =
-    activations?.low.map((low, i) => Math.max(activations.high[i] - low, 1e-30) / 255) ?? range(count).map(() => 1);
+    activations?.low.map((low, i) => Math.max(activations.high[i] - low, 1e-30) / topLevel) ??
+    range(count).map(() => 1);
   const centreLevels =
-    activations?.mean.map((mean, i) => (mean - activations.low[i]) / steps[i]) ?? range(count).map(() => 128);
-  const rowStep = activations ? undefined : ops.div(largest(source, [own], ops), 127);
+    activations?.mean.map((mean, i) => (mean - activations.low[i]) / steps[i]) ?? range(count).map(() => middle);
+  const rowStep = activations ? undefined : ops.div(largest(source, [own], ops), topLevel - middle);
   const levels = activations
     ? ops.apply(
         "min",
@@ -133,14 +153,14 @@ function integerProduct(
           ),
           0,
         ),
-        255,
+        topLevel,
       )
-    : ops.add(ops.mul(source, ops.div(1, defined(rowStep))), 128);
+    : ops.add(ops.mul(source, ops.div(1, defined(rowStep))), middle);
 
-  const words = Math.ceil(count / 4);
-  const packed = packWords(nearestInteger(levels, ops), own, ops);
+  const words = Math.ceil(count / perWord);
+  const packed = packWords(nearestInteger(levels, ops), own, perWord, ops);
   const groupWords =
-    format === "int8"
+    format !== "int4"
       ? words
       : (range(INT4_GROUP / 4)
           .map((i) => INT4_GROUP / 4 - i)
@@ -148,7 +168,7 @@ function integerProduct(
   const exact = ops.withoutBroadcast(layer.weights);
   const weights = quantizeWeights(
     ops.mul(exact, perChannel(steps, exact, axis)),
-    { axis, rank, groupWords, format, name: node.origin },
+    { axis, rank, groupWords, format, topLevel, name: node.origin },
     ops,
   );
 
@@ -159,15 +179,11 @@ function integerProduct(
     steps: moves.toSpliced(rank, 0, moves[axis] * groupWords),
   }));
   const spread = (inputs: Node): Node => ops.view(inputs, { shape, coordinates });
-  const sums = multiplyWords(
-    packed,
-    spread,
-    ops.broadcast(weights.words, shape),
-    weights.sums,
-    folded.length,
-    machine,
-    ops,
-  );
+  const weightWords = ops.broadcast(weights.words, shape);
+  const sums =
+    format === "int16"
+      ? ops.contract(spread(packed), weightWords, folded.length, "paired")
+      : multiplyWords(packed, spread, weightWords, weights.sums, folded.length, machine, ops);
   const scaled = ops.contract(ops.cast(sums, "float32"), ops.broadcast(weights.scales, sums.shape), 1);
 
   const sumOf = (terms: Node): Node => perResult(ops.reduceAxes("add", terms, folded, true));
@@ -192,18 +208,21 @@ interface WeightLayout {
   readonly axis: number;
   readonly rank: number;
   readonly groupWords: number;
-  readonly format: "int8" | "int4";
+  readonly format: Integers;
+  /** Of the inputs. */
+  readonly topLevel: number;
   readonly name: string;
 }
 
 /** `words` has the groups as a new axis at `rank`; `scales` and the bytes' `sums` end with it. `rounded` is what they stand for. */
 function quantizeWeights(
   exact: Node,
-  { axis, rank, groupWords, format, name }: WeightLayout,
+  { axis, rank, groupWords, format, topLevel, name }: WeightLayout,
   ops: Ops,
 ): Record<"words" | "scales" | "sums" | "rounded", Node> {
   const count = exact.shape[axis];
-  const [wordCount, starts] = [Math.ceil(count / 4), quarterStarts(count)];
+  const { perWord, top, unit } = INTEGERS[format];
+  const [wordCount, starts, bits] = [Math.ceil(count / perWord), stretchStarts(count, perWord), 32 / perWord];
   const channelsLast = ops.moveAxis(exact, axis, exact.shape.length - 1);
   const values = evaluate(channelsLast).data as Float32Array;
   const [outputs, taps, groups] = [
@@ -211,7 +230,6 @@ function quantizeWeights(
     sizeOf(channelsLast.shape.slice(rank, -1)),
     wordCount / groupWords,
   ];
-  const [top, unit] = format === "int8" ? [127, 1] : [7, 16];
   const [words, scales, sums] = [
     new Int32Array(outputs * groups * taps * groupWords),
     new Float32Array(outputs * groups),
@@ -222,30 +240,33 @@ function quantizeWeights(
   const forEachWeight = (
     output: number,
     group: number,
-    visit: (at: number, word: number, byte: number) => void,
+    visit: (at: number, word: number, part: number) => void,
   ): void => {
     for (let channel = 0; channel < count; channel++) {
-      const byte = Math.floor(channel / wordCount);
-      const word = channel - starts[byte] - group * groupWords;
+      const part = Math.floor(channel / wordCount);
+      const word = channel - starts[part] - group * groupWords;
       if (word >= 0 && word < groupWords)
         for (let tap = 0; tap < taps; tap++)
           visit(
             (output * taps + tap) * count + channel,
             ((output * groups + group) * taps + tap) * groupWords + word,
-            byte,
+            part,
           );
     }
   };
   for (const i of range(outputs * groups)) {
     const [output, group] = [Math.floor(i / groups), i % groups];
-    let most = 0;
+    let [most, all] = [0, 0];
     forEachWeight(output, group, (at) => {
       most = Math.max(most, Math.abs(values[at]));
+      all += Math.abs(values[at]);
     });
+    // Even with every input at its top level, and every weight rounded up, the sum must fit.
+    if (format === "int16") most = Math.max(most, (top * all) / (MAX_SUM / topLevel - taps * count));
     scales[i] = most / top / unit;
-    forEachWeight(output, group, (at, word, byte) => {
+    forEachWeight(output, group, (at, word, part) => {
       const level = unit * Math.round((values[at] / most) * top || 0);
-      words[word] |= (level & 0xff) << (8 * byte);
+      words[word] |= (level & (2 ** bits - 1)) << (bits * part);
       sums[i] += level;
       rounded[at] = level * scales[i];
     });

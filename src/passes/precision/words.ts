@@ -11,15 +11,22 @@ const ROUNDER_BITS = 0x4b400000;
 export const nearestInteger = (x: Node, ops: Ops): Node =>
   ops.sub(ops.bitcast(ops.add(x, ROUNDER), "int32"), ROUNDER_BITS);
 
-/** Where the quarter that gives each byte of the words begins. If they overlap, the later one's weights there must be zeros. */
-export const quarterStarts = (count: number): number[] =>
-  range(4).map((byte) => Math.min(byte * Math.ceil(count / 4), count - Math.ceil(count / 4)));
+/** How many integers share a word: four bytes, or two int16. */
+export type PerWord = 2 | 4;
 
-/** Packs int32 values from 0 to 255 four to a word. They lie a quarter of the axis apart, so nothing moves between lanes. */
-export function packWords(bytes: Node, axis: number, ops: Ops): Node {
-  const count = bytes.shape[axis];
-  const [first, ...others] = quarterStarts(count).map((start) => ops.slice(bytes, axis, start, Math.ceil(count / 4)));
-  return others.reduce((word, byte, i) => ops.map("or", word, ops.apply("shl", byte, 8 * (i + 1))), first);
+/** Where the stretch that gives each part of the words begins. If they overlap, the later one's weights there must be zeros. */
+export function stretchStarts(count: number, perWord: PerWord): number[] {
+  const words = Math.ceil(count / perWord);
+  return range(perWord).map((part) => Math.min(part * words, count - words));
+}
+
+/** Packs small int32 values, none negative, into words. They lie far apart on the axis, so nothing moves between lanes. */
+export function packWords(values: Node, axis: number, perWord: PerWord, ops: Ops): Node {
+  const count = values.shape[axis];
+  const [first, ...others] = stretchStarts(count, perWord).map((start) =>
+    ops.slice(values, axis, start, Math.ceil(count / perWord)),
+  );
+  return others.reduce((word, part, i) => ops.map("or", word, ops.apply("shl", part, (32 / perWord) * (i + 1))), first);
 }
 
 /**

@@ -68,7 +68,7 @@ function printRoutines({ entries, threads, profile }: Program, names: ReadonlyMa
       ...indent(["switch (task) {", ...cases, "}"]),
       "}",
       `static const int32_t ${name}_needs[][THREADS] = {${tasks.map(({ needs }) => `{${needs}}`).join(", ")}};`,
-      `static const struct job ${name} = {${name}_task, ${name}_needs, {${starts}}, ${Math.round(cycles)}};`,
+      `static const struct job ${name} = {${name}_task, ${name}_needs, {${starts}}, ${Math.round(cycles)}, &(struct pace){0}};`,
     ];
     jobs.push(definition.join("\n"));
     return `run_job(&${name}, weights, memory);`;

@@ -81,6 +81,8 @@ function integerOperation(instruction: Instruction, dtype: DType, [a, b, c]: rea
     case "max":
     case "min":
       return `${a} ${instruction === "max" ? ">" : "<"} ${b} ? ${a} : ${b}`;
+    case "pairedDot":
+      return `(uint32_t)${c} + (int16_t)${a} * (int16_t)${b} + (${a} >> 16) * (${b} >> 16)`;
     case "signedDot":
     case "unsignedDot": {
       const type = instruction === "signedDot" ? "int8_t" : "uint8_t";

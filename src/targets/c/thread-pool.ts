@@ -14,6 +14,7 @@ export const THREAD_POOL = `#include <pthread.h>
 #include <time.h>
 
 enum { PATIENT_SPINS = 128, SPINS_BEFORE_YIELD = 4096, IDLE_NANOS = 2000000, CYCLES_WORTH_A_WAKE = 200000 };
+enum { TRIAL_RUNS = 12, MOST_RUNS_BETWEEN_TRIALS = 8192 };
 
 typedef int32_t entry(const char *weights, char *memory);
 
@@ -22,7 +23,11 @@ struct job {
   const int32_t (*needs)[THREADS];
   int32_t starts[THREADS + 1];
   int64_t cycles;
+  struct pace *pace;
 };
+
+// Whether a job runs on one thread for now, and the trial that decides it: the times of its runs, shared and alone.
+struct pace { int alone, until_trial, interval; int64_t times[2][TRIAL_RUNS]; };
 
 // In the high half of a lane's state, which run it speaks of; in the low, twice the tasks done, plus one while one runs.
 struct lane { _Alignas(128) _Atomic uint64_t state; };
@@ -40,7 +45,7 @@ static struct {
   _Atomic int posted;
   entry *background;
   const char *background_weights;
-  _Alignas(128) _Atomic int taken, spinning, sleeping, workers;
+  _Alignas(128) _Atomic int taken, spinning, sleeping, workers, pinned;
   int64_t last_missed;
   pthread_t threads[THREADS];
   pthread_mutex_t lock;
@@ -85,29 +90,53 @@ static void finish(const struct run *run, int lane, int patience) {
   if (tasks) advance(run, lane, tasks, patience);
 }
 
-static void run_job(const struct job *job, const char *weights, char *memory) {
-  struct lane own_lanes[THREADS];
-  struct run run = {job, weights, memory, 1ull << 32, own_lanes, 1};
-  int shared = !atomic_exchange(&pool.taken, 1);
-  if (shared) {
-    run.lanes = pool.lanes;
-    run.epoch += atomic_load_explicit(&pool.epoch, memory_order_relaxed);
-    run.alone = !pool.spinning;
-    atomic_store_explicit(&pool.job, job, memory_order_release);
-    atomic_store_explicit(&pool.weights, weights, memory_order_release);
-    atomic_store_explicit(&pool.memory, memory, memory_order_release);
-    atomic_store_explicit(&pool.epoch, run.epoch, memory_order_release);
-    if (pool.sleeping) {
-      // Waking takes longer than a small job, and pays only if more are coming.
-      int64_t now = nanos();
-      if (job->cycles > CYCLES_WORTH_A_WAKE || now - pool.last_missed < IDLE_NANOS / 4) wake_workers();
-      pool.last_missed = now;
-    }
-  } else for (int lane = 0; lane < THREADS; lane++) atomic_init(&own_lanes[lane].state, 0);
+static void run_alone(const struct job *job, const char *weights, char *memory) {
+  struct lane lanes[THREADS];
+  struct run run = {job, weights, memory, 1ull << 32, lanes, 1};
+  for (int lane = 0; lane < THREADS; lane++) atomic_init(&lanes[lane].state, 0);
+  for (int lane = 0; lane < THREADS; lane++) finish(&run, lane, 0);
+}
+
+static void run_shared(const struct job *job, const char *weights, char *memory) {
+  uint64_t epoch = atomic_load_explicit(&pool.epoch, memory_order_relaxed) + (1ull << 32);
+  struct run run = {job, weights, memory, epoch, pool.lanes, !pool.spinning};
+  atomic_store_explicit(&pool.job, job, memory_order_release);
+  atomic_store_explicit(&pool.weights, weights, memory_order_release);
+  atomic_store_explicit(&pool.memory, memory, memory_order_release);
+  atomic_store_explicit(&pool.epoch, epoch, memory_order_release);
+  if (pool.sleeping) {
+    // Waking takes longer than a small job, and pays only if more are coming.
+    int64_t now = nanos();
+    if (job->cycles > CYCLES_WORTH_A_WAKE || now - pool.last_missed < IDLE_NANOS / 4) wake_workers();
+    pool.last_missed = now;
+  }
   for (int lane = 0; lane < THREADS; lane++) finish(&run, lane, lane && !run.alone ? PATIENT_SPINS : 0);
-  if (!shared) return;
   // Close every lane, so that a thread that comes late finds nothing to do.
-  for (int lane = 0; lane < THREADS; lane++) atomic_store_explicit(&pool.lanes[lane].state, run.epoch + 0xfffffffe, memory_order_release);
+  for (int lane = 0; lane < THREADS; lane++) atomic_store_explicit(&pool.lanes[lane].state, epoch + 0xfffffffe, memory_order_release);
+}
+
+// Where the system has put the threads on cores that are far apart, a small job is quicker on one. So now and then a few
+// runs are timed, then a few in the other way.
+static void run_at_pace(const struct job *job, const char *weights, char *memory) {
+  struct pace *pace = job->pace;
+  int trial = -pace->until_trial--;
+  int alone = pace->alone ^ (trial >= TRIAL_RUNS);
+  if (trial == 0 && alone) wake_workers();
+  int64_t start = trial < 0 ? 0 : clock_ticks();
+  (alone ? run_alone : run_shared)(job, weights, memory);
+  if (trial < 0) return;
+  pace->times[alone][trial % TRIAL_RUNS] = clock_ticks() - start;
+  if (trial + 1 < 2 * TRIAL_RUNS) return;
+  int wins = 0;
+  for (int i = 0; i < TRIAL_RUNS; i++) wins += pace->times[1][i] < pace->times[0][i];
+  pace->alone = 2 * wins > TRIAL_RUNS;
+  if (pace->interval < MOST_RUNS_BETWEEN_TRIALS) pace->interval = 2 * pace->interval + 32;
+  pace->until_trial = pace->interval;
+}
+
+static void run_job(const struct job *job, const char *weights, char *memory) {
+  if (atomic_exchange(&pool.taken, 1)) return run_alone(job, weights, memory);
+  (pool.pinned || job->cycles > CYCLES_WORTH_A_WAKE ? run_shared : run_at_pace)(job, weights, memory);
   atomic_store_explicit(&pool.taken, 0, memory_order_release);
 }
 
@@ -145,6 +174,7 @@ static void *work(void *argument) {
 
 EXPORT void ${START_THREADS}(const int32_t *cpus, int32_t pinned) {
   int wanted = THREADS;
+  if (pinned) pool.pinned = 1;
   sigset_t all, callers;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &callers);

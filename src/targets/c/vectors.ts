@@ -36,6 +36,7 @@ const PORTABLE = {
   "unsignedDot(a, b, c)": `c + ${range(4)
     .map((byte) => `${byteOf("uints", "a", byte)} * ${byteOf("ints", "b", byte)}`)
     .join(" + ")}`,
+  "pairedDot(a, b, c)": "c + ((ints)((uints)a << 16) >> 16) * ((ints)((uints)b << 16) >> 16) + (a >> 16) * (b >> 16)",
   "mask(a)": "(ints){0} - a",
   "store_first(p, a, n)": "__builtin_memcpy(p, &a, 4 * n)",
 };
@@ -52,6 +53,7 @@ function x86(bits: number): Partial<Intrinsics["macros"]> {
   return {
     // Through 16 bits, since the instruction that multiplies bytes directly saturates.
     "unsignedDot(a, b, c)": `c + (ints)${even} + (ints)${odd}`,
+    "pairedDot(a, b, c)": `c + (ints)${call("madd_epi16", a, b)}`,
     "fma(a, b, c)": `_mm${bits}_fmadd_ps(a, b, c)`,
     "sqrt(a)": `_mm${bits}_sqrt_ps(a)`,
     "greater(a, b)": `_mm${bits}_max_ps(a, b)`,
@@ -80,6 +82,8 @@ const AVX512: Intrinsics = {
 
 const byteProducts = (half: string): string =>
   `vpaddlq_s16(vmull_s8(vget_${half}_s8((int8x16_t)a), vget_${half}_s8((int8x16_t)b)))`;
+const pairProducts = (half: string): string =>
+  `vmull_s16(vget_${half}_s16((int16x8_t)a), vget_${half}_s16((int16x8_t)b))`;
 
 /** `greater` and `lesser` stay a comparison and a select: NEON's own maximum and minimum treat NaN differently. */
 const NEON: Intrinsics = {
@@ -96,6 +100,7 @@ const NEON: Intrinsics = {
     "lookup(a, b, c)":
       "(floats)vqtbl2q_u8((uint8x16x2_t){{(uint8x16_t)a, (uint8x16_t)b}}, (uint8x16_t)((c & 7) * 0x04040404 + 0x03020100))",
     "signedDot(a, b, c)": `c + (ints)vpaddq_s32(${byteProducts("low")}, ${byteProducts("high")})`,
+    "pairedDot(a, b, c)": `c + (ints)vpaddq_s32(${pairProducts("low")}, ${pairProducts("high")})`,
   },
 };
 
@@ -106,6 +111,7 @@ export const INTRINSICS: Record<NativeSet, Intrinsics> = {
     macros: {
       ...AVX512.macros,
       "unsignedDot(a, b, c)": "(ints)_mm512_dpbusd_epi32((__m512i)c, (__m512i)a, (__m512i)b)",
+      "pairedDot(a, b, c)": "(ints)_mm512_dpwssd_epi32((__m512i)c, (__m512i)a, (__m512i)b)",
     },
   },
   avx512: AVX512,

@@ -106,17 +106,23 @@ function integerOperation(instruction: Instruction, dtype: DType, [a, b, c]: rea
     case "min":
       return op("select", a, b, typed(dtype, instruction === "max" ? "gt" : "lt", a, b));
     case "signedDot":
-    case "unsignedDot": {
-      const byte = (type: DType, word: Code, shift: number): Code => wrapped(type, op("i32.shr_u", word, i32(shift)));
-      const type = instruction === "signedDot" ? "int8" : "uint8";
-      return [0, 8, 16, 24].reduce(
-        (sum, shift) => op("i32.add", sum, op("i32.mul", byte(type, a, shift), byte("int8", b, shift))),
-        c,
-      );
-    }
+      return dot("int8", "int8", a, b, c);
+    case "unsignedDot":
+      return dot("uint8", "int8", a, b, c);
+    case "pairedDot":
+      return dot("int16", "int16", a, b, c);
     default:
       return typed(dtype, instruction, a, b);
   }
+}
+
+/** `sum` plus the products of the small integers that two words hold. */
+function dot(aType: DType, bType: DType, a: Code, b: Code, sum: Code): Code {
+  const part = (type: DType, word: Code, shift: number): Code => wrapped(type, op("i32.shr_u", word, i32(shift)));
+  return (bType === "int16" ? [0, 16] : [0, 8, 16, 24]).reduce(
+    (sofar, shift) => op("i32.add", sofar, op("i32.mul", part(aType, a, shift), part(bType, b, shift))),
+    sum,
+  );
 }
 
 /** An instruction on scalars of type `from` with a result of type `to`. It may evaluate `args` more than once. */

@@ -92,6 +92,8 @@ export function vectorOperation(
       return shiftEach(instruction, a, b);
     case "lookup":
       return lookup(a, b, c);
+    case "pairedDot":
+      return op("i32x4.add", c, op("i32x4.dot_i16x8_s", a, b));
     case "signedDot":
       return byteDot("i16x8.shr_s", a, b, c);
     case "unsignedDot":
