@@ -5,6 +5,8 @@ import { defineConfig } from "vitest/config";
 const PACKAGE_TESTS = "test/package/**/*.test.ts";
 /** These need the Python libraries in docs/recipes/requirements.txt. */
 const RECIPE_TESTS = "test/recipes/**/*.test.ts";
+/** These download language models. */
+const GENERATE_TESTS = "test/generate/hub/**/*.test.ts";
 
 export default defineConfig({
   test: {
@@ -16,10 +18,11 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: "quick", include: ["test/**/*.test.ts"], exclude: [PACKAGE_TESTS, RECIPE_TESTS] },
+        test: { name: "quick", include: ["test/**/*.test.ts"], exclude: [PACKAGE_TESTS, RECIPE_TESTS, GENERATE_TESTS] },
       },
       { extends: true, test: { name: "package", include: [PACKAGE_TESTS], testTimeout: 400_000 } },
       { extends: true, test: { name: "recipes", include: [RECIPE_TESTS], testTimeout: 300_000 } },
+      { extends: true, test: { name: "generate", include: [GENERATE_TESTS], testTimeout: 400_000 } },
     ],
   },
 });

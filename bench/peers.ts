@@ -4,6 +4,7 @@ import { join } from "node:path";
 
 export interface PeerTime {
   readonly peer: "onnxruntime" | "openvino" | "onnxruntime-node" | "onnxruntime-web" | "lleaves" | "tl2cgen";
+  readonly threads?: number;
   readonly p50: number;
   readonly p99: number;
 }

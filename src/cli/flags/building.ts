@@ -1,0 +1,26 @@
+import { type Command, Option } from "commander";
+import { PRECISIONS } from "../../quantize/precisions.ts";
+import * as parse from "../arguments.ts";
+import { lazily, modelCommand, withBuildOptions, withCsvOptions } from "./common.ts";
+
+export function defineBuilding(program: Command): void {
+  const build = modelCommand(program, "build", "compile a model into a bundle of native code, or into a C library")
+    .requiredOption("-o, --output <path>", "the bundle to write, such as model.ptk; with --emit c, a folder")
+    .option("--batch <size>", "samples per run", parse.count);
+  withBuildOptions(build).action(lazily(async () => (await import("../build.ts")).build));
+
+  const quantize = modelCommand(
+    program,
+    "quantize",
+    "make a model faster with less precision, within a budget of error",
+  )
+    .requiredOption("--data <file>", "real inputs in order of time, in any format that `run` reads")
+    .option("--set <file>", "values of early inputs, for all ticks")
+    .option("--max-error <share>", "of how much an output varies, such as 1%", parse.share)
+    .addOption(new Option("--precision <format>", "force one format on every layer").choices(PRECISIONS))
+    .option("--prune", "try removing units even with --precision")
+    .option("--no-prune", "remove no units")
+    .option("-o, --output <path>", "the bundle to write, such as model.ptk; with --emit c, a folder")
+    .option("--chart <file>", "draw latency against error, as SVG");
+  withCsvOptions(withBuildOptions(quantize)).action(lazily(async () => (await import("../quantize.ts")).quantize));
+}

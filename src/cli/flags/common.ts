@@ -1,0 +1,64 @@
+import { type Command, Option } from "commander";
+import { BACKENDS, INSTRUCTION_SETS } from "../../base/machine.ts";
+import * as parse from "../arguments.ts";
+import { EXIT } from "../terminal.ts";
+
+/** A command tells whether its checks passed. */
+type Action<Flags> = (model: string, flags: Flags) => Promise<boolean>;
+
+/** Loads a command only when it is chosen, so that `--help` is instant. */
+export function lazily<Flags>(load: () => Promise<Action<Flags>>): (model: string, flags: Flags) => Promise<void> {
+  return async (model, flags) => {
+    const action = await load();
+    process.exitCode = (await action(model, flags)) ? EXIT.success : EXIT.failedCheck;
+  };
+}
+
+export function modelCommand(program: Command, name: string, description: string): Command {
+  return program
+    .command(name)
+    .description(description)
+    .argument("<model>", "an ONNX, LightGBM or XGBoost file, or a bundle")
+    .optionsGroup("Compiling:")
+    .option("--shape <name=dims>", "an input's shape, such as past=1,50,20; repeat for more inputs", parse.shape)
+    .option(
+      "--window <input[=axis]>",
+      "stream: this input slides by one row per tick, along axis 1 by default",
+      parse.windows,
+    )
+    .option("--state <input=output>", "stream: this output feeds this input on the next tick", parse.states)
+    .option("--early <inputs>", "stream: these inputs are known before the tick", parse.names)
+    .option("--threads <count>", "threads that a run may use, the caller's included", parse.count)
+    .option("--pin <cpus>", "a CPU for each of the other threads", parse.cpus)
+    .addOption(new Option("--features <type>", "LightGBM, XGBoost: the input's type").choices(["float32", "float64"]))
+    .option("--iterations <count|best>", "LightGBM, XGBoost: how many rounds to use; default: all", parse.iterations)
+    .option("--disable <passes>", "switch passes off, by the names that `inspect` lists", parse.names)
+    .addOption(new Option("--backend <name>", "default: native, if there is a C compiler").choices(BACKENDS))
+    .addOption(new Option("--instruction-set <name>", "default: the CPU's best").choices(Object.keys(INSTRUCTION_SETS)))
+    .option("--no-cache", "neither read nor write the cache")
+    .optionsGroup("Options:")
+    .option("--json", "print JSON");
+}
+
+export const against = (description: string): Option =>
+  new Option("--against <runtime>", description).choices(["onnxruntime"]);
+
+export const withBuildOptions = (command: Command): Command =>
+  command
+    .addOption(
+      new Option("--emit <form>", "a bundle, or the source of a C library").choices(["bundle", "c"]).default("bundle"),
+    )
+    .option("--name <prefix>", "with --emit c: what its names begin with; default: the folder's name")
+    .addOption(
+      new Option("--target <names>", "instruction sets, such as avx512,avx2,wasm; default: the CPU's best")
+        .argParser(parse.targets)
+        .conflicts(["instructionSet", "backend"]),
+    );
+
+export const withCsvOptions = (command: Command): Command =>
+  command
+    .optionsGroup("Reading a CSV input:")
+    .option("--columns <list>", "the columns to use, by name or number from 1: bid,ask or 2-65", parse.names)
+    .addOption(new Option("--decimal <mark>", "the decimal mark, where the file leaves it open").choices([".", ","]))
+    .option("--header", "the first row is a header, though it holds numbers")
+    .option("--no-header", "the first row is data");

@@ -1,0 +1,22 @@
+import type { Command } from "commander";
+import * as parse from "../arguments.ts";
+
+export function defineReplay(program: Command): void {
+  program
+    .command("replay")
+    .description("play market data through a pipeline, and measure what latency costs")
+    .argument("<pipeline>", "a pipeline file")
+    .argument("[data...]", "recordings of one instrument, oldest first")
+    .option("--synthetic", "play a generated feed instead")
+    .option("--json", "print JSON")
+    .optionsGroup("The cost of latency:")
+    .option("--latency <delays>", "times, or on-device, hybrid, cloud; default: 0 and those three", parse.names)
+    .option("--service <duration>", "how long a tick occupies the pipeline; default: measured", parse.duration)
+    .option("--compare <pipelines>", "other pipelines to show beside it", parse.names)
+    .option("--report <file>", "write an HTML report with charts")
+    .optionsGroup("Writing:")
+    .option("--signals-out <file>", "every tick's status and signal, as CSV")
+    .option("--features-out <file>", "features and forward-looking labels for training, as CSV")
+    .option("--context-out <file>", "a snapshot of past states for the feature context()")
+    .action(async (pipeline, data, flags) => (await import("../replay.ts")).replay(pipeline, data, flags));
+}
