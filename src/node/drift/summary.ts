@@ -1,0 +1,73 @@
+/** What is measured of each column in each window. A change in one can upset those after it. */
+export const ASPECTS = ["missing", "activity", "level", "spread"] as const;
+export type Aspect = (typeof ASPECTS)[number];
+
+/** Brings a column's values near 0 and to about unit size. */
+export interface Ruler {
+  readonly median: number;
+  readonly unit: number;
+}
+
+/** A spread below this many units is as good as none, which keeps its logarithm finite. */
+const LEAST_SPREAD = 0.1;
+
+/** Reduces rows to a few numbers per column and window. Calibration and monitoring share it, so they cannot differ. */
+export class WindowSummary {
+  /** `ASPECTS` of the first column, then of the second, and so on. The end of the next window overwrites them. */
+  readonly aspects: Float64Array;
+  readonly #window: number;
+  readonly #medians: Float64Array;
+  readonly #perUnit: Float64Array;
+  readonly #previous: Float64Array;
+  readonly #sums: Float64Array;
+  readonly #squares: Float64Array;
+  readonly #changes: Uint32Array;
+  readonly #present: Uint32Array;
+  #rows = 0;
+
+  constructor(rulers: readonly Ruler[], window: number) {
+    const width = rulers.length;
+    this.aspects = new Float64Array(width * ASPECTS.length);
+    this.#window = window;
+    this.#medians = Float64Array.from(rulers, ({ median }) => median);
+    this.#perUnit = Float64Array.from(rulers, ({ unit }) => 1 / unit);
+    this.#previous = new Float64Array(width);
+    this.#sums = new Float64Array(width);
+    this.#squares = new Float64Array(width);
+    this.#changes = new Uint32Array(width);
+    this.#present = new Uint32Array(width);
+  }
+
+  /** Takes the row at `start`, and tells whether it ended a window. */
+  add(values: ArrayLike<number>, start: number): boolean {
+    for (let column = 0; column < this.#medians.length; column++) {
+      const value = Math.fround(values[start + column]);
+      if (!Number.isFinite(value)) continue;
+      // Linear near the median and logarithmic far from it: one spike weighs little, yet no shift is too large to see.
+      const tamed = Math.asinh((value - this.#medians[column]) * this.#perUnit[column]);
+      this.#sums[column] += tamed;
+      this.#squares[column] += tamed * tamed;
+      if (this.#present[column]++ > 0 && value !== this.#previous[column]) this.#changes[column]++;
+      this.#previous[column] = value;
+    }
+    if (++this.#rows < this.#window) return false;
+    this.#close();
+    return true;
+  }
+
+  #close(): void {
+    for (const [column, present] of this.#present.entries()) {
+      const level = this.#sums[column] / (present || 1);
+      const variance = Math.max(0, this.#squares[column] / (present || 1) - level * level);
+      const measured: Record<Aspect, number> = {
+        level,
+        spread: Math.log(Math.sqrt(variance) + LEAST_SPREAD),
+        activity: Math.log1p(this.#changes[column]),
+        missing: Math.log1p(this.#window - present),
+      };
+      for (const [i, aspect] of ASPECTS.entries()) this.aspects[column * ASPECTS.length + i] = measured[aspect];
+    }
+    for (const tally of [this.#sums, this.#squares, this.#changes, this.#present]) tally.fill(0);
+    this.#rows = 0;
+  }
+}
