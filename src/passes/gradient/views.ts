@@ -1,0 +1,112 @@
+// The transpose of a view, in views: a broadcast becomes a sum, a stride interleaves zeros, and windows overlap and add.
+import { range } from "../../base/lists.ts";
+import { type Shape, sizeOf, zeros } from "../../base/tensor.ts";
+import {
+  along,
+  type Box,
+  boxShape,
+  dependsOn,
+  flatIndex,
+  forEachIndex,
+  type IndexMap,
+  image,
+  rebase,
+} from "../../graph/index-map.ts";
+import type { Node } from "../../graph/node.ts";
+import type { Ops } from "../../graph/ops.ts";
+
+/** A gradient that is zero outside `box`. */
+export interface Piece {
+  readonly box: Box;
+  readonly value: Node;
+}
+
+const gcd = (a: number, b: number): number => (b === 0 ? a : gcd(b, a % b));
+
+export const reversed = (ops: Ops, x: Node, axis: number): Node =>
+  ops.slice(x, axis, x.shape[axis] - 1, x.shape[axis], -1);
+
+/** Adds each element `i` of the factors' product to element `map(i)` of a tensor of zeros. */
+export function pullBack(ops: Ops, source: Shape, map: IndexMap, factors: readonly Node[]): Piece {
+  const box = image(map);
+  const axes = range(map.shape.length);
+  const moving = axes.filter((axis) => dependsOn(map, axis));
+  const repeating = axes.filter((axis) => !dependsOn(map, axis));
+  const stepOf = (own: number, axis: number): number => map.coordinates[own].steps[axis];
+  // For each axis of the source, the view's axes that move along it, longest step first.
+  const groups = source.map((_, own) =>
+    moving
+      .filter((axis) => stepOf(own, axis) !== 0)
+      .sort((a, b) => Math.abs(stepOf(own, b)) - Math.abs(stepOf(own, a))),
+  );
+  const sumOver = (kept: readonly number[]): Node => {
+    const [a, b] = factors.map((factor) => ops.transpose(factor, [...kept, ...repeating]));
+    return b ? ops.contract(a, b, repeating.length) : ops.reduce("add", a, repeating.length);
+  };
+  if (groups.flat().length > moving.length) return { box, value: scattered(ops, map, moving, sumOver(moving)) };
+
+  let value = sumOver(groups.flat());
+  for (const [own, group] of groups.entries())
+    value = joinAxes(
+      ops,
+      value,
+      own,
+      group.map((axis) => stepOf(own, axis)),
+    );
+  return { box, value };
+}
+
+/** Turns the axes from `first` on, which move by `steps` along one axis of the source, into that axis. */
+function joinAxes(ops: Ops, given: Node, first: number, steps: readonly number[]): Node {
+  if (steps.length === 0) return ops.reshape(given, given.shape.toSpliced(first, 0, 1));
+  let x = steps.reduce((sofar, step, i) => (step < 0 ? reversed(ops, sofar, first + i) : sofar), given);
+  let inner = Math.abs(steps[steps.length - 1]);
+  for (let i = steps.length - 2; i >= 0; i--) {
+    const outer = Math.abs(steps[i]);
+    const common = gcd(outer, inner);
+    x = joinPair(ops, dilated(ops, x, first + i + 1, inner / common), first + i, outer / common);
+    inner = common;
+  }
+  return dilated(ops, x, first, inner);
+}
+
+function dilated(ops: Ops, x: Node, axis: number, step: number): Node {
+  return step === 1 ? x : joinPair(ops, ops.reshape(x, x.shape.toSpliced(axis + 1, 0, 1)), axis, step);
+}
+
+/** Joins `axis`, which moves by `step`, with the next one, which moves by 1. */
+function joinPair(ops: Ops, x: Node, axis: number, step: number): Node {
+  const [count, length] = x.shape.slice(axis);
+  const laps = Math.ceil(length / step);
+  const padded = ops.pad(x, axis + 1, 0, laps * step - length, 0);
+  const added = overlapAdd(ops, ops.reshape(padded, x.shape.toSpliced(axis + 1, 1, laps, step)), axis);
+  const joined = ops.reshape(added, added.shape.toSpliced(axis, 2, added.shape[axis] * step));
+  return ops.slice(joined, axis, 0, (count - 1) * step + length);
+}
+
+/** `y[u] = Σ x[u - k, k]` over `axis` and the next one. The shorter of the two is summed. */
+function overlapAdd(ops: Ops, given: Node, axis: number): Node {
+  const x = given.shape[axis] < given.shape[axis + 1] ? ops.moveAxis(given, axis, axis + 1) : given;
+  const [long, short] = x.shape.slice(axis);
+  const rank = x.shape.length;
+  const skewed = { offset: short - 1, steps: along(rank, axis).steps.with(axis + 1, -1) };
+  const diagonals = ops.view(ops.pad(x, axis, short - 1, short - 1, 0), {
+    shape: x.shape.with(axis, long + short - 1),
+    coordinates: range(rank).map((own) => (own === axis ? skewed : along(rank, own))),
+  });
+  return ops.reduceAxes("add", diagonals, [axis + 1]);
+}
+
+/** The slow way, for a view with an axis that moves along two of its source's, as a diagonal does. */
+function scattered(ops: Ops, map: IndexMap, moving: readonly number[], values: Node): Node {
+  const box = image(map);
+  const shape = boxShape(box);
+  const origin = box.map(([start]) => start);
+  const { offset, steps } = flatIndex(rebase(map, origin), shape);
+  const index = zeros("int32", [sizeOf(values.shape)]);
+  forEachIndex(values.shape, [{ offset, steps: moving.map((axis) => steps[axis]) }], ([target], i) => {
+    index.data[i] = target;
+  });
+  const empty = ops.full(values.dtype, [sizeOf(shape)], 0);
+  return ops.reshape(ops.scatter("add", empty, ops.literal(index), ops.reshape(values, index.dims)), shape);
+}
