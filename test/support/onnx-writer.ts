@@ -1,6 +1,6 @@
 // Writes small ONNX models for tests.
-import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { type DType, type Scalar, type Shape, tensorOf } from "../../src/base/tensor.ts";
+import { encode, type FieldValue } from "../../src/formats/onnx/protobuf.ts";
 
 export const ELEMENT_TYPES = {
   float32: 1,
@@ -75,22 +75,6 @@ export function node(outputs: string, operator: string, inputs = "", attributes?
       .filter(Boolean)
       .map((name) => (name === "-" ? "" : name));
   return { operator, inputs: names(inputs), outputs: names(outputs), attributes };
-}
-
-type FieldValue = number | string | Uint8Array | { readonly float: number };
-
-/** A message, from its fields by number. */
-function encode(fields: Record<number, FieldValue | readonly FieldValue[] | undefined>): Uint8Array {
-  const writer = new BinaryWriter();
-  for (const [key, values] of Object.entries(fields))
-    for (const value of [values ?? []].flat()) {
-      const tagged = (wire: WireType): BinaryWriter => writer.tag(Number(key), wire);
-      if (typeof value === "number") tagged(WireType.Varint).int64(BigInt(value));
-      else if (typeof value === "string") tagged(WireType.LengthDelimited).string(value);
-      else if ("float" in value) tagged(WireType.Bit32).float(value.float);
-      else tagged(WireType.LengthDelimited).bytes(value);
-    }
-  return writer.finish();
 }
 
 const each = <T>(record: Record<string, T> | undefined, write: (name: string, spec: T) => Uint8Array): Uint8Array[] =>

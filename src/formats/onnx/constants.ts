@@ -10,7 +10,7 @@ import { type ReadExternal, tensorFrom } from "./tensor.ts";
 const SMALL_CONSTANT = 16;
 
 /** Such as "head.bias" or "blocks.0.A_log", but not the scale of a quantized weight. */
-const TRAINED_NAME = /(^weight|^bias|\.[A-Za-z]\w*)(?<!_scale)$/;
+export const TRAINED_NAME = /(^weight|^bias|\.[A-Za-z]\w*)(?<!_scale)$/;
 
 function holdsWeights({ dtype, data }: Tensor): boolean {
   // Minus infinity marks an attention mask.

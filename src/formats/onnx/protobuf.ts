@@ -1,4 +1,4 @@
-import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
+import { BinaryReader, BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { PretickError } from "../../base/errors.ts";
 
 /** Messages may nest this deep, which also bounds every recursion over subgraphs. */
@@ -86,4 +86,41 @@ export function decode<T>(type: Message<T>, file: Uint8Array, what: string): T {
       cause,
     });
   }
+}
+
+/** Numbers are integers, and bytes may be a message. */
+export type FieldValue = number | string | Uint8Array | { readonly float: number };
+
+/** A message, from its fields by number. */
+export function encode(fields: Record<number, FieldValue | readonly FieldValue[] | undefined>): Uint8Array {
+  const writer = new BinaryWriter();
+  for (const [key, values] of Object.entries(fields))
+    for (const value of [values ?? []].flat()) {
+      const tagged = (wire: WireType): BinaryWriter => writer.tag(Number(key), wire);
+      if (typeof value === "number") tagged(WireType.Varint).int64(BigInt(value));
+      else if (typeof value === "string") tagged(WireType.LengthDelimited).string(value);
+      else if ("float" in value) tagged(WireType.Bit32).float(value.float);
+      else tagged(WireType.LengthDelimited).bytes(value);
+    }
+  return writer.finish();
+}
+
+/** Gives a nested message's new bytes, or undefined to drop it. */
+export type Edit = (body: Uint8Array) => Uint8Array | undefined;
+
+/** A message with some fields edited, or dropped if their edit is null. All others keep their bytes, known to us or not. */
+export function edited(body: Uint8Array, edits: Record<number, Edit | null>, added?: Uint8Array): Uint8Array {
+  const writer = new BinaryWriter();
+  for (const reader = new BinaryReader(body); reader.pos < reader.len; ) {
+    const [number, wire] = reader.tag();
+    const edit = edits[number];
+    if (edit) {
+      const changed = edit(reader.bytes());
+      if (changed) writer.tag(number, wire).bytes(changed);
+    } else {
+      const kept = reader.skip(wire, number);
+      if (edit === undefined) writer.tag(number, wire).raw(kept);
+    }
+  }
+  return (added ? writer.raw(added) : writer).finish();
 }

@@ -16,7 +16,7 @@ import {
 
 type Decoded<M> = M extends Message<infer T> ? T : never;
 
-const ENTRY = message({ key: single(1, string, ""), value: single(2, string, "") });
+export const ENTRY = message({ key: single(1, string, ""), value: single(2, string, "") });
 const OPSET = message({ domain: single(1, string, ""), version: single(2, integer, 0) });
 
 export const TENSOR = message({
@@ -70,7 +70,7 @@ const ATTRIBUTE = message({
   reference: single(21, string, ""),
 });
 
-const NODE = message({
+export const NODE = message({
   inputs: repeated(1, string),
   outputs: repeated(2, string),
   name: single(3, string, ""),

@@ -56,7 +56,7 @@ function storedElements(proto: TensorProto, dtype: DType, readExternal?: ReadExt
   return raw ? new ARRAY_TYPES[dtype](new Uint8Array(raw).buffer) : tensorOf(dtype, dims, listed).data;
 }
 
-function externalBytes({ external }: TensorProto, readExternal?: ReadExternal): Uint8Array {
+export function externalBytes({ external }: TensorProto, readExternal?: ReadExternal): Uint8Array {
   const entry = (name: string): string | undefined => external.find(({ key }) => key === name)?.value;
   const location = entry("location") ?? "";
   const escapes = /^$|^[/\\]|[:\0]/.test(location) || location.split(/[/\\]/).includes("..");
