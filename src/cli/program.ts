@@ -4,11 +4,13 @@ import { defineBuilding } from "./flags/building.ts";
 import { defineGenerate } from "./flags/generate.ts";
 import { defineReplay } from "./flags/replay.ts";
 import { defineRunning } from "./flags/running.ts";
+import { defineServe } from "./flags/serve.ts";
 import { defineTrain } from "./flags/train.ts";
 
 export function createProgram(): Command {
   const { description, version } = createRequire(import.meta.url)("../../package.json");
   const program = new Command("pretick").description(description).version(version).exitOverride();
-  for (const define of [defineRunning, defineBuilding, defineReplay, defineTrain, defineGenerate]) define(program);
+  for (const define of [defineRunning, defineBuilding, defineReplay, defineServe, defineTrain, defineGenerate])
+    define(program);
   return program;
 }

@@ -1,0 +1,64 @@
+import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { range } from "../../src/base/lists.ts";
+import { compile } from "../../src/index.ts";
+import { FrameReader, frame } from "../../src/node/inference/grpc-frames.ts";
+import { ByteBudget, type Job, WorkQueue } from "../../src/node/inference/queue.ts";
+import { Runner, separatesSamples } from "../../src/node/inference/runners.ts";
+import { type NodeSpec, node, writeModel } from "../support/onnx-writer.ts";
+import { forSeeds } from "../support/random.ts";
+
+describe("the work queue", () => {
+  it("knows its backlog, and lets short jobs pass a long one", async () => {
+    let now = 0;
+    const clock = vi.spyOn(performance, "now").mockImplementation(() => now);
+    onTestFinished(() => clock.mockRestore());
+    const finished: string[] = [];
+    function* job(name: string, steps: number): Job<void> {
+      for (now += 5; --steps > 0; now += 5) yield;
+      finished.push(name);
+    }
+    const queue = new WorkQueue();
+    const jobs = [queue.run(job("long", 100)), ...range(9).map((i) => queue.run(job(`${i}`, 1)))];
+    expect(queue.waitMillis).toBe(50);
+    await Promise.all(jobs);
+    expect(finished).toEqual([..."012345678", "long"]);
+    expect(queue.waitMillis).toBe(0);
+  });
+});
+
+describe("gRPC frames", () => {
+  it("are the same however the bytes are cut", () =>
+    forSeeds(200, (random) => {
+      const messages = range(random.int(1, 5)).map(() => Buffer.from(range(random.int(0, 20))));
+      const bytes = Buffer.concat(messages.map(frame));
+      const [reader, read] = [new FrameReader(20, new ByteBudget(0)), [] as Buffer[]];
+      for (let at = 0, size = 0; at < bytes.length; at += size) {
+        size = random.int(1, 30);
+        reader.push(bytes.subarray(at, at + size));
+        for (let message = reader.next(); message; message = reader.next()) read.push(message);
+      }
+      expect([read, reader.empty]).toEqual([messages, true]);
+    }));
+});
+
+describe("a batch is run sample by sample", () => {
+  const initializers = { zero: { dims: [1], dtype: "int64", data: [0] }, tiny: { dims: [1], data: [1e-6] } } as const;
+  const cases: [string, boolean, ...NodeSpec[]][] = [
+    ["a softmax over features", true, node("y", "Softmax", "x", { axis: 1 })],
+    ["a choice of feature", true, node("y", "ArgMax", "x", { axis: 1 })],
+    ["a softmax over samples", false, node("y", "Softmax", "x", { axis: 0 })],
+    ["a running sum", false, node("y", "CumSum", "x zero")],
+    ["a total", false, node("y", "ReduceSum", "x zero")],
+    ["the batch's size", false, node("n", "Size", "x"), node("f", "Cast", "n", { to: 1 }), node("y", "Div", "x f")],
+    [
+      "a trace of the other samples",
+      false,
+      ...[node("sum", "ReduceSum", "x zero"), node("trace", "Mul", "sum tiny"), node("y", "Add", "x trace")],
+    ],
+  ];
+  it.each(cases)("with %s: %s", async (_, expected, ...nodes) => {
+    const bytes = writeModel({ inputs: { x: ["batch", 4] }, initializers, nodes, outputs: ["y"] });
+    const runner = async (batch: number) => new Runner(await compile(bytes, { batch, backend: "wasm" }));
+    expect(await new WorkQueue().run(separatesSamples(await runner(1), await runner(3), 3))).toBe(expected);
+  });
+});
