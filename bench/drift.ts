@@ -158,13 +158,17 @@ function synthetic(seed: number, correlation: number, falseAlarmRate = RATE): Sp
   return { calibration, heldOut: windowsOf(range(50 * window).map(next)) };
 }
 
-for (const rate of [RATE, 0.01])
-  for (const correlation of rate === RATE ? [0, 0.9, 0.99, 0.999] : [0.99])
-    falseAlarms(
-      "synthetic",
-      [[`AR(1) ${correlation}`, range(40).map((seed) => synthetic(seed, correlation, rate))]],
-      rate,
-    );
+for (const [rate, correlations] of [
+  [RATE, [0, 0.9, 0.99, 0.999]],
+  [0.01, [0.99]],
+] as const) {
+  const splits = (correlation: number): Split[] => range(40).map((seed) => synthetic(seed, correlation, rate));
+  falseAlarms(
+    "synthetic",
+    correlations.map((correlation) => [`AR(1) ${correlation}`, splits(correlation)]),
+    rate,
+  );
+}
 delays(
   "AR(1) 0.9",
   range(8).map((seed) => synthetic(seed, 0.9)),

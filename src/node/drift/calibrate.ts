@@ -78,12 +78,17 @@ function rulerFor(values: Float64Array): Ruler {
   return { median, unit: Math.max(unit, 16 * FLOAT32_EPSILON * Math.abs(median)) || FLOAT32_EPSILON };
 }
 
-/** How each aspect of each column varies from window to window. */
+/**
+ * How each aspect of each column varies from window to window. Fourth powers give an aspect with heavy tails a wider
+ * band, so that it does not raise the threshold of all the others. The farthest window is left out: it may be a glitch.
+ */
 function normsOf(windows: readonly Float64Array[], window: number): Norm[] {
   return range(windows[0].length).map((i) => {
-    const values = windows.map((aspects) => aspects[i]);
-    const usual = total(values) / values.length;
-    const deviation = Math.sqrt(total(values.map((value) => (value - usual) ** 2)) / (values.length - 1));
+    const values = windows.map((aspects) => aspects[i]).sort((a, b) => a - b);
+    const usual = values[values.length >> 1];
+    const powers = values.map((value) => (value - usual) ** 4);
+    const kept = powers[0] > powers[powers.length - 1] ? powers.slice(1) : powers.slice(0, -1);
+    const deviation = (total(kept) / kept.length) ** 0.25;
     const isCount = ["activity", "missing"].includes(ASPECTS[i % ASPECTS.length]);
     // An aspect that never varied is still allowed the noise of independent rows.
     return { usual, deviation: Math.max(deviation, isCount ? LEAST_COUNT_DEVIATION : 0.5 / Math.sqrt(window)) };

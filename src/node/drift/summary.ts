@@ -10,6 +10,10 @@ export interface Ruler {
 
 /** A spread below this many units is as good as none, which keeps its logarithm finite. */
 const LEAST_SPREAD = 0.1;
+const LINEAR_UNITS = 8;
+
+/** Linear near the median and logarithmic far from it: one spike weighs little, yet no shift is too large to see. */
+const tame = (units: number): number => LINEAR_UNITS * Math.asinh(units / LINEAR_UNITS);
 
 /** Reduces rows to a few numbers per column and window. Calibration and monitoring share it, so they cannot differ. */
 export class WindowSummary {
@@ -43,8 +47,7 @@ export class WindowSummary {
     for (let column = 0; column < this.#medians.length; column++) {
       const value = Math.fround(values[start + column]);
       if (!Number.isFinite(value)) continue;
-      // Linear near the median and logarithmic far from it: one spike weighs little, yet no shift is too large to see.
-      const tamed = Math.asinh((value - this.#medians[column]) * this.#perUnit[column]);
+      const tamed = tame((value - this.#medians[column]) * this.#perUnit[column]);
       this.#sums[column] += tamed;
       this.#squares[column] += tamed * tamed;
       if (this.#present[column]++ > 0 && value !== this.#previous[column]) this.#changes[column]++;
