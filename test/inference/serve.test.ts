@@ -1,14 +1,18 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
 import { connect } from "node:http2";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { crc32 } from "node:zlib";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { range } from "../../src/base/lists.ts";
+import { decodeBundle } from "../../src/runtime/bundle.ts";
+import { saveBundle } from "../../src/runtime/files.ts";
 import { pretick } from "../support/command.ts";
 import { node, writeModel } from "../support/onnx-writer.ts";
-import { example, scratchFolder } from "../support/scratch.ts";
+import { example, scratchFile, scratchFolder } from "../support/scratch.ts";
 import { describeShared, loadCases } from "../support/shared.ts";
+import { execute } from "../support/tools.ts";
 import { floats, modelFile, scaling, serve, summing } from "./server.ts";
 
 const TOKEN = "0123456789abcdef";
@@ -157,15 +161,38 @@ describe("pretick serve", () => {
     expect(await infer(tick(3, START))).toMatchObject({ ...answer(10, 20), model_version: "2" });
   });
 
-  it("serves a bundle, and ends idle sequences", async () => {
+  it("takes early inputs at the start of a sequence, and whenever they change", async () => {
+    const path = modelFile({ ...summing(1), initializers: {}, inputs: { x: [1, 2], sum: [1, 2], factor: [1] } });
+    const { infer } = await serve(path, ["--state", "sum=next", "--early", "factor"]);
+    const withFactor = (factor: number, flags = {}) => ({
+      ...tick(1, flags),
+      inputs: [x, floats("factor", [1], [factor])],
+    });
+    expect(await infer(tick(1, START))).toMatchObject(refusal(400, 'lacks the input "factor"'));
+    expect(await infer(withFactor(10, START))).toMatchObject(answer(10, 20));
+    expect(await infer(tick(1))).toMatchObject(answer(20, 40));
+    expect(await infer(withFactor(1))).toMatchObject(answer(21, 42));
+  });
+
+  it("serves a bundle, ends idle sequences, and outlives a model that crashes", async () => {
     const bundle = join(scratchFolder(), "my model.v2.ptk");
     await pretick("build", modelFile(summing(1)), "--state", "sum=next", "--output", bundle);
-    const { infer, model, http } = await serve(bundle, ["--sequence-idle", "50ms"]);
+    const { infer, post, model, http } = await serve(bundle, ["--sequence-idle", "50ms"], TOKEN);
     expect(model).toBe("my model.v2");
     expect(await infer(tick(1, START))).toMatchObject(answer(1, 2));
-    const metrics = async () => (await fetch(`${http}/metrics`)).text();
+    const metrics = async () =>
+      (await fetch(`${http}/metrics`, { headers: { authorization: `Bearer ${TOKEN}` } })).text();
     await expect.poll(metrics, { timeout: 20_000 }).toMatch(/^pretick_sequences\{.*\} 0$/m);
     expect(await infer(tick(1))).toMatchObject(refusal(400, "idle for 0.05 s"));
+
+    const source = scratchFile("crash.c", "#include <signal.h>\nint pretick_run(void) { return raise(SIGKILL); }\n");
+    execute(dirname(source), "cc", "-shared", "-fPIC", source, "-o", `${source}.so`);
+    const [good] = decodeBundle(readFileSync(bundle), crc32);
+    const manifest = { ...good.manifest, stream: undefined };
+    await saveBundle(bundle, [{ ...good, manifest, code: readFileSync(`${source}.so`) }]);
+    expect(await post(`repository/models/${model}/load`)).toMatchObject(refusal(400, "(SIGKILL)"));
+    expect(await infer(tick(1, START))).toMatchObject({ ...answer(1, 2), model_version: "1" });
+    expect(await metrics()).toMatch(/^pretick_failed_loads_total\{.*\} 1$/m);
   });
 
   it("does not start with a missing model, or on an open address without a token", async () => {

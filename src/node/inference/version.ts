@@ -14,7 +14,8 @@ import { Runner, separatesSamples } from "./runners.ts";
 
 const MAX_BATCH = 1 << 20;
 const TRIAL_BATCH = 3;
-/** For a model that mixes its samples: how many sizes of batch stay compiled, and how many may wait to be. */
+/** For a model that mixes its samples: its largest batch, how many sizes stay compiled, and how many may wait to be. */
+const MAX_MIXED_BATCH = 4096;
 const MAX_SIZES = 32;
 const MAX_WAITING_BUILDS = 8;
 
@@ -118,6 +119,8 @@ export class Version {
   }
 
   #enqueueBuild(size: number): Promise<Runner> {
+    if (size > MAX_MIXED_BATCH)
+      throw new Refusal(413, `this model is compiled for each size of batch, which may be ${MAX_MIXED_BATCH} at most`);
     if (this.#waitingBuilds >= MAX_WAITING_BUILDS) throw overloaded("too many new sizes of batch are being compiled");
     this.#waitingBuilds++;
     const runner = this.#lastBuild.then(() => this.#compile(size)).finally(() => this.#waitingBuilds--);
