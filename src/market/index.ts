@@ -14,7 +14,7 @@ export type { PipelineConfig, PipelineFile } from "./pipeline/config.ts";
 export { type LoadPipelineOptions, loadPipeline, type PipelinePlan } from "./pipeline/load.ts";
 export { FEATURES_KEY } from "./pipeline/open-model.ts";
 export { Pipeline, type RunOptions, type Signal, STATUSES, type Status } from "./pipeline/pipeline.ts";
-export { Scorer } from "./pipeline/scorer.ts";
+export type { Scoring, Side } from "./pipeline/scorer.ts";
 export { labelledRows, writeContext, writeFeatures, writeSignals } from "./replay/exports.ts";
 export { type LabelledRow, Labeller } from "./replay/labels.ts";
 export { type LatencyResult, type Outcome, type Study, type StudyOptions, studyLatency } from "./replay/study.ts";

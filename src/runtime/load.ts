@@ -14,10 +14,13 @@ function obstacleTo({ platform, needs }: Artifact): string | undefined {
   return lacked.length > 0 ? `needs a CPU with ${lacked.join(", ")}` : undefined;
 }
 
+export const bestArtifact = (bundle: Uint8Array, options: LoadOptions = {}): Artifact =>
+  choose(decodeBundle(bundle, crc32), options, obstacleTo);
+
 /** Loads the best code in a bundle that this machine can run. It is native code: load only bundles that you trust. */
 export async function load(source: ModelSource, options: LoadOptions = {}): Promise<Model> {
   checkAgainst(LOAD_RULES, options);
-  const artifact = choose(decodeBundle(readSource(source).bytes, crc32), options, obstacleTo);
+  const artifact = bestArtifact(readSource(source).bytes, options);
   checkPin(options.pin, artifact.manifest.threads);
   return startModel(artifact, options.pin);
 }

@@ -55,6 +55,14 @@ export function* syntheticLines(seconds: number, seed = 1): Generator<string> {
   }
 }
 
+/** Made as it is played, so it never ends. */
+export function endlessFeed(seed = 1): Feed {
+  function* chunks(): Generator<Buffer> {
+    for (const line of syntheticLines(Infinity, seed)) yield Buffer.from(line);
+  }
+  return (market, onTick) => new BinanceRecording(market).play(chunks(), onTick);
+}
+
 export function syntheticFeed(seconds = 300, seed = 1): Feed {
   const bytes = Buffer.from([...syntheticLines(seconds, seed)].join(""));
   return (market, onTick) => new BinanceRecording(market).play([bytes], onTick);

@@ -20,15 +20,22 @@ export const FEATURE_NAMES = z
   .min(1)
   .refine((names) => new Set(names).size === names.length, "a feature is listed twice");
 
-const MODEL = z.strictObject({
-  file: z.string(),
-  /** For `compile` or `load`, which check them. */
-  options: z.record(z.string(), z.unknown()).default({}),
+export const SCORE = z.strictObject({
   output: z.string().optional(),
   /** The score is the output's element `index`, less its element `minus` if that is given. */
   index: z.int().nonnegative().optional(),
   minus: z.int().nonnegative().optional(),
   threshold: z.number().nonnegative().default(0),
+});
+
+/** Where a model with carried state starts from when it replaces another on a node. */
+export const STATE_POLICY = z.enum(["reset", "replay", "carry"]);
+
+const MODEL = SCORE.extend({
+  file: z.string(),
+  /** For `compile` or `load`, which check them. */
+  options: z.record(z.string(), z.unknown()).default({}),
+  onSwap: STATE_POLICY.optional(),
 });
 
 const EXECUTION = z.strictObject({
@@ -76,3 +83,4 @@ export type PipelineFile = z.input<typeof PIPELINE>;
 export type PipelineConfig = z.output<typeof PIPELINE>;
 export type ModelConfig = z.output<typeof MODEL>;
 export type Execution = z.output<typeof EXECUTION>;
+export type ScoreConfig = z.output<typeof SCORE>;

@@ -8,7 +8,7 @@ import { readJson, validate } from "../json-file.ts";
 import { PIPELINE, type PipelineConfig, type PipelineFile } from "./config.ts";
 import { openModel } from "./open-model.ts";
 import { Pipeline } from "./pipeline.ts";
-import { Scorer } from "./scorer.ts";
+import { type Scorer, scorerOf } from "./scorer.ts";
 
 export interface LoadPipelineOptions {
   /** Features of your own, by name. */
@@ -32,27 +32,46 @@ async function importFeatures(path: string): Promise<FeatureDefinitions> {
   ) as FeatureDefinitions;
 }
 
-/** Paths in a file count from its folder, and in an object from the working directory. */
+/** A checked pipeline file, without its model. */
+export interface PipelineSource {
+  readonly name: string;
+  readonly config: PipelineConfig;
+  /** What its paths count from: a file's own folder, or for an object the working directory. */
+  readonly folder: string;
+}
+
+export function readPipeline(source: string | PipelineFile): PipelineSource {
+  const isPath = typeof source === "string";
+  const config = isPath ? readJson(PIPELINE, source) : validate(PIPELINE, source, "pipeline");
+  const name = config.name ?? (isPath ? basename(source, ".json") : "pipeline");
+  return { name, config, folder: resolve(isPath ? dirname(source) : ".") };
+}
+
+export async function featureMaker(
+  { config, folder }: PipelineSource,
+  own?: FeatureDefinitions,
+): Promise<() => FeatureSet> {
+  const plugins = await Promise.all(config.plugins.map((file) => importFeatures(resolve(folder, file))));
+  const custom: FeatureDefinitions = Object.assign({}, ...plugins, own);
+  return () => new FeatureSet(config.features, custom, folder);
+}
+
 export async function loadPipeline(
   source: string | PipelineFile,
   options: LoadPipelineOptions = {},
 ): Promise<PipelinePlan> {
-  const isPath = typeof source === "string";
-  const config = isPath ? readJson(PIPELINE, source) : validate(PIPELINE, source, "pipeline");
-  const folder = isPath ? dirname(source) : ".";
-  const plugins = await Promise.all(config.plugins.map((file) => importFeatures(resolve(folder, file))));
-  const custom: FeatureDefinitions = Object.assign({}, ...plugins, options.features);
-  const createFeatures = (): FeatureSet => new FeatureSet(config.features, custom, folder);
+  const { name, config, folder } = readPipeline(source);
+  const createFeatures = await featureMaker({ name, config, folder }, options.features);
   // A fault in a feature is clearer than the mismatch with the model that follows from it.
   createFeatures();
 
   const { model: wanted, features } = config;
   try {
     const model = wanted && (await openModel(resolve(folder, wanted.file), wanted.options, features));
-    const createScorer = (): Scorer | undefined => model && wanted && new Scorer(model, wanted, features.length);
+    const createScorer = (): Scorer | undefined => model && wanted && scorerOf(model, wanted, features.length);
     createScorer();
     return {
-      name: config.name ?? (isPath ? basename(source, ".json") : "pipeline"),
+      name,
       config,
       model,
       create: () => new Pipeline(createFeatures(), createScorer(), config),

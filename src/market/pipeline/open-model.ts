@@ -24,18 +24,27 @@ async function trainedFeatures(path: string, bytes: Uint8Array): Promise<readonl
   );
 }
 
-/** Loads a bundle or compiles any other model, if it was trained on exactly these features in this order. */
-export async function openModel(
-  path: string,
-  options: ModelConfig["options"],
-  features: readonly string[],
-): Promise<Model> {
-  const { bytes } = readSource(path);
-  const trained = await trainedFeatures(path, bytes);
+export function requireFeatures(trained: readonly string[], features: readonly string[]): void {
   for (let i = 0; i < Math.max(trained.length, features.length); i++) {
     if (trained[i] === features[i]) continue;
     const [theirs = "missing", ours = "missing"] = [trained[i], features[i]];
     throw new PretickError(`its feature ${i + 1} is ${theirs}, but the pipeline's is ${ours}`);
   }
+}
+
+/** A model's bytes, if it was trained on exactly these features in this order. */
+export async function readModelFor(path: string, features: readonly string[]): Promise<Uint8Array> {
+  const { bytes } = readSource(path);
+  requireFeatures(await trainedFeatures(path, bytes), features);
+  return bytes;
+}
+
+/** Loads a bundle, or compiles any other model. */
+export async function openModel(
+  path: string,
+  options: ModelConfig["options"],
+  features: readonly string[],
+): Promise<Model> {
+  const bytes = await readModelFor(path, features);
   return isBundle(bytes) ? load(bytes, options) : (await import("../../compiler/compile.ts")).compile(path, options);
 }

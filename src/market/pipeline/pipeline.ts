@@ -1,7 +1,7 @@
 import type { FeatureSet } from "../features/set.ts";
 import { type Feed, Market, timestampOf } from "../market.ts";
 import type { PipelineConfig } from "./config.ts";
-import type { Scorer } from "./scorer.ts";
+import { type Scoring, type Side, sideOf } from "./scorer.ts";
 
 export const STATUSES = ["ready", "warming", "gap", "crossed", "stale", "non-finite"] as const;
 export type Status = (typeof STATUSES)[number];
@@ -12,7 +12,7 @@ export interface Signal {
   /** NaN unless the tick was ready. */
   readonly score: number;
   /** 1 to buy, -1 to sell. Always 0 unless the tick was ready. */
-  readonly side: -1 | 0 | 1;
+  readonly side: Side;
 }
 
 export interface RunOptions {
@@ -24,25 +24,23 @@ export interface RunOptions {
 export class Pipeline implements Signal {
   readonly market: Market;
   readonly features: FeatureSet;
-  readonly scorer: Scorer | undefined;
+  readonly scorer: Scoring | undefined;
   status: Status = "warming";
   score = Number.NaN;
-  side: Signal["side"] = 0;
+  side: Side = 0;
   /** A silence longer than `staleAfter` came before this tick. It may be a hole in the data. */
   afterSilence = false;
   #lastTime = Number.NaN;
-  readonly #threshold: number;
   readonly #staleAfter: number;
   readonly #trustBeyondSnapshot: boolean;
   /** The features have seen ticks since they were last reset. */
   #remembering = false;
   #unanswered = false;
 
-  constructor(features: FeatureSet, scorer: Scorer | undefined, config: PipelineConfig) {
+  constructor(features: FeatureSet, scorer: Scoring | undefined, config: PipelineConfig) {
     this.market = new Market(features.depth, features.columnNames);
     this.features = features;
     this.scorer = scorer;
-    this.#threshold = config.model?.threshold ?? 0;
     this.#staleAfter = config.staleAfter;
     this.#trustBeyondSnapshot = config.trustBeyondSnapshot;
   }
@@ -86,7 +84,7 @@ export class Pipeline implements Signal {
       this.status = "warming";
     } else if (Number.isFinite(scorer.score)) {
       this.score = scorer.score;
-      this.side = this.score > this.#threshold ? 1 : this.score < -this.#threshold ? -1 : 0;
+      this.side = sideOf(this.score, scorer.threshold);
     } else {
       this.status = "non-finite";
     }
@@ -98,12 +96,17 @@ export class Pipeline implements Signal {
     return this.answer();
   }
 
+  /** Does the model's work for the next tick. */
+  prepare(): void {
+    this.scorer?.prepare();
+  }
+
   /** Calls `onSignal` with each answer, whatever its status, and then prepares the model for the next tick. */
   async run(feed: Feed, onSignal: (signal: this) => void, { coalesce = false }: RunOptions = {}): Promise<void> {
     const respond = (): void => {
       this.answer();
       onSignal(this);
-      this.scorer?.stream?.prepare();
+      this.prepare();
     };
     if (coalesce) return playInBursts(feed, this, respond);
     return feed(this.market, () => {

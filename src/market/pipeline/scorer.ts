@@ -1,67 +1,87 @@
 import { PretickError } from "../../base/errors.ts";
-import { isFloat, type TypedArray } from "../../base/tensor.ts";
+import type { TypedArray } from "../../base/tensor.ts";
 import type { Model } from "../../runtime/model.ts";
-import type { Session } from "../../runtime/session.ts";
 import type { Stream, TickStatus } from "../../runtime/stream.ts";
-import type { ModelConfig } from "./config.ts";
+import type { ScoreConfig } from "./config.ts";
+import { type Engine, ModelEngine } from "./engine.ts";
 
-type Floats = Float32Array | Float64Array;
+export type Side = -1 | 0 | 1;
 
-/** Turns rows of features into scores, through a stream if the model has a window or a state, or else a session. */
-export class Scorer {
-  score = Number.NaN;
+export const sideOf = (score: number, threshold: number): Side => (score > threshold ? 1 : score < -threshold ? -1 : 0);
+
+/** What a pipeline asks of its model. */
+export interface Scoring {
+  readonly score: number;
+  readonly threshold: number;
   /** For early inputs and snapshots. */
+  readonly stream?: Stream<TypedArray>;
+  take(row: Float64Array): void;
+  /** Scores the last row taken. */
+  answer(): TickStatus;
+  /** Works ahead for the next row. The last one can no longer be answered. */
+  prepare(): void;
+  reset(): void;
+}
+
+/** Turns rows of features into scores. */
+export class Scorer<Kind extends Engine = Engine> implements Scoring {
+  score = Number.NaN;
+  readonly threshold: number;
+  readonly engine: Kind;
   readonly stream: Stream<TypedArray> | undefined;
-  readonly #session: Session<TypedArray> | undefined;
-  readonly #input: Floats;
-  readonly #output: Floats;
   readonly #index: number;
   readonly #minus: number | undefined;
-  /** A row lies in the input that the stream has not taken yet. */
+  /** A row lies in the input that the engine has not taken yet. */
   #owed = false;
 
-  constructor(model: Model, { output, index, minus }: Pick<ModelConfig, "output" | "index" | "minus">, width: number) {
-    this.stream = model.explain().stream && model.createStream<TypedArray>();
-    this.#session = this.stream ? undefined : model.createSession<TypedArray>();
-    const { inputs, outputs } = this.stream ?? (this.#session as Session<TypedArray>);
-    const takes = this.stream?.takes.tick ?? model.inputs;
-    if (takes.length !== 1 || !isFloat(takes[0].dtype) || inputs[takes[0].name].length !== width) {
-      const found = takes.map(({ name, dtype }) => `${inputs[name].length} ${dtype} in ${name}`).join(" and ");
-      throw new PretickError(`a tick brings ${width} floats, but it takes ${found}; see the options window and state`);
-    }
-    const scores = model.outputs.filter(({ name, dtype }) => name in outputs && isFloat(dtype)).map(({ name }) => name);
-    const chosen = output ?? (scores.length === 1 ? scores[0] : "");
-    if (!scores.includes(chosen)) throw new PretickError(`set model.output to one of ${scores.join(", ")}`);
-    this.#input = inputs[takes[0].name] as Floats;
-    this.#output = outputs[chosen] as Floats;
-    const { length } = this.#output;
-    if (index === undefined ? length > 1 : Math.max(index, minus ?? 0) >= length) {
-      throw new PretickError(
-        `${chosen} has ${length} values: choose the score with model.index, from 0 to ${length - 1}`,
-      );
-    }
-    this.#index = index ?? 0;
+  constructor(engine: Kind, { index = 0, minus, threshold }: ScoreConfig) {
+    this.engine = engine;
+    this.stream = engine.stream;
+    this.threshold = threshold;
+    this.#index = index;
     this.#minus = minus;
   }
 
   take(row: Float64Array): void {
-    if (this.#owed) this.stream?.push();
-    const input = this.#input;
+    this.settle();
+    const { input } = this.engine;
     for (let i = 0; i < row.length; i++) input[i] = row[i];
     this.#owed = true;
   }
 
-  /** Scores the last row taken. */
   answer(): TickStatus {
     this.#owed = false;
-    this.#session?.run();
-    const status = this.stream?.tick() ?? "ready";
-    this.score = this.#output[this.#index] - (this.#minus === undefined ? 0 : this.#output[this.#minus]);
+    const status = this.engine.tick();
+    const { output } = this.engine;
+    this.score = output[this.#index] - (this.#minus === undefined ? 0 : output[this.#minus]);
     return status;
+  }
+
+  /** Gives the engine the last row, which will get no answer. */
+  settle(): void {
+    if (this.#owed) this.engine.push();
+    this.#owed = false;
+  }
+
+  prepare(): void {
+    this.settle();
+    this.engine.prepare();
   }
 
   reset(): void {
     this.#owed = false;
-    this.stream?.reset();
+    this.engine.reset();
   }
+}
+
+/** Refuses a model that does not take `width` features, or has no such score. */
+export function scorerOf(model: Model, config: ScoreConfig, width: number): Scorer<ModelEngine> {
+  const engine = new ModelEngine(model, width, config.output);
+  const [{ index, minus = 0 }, { length }] = [config, engine.output];
+  if (index === undefined ? length > 1 : Math.max(index, minus) >= length) {
+    throw new PretickError(
+      `${engine.outputName} has ${length} values: choose the score with model.index, from 0 to ${length - 1}`,
+    );
+  }
+  return new Scorer(engine, config);
 }

@@ -1,7 +1,7 @@
 import { RowQueue } from "../buffers.ts";
 import { BASIS_POINTS } from "../features/book.ts";
 import type { Instant } from "../market.ts";
-import type { Pipeline } from "../pipeline/pipeline.ts";
+import type { Pipeline, Status } from "../pipeline/pipeline.ts";
 
 export interface LabelledRow extends Instant {
   /** The features, and then the labels. Valid only during the call. */
@@ -12,8 +12,18 @@ export interface LabelledRow extends Instant {
 const [TIME, SECONDS, NANOS, MID, VALUES] = [0, 1, 2, 3, 4];
 
 /** Whether the last tick's book can be trusted, though the features may not be warm. */
-export const hasPrices = ({ status, features }: Pipeline): boolean =>
-  status !== "gap" && status !== "crossed" && status !== "stale" && !Number.isNaN(features.view.mid);
+export const hasPrices = ({ status, features }: Pipeline): boolean => isPriced(status, features.view.mid);
+
+const isPriced = (status: Status, mid: number): boolean =>
+  status !== "gap" && status !== "crossed" && status !== "stale" && !Number.isNaN(mid);
+
+/** What labelling needs to know of a tick. */
+export interface PricedTick extends Instant {
+  readonly time: number;
+  readonly mid: number;
+  readonly status: Status;
+  readonly afterSilence: boolean;
+}
 
 /**
  * Holds each ready row until its future is known, and labels it with the mid's return over each horizon, in basis
@@ -35,19 +45,23 @@ export class Labeller {
   }
 
   /** Call it after each `pipeline.update()`. */
-  take(pipeline: Pipeline): void {
-    const { market, features } = pipeline;
+  take({ market: { time, seconds, nanos }, features, status, afterSilence }: Pipeline): void {
+    this.add({ time, seconds, nanos, mid: features.view.mid, status, afterSilence }, features.row);
+  }
+
+  /** Every tick brings a price. One with a `row` gets a label too, if it is ready. */
+  add({ time, seconds, nanos, mid, status, afterSilence }: PricedTick, row?: ArrayLike<number>): void {
     const waiting = this.#waiting;
-    if (!hasPrices(pipeline) || pipeline.afterSilence) {
+    if (!isPriced(status, mid) || afterSilence) {
       waiting.clear();
       this.#labelled.fill(0);
     }
-    this.#labelBefore(market.time);
-    this.#mid = features.view.mid;
-    if (pipeline.status !== "ready" || Number.isNaN(this.#mid)) return;
+    this.#labelBefore(time);
+    this.#mid = mid;
+    if (!row || status !== "ready" || Number.isNaN(mid)) return;
     const at = waiting.append();
-    waiting.values.set([market.time, market.seconds, market.nanos, this.#mid], at);
-    waiting.values.set(features.row, at + VALUES);
+    waiting.values.set([time, seconds, nanos, mid], at);
+    waiting.values.set(row, at + VALUES);
   }
 
   /** The last mid held until `time`, so it labels every horizon that ended before then. */

@@ -1,0 +1,79 @@
+import { type ChildProcess, fork } from "node:child_process";
+import { getPriority, setPriority } from "node:os";
+import { PretickError } from "../base/errors.ts";
+
+type Methods = Record<string, (...args: never[]) => unknown>;
+
+interface Reply {
+  readonly result?: unknown;
+  readonly fault?: string;
+}
+
+/**
+ * Calls a module's methods, one after another, in a process of its own: what may crash, hang or take the processor for
+ * long. The module hands its methods to `serveAside`.
+ */
+export class Aside<Api extends Methods> {
+  readonly #child: ChildProcess;
+  readonly #waiting: ((reply: Reply) => void)[] = [];
+  #fault: string | undefined;
+
+  /** `niceness` goes up to 19, at which it runs only while nothing else wants to. */
+  constructor(module: URL, niceness: number) {
+    this.#child = fork(module, [String(niceness)], {
+      serialization: "advanced",
+      stdio: ["ignore", "ignore", "inherit", "ipc"],
+      execArgv: process.execArgv.filter((flag) => !/^--(inspect|eval|input-type)|^-e$/.test(flag)),
+    });
+    this.#child.on("message", (reply: Reply) => this.#waiting.shift()?.(reply));
+    this.#child.on("error", ({ message }) => this.#end(message));
+    this.#child.on("exit", (code, signal) => this.#end(`it crashed, with ${signal ?? `exit code ${code}`}`));
+  }
+
+  get backlog(): number {
+    return this.#waiting.length;
+  }
+
+  async call<Name extends keyof Api & string>(
+    seconds: number,
+    name: Name,
+    ...args: Parameters<Api[Name]>
+  ): Promise<Awaited<ReturnType<Api[Name]>>> {
+    if (this.#fault) throw new PretickError(this.#fault);
+    const timer = setTimeout(() => this.#end(`it did not finish within ${seconds} s`), 1000 * seconds);
+    const { result, fault } = await new Promise<Reply>((resolve) => {
+      this.#waiting.push(resolve);
+      this.#child.send({ name, args });
+    });
+    clearTimeout(timer);
+    if (fault !== undefined) throw new PretickError(fault);
+    return result as Awaited<ReturnType<Api[Name]>>;
+  }
+
+  close(): void {
+    this.#end("it was stopped");
+  }
+
+  #end(fault: string): void {
+    this.#fault ??= fault;
+    this.#child.kill("SIGKILL");
+    for (const resolve of this.#waiting.splice(0)) resolve({ fault: this.#fault });
+  }
+}
+
+export function serveAside(api: Methods): void {
+  setPriority(Math.max(Number(process.argv[2]), getPriority()));
+  // Ctrl-C reaches the whole group, and must not look like a crash. This process ends with its parent.
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
+  process.on("disconnect", () => process.exit());
+  let queue = Promise.resolve();
+  process.on("message", ({ name, args }: { name: string; args: never[] }) => {
+    const reply = (message: Reply): void => void process.send?.(message, () => {});
+    queue = queue
+      .then(() => api[name](...args))
+      .then(
+        (result) => reply({ result }),
+        (error: Error) => reply({ fault: error.message }),
+      );
+  });
+}

@@ -1,0 +1,135 @@
+import { parseDuration } from "../base/duration.ts";
+import { defined } from "../base/errors.ts";
+import { RowQueue } from "../market/buffers.ts";
+import type { PipelineConfig } from "../market/pipeline/config.ts";
+import { Labeller, type PricedTick } from "../market/replay/labels.ts";
+import {
+  calibrateDrift,
+  DriftMonitor,
+  type DriftOptions,
+  type DriftReference,
+  rowsToCalibrate,
+} from "./drift/index.ts";
+import { type Checks, DRIFT_KINDS, type DriftKind } from "./release/release.ts";
+
+const DEFAULTS: DriftOptions = { window: 1000, falseAlarmRate: 0.02 };
+/** One window in fifty alarms by chance, so only a run of them asks for retraining. */
+const ALARMS_IN_A_ROW = 3;
+
+export interface DriftStatus {
+  readonly state: "calibrating" | "steady" | "drifted";
+  /** Of the last window's worst column. Above 1, it has drifted. */
+  readonly score: number;
+  readonly columns: readonly string[];
+}
+
+export interface ScoredTick extends PricedTick {
+  readonly score: number;
+  readonly row: Float64Array;
+}
+
+export interface DriftWatchOptions extends Partial<DriftOptions> {
+  /** Without one, the first rows are taken to be normal. */
+  readonly references?: Checks["drift"];
+  /** Keep every row, for `calibrate`. */
+  readonly collectAll?: boolean;
+  onChange?(kind: DriftKind, status: DriftStatus): void;
+}
+
+class Watcher {
+  status: DriftStatus;
+  alarms = 0;
+  readonly #columns: readonly string[];
+  readonly #options: DriftOptions;
+  readonly #needed: number;
+  #first: RowQueue;
+  #monitor: DriftMonitor | undefined;
+
+  constructor(columns: readonly string[], options: DriftOptions, collectAll: boolean, reference?: DriftReference) {
+    this.#columns = columns;
+    this.#options = options;
+    this.#needed = collectAll ? Infinity : rowsToCalibrate(options);
+    this.#first = new RowQueue(columns.length);
+    this.#monitor = reference && new DriftMonitor(reference);
+    this.status = { state: reference ? "steady" : "calibrating", score: 0, columns: [] };
+  }
+
+  calibrate(): DriftReference {
+    const { values, end } = this.#first;
+    this.#first = new RowQueue(this.#columns.length);
+    return calibrateDrift(this.#columns, Float32Array.from(values.subarray(0, end)), this.#options);
+  }
+
+  /** Says whether the state has changed. */
+  add(row: ArrayLike<number>): boolean {
+    const { state } = this.status;
+    if (this.#monitor) {
+      const report = this.#monitor.add(row);
+      if (!report) return false;
+      this.alarms = report.drifted ? this.alarms + 1 : 0;
+      this.status = {
+        state: report.drifted ? "drifted" : "steady",
+        score: Math.min(1e6, Math.max(...report.columns.map(({ score }) => score))),
+        columns: report.columns.filter(({ score }) => score > 1).map(({ name }) => name),
+      };
+    } else {
+      const at = this.#first.append();
+      this.#first.values.set(row, at);
+      if (this.#first.length < this.#needed) return false;
+      this.#monitor = new DriftMonitor(this.calibrate());
+      this.status = { ...this.status, state: "steady" };
+    }
+    return this.status.state !== state;
+  }
+}
+
+export const horizonOf = ({ labels }: PipelineConfig): number => defined(parseDuration(labels[0]));
+
+/** Watches one model's features, its scores, and how those turn out once the first label's horizon has passed. */
+export class DriftWatch {
+  readonly #watchers: Readonly<Record<DriftKind, Watcher>>;
+  readonly #labeller: Labeller;
+  readonly #onChange: DriftWatchOptions["onChange"];
+
+  constructor(config: PipelineConfig, options: DriftWatchOptions = {}) {
+    const { window = DEFAULTS.window, falseAlarmRate = DEFAULTS.falseAlarmRate, references = {} } = options;
+    const watcher = (kind: DriftKind, columns: readonly string[]): Watcher =>
+      new Watcher(columns, { window, falseAlarmRate }, options.collectAll ?? false, references[kind]);
+    this.#watchers = {
+      features: watcher("features", config.features),
+      predictions: watcher("predictions", ["score"]),
+      outcomes: watcher("outcomes", ["error", "edge"]),
+    };
+    this.#onChange = options.onChange;
+    this.#labeller = new Labeller(1, [horizonOf(config)], ({ values: [score, label] }) =>
+      this.#add("outcomes", [label - score, Math.sign(score) * label]),
+    );
+  }
+
+  add(tick: ScoredTick): void {
+    const scored = Number.isFinite(tick.score) ? [tick.score] : undefined;
+    this.#labeller.add(tick, scored);
+    if (tick.status === "ready") this.#add("features", tick.row);
+    if (scored) this.#add("predictions", scored);
+  }
+
+  get status(): Record<DriftKind, DriftStatus> {
+    return this.#each(({ status }) => status);
+  }
+
+  get wantsRetraining(): boolean {
+    return DRIFT_KINDS.some((kind) => this.#watchers[kind].alarms >= ALARMS_IN_A_ROW);
+  }
+
+  calibrate(): Record<DriftKind, DriftReference> {
+    return this.#each((watcher) => watcher.calibrate());
+  }
+
+  #each<T>(read: (watcher: Watcher) => T): Record<DriftKind, T> {
+    return Object.fromEntries(DRIFT_KINDS.map((kind) => [kind, read(this.#watchers[kind])])) as Record<DriftKind, T>;
+  }
+
+  #add(kind: DriftKind, row: ArrayLike<number>): void {
+    if (this.#watchers[kind].add(row)) this.#onChange?.(kind, this.#watchers[kind].status);
+  }
+}

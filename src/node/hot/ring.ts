@@ -1,0 +1,174 @@
+import type { Pipeline, Status } from "../../market/pipeline/pipeline.ts";
+import { STATUSES } from "../../market/pipeline/pipeline.ts";
+import type { Scoring, Side } from "../../market/pipeline/scorer.ts";
+import type { PricedTick } from "../../market/replay/labels.ts";
+
+/** What the model did with a tick. */
+export const EVENT = { forgot: 1, took: 2, answered: 4, failed: 8, afterSilence: 16 } as const;
+
+const [SECONDS, NANOS, TIME, MID, STATUS, SCORE, SIDE, EVENTS, LOAN, FEATURES, MODEL, AFTER, ROW] = Array(13).keys();
+const [HEAD, TAIL] = [0, 16];
+const RING_BYTES = 32 << 20;
+const CAPACITY = { least: 1 << 13, most: 1 << 16 };
+
+/** What the hot thread knows of a tick, beside the pipeline. Times are in milliseconds, or NaN if not measured. */
+export interface Notes {
+  readonly events: number;
+  readonly loan: number;
+  readonly features: number;
+  readonly model: number;
+  readonly after: number;
+}
+
+/** One record of a ring, decoded. Reading the next overwrites it. */
+export class Tick implements PricedTick {
+  sequence = 0;
+  seconds = 0;
+  nanos = 0;
+  time = 0;
+  mid = Number.NaN;
+  status: Status = "warming";
+  score = Number.NaN;
+  side: Side = 0;
+  events = 0;
+  afterSilence = false;
+  /** Which of the models lent to the hot thread it met. */
+  loan = 0;
+  readonly nanosIn = { features: Number.NaN, model: Number.NaN, after: Number.NaN };
+  readonly row: Float64Array;
+
+  constructor(width: number) {
+    this.row = new Float64Array(width);
+  }
+
+  /** How many floats a record takes. */
+  get stride(): number {
+    return ROW + this.row.length;
+  }
+
+  /** The model was asked, and gave no number. */
+  get nonFinite(): boolean {
+    return this.status === "non-finite" && (this.events & (EVENT.answered | EVENT.failed)) === EVENT.answered;
+  }
+
+  read(records: Float64Array, at: number): this {
+    this.seconds = records[at + SECONDS];
+    this.nanos = records[at + NANOS];
+    this.time = records[at + TIME];
+    this.mid = records[at + MID];
+    this.status = STATUSES[records[at + STATUS]];
+    this.score = records[at + SCORE];
+    this.side = records[at + SIDE] as Side;
+    this.events = records[at + EVENTS];
+    this.afterSilence = (this.events & EVENT.afterSilence) !== 0;
+    this.loan = records[at + LOAN];
+    this.nanosIn.features = 1e6 * records[at + FEATURES];
+    this.nanosIn.model = 1e6 * records[at + MODEL];
+    this.nanosIn.after = 1e6 * records[at + AFTER];
+    for (let i = 0; i < this.row.length; i++) this.row[i] = records[at + ROW + i];
+    return this;
+  }
+
+  /** Tells another model what the pipeline told its own. */
+  replayTo(scorer: Scoring): void {
+    if (this.events & EVENT.forgot) scorer.reset();
+    if (this.events & EVENT.took) scorer.take(this.row);
+  }
+}
+
+export interface RingMemory {
+  readonly width: number;
+  readonly records: Float64Array;
+  /** The low 32 bits of how many records have been written, and how many read. */
+  readonly counts: Int32Array;
+}
+
+/** The last ticks of a pipeline, in shared memory: all that its thread tells the rest of the node. One writes, one reads. */
+export class Ring {
+  readonly memory: RingMemory;
+  /** A writer that can wait stays within half of it, which leaves the other half as history. */
+  readonly capacity: number;
+  /** How many records this side knows to be written. */
+  head = 0;
+  readonly #tick: Tick;
+
+  constructor(memory: RingMemory) {
+    this.memory = memory;
+    this.#tick = new Tick(memory.width);
+    this.capacity = memory.records.length / this.#tick.stride;
+  }
+
+  static create(width: number): Ring {
+    const bytes = 8 * (ROW + width);
+    const capacity = Math.max(CAPACITY.least, Math.min(CAPACITY.most, 2 ** Math.floor(Math.log2(RING_BYTES / bytes))));
+    // Written once here, so that the hot thread takes no page faults.
+    const records = new Float64Array(new SharedArrayBuffer(capacity * bytes)).fill(Number.NaN);
+    return new Ring({ width, records, counts: new Int32Array(new SharedArrayBuffer(4 * (TAIL + 1))) });
+  }
+
+  write({ market, features, status, score, side, afterSilence }: Pipeline, notes: Notes): void {
+    const { records, counts, width } = this.memory;
+    const at = (this.head & (this.capacity - 1)) * (ROW + width);
+    records[at + SECONDS] = market.seconds;
+    records[at + NANOS] = market.nanos;
+    records[at + TIME] = market.time;
+    records[at + MID] = features.view.mid;
+    records[at + STATUS] = status === "ready" ? 0 : STATUSES.indexOf(status);
+    records[at + SCORE] = score;
+    records[at + SIDE] = side;
+    records[at + EVENTS] = notes.events | (afterSilence ? EVENT.afterSilence : 0);
+    records[at + LOAN] = notes.loan;
+    records[at + FEATURES] = notes.features;
+    records[at + MODEL] = notes.model;
+    records[at + AFTER] = notes.after;
+    const { row } = features;
+    for (let i = 0; i < width; i++) records[at + ROW + i] = row[i];
+    Atomics.store(counts, HEAD, ++this.head | 0);
+  }
+
+  wakeReader(): void {
+    Atomics.notify(this.memory.counts, HEAD);
+  }
+
+  /** For a feed that can wait: whether the reader is too far behind. */
+  isFull(): boolean {
+    return ((this.head - this.memory.counts[TAIL]) | 0) >= this.capacity / 2;
+  }
+
+  /** For the reader: learns how far the writer is. */
+  refresh(): number {
+    this.head += (Atomics.load(this.memory.counts, HEAD) - this.head) | 0;
+    return this.head;
+  }
+
+  /** Resolves when the writer wakes the reader, or after a while. */
+  async nap(millis: number): Promise<void> {
+    const { counts } = this.memory;
+    await Atomics.waitAsync(counts, HEAD, Atomics.load(counts, HEAD), millis).value;
+  }
+
+  markRead(upTo: number): void {
+    Atomics.store(this.memory.counts, TAIL, upTo | 0);
+  }
+
+  /** The oldest record that the writer is not about to overwrite. */
+  get oldest(): number {
+    return Math.max(0, this.head - this.capacity + 1);
+  }
+
+  tickAt(sequence: number): Tick {
+    const tick = this.#tick.read(this.memory.records, (sequence & (this.capacity - 1)) * this.#tick.stride);
+    tick.sequence = sequence;
+    return tick;
+  }
+
+  /** A copy of the records from `start` up to `end`. */
+  slice(start: number, end: number): Float64Array {
+    const [{ records }, { stride }] = [this.memory, this.#tick];
+    const [at, copy] = [(start & (this.capacity - 1)) * stride, new Float64Array((end - start) * stride)];
+    const first = records.subarray(at, at + copy.length);
+    copy.set(first);
+    copy.set(records.subarray(0, copy.length - first.length), first.length);
+    return copy;
+  }
+}

@@ -1,0 +1,99 @@
+import { EventEmitter } from "node:events";
+import { mkdirSync } from "node:fs";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import { PretickError } from "../base/errors.ts";
+import { unique } from "../base/lists.ts";
+import { validate } from "../market/json-file.ts";
+import { readPipeline } from "../market/pipeline/load.ts";
+import type { Moment } from "./hot/protocol.ts";
+import { createLogger, type Logger } from "./log.ts";
+import { AuditRecord } from "./record.ts";
+import { NAME } from "./release/release.ts";
+import { type NodeSignal, Station, type StationOptions, type StationStatus } from "./station.ts";
+import { Metrics } from "./telemetry.ts";
+
+export const DEFAULT_DIR = "pretick-node";
+
+export interface NodeOptions extends Partial<StationOptions> {
+  /** Pipeline files. Each gets a thread. */
+  readonly pipelines: readonly string[];
+  /** By default, the host's. */
+  readonly name?: string;
+  readonly log?: Logger;
+  onSignal?(signal: NodeSignal): void;
+}
+
+export interface NodeStatus {
+  readonly node: string;
+  readonly pipelines: readonly StationStatus[];
+}
+
+/** Runs pipelines on their feeds, each in a thread of its own. All else happens in the caller's. */
+export class EdgeNode extends EventEmitter<{ signal: [NodeSignal]; progress: [] }> {
+  readonly name: string;
+  readonly dir: string;
+  readonly log: Logger;
+  readonly record: AuditRecord;
+  readonly metrics = new Metrics();
+  readonly stations: readonly Station[];
+  /** Resolves when every feed has ended. Rejects if one fails. */
+  readonly ended: Promise<void>;
+  /** Once a fleet manages it, its models change only by signed release. */
+  managed = false;
+  readonly #files: readonly string[];
+
+  constructor(options: NodeOptions) {
+    super();
+    const { pipelines, dir = DEFAULT_DIR, log = createLogger(), name = hostname().split(".")[0] } = options;
+    const sources = pipelines.map((file) => readPipeline(file));
+    for (const [i, source] of sources.entries()) validate(NAME, source.name, `${pipelines[i]}: name`);
+    if (sources.length === 0 || unique(sources.map((source) => source.name)).length < sources.length)
+      throw new PretickError("a node takes one or more pipelines, each with a name of its own");
+    this.name = validate(NAME, name, "the node's name");
+    mkdirSync(dir, { recursive: true, mode: 0o700 });
+    this.dir = dir;
+    this.log = log;
+    this.#files = pipelines;
+    this.record = new AuditRecord(join(dir, "record.jsonl"), log);
+    this.stations = sources.map((source) =>
+      new Station(source, { ...options, dir }, this)
+        .on("signal", (signal) => this.emit("signal", signal))
+        .on("progress", () => this.emit("progress")),
+    );
+    if (options.onSignal) this.on("signal", options.onSignal);
+    this.ended = Promise.all(this.stations.map(({ runner }) => runner.ended)).then(() => {});
+    this.ended.catch(() => {});
+  }
+
+  /** Resolves once every pipeline has its model, and its feed has started. */
+  async start(): Promise<this> {
+    try {
+      for (const station of this.stations) await station.open();
+      await Promise.all(this.stations.map((station) => station.start()));
+      return this;
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
+  /** Reads a pipeline's file again, and changes to its model if that works. Resolves to the id of that release. */
+  async reload(pipeline: string, moment?: Moment): Promise<string> {
+    const index = this.stations.findIndex(({ source }) => source.name === pipeline);
+    if (index < 0) throw new PretickError(`this node has no pipeline ${JSON.stringify(pipeline)}`);
+    if (this.managed) throw new PretickError("this node is in a fleet, and changes its models only by signed release");
+    return this.stations[index].load({ ...readPipeline(this.#files[index]), name: pipeline }, moment);
+  }
+
+  status(): NodeStatus {
+    return { node: this.name, pipelines: this.stations.map((station) => station.status()) };
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.stations.map((station) => station.close()));
+    await this.record.flush();
+  }
+}
+
+export const startNode = async (options: NodeOptions): Promise<EdgeNode> => new EdgeNode(options).start();

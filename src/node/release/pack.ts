@@ -1,0 +1,84 @@
+import { extname, resolve } from "node:path";
+import { crc32 } from "node:zlib";
+import { PretickError } from "../../base/errors.ts";
+import { range } from "../../base/lists.ts";
+import type { InstructionSet } from "../../base/machine.ts";
+import { readModel } from "../../compiler/build.ts";
+import { type CompileOptions, checkOptions, instructionSetFor } from "../../compiler/options.ts";
+import { type ModelFile, openModelFile } from "../../compiler/source.ts";
+import { buildTargets } from "../../compiler/targets.ts";
+import { located } from "../../market/feeds/place.ts";
+import { validate } from "../../market/json-file.ts";
+import type { PipelineSource } from "../../market/pipeline/load.ts";
+import { readModelFor } from "../../market/pipeline/open-model.ts";
+import { scorerOf } from "../../market/pipeline/scorer.ts";
+import { seededUniform } from "../../market/random.ts";
+import { encodeBundle, isBundle } from "../../runtime/bundle.ts";
+import { hostInstructionSets } from "../../runtime/host.ts";
+import { Lender, statesOf } from "../hot/loan.ts";
+import { type Reference, referenceFrom } from "./reference.ts";
+import { type Checks, fileRef, RELEASE, type Release, type ReleaseFiles } from "./release.ts";
+import { scoreRows } from "./vectors.ts";
+
+const SCORED_ROWS = 64;
+
+/** A release that has no place in a sequence yet, with its files. */
+export interface Package extends ReleaseFiles {
+  readonly release: Release;
+  readonly source?: Uint8Array;
+}
+
+export interface PackOptions extends Partial<Reference> {
+  /** The instruction sets of the fleet's machines. By default, this one's best. */
+  readonly targets?: readonly InstructionSet[];
+}
+
+export async function buildBundle(file: ModelFile, options: CompileOptions, targets: readonly InstructionSet[]) {
+  checkOptions(options);
+  const { graph, identity, externals } = readModel(file, options);
+  const bundle = encodeBundle(await buildTargets(graph, targets, { ...options, identity }), crc32);
+  return { bundle, selfContained: externals.size === 0 };
+}
+
+/** Runs a bundle once, to store what it answers. Without real `rows`, random ones will do. */
+export function packBundle(
+  bundle: Uint8Array,
+  about: Omit<Release, "format" | "sequence" | "bundle" | "checks" | "deltas">,
+  { rows: real = [], drift = {} }: Partial<Checks> = {},
+): Package {
+  const { model, manifest } = new Lender(bundle);
+  const scorer = scorerOf(model, about.score, about.features.length);
+  if (scorer.stream?.takes.early.length) throw new PretickError("a node has no values for its early inputs");
+  if (statesOf(manifest).length > 0 && !about.onSwap)
+    throw new PretickError(
+      "it carries state: set model.onSwap to reset, replay or carry, for when it replaces another",
+    );
+  const [count, uniform] = [(manifest.stream?.report.windowRows ?? 0) + SCORED_ROWS, seededUniform(1)];
+  const invented = (): number[] => about.features.map(() => Math.round(4096 * (uniform() - 0.5)) / 1024);
+  const rows = real.length >= count ? real.slice(0, count) : range(count).map(invented);
+  const checks = Buffer.from(JSON.stringify({ rows, scores: scoreRows(scorer, rows), drift } satisfies Checks));
+  model.dispose();
+  const release = { format: 1, sequence: 0, ...about, bundle: fileRef(bundle), checks: fileRef(checks) };
+  return { release: validate(RELEASE, release, "release"), bundle, checks };
+}
+
+/** Builds the model of a pipeline file. */
+export async function packPipeline(pipeline: PipelineSource, settings: PackOptions = {}): Promise<Package> {
+  const { model, features } = pipeline.config;
+  if (!model) throw new PretickError(`pipeline ${pipeline.name} has no model`);
+  const { file, options, onSwap, ...score } = model;
+  const path = resolve(pipeline.folder, file);
+  try {
+    const bytes = await readModelFor(path, features);
+    const { targets = [instructionSetFor(options) ?? hostInstructionSets()[0]], data = [] } = settings;
+    const built = isBundle(bytes) ? undefined : await buildBundle(openModelFile(path), options, targets);
+    const bundle = built?.bundle ?? bytes;
+    const source = built?.selfContained && extname(path).toLowerCase() === ".onnx" ? bytes : undefined;
+    const about = { pipeline: pipeline.name, features, score, onSwap };
+    const checks = data.length > 0 ? await referenceFrom(pipeline, bundle, score, { ...settings, data }) : {};
+    const trainable = source && { ...fileRef(source), options, targets: [...targets] };
+    return { ...packBundle(bundle, { ...about, source: trainable }, checks), source };
+  } catch (error) {
+    throw located(error, `model ${file}`);
+  }
+}

@@ -1,0 +1,38 @@
+import { recordedFeed } from "../../market/feeds/recording.ts";
+import type { ScoreConfig } from "../../market/pipeline/config.ts";
+import { featureMaker, type PipelineSource } from "../../market/pipeline/load.ts";
+import { Pipeline } from "../../market/pipeline/pipeline.ts";
+import { scorerOf } from "../../market/pipeline/scorer.ts";
+import type { DriftOptions } from "../drift/index.ts";
+import { DriftWatch } from "../drift-watch.ts";
+import { Lender } from "../hot/loan.ts";
+import type { Checks } from "./release.ts";
+
+/** More than any window that a node can keep. */
+const KEPT_ROWS = 40_000;
+
+export interface Reference {
+  /** Recordings like those that the model was trained on, oldest first. */
+  readonly data: readonly string[];
+  readonly drift?: Partial<DriftOptions>;
+}
+
+/** Plays recordings through a model, for real test vectors and for what "no drift" looks like. */
+export async function referenceFrom(
+  source: PipelineSource,
+  bundle: Uint8Array,
+  score: ScoreConfig,
+  { data, drift }: Reference,
+): Promise<Pick<Checks, "rows" | "drift">> {
+  const { config } = source;
+  const scorer = scorerOf(new Lender(bundle).model, score, config.features.length);
+  const pipeline = new Pipeline((await featureMaker(source))(), scorer, config);
+  const watch = new DriftWatch(config, { ...drift, collectAll: true });
+  const rows: number[][] = [];
+  await pipeline.run(recordedFeed(data, config.data), ({ market, features, status, afterSilence, score }) => {
+    const { time, seconds, nanos } = market;
+    watch.add({ time, seconds, nanos, mid: features.view.mid, status, afterSilence, score, row: features.row });
+    if (status === "ready" && rows.length < KEPT_ROWS) rows.push([...features.row]);
+  });
+  return { rows, drift: watch.calibrate() };
+}

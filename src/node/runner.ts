@@ -1,0 +1,189 @@
+import { EventEmitter } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { MessageChannel, type MessagePort, Worker } from "node:worker_threads";
+import { PretickError } from "../base/errors.ts";
+import { sibling } from "../base/sibling.ts";
+import type { ScoreConfig } from "../market/pipeline/config.ts";
+import type { PipelineSource } from "../market/pipeline/load.ts";
+import { scorerOf } from "../market/pipeline/scorer.ts";
+import { type Lender, type Loan, statesOf } from "./hot/loan.ts";
+import {
+  type Command,
+  type HotData,
+  type HotOptions,
+  type Moment,
+  type Notice,
+  type Swap,
+  WORD,
+} from "./hot/protocol.ts";
+import { Ring, type Tick } from "./hot/ring.ts";
+
+/** How many of the last ticks a model with carried state is run through, under the policy "replay". */
+export const REPLAYED_TICKS = 2048;
+const READ_EVERY_MILLIS = 5;
+/** So that a backlog does not keep the broker and the gates waiting. */
+const TICKS_AT_A_TIME = 4096;
+
+export interface Servable {
+  readonly lender: Lender;
+  readonly score: ScoreConfig;
+}
+
+const windowOf = ({ lender }: Servable): number => lender.manifest.stream?.report.windowRows ?? 0;
+
+interface Events<Version> {
+  /** Each tick in turn, with the version that it met. */
+  tick: [tick: Tick, version: Version | undefined];
+  /** The reader fell a whole ring behind a live feed. */
+  missed: [start: number, end: number];
+  switched: [version: Version | undefined, sequence: number];
+  warning: [message: string];
+}
+
+/** The node's side of one pipeline's thread: it lends it models, and reads what it did. */
+export class Runner<Version extends Servable> extends EventEmitter<Events<Version>> {
+  readonly ring: Ring;
+  serving: Version | undefined;
+  /** Resolves when the feed has ended and all its ticks are read. Rejects if the thread fails. */
+  readonly ended: Promise<void>;
+  readonly #ready: Promise<unknown>;
+  readonly #worker: Worker;
+  readonly #commands: MessagePort;
+  readonly #words = new Int32Array(new SharedArrayBuffer(16));
+  /** What the thread may still use, and what unread ticks have met, by the number of the swap. */
+  readonly #lent = new Map<number, { readonly version: Version; readonly loan: Loan }>();
+  #lastSwap = 0;
+  #servingSwap = 0;
+  #read = 0;
+  #closed = false;
+
+  constructor(source: PipelineSource, options: HotOptions) {
+    super();
+    this.ring = Ring.create(source.config.features.length);
+    const { port1, port2 } = new MessageChannel();
+    const workerData: HotData = { source, options, ring: this.ring.memory, commands: port2, words: this.#words };
+    this.#commands = port1;
+    this.#worker = new Worker(sibling("./hot/thread", import.meta.url), { workerData, transferList: [port2] });
+    this.ended = new Promise<void>((resolve, reject) => {
+      this.#worker.on("error", reject).on("message", (notice: Notice) => {
+        if (notice.kind === "ended") resolve();
+        if (notice.kind === "warning") this.emit("warning", notice.message);
+        if (notice.kind === "fault") reject(new PretickError(`pipeline ${source.name}: ${notice.message}`));
+      });
+    }).finally(() => this.#readAll());
+    this.#ready = new Promise((resolve) =>
+      this.#worker.on("message", ({ kind }: Notice) => kind === "ready" && resolve(kind)),
+    );
+    this.ended.catch(() => {});
+    void this.#keepReading();
+  }
+
+  /** Resolves once the features, the feed and the handler have loaded. */
+  async ready(): Promise<void> {
+    await Promise.race([this.#ready, this.ended]);
+  }
+
+  start(): Promise<void> {
+    return this.#send("start");
+  }
+
+  requireRoomFor(version: Version): void {
+    const [rows, kept] = [windowOf(version), this.ring.capacity / 2];
+    if (rows > kept) throw new PretickError(`its window of ${rows} rows is longer than the ${kept} that a node keeps`);
+  }
+
+  /**
+   * Fills a new engine from the last ticks, and lends it to the thread, which changes to it between two ticks: at once,
+   * or at `moment`. Resolves when the thread has it.
+   */
+  swap(version: Version, state: Swap["state"], { sequence = 0, time = 0 }: Moment = {}): Promise<void> {
+    const { ring } = this;
+    const { lender, score } = version;
+    const scorer = scorerOf(lender.model, score, ring.memory.width);
+    const carries = statesOf(lender.manifest).length > 0;
+    const history = carries ? (state === "replay" ? REPLAYED_TICKS : 0) : windowOf(version);
+    let from = Math.max(0, ring.refresh() - history);
+    // The first pass is long, and the second takes in what came meanwhile.
+    for (let pass = 0; pass < 2; pass++) {
+      for (const end = history > 0 ? ring.refresh() : from; from < end; from++) ring.tickAt(from).replayTo(scorer);
+      scorer.prepare();
+    }
+    const loan = lender.lend(scorer.engine, score);
+    const number = ++this.#lastSwap;
+    this.#lent.set(number, { version, loan });
+    return this.#send({
+      number,
+      loan,
+      from,
+      sequence,
+      time,
+      state: carries ? state : history > 0 ? "replay" : "reset",
+    });
+  }
+
+  /** Takes back a swap whose moment has not come. If it has, `serving` says so. */
+  cancel(): Promise<void> {
+    return this.#send("cancel");
+  }
+
+  withdraw(): Promise<void> {
+    return this.#send("withdraw");
+  }
+
+  async close(): Promise<void> {
+    await this.#worker.terminate();
+    this.#closed = true;
+    this.#commands.close();
+    this.#readAll();
+  }
+
+  async #send(command: Command): Promise<void> {
+    this.#commands.postMessage(command);
+    const sent = Atomics.add(this.#words, WORD.sent, 1) + 1;
+    Atomics.notify(this.#words, WORD.sent);
+    while (Atomics.load(this.#words, WORD.handled) < sent && this.#worker.threadId >= 0) await sleep(1);
+    this.#noticeSwitch();
+  }
+
+  #noticeSwitch(): void {
+    const number = Atomics.load(this.#words, WORD.serving);
+    const version = this.#lent.get(number)?.version;
+    if (number === this.#servingSwap) return;
+    const head = this.ring.refresh();
+    [this.#servingSwap, this.serving] = [number, version];
+    this.emit("switched", version, head + ((Atomics.load(this.#words, WORD.since) - head) | 0));
+  }
+
+  async #keepReading(): Promise<void> {
+    while (!this.#closed) await (this.#readSome() ? new Promise(setImmediate) : this.ring.nap(READ_EVERY_MILLIS));
+  }
+
+  #readAll(): void {
+    while (this.#readSome());
+  }
+
+  /** Says whether more is waiting. */
+  #readSome(): boolean {
+    const { ring } = this;
+    const head = ring.refresh();
+    this.#noticeSwitch();
+    const start = head - this.#read > 0.75 * ring.capacity ? head - ring.capacity / 2 : this.#read;
+    const end = Math.min(head, start + TICKS_AT_A_TIME);
+    if (start > this.#read) this.emit("missed", this.#read, start);
+    let loan = 0;
+    for (let sequence = start; sequence < end; sequence++) {
+      const tick = ring.tickAt(sequence);
+      // A stall of this thread can let the writer come round.
+      if (ring.refresh() - sequence >= ring.capacity) {
+        this.#read = sequence;
+        return true;
+      }
+      loan = tick.loan;
+      this.emit("tick", tick, this.#lent.get(loan)?.version);
+    }
+    this.#read = end;
+    ring.markRead(end);
+    for (const number of this.#lent.keys()) if (number < loan) this.#lent.delete(number);
+    return end < head;
+  }
+}

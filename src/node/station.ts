@@ -1,0 +1,217 @@
+import { EventEmitter } from "node:events";
+import { readFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { PretickError } from "../base/errors.ts";
+import { sibling } from "../base/sibling.ts";
+import { timestampOf } from "../market/market.ts";
+import type { PipelineSource } from "../market/pipeline/load.ts";
+import type { Status } from "../market/pipeline/pipeline.ts";
+import type { Side } from "../market/pipeline/scorer.ts";
+import { reading } from "../runtime/files.ts";
+import { Aside } from "./aside.ts";
+import type { DriftOptions } from "./drift/index.ts";
+import { type DriftStatus, DriftWatch } from "./drift-watch.ts";
+import type { HotOptions, Moment } from "./hot/protocol.ts";
+import type { Tick } from "./hot/ring.ts";
+import type { Logger } from "./log.ts";
+import type { AuditRecord } from "./record.ts";
+import type { Packer } from "./release/packer.ts";
+import { DRIFT_KINDS, type DriftKind, hashOf, shortId } from "./release/release.ts";
+import { Runner } from "./runner.ts";
+import { Store } from "./store.ts";
+import { type Metrics, Telemetry } from "./telemetry.ts";
+import { type Progress, Updater } from "./updater.ts";
+import type { Version } from "./version.ts";
+
+const STEP_MILLIS = 20;
+const COMPILING = { niceness: 10, seconds: 600 };
+
+export interface NodeSignal {
+  readonly pipeline: string;
+  /** Counts the pipeline's ticks since the node started. */
+  readonly sequence: number;
+  /** The tick's receive time, in nanoseconds since 1970, as digits. */
+  readonly time: string;
+  readonly status: Status;
+  readonly side: Side;
+  /** Null unless the tick was ready. */
+  readonly score: number | null;
+  readonly release: string | null;
+}
+
+export interface StationStatus {
+  readonly pipeline: string;
+  readonly release?: string;
+  readonly ticks: number;
+  readonly signals: number;
+  /** From a decoded message to its signal, lately. */
+  readonly p50Micros: number;
+  readonly p99Micros: number;
+  readonly drift: Readonly<Record<DriftKind, DriftStatus>>;
+  readonly wantsRetraining: boolean;
+  readonly progress?: Progress;
+}
+
+export interface StationOptions extends HotOptions {
+  readonly dir: string;
+  readonly drift?: Partial<DriftOptions>;
+  /** Emit each tick, and not only those whose side is not 0. */
+  readonly allTicks?: boolean;
+}
+
+export interface Services {
+  readonly log: Logger;
+  readonly record: AuditRecord;
+  readonly metrics: Metrics;
+}
+
+/** One pipeline on a node: its thread, its models, and what is watched of them. */
+export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }> {
+  readonly source: PipelineSource;
+  readonly runner: Runner<Version>;
+  readonly store: Store;
+  readonly updater: Updater;
+  readonly #services: Services;
+  readonly #options: StationOptions;
+  readonly #telemetry: Telemetry;
+  #watched: { readonly version?: Version; readonly drift: DriftWatch };
+  #lastServed: string | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #closed = false;
+
+  constructor(source: PipelineSource, options: StationOptions, services: Services) {
+    super();
+    const { feed, synthetic, speed, handler, coalesce } = options;
+    const { log, record, metrics } = services;
+    const pipeline = source.name;
+    this.source = source;
+    this.#options = options;
+    this.#services = services;
+    this.#telemetry = new Telemetry(metrics, pipeline);
+    this.#watched = this.#watch(undefined);
+    this.store = new Store(join(options.dir, "pipelines", pipeline));
+    this.runner = new Runner<Version>(source, { feed, synthetic, speed, handler, coalesce })
+      .on("tick", (tick, version) => this.#take(tick, version))
+      .on("switched", (version, sequence) => this.#switched(version, sequence))
+      .on("warning", (reason) => log.warn({ pipeline, reason }, "the feed has trouble"))
+      .on("missed", (from, until) => {
+        metrics.missed.inc({ pipeline }, until - from);
+        void record.add(pipeline, "unrecorded", { from, until });
+      });
+    const recentP99Micros = (): number | undefined => {
+      const { model } = this.#telemetry.recent;
+      return model.count >= 100 ? model.microsAt(0.99) : undefined;
+    };
+    this.updater = new Updater({ source, runner: this.runner, store: this.store, record, recentP99Micros });
+  }
+
+  /** Loads the last good model, or the pipeline's own if that has changed. A fleet's release outranks the pipeline's own. */
+  async open(): Promise<void> {
+    const { updater, source } = this;
+    await this.runner.ready();
+    await updater.resume();
+    if (!source.config.model || updater.good?.release.sequence) return;
+    try {
+      if (!updater.good || ownHash(source) !== this.store.state.own) await this.load(source);
+    } catch (error) {
+      if (!updater.good || !(error instanceof PretickError)) throw error;
+      this.#services.log.error({ pipeline: source.name, reason: error.message }, "keeping the last good model");
+    }
+  }
+
+  start(): Promise<void> {
+    const { updater } = this;
+    const step = async (): Promise<void> => {
+      const before = updater.progress;
+      this.#telemetry.age();
+      await updater.step().catch((error) => this.#services.log.error({ err: error }, "an update failed"));
+      const keys = ["attempt", "phase", "verdict"] as const;
+      if (keys.some((key) => before?.[key] !== updater.progress?.[key])) this.emit("progress");
+      if (!this.#closed) this.#timer = setTimeout(step, STEP_MILLIS);
+    };
+    void step();
+    return this.runner.start();
+  }
+
+  /** Compiles the model of a pipeline file aside, and changes to it if it works. */
+  async load(source: PipelineSource, moment?: Moment): Promise<string> {
+    const packer = new Aside<Packer>(sibling("./release/packer", import.meta.url), COMPILING.niceness);
+    try {
+      const own = ownHash(source);
+      const { release, bundle, checks } = await packer.call(COMPILING.seconds, "packPipeline", source);
+      const id = hashOf(JSON.stringify(release));
+      await this.updater.adopt(
+        { id, by: `the file ${source.config.model?.file}`, release },
+        { bundle, checks },
+        moment,
+      );
+      await this.store.update({ own });
+      return id;
+    } catch (error) {
+      void this.#services.record.add(source.name, "refused", { reason: (error as Error).message });
+      throw error;
+    } finally {
+      packer.close();
+    }
+  }
+
+  status(): StationStatus {
+    const { ticks, signals, recent } = this.#telemetry;
+    const { status: drift, wantsRetraining } = this.#watched.drift;
+    const [pipeline, release, { progress }] = [this.source.name, this.runner.serving?.id, this.updater];
+    const [p50Micros, p99Micros] = [recent.tick.microsAt(0.5), recent.tick.microsAt(0.99)];
+    for (const of of DRIFT_KINDS) this.#services.metrics.drift.set({ pipeline, of }, drift[of].score);
+    return { pipeline, release, ticks, signals, p50Micros, p99Micros, drift, wantsRetraining, progress };
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    clearTimeout(this.#timer);
+    await this.updater.close();
+    await this.runner.close();
+  }
+
+  #watch(version: Version | undefined) {
+    const onChange = (of: DriftKind, status: DriftStatus): void =>
+      this.#services.log[status.state === "drifted" ? "warn" : "info"](
+        { pipeline: this.source.name, of, ...status },
+        "drift",
+      );
+    return {
+      version,
+      drift: new DriftWatch(this.source.config, { ...this.#options.drift, references: version?.drift, onChange }),
+    };
+  }
+
+  #take(tick: Tick, version: Version | undefined): void {
+    if (version !== this.#watched.version) this.#watched = this.#watch(version);
+    this.#telemetry.add(tick);
+    this.#watched.drift.add(tick);
+    const { sequence, status, side, score } = tick;
+    if (side === 0 && !this.#options.allTicks) return;
+    this.emit("signal", {
+      pipeline: this.source.name,
+      sequence,
+      time: String(Number.isNaN(tick.seconds) ? 0 : timestampOf(tick)),
+      status,
+      side,
+      score: Number.isNaN(score) ? null : score,
+      release: version ? shortId(version.id) : null,
+    });
+  }
+
+  #switched(version: Version | undefined, sequence: number): void {
+    const { record, metrics } = this.#services;
+    const pipeline = this.source.name;
+    metrics.switches.inc({ pipeline });
+    if (this.#lastServed) metrics.release.remove({ pipeline, release: this.#lastServed });
+    this.#lastServed = version && shortId(version.id);
+    if (this.#lastServed) metrics.release.set({ pipeline, release: this.#lastServed }, 1);
+    void record.add(pipeline, "serving", { release: version?.id ?? null, by: version?.by, from: sequence });
+  }
+}
+
+function ownHash({ config: { model, features }, folder }: PipelineSource): string {
+  const path = resolve(folder, model?.file ?? "");
+  return hashOf(JSON.stringify([model, features, hashOf(reading(`the model ${path}`, () => readFileSync(path)))]));
+}

@@ -1,0 +1,81 @@
+import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from "prom-client";
+import { STATUSES } from "../market/pipeline/pipeline.ts";
+import { Durations } from "./durations.ts";
+import { EVENT, type Tick } from "./hot/ring.ts";
+
+const STAGES = ["features", "model", "after"] as const;
+/** Percentiles are of the last whole stretch of this length, or of the present one if that has more ticks. */
+const RECENT_MILLIS = 5000;
+
+/** A node's metrics, for Prometheus. */
+export class Metrics {
+  readonly registry = new Registry();
+  readonly stages = new Histogram({
+    name: "pretick_stage_seconds",
+    help: "Time in each stage of a tick; `after`, from the answer until the thread is free, is sampled",
+    labelNames: ["pipeline", "stage"],
+    buckets: exponentialBuckets(50e-9, 2, 22),
+    registers: [this.registry],
+  });
+  readonly ticks = this.#counter("pretick_ticks_total", "Ticks, by status", "status");
+  readonly signals = this.#counter("pretick_signals_total", "Ticks whose side was not 0");
+  readonly missed = this.#counter(
+    "pretick_unrecorded_ticks_total",
+    "Ticks that were answered, but came too fast to record",
+  );
+  readonly switches = this.#counter("pretick_switches_total", "Changes of model");
+  readonly release = this.#gauge("pretick_release_info", "The release that is answering", "release");
+  readonly drift = this.#gauge("pretick_drift_score", "Above 1, the last window has drifted", "of");
+
+  #counter(name: string, help: string, ...labels: string[]): Counter {
+    return new Counter({ name, help, labelNames: ["pipeline", ...labels], registers: [this.registry] });
+  }
+
+  #gauge(name: string, help: string, label: string): Gauge {
+    return new Gauge({ name, help, labelNames: ["pipeline", label], registers: [this.registry] });
+  }
+}
+
+const stretch = () => ({ tick: new Durations(), model: new Durations() });
+
+/** Counts one pipeline's ticks, away from its thread. */
+export class Telemetry {
+  ticks = 0;
+  signals = 0;
+  readonly #stages: readonly Histogram.Internal<string>[];
+  readonly #statuses: Readonly<Record<string, Counter.Internal>>;
+  readonly #signals: Counter.Internal;
+  #stretches = [stretch(), stretch()];
+  #stretchEnd = 0;
+
+  constructor(metrics: Metrics, pipeline: string) {
+    this.#stages = STAGES.map((stage) => metrics.stages.labels(pipeline, stage));
+    this.#statuses = Object.fromEntries(STATUSES.map((status) => [status, metrics.ticks.labels(pipeline, status)]));
+    this.#signals = metrics.signals.labels(pipeline);
+  }
+
+  add({ status, side, events, nanosIn }: Tick): void {
+    this.ticks++;
+    this.#statuses[status].inc();
+    if (side !== 0) {
+      this.signals++;
+      this.#signals.inc();
+    }
+    if (!(events & EVENT.answered)) return;
+    for (const [i, stage] of STAGES.entries()) if (nanosIn[stage] >= 0) this.#stages[i].observe(nanosIn[stage] / 1e9);
+    this.#stretches[0].tick.add(nanosIn.features + nanosIn.model);
+    this.#stretches[0].model.add(nanosIn.model);
+  }
+
+  /** Call it now and then. */
+  age(): void {
+    if (Date.now() < this.#stretchEnd) return;
+    this.#stretches = [stretch(), this.#stretches[0]];
+    this.#stretchEnd = Date.now() + RECENT_MILLIS;
+  }
+
+  get recent(): ReturnType<typeof stretch> {
+    const [present, last] = this.#stretches;
+    return present.tick.count >= last.tick.count ? present : last;
+  }
+}

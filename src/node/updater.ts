@@ -1,0 +1,271 @@
+import { PretickError } from "../base/errors.ts";
+import type { PipelineSource } from "../market/pipeline/load.ts";
+import { requireFeatures } from "../market/pipeline/open-model.ts";
+import type { Moment } from "./hot/protocol.ts";
+import type { AuditRecord } from "./record.ts";
+import { type ReleaseFiles, requireIntact, type Vouched } from "./release/release.ts";
+import type { Runner } from "./runner.ts";
+import type { Refusal, Store } from "./store.ts";
+import { GATES, type Gates, type Judgement } from "./trial/gates.ts";
+import { Trial } from "./trial/trial.ts";
+import { loadVersion, requireSameStates, type Version } from "./version.ts";
+
+/** A release that the fleet would like a pipeline to run. The node decides. */
+export interface Wish extends Vouched {
+  /** Names the rollout. A node that has refused it does not try it again. */
+  readonly attempt: number;
+  readonly gates: Gates;
+  /** Whether it may leave the shadow, and when. */
+  readonly live: boolean;
+  readonly moment?: Moment;
+  /** The rollout is over, and this is the fleet's release. */
+  readonly settled: boolean;
+  /** Given the release that is running, so that only the difference need be sent. */
+  fetch(running: (Vouched & ReleaseFiles) | undefined): Promise<ReleaseFiles>;
+}
+
+export const PHASES = ["fetching", "shadow", "live", "done"] as const;
+
+export interface Progress extends Judgement {
+  readonly attempt: number;
+  readonly phase: (typeof PHASES)[number];
+}
+
+interface Attempt {
+  readonly wish: Pick<Wish, "attempt">;
+  readonly trial: Trial;
+  readonly version: Version;
+  lent: boolean;
+}
+
+export interface UpdaterParts {
+  readonly source: PipelineSource;
+  readonly runner: Runner<Version>;
+  readonly store: Store;
+  readonly record: AuditRecord;
+  recentP99Micros(): number | undefined;
+}
+
+const RETRY_MILLIS = 2000;
+/** One death may be anybody's `kill -9`. */
+const MOST_STARTS_ON_TRIAL = 2;
+const KEPT_REFUSALS = 16;
+/** For a rollback, or a node's own file: it need only work, on its test vectors and on this many of the last ticks. */
+const SMOKE = { ticks: 1000, gates: GATES.parse({ quality: "none" }) };
+
+/** Changes a pipeline's model, only ever to one that has passed on this node, and back if it then fails. */
+export class Updater {
+  /** What the pipeline falls back on. */
+  good: Version | undefined;
+  progress: Progress | undefined;
+  readonly #parts: UpdaterParts;
+  #wishes: readonly Wish[] = [];
+  #attempt: Attempt | undefined;
+  #notBefore = 0;
+  #queue: Promise<unknown> = Promise.resolve();
+
+  constructor(parts: UpdaterParts) {
+    this.#parts = parts;
+    parts.runner.on(
+      "tick",
+      (tick, version) => version && version === this.#attempt?.version && this.#attempt.trial.addLive(tick),
+    );
+  }
+
+  /** Starts the newest good release that is still whole, and still fits the pipeline. */
+  async resume(): Promise<void> {
+    const { store, runner, record, source } = this.#parts;
+    for (const vouched of store.state.good) {
+      try {
+        const { features, bundle, checks } = vouched.release;
+        requireFeatures(features, source.config.features);
+        const version = loadVersion(vouched, { bundle: store.read(bundle), checks: store.read(checks) });
+        await runner.swap(version, "reset");
+        this.good = version;
+        return;
+      } catch (error) {
+        if (!(error instanceof PretickError)) throw error;
+        void record.add(source.name, "unusable", { release: vouched.id, reason: error.message });
+      }
+    }
+  }
+
+  /** The best first. */
+  pursue(wishes: readonly Wish[]): void {
+    this.#wishes = wishes;
+  }
+
+  /** Changes to a model that needs no rollout. Rejects, and changes nothing, unless it works. */
+  adopt(vouched: Vouched, files: ReleaseFiles, moment?: Moment): Promise<void> {
+    return this.#inTurn(async () => {
+      const { trial, version } = await this.#examine(vouched, files, undefined);
+      trial.close();
+      await this.#keep(version);
+      await this.#lend(version, moment);
+      await this.#commit(version);
+    });
+  }
+
+  /** Call it often: it looks at the evidence, and takes the next step if there is one. */
+  step(): Promise<void> {
+    return this.#inTurn(async () => {
+      const wish = this.#wanted();
+      if (this.#attempt && this.#attempt.wish.attempt !== wish?.attempt) await this.#leave(this.#attempt);
+      if (!wish || Date.now() < this.#notBefore) return;
+      await (this.#attempt ? this.#advance(wish, this.#attempt) : this.#begin(wish)).catch((error: Error) => {
+        // The broker or the disk, which is no fault of the model's.
+        this.#report(wish, this.progress?.phase ?? "fetching", { verdict: "inconclusive", reason: error.message });
+        this.#notBefore = this.#attempt?.lent ? 0 : Date.now() + RETRY_MILLIS;
+      });
+    });
+  }
+
+  /** Stopping on purpose is no mark against a release. */
+  close(): Promise<void> {
+    this.#wishes = [];
+    return this.#inTurn(async () => {
+      this.#attempt?.trial.close();
+      if (this.#attempt?.lent) await this.#parts.store.update({ trial: undefined }).catch(() => {});
+      this.#attempt = undefined;
+    });
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    const done = this.#queue.then(work);
+    this.#queue = done.catch(() => {});
+    return done;
+  }
+
+  #wanted(): Wish | undefined {
+    const refusalOf = ({ attempt }: Wish) => this.#parts.store.state.refused.find((one) => one.attempt === attempt);
+    const isNewer = ({ release }: Wish): boolean => release.sequence > (this.good?.release.sequence ?? 0);
+    const [best] = this.#wishes;
+    const refusal = best && refusalOf(best);
+    if (refusal) this.progress = { ...refusal, phase: "done" };
+    else if (best && best.id === this.good?.id) this.#report(best, "done", { verdict: "pass" });
+    else if (best && !isNewer(best))
+      this.#report(best, "done", { verdict: "declined", reason: "it is an older release" });
+    return this.#wishes.find((wish) => !refusalOf(wish) && isNewer(wish));
+  }
+
+  #report({ attempt }: Wish, phase: Progress["phase"], judgement: Judgement): void {
+    if (attempt === this.#wishes[0]?.attempt) this.progress = { attempt, phase, ...judgement };
+  }
+
+  async #begin(wish: Wish): Promise<void> {
+    const { trial: earlier } = this.#parts.store.state;
+    if (earlier?.attempt === wish.attempt && earlier.starts >= MOST_STARTS_ON_TRIAL)
+      return this.#refuse(wish, { verdict: "fail", reason: `the node died ${earlier.starts} times while it was live` });
+    if (this.progress?.attempt !== wish.attempt) this.#report(wish, "fetching", { verdict: "inconclusive" });
+    const files = await wish.fetch(this.good);
+    for (const name of ["bundle", "checks"] as const) requireIntact(wish.release[name], files[name]);
+    try {
+      const examined = await this.#examine(wish, files, wish.release.rollbackTo ? undefined : wish.gates);
+      this.#attempt = { wish, ...examined, lent: false };
+    } catch (error) {
+      await this.#refuse(wish, { verdict: "fail", reason: (error as Error).message });
+    }
+  }
+
+  async #examine(vouched: Vouched, files: ReleaseFiles, gates: Gates | undefined) {
+    const { source, runner } = this.#parts;
+    const { release } = vouched;
+    requireFeatures(release.features, source.config.features);
+    const trial = new Trial(runner.ring, gates ?? SMOKE.gates);
+    try {
+      const running = gates &&
+        this.good && { release: this.good.release, bundle: this.good.bundle, checks: this.good.checks };
+      await trial.open({ release, ...files }, running, source.config, gates ? 0 : SMOKE.ticks);
+      const { verdict, reason } = trial.judgement();
+      if (verdict === "fail") throw new PretickError(reason);
+      const version = loadVersion(vouched, files);
+      runner.requireRoomFor(version);
+      if (this.good && release.onSwap === "carry" && !release.rollbackTo) requireSameStates(this.good, version);
+      return { trial, version };
+    } catch (error) {
+      trial.close();
+      throw error;
+    }
+  }
+
+  async #advance(wish: Wish, attempt: Attempt): Promise<void> {
+    const { runner, store } = this.#parts;
+    const { trial, version } = attempt;
+    void trial.feed();
+    const found = trial.judgement();
+    const judgement: Judgement = wish.release.rollbackTo && found.verdict !== "fail" ? { verdict: "pass" } : found;
+    const isLive = runner.serving === version;
+    if (judgement.verdict === "fail" || judgement.verdict === "declined") {
+      await this.#fallBack(attempt);
+      return this.#refuse(wish, { verdict: judgement.verdict, reason: judgement.reason ?? "" });
+    }
+    this.#report(wish, isLive ? "live" : "shadow", judgement);
+    if (judgement.verdict !== "pass") return;
+    if (isLive && wish.settled) return this.#commit(version);
+    if (attempt.lent || !wish.live) return;
+    await this.#keep(version);
+    const starts = store.state.trial?.attempt === wish.attempt ? store.state.trial.starts : 0;
+    await store.update({ trial: { attempt: wish.attempt, starts: starts + 1 } }).catch((error: Error) => {
+      store.state.trial = undefined;
+      throw error;
+    });
+    trial.goLive(this.#parts.recentP99Micros());
+    attempt.lent = true;
+    await this.#lend(version, wish.moment);
+  }
+
+  /** The fleet has moved on. */
+  async #leave(attempt: Attempt): Promise<void> {
+    const { wish, trial, version } = attempt;
+    const settled = this.#wishes.some((other) => other.attempt === wish.attempt && other.settled);
+    const keeps = settled && this.#parts.runner.serving === version && trial.judgement().verdict !== "fail";
+    await (keeps ? this.#commit(version) : this.#fallBack(attempt));
+  }
+
+  async #keep({ id, by, release, bundle, checks }: Version): Promise<void> {
+    const { store, record, source } = this.#parts;
+    await store.write(release.bundle, bundle);
+    await store.write(release.checks, checks);
+    if (!(await record.add(source.name, "accepted", { release: id, by, note: release.note })))
+      throw new PretickError("cannot write the node's record");
+  }
+
+  #lend(version: Version, moment?: Moment): Promise<void> {
+    const { onSwap = "replay", rollbackTo } = version.release;
+    // What a bad model has made of the state is not worth carrying.
+    return this.#parts.runner.swap(version, rollbackTo && onSwap === "carry" ? "replay" : onSwap, moment);
+  }
+
+  async #commit(version: Version): Promise<void> {
+    const { store } = this.#parts;
+    const { id, by, release } = version;
+    this.#attempt?.trial.close();
+    [this.good, this.#attempt] = [version, undefined];
+    await store.update({ good: [{ id, by, release }, ...store.state.good.slice(0, 1)], trial: undefined });
+    await store.sweep();
+  }
+
+  /** Needs neither the disk nor the broker. */
+  async #fallBack({ trial, version, lent }: Attempt): Promise<void> {
+    const { runner, store } = this.#parts;
+    trial.close();
+    this.#attempt = undefined;
+    if (!lent) return;
+    await runner.cancel();
+    if (runner.serving === version)
+      await (this.good
+        ? runner.swap(this.good, this.good.release.onSwap === "reset" ? "reset" : "replay")
+        : runner.withdraw());
+    await store.update({ trial: undefined }).catch(() => {});
+  }
+
+  async #refuse({ attempt, id }: Wish, finding: Omit<Refusal, "attempt">): Promise<void> {
+    const { store, record, source } = this.#parts;
+    void record.add(source.name, finding.verdict === "fail" ? "refused" : "declined", {
+      release: id,
+      reason: finding.reason,
+    });
+    const refused = [{ attempt, ...finding }, ...store.state.refused].slice(0, KEPT_REFUSALS);
+    await store.update({ refused }).catch(() => {});
+  }
+}
