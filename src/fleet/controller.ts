@@ -1,0 +1,222 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { PretickError } from "../base/errors.ts";
+import { unique } from "../base/lists.ts";
+import { parseJson, validate } from "../market/json-file.ts";
+import type { Package } from "../node/release/pack.ts";
+import { hashOf, RELEASE, type Release } from "../node/release/release.ts";
+import { GATES, type GateOptions } from "../node/trial/gates.ts";
+import { Broker, type BrokerOptions } from "./broker.ts";
+import { uploadPackage } from "./releases.ts";
+import { advance, type Count, countVotes, settle } from "./rollout/advance.ts";
+import {
+  after,
+  isUnderWay,
+  ORDER,
+  type Order,
+  orderKey,
+  PLAN,
+  type PlanOptions,
+  type Rollout,
+} from "./rollout/order.ts";
+import { Roster } from "./roster.ts";
+import { changeKeys, pullKeys, restoreKeys } from "./trust/distribution.ts";
+import type { Holder, Keyring } from "./trust/keyring.ts";
+import { SIGNED, type Signed, type Signer } from "./trust/keys.ts";
+
+const POLL_MILLIS = 100;
+
+export interface ControllerOptions extends BrokerOptions {
+  readonly keyring: Keyring;
+  /** Without one, it can only watch. */
+  readonly signer?: Signer;
+}
+
+export interface RolloutOptions {
+  readonly gates?: GateOptions;
+  readonly plan?: PlanOptions;
+  readonly note?: string;
+}
+
+interface Standing {
+  /** Missing if there is none, or its signer is no longer trusted. */
+  readonly order?: Order;
+  readonly revision?: number;
+}
+
+/** For a release inside an order that has been verified. */
+export const releaseIn = ({ text }: Signed): Release => parseJson(RELEASE, text, "a release");
+
+/**
+ * Starts and drives rollouts. It remembers nothing: each step reads the order, and replaces it only if nobody else has.
+ * So it can be restarted at any time, and any number can run.
+ */
+export class Controller {
+  readonly broker: Broker;
+  readonly keyring: Keyring;
+  readonly roster: Roster;
+  readonly #signer: Signer | undefined;
+
+  private constructor(broker: Broker, { keyring, signer }: ControllerOptions) {
+    this.broker = broker;
+    this.keyring = keyring;
+    this.#signer = signer;
+    this.roster = new Roster(broker, keyring);
+  }
+
+  static async connect(options: ControllerOptions): Promise<Controller> {
+    const controller = new Controller(await Broker.connect(options.keyring.fleet, options, true), options);
+    await restoreKeys(controller.broker, options.keyring).catch(async (error) => {
+      await controller.close();
+      throw error;
+    });
+    return controller;
+  }
+
+  get pipelines(): string[] {
+    const enrolled = this.roster.nodes.filter((node) => node.enrolled);
+    return unique(enrolled.flatMap(({ pipelines }) => pipelines.map(({ pipeline }) => pipeline))).sort();
+  }
+
+  get signer(): Signer {
+    if (!this.#signer) throw new PretickError("this needs a private key");
+    return this.#signer;
+  }
+
+  /** Signs, if this key may. */
+  sign(kind: Parameters<Keyring["sign"]>[0], value: unknown): Signed {
+    this.keyring.requireSpeaker(kind, this.signer.publicKey);
+    return this.keyring.sign(kind, this.signer, value);
+  }
+
+  async syncKeys(): Promise<void> {
+    await pullKeys(this.broker, this.keyring);
+  }
+
+  changeKeys(add: readonly Holder[], remove: readonly string[] = []): Promise<void> {
+    return changeKeys(this.broker, this.keyring, (next) => next.change(this.signer, add, remove));
+  }
+
+  async order(pipeline: string): Promise<Order | undefined> {
+    return (await this.#standing(pipeline)).order;
+  }
+
+  /** Signs a package as the pipeline's next release, and sends it into the shadow. Resolves to the rollout's number. */
+  async rollOut(built: Package, { gates = {}, plan = {}, note }: RolloutOptions = {}): Promise<number> {
+    const { pipeline } = built.release;
+    const settings = { gates: validate(GATES, gates, "gates"), plan: validate(PLAN, plan, "plan") };
+    for (const kind of ["release", "order"] as const) this.keyring.requireSpeaker(kind, this.signer.publicKey);
+    const members = await this.#members(pipeline);
+    if (members.length === 0) throw new PretickError(`no enrolled node runs ${pipeline}: see \`pretick fleet status\``);
+    const standing = await this.#standing(pipeline);
+    const { order } = standing;
+    if (order && isUnderWay(order.rollout))
+      throw new PretickError(
+        `a rollout of ${pipeline} is under way: finish it with \`pretick fleet control\`, or abort it`,
+      );
+    const bases = [order?.stable?.release ?? [], order?.earlier.slice(0, 2) ?? []].flat().map(releaseIn);
+    const uploaded = await uploadPackage(this.broker, { ...built, release: { ...built.release, note } }, bases);
+    const next = this.#begin(pipeline, order, uploaded, { ...settings, members });
+    if (!(await this.#write(next, standing))) throw new PretickError(`another rollout of ${pipeline} has just begun`);
+    return next.rollout.attempt;
+  }
+
+  /** Signs an earlier release again, for all nodes at once: by default, the one before the present. */
+  async rollBack(pipeline: string, id?: string): Promise<Order> {
+    const [members, standing] = [await this.#members(pipeline), await this.#standing(pipeline)];
+    const { order } = standing;
+    const known = [order?.stable?.release ?? [], order?.earlier ?? []].flat();
+    const chosen = id ? known.filter(({ text }) => hashOf(text).startsWith(id)) : known.slice(1, 2);
+    if (chosen.length !== 1)
+      throw new PretickError(`${pipeline} has no ${id ? `one release ${id}` : "earlier release"} to go back to`);
+    const release = { ...releaseIn(chosen[0]), rollbackTo: hashOf(chosen[0].text), note: undefined };
+    const begun = this.#begin(pipeline, order, release, { gates: GATES.parse({}), plan: PLAN.parse({}), members });
+    const next = settle(begun, begun.rollout);
+    return (await this.#write(next, standing)) ? next : this.rollBack(pipeline, id);
+  }
+
+  /** Sends every node back to its last good release. */
+  async abort(pipeline: string): Promise<void> {
+    const standing = await this.#standing(pipeline);
+    const { order } = standing;
+    if (!order || !isUnderWay(order.rollout)) throw new PretickError(`no rollout of ${pipeline} is under way`);
+    const reason = `${this.keyring.speaker("order", this.signer.publicKey)} stopped it`;
+    const rollout: Rollout = { ...order.rollout, stage: "aborted", since: Date.now(), reason };
+    if (!(await this.#write({ ...order, rollout }, standing))) await this.abort(pipeline);
+  }
+
+  /** Moves a rollout on, if its gates allow. */
+  async step(pipeline: string): Promise<Order | undefined> {
+    const standing = await this.#standing(pipeline);
+    const { order } = standing;
+    const next =
+      order && this.roster.millisUntilComplete === 0 && advance(order, this.roster.running(pipeline), Date.now());
+    return next && (await this.#write(next, standing)) ? next : order;
+  }
+
+  /** Steps until that rollout is over, through any loss of the broker. */
+  async finish(
+    pipeline: string,
+    attempt: number,
+    onProgress?: (rollout: Rollout, count: Count) => void,
+  ): Promise<Rollout> {
+    for (;;) {
+      if (this.broker.connection.isClosed()) throw new PretickError("the connection to the broker is closed");
+      const order = await this.step(pipeline).catch((error) =>
+        error instanceof PretickError ? null : Promise.reject(error),
+      );
+      if (order !== null && order?.rollout.attempt !== attempt)
+        throw new PretickError("another order has replaced this rollout");
+      if (order && !isUnderWay(order.rollout)) return order.rollout;
+      if (order) onProgress?.(order.rollout, countVotes(order.rollout, this.roster.running(pipeline)));
+      await sleep(POLL_MILLIS);
+    }
+  }
+
+  close(): Promise<void> {
+    return this.broker.close();
+  }
+
+  async #members(pipeline: string): Promise<string[]> {
+    await sleep(this.roster.millisUntilComplete);
+    return this.roster.running(pipeline).flatMap(({ node, present }) => (present ? [node] : []));
+  }
+
+  #begin(
+    pipeline: string,
+    order: Order | undefined,
+    release: Release,
+    settings: Pick<Rollout, "gates" | "plan" | "members">,
+  ): Order {
+    const attempt = after(order?.serial);
+    const signed = this.sign("release", { ...release, sequence: attempt });
+    const rollout: Rollout = {
+      ...settings,
+      attempt,
+      release: signed,
+      stage: "shadow",
+      since: Date.now(),
+      canaries: [],
+    };
+    return { format: 1, pipeline, serial: attempt, stable: order?.stable, earlier: order?.earlier ?? [], rollout };
+  }
+
+  async #standing(pipeline: string): Promise<Standing> {
+    const stored = await this.broker.get(orderKey(pipeline), SIGNED);
+    if (!stored) return {};
+    if (!this.keyring.speaker("order", stored.value.key)) await this.syncKeys();
+    try {
+      const order = this.keyring.verify("order", stored.value, ORDER).value;
+      return { order: order.pipeline === pipeline ? order : undefined, revision: stored.revision };
+    } catch (error) {
+      if (!(error instanceof PretickError)) throw error;
+      return { revision: stored.revision };
+    }
+  }
+
+  async #write(order: Order, { revision }: Standing): Promise<boolean> {
+    const signed = this.sign("order", { ...order, serial: after(order.serial) });
+    const written = await this.broker.replace(orderKey(order.pipeline), signed, revision);
+    if (written) this.broker.announce();
+    return written;
+  }
+}

@@ -1,0 +1,102 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { PretickError } from "../base/errors.ts";
+import type { EdgeNode } from "../node/node.ts";
+import type { Station } from "../node/station.ts";
+import type { BrokerOptions } from "./broker.ts";
+import { type Follower, Member, type Site } from "./member.ts";
+import type { Vote } from "./quorum.ts";
+import { Keyring } from "./trust/keyring.ts";
+import { Signer } from "./trust/keys.ts";
+
+export interface JoinOptions extends BrokerOptions {
+  /** The fleet's keyring file. */
+  readonly trust: string;
+  /** Publish each signal, on `pretick.FLEET.signals.PIPELINE.NODE`. */
+  readonly publish?: boolean;
+  /** Publish a signed score every so many milliseconds, for `followQuorum`. */
+  readonly vote?: number;
+}
+
+/** The file that was given, and the changes that the node has seen since. */
+function newestKeyring(trust: string, kept: string): Keyring {
+  const given = Keyring.read(trust);
+  const own = existsSync(kept) ? Keyring.read(kept) : given;
+  if (own.id !== given.id)
+    throw new PretickError(`${kept} is of another fleet than ${trust}: to move the node, give it a new folder`);
+  return own.changes.length > given.changes.length ? own : given;
+}
+
+function followerOf({ source, store, updater }: Station): Follower {
+  return {
+    pipeline: source.name,
+    get serial() {
+      return store.state.serial;
+    },
+    take(serial, wishes) {
+      // On a full disk, nothing new goes live either.
+      if (serial > store.state.serial) store.update({ serial }).catch(() => {});
+      updater.pursue(wishes);
+    },
+  };
+}
+
+/** Votes at each multiple of `every` milliseconds, while the last tick is ready and not stale. */
+function keepVoting({ source, runner }: Station, every: number, cast: (vote: Vote) => void): () => void {
+  let timer: NodeJS.Timeout;
+  let [lastHead, lastMoved] = [0, 0];
+  const voteAt = (time: number): void => {
+    const head = runner.ring.refresh();
+    if (head > lastHead) [lastHead, lastMoved] = [head, time];
+    const { score } = runner.ring.tickAt(head - 1);
+    if (Number.isFinite(score) && time - lastMoved <= source.config.staleAfter / 1e6)
+      cast({ pipeline: source.name, every, time, score });
+    schedule(time);
+  };
+  const schedule = (last: number): void => {
+    const next = Math.max(last + every, Math.ceil(Date.now() / every) * every);
+    timer = setTimeout(voteAt, next - Date.now(), next);
+  };
+  schedule(0);
+  return () => clearTimeout(timer);
+}
+
+/** Puts a node under a fleet's orders. It returns at once: the node runs whether or not the broker is there. */
+export function joinFleet(node: EdgeNode, options: JoinOptions): { readonly key: string; close(): Promise<void> } {
+  const { name, log, stations } = node;
+  const { vote: every } = options;
+  if (every !== undefined && !(Number.isInteger(every) && every > 0))
+    throw new PretickError("votes are cast a whole number of milliseconds apart");
+  const [keyringPath, keyPath] = ["keyring.json", "node.key"].map((file) => join(node.dir, file));
+  const keyring = newestKeyring(options.trust, keyringPath);
+  const signer = existsSync(keyPath) ? Signer.read(keyPath) : Signer.create(keyPath);
+  const keysChanged = (): void =>
+    void keyring
+      .save(keyringPath)
+      .catch(({ message }: Error) => log.error({ reason: message }, "cannot keep the keys"));
+  if (!existsSync(keyringPath)) keysChanged();
+
+  const site: Site = {
+    name,
+    log,
+    followers: stations.map(followerOf),
+    federates: false,
+    status: () => node.status(),
+    keysChanged,
+  };
+  const member = new Member(site, keyring, signer, options);
+  node.managed = true;
+  node.on("progress", () => member.report());
+  if (options.publish)
+    node.on("signal", (signal) => member.broker?.publish(["signals", signal.pipeline, name], signal));
+  const cast = (vote: Vote): void =>
+    member.broker?.publish(["votes", vote.pipeline, name], keyring.sign("vote", signer, vote));
+  const stops = every ? stations.map((station) => keepVoting(station, every, cast)) : [];
+  return {
+    key: signer.publicKey,
+    close() {
+      for (const stop of stops) stop();
+      return member.close();
+    },
+  };
+}

@@ -1,0 +1,169 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { z } from "zod";
+import { PretickError } from "../base/errors.ts";
+import type { Logger } from "../node/log.ts";
+import type { NodeStatus } from "../node/node.ts";
+import type { Wish } from "../node/updater.ts";
+import { Broker, type BrokerOptions, connectionOptions } from "./broker.ts";
+import { downloadRelease, vouchFor } from "./releases.ts";
+import { isUnderWay, ORDER, type Order, orderKey, type Target } from "./rollout/order.ts";
+import { HEARTBEAT_MILLIS } from "./status.ts";
+import { pullKeys } from "./trust/distribution.ts";
+import type { Keyring } from "./trust/keyring.ts";
+import { SIGNED, type Signer } from "./trust/keys.ts";
+
+/** In case an announcement was missed. */
+const LOOK_EVERY_BEATS = 5;
+
+export interface Follower {
+  readonly pipeline: string;
+  /** Of the newest order that it has taken. */
+  readonly serial: number;
+  take(serial: number, wishes: readonly Wish[]): void;
+}
+
+/** What a member needs of its node. */
+export interface Site {
+  readonly name: string;
+  readonly log: Logger;
+  readonly followers: readonly Follower[];
+  readonly federates: boolean;
+  status(): NodeStatus;
+  keysChanged(): void;
+  connected?(broker: Broker): void;
+}
+
+/** A node's link to its fleet. It passes on only what it has verified, and the node never waits for it. */
+export class Member {
+  broker: Broker | undefined;
+  readonly #site: Site;
+  readonly #keyring: Keyring;
+  readonly #signer: Signer;
+  readonly #stop = new AbortController();
+  readonly #running: Promise<void>;
+  readonly #orderedBy = new Map<Follower, string>();
+  /** The revision of each pipeline's order that has been dealt with. */
+  readonly #seen = new Map<string, number>();
+  #looking: Promise<void> | undefined;
+  #lookAgain = false;
+  #lastTime = 0;
+  #lastComplaint = "";
+
+  constructor(site: Site, keyring: Keyring, signer: Signer, options: BrokerOptions) {
+    connectionOptions(options);
+    this.#site = site;
+    this.#keyring = keyring;
+    this.#signer = signer;
+    this.#running = this.#run(options);
+  }
+
+  report(): void {
+    const { name, federates } = this.#site;
+    this.#lastTime = Math.max(this.#lastTime + 1, Date.now());
+    const status = { ...this.#site.status(), time: this.#lastTime, keys: this.#keyring.changes.length, federates };
+    this.broker?.publish(["status", name], this.#keyring.sign("status", this.#signer, status));
+  }
+
+  async close(): Promise<void> {
+    this.#stop.abort();
+    await this.#running;
+  }
+
+  async #run(options: BrokerOptions): Promise<void> {
+    const { signal } = this.#stop;
+    for (let beat = 0; !signal.aborted; beat++) {
+      if (!this.broker || this.broker.connection.isClosed())
+        await this.#connect(options).catch((error) => this.#complain(error));
+      this.report();
+      if (beat % LOOK_EVERY_BEATS === 0) this.#look();
+      await sleep(HEARTBEAT_MILLIS, undefined, { signal }).catch(() => {});
+    }
+    await this.broker?.close();
+  }
+
+  async #connect(options: BrokerOptions): Promise<void> {
+    const broker = await Broker.connect(this.#keyring.fleet, options);
+    this.broker = broker;
+    this.#site.log.info("connected to the broker");
+    broker.subscribe(["changed"], z.unknown(), () => this.#look());
+    this.#site.connected?.(broker);
+    this.#look();
+    void (async () => {
+      for await (const { type } of broker.connection.status()) {
+        if (type === "disconnect") this.#site.log.warn("lost the broker; carrying on without it");
+        if (type !== "reconnect") continue;
+        this.#site.log.info("connected to the broker");
+        this.#seen.clear();
+        this.#look();
+      }
+    })();
+  }
+
+  #look(): void {
+    const { broker } = this;
+    this.#lookAgain = this.#looking !== undefined;
+    if (!broker) return;
+    this.#looking ??= this.#readOrders(broker).finally(() => {
+      this.#looking = undefined;
+      if (this.#lookAgain) this.#look();
+    });
+  }
+
+  async #readOrders(broker: Broker): Promise<void> {
+    for (const read of [
+      () => this.#readKeys(broker),
+      ...this.#site.followers.map((one) => () => this.#readOrder(broker, one)),
+    ])
+      await read().catch((error) => this.#complain(error));
+  }
+
+  async #readKeys(broker: Broker): Promise<void> {
+    const before = this.#keyring.changes.length;
+    await pullKeys(broker, this.#keyring).finally(() => {
+      if (this.#keyring.changes.length === before) return;
+      this.#site.keysChanged();
+      this.#seen.clear();
+    });
+  }
+
+  async #readOrder(broker: Broker, follower: Follower): Promise<void> {
+    const stored = await broker.get(orderKey(follower.pipeline), SIGNED);
+    if (!stored || stored.revision === this.#seen.get(follower.pipeline)) return;
+    this.#seen.set(follower.pipeline, stored.revision);
+    // What a key has ordered holds no longer once the key is removed.
+    if (this.#orderedBy.get(follower) === stored.value.key && !this.#keyring.speaker("order", stored.value.key))
+      follower.take(follower.serial, []);
+    const order = this.#keyring.verify("order", stored.value, ORDER).value;
+    if (order.pipeline !== follower.pipeline) throw new PretickError(`refused an order for ${order.pipeline}`);
+    if (order.serial < follower.serial) throw new PretickError(`refused an old order for ${order.pipeline}`);
+    this.#orderedBy.set(follower, stored.value.key);
+    follower.take(order.serial, this.#wishesIn(order));
+  }
+
+  #wishesIn({ pipeline, rollout, stable }: Order): Wish[] {
+    const wish = ({ attempt, release, gates }: Target, how: Pick<Wish, "live" | "settled" | "moment">): Wish[] => {
+      try {
+        const vouched = vouchFor(this.#keyring, release, pipeline);
+        const fetch: Wish["fetch"] = (running) => downloadRelease(this.broker as Broker, vouched.release, running);
+        return [{ ...vouched, attempt, gates, ...how, fetch }];
+      } catch (error) {
+        this.#complain(error as Error);
+        return [];
+      }
+    };
+    const isCanary = rollout.canaries.includes(this.#site.name);
+    const moment = isCanary ? undefined : { time: rollout.plan.at };
+    return [
+      ...(isUnderWay(rollout)
+        ? wish(rollout, { live: isCanary || rollout.stage === "all", settled: false, moment })
+        : []),
+      ...(stable ? wish(stable, { live: true, settled: true }) : []),
+    ];
+  }
+
+  #complain({ message }: Error): void {
+    if (message !== this.#lastComplaint && !this.#stop.signal.aborted)
+      this.#site.log.warn({ reason: message }, "fleet");
+    this.#lastComplaint = message;
+  }
+}

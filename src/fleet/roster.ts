@@ -1,0 +1,81 @@
+import { PretickError } from "../base/errors.ts";
+import type { Broker } from "./broker.ts";
+import { HEARTBEAT_MILLIS, type PipelineStatus, STATUS, type Status } from "./status.ts";
+import type { Keyring } from "./trust/keyring.ts";
+import { SIGNED, type Signed } from "./trust/keys.ts";
+
+const SILENT_AFTER_MILLIS = 5 * HEARTBEAT_MILLIS;
+/** An older status may be a replay. */
+const MOST_SKEW_MILLIS = 60_000;
+/** Anyone on the broker can claim to be a node. */
+const MOST_STRANGERS = 10_000;
+const KEPT_LATENCIES = 60;
+
+export interface Sighting extends Status {
+  readonly key: string;
+  /** Its key is in the keyring, under its name. Nothing else that it says counts until then. */
+  readonly enrolled: boolean;
+  readonly present: boolean;
+  /** Its worst p99 at each of the last heartbeats. */
+  readonly latencies: readonly number[];
+}
+
+export interface Attendee extends PipelineStatus {
+  readonly node: string;
+  readonly present: boolean;
+  readonly federates: boolean;
+}
+
+/** The last word from each node. It is all in memory, since nodes repeat themselves. */
+export class Roster {
+  readonly #keyring: Keyring;
+  readonly #heard = new Map<string, { status: Status; at: number; latencies: number[] }>();
+  readonly #since = Date.now();
+
+  constructor(broker: Broker, keyring: Keyring) {
+    this.#keyring = keyring;
+    broker.subscribe(["status", "*"], SIGNED, (signed) => this.#hear(signed));
+  }
+
+  /** How long until every node that is there has been heard. */
+  get millisUntilComplete(): number {
+    return Math.max(0, this.#since + 1.5 * HEARTBEAT_MILLIS - Date.now());
+  }
+
+  get nodes(): Sighting[] {
+    const sightings = [...this.#heard].map(([key, { status, at, latencies }]) => ({
+      ...status,
+      key,
+      enrolled: this.#keyring.speaker("status", key) === status.node,
+      present: Date.now() - at < SILENT_AFTER_MILLIS,
+      latencies,
+    }));
+    return sightings
+      .filter(({ enrolled, present }) => enrolled || present)
+      .sort((a, b) => a.node.localeCompare(b.node, "en", { numeric: true }));
+  }
+
+  /** The enrolled nodes that run a pipeline. */
+  running(pipeline: string): Attendee[] {
+    return [...this.#heard].flatMap(([key, { status, at }]) => {
+      const { node, federates, pipelines } = status;
+      const own = this.#keyring.speaker("status", key) === node && pipelines.find((one) => one.pipeline === pipeline);
+      return own ? [{ ...own, node, federates, present: Date.now() - at < SILENT_AFTER_MILLIS }] : [];
+    });
+  }
+
+  #hear(signed: Signed): void {
+    const { key } = signed;
+    const last = this.#heard.get(key);
+    if (!last && this.#heard.size >= MOST_STRANGERS && !this.#keyring.speaker("status", key)) return;
+    const status = this.#keyring.open("status", signed, STATUS);
+    if (status.time <= (last?.status.time ?? 0) || Math.abs(status.time - Date.now()) > MOST_SKEW_MILLIS)
+      throw new PretickError(`a status of ${status.node} is old, or its clock is wrong`);
+    const p99 = Math.max(0, ...status.pipelines.map(({ p99Micros }) => p99Micros));
+    this.#heard.set(key, {
+      status,
+      at: Date.now(),
+      latencies: [...(last?.latencies ?? []), p99].slice(-KEPT_LATENCIES),
+    });
+  }
+}
