@@ -110,6 +110,12 @@ export class Broker {
       : undefined;
   }
 
+  async keys(pattern: string): Promise<string[]> {
+    const keys: string[] = [];
+    for await (const key of await asking(this.#state.keys(pattern))) keys.push(key);
+    return keys;
+  }
+
   /** Writes only if the key is still at `revision`, where 0 is absent, and says whether it was. */
   async replace(key: string, value: unknown, revision = 0): Promise<boolean> {
     const text = JSON.stringify(value);

@@ -6,7 +6,7 @@ import type { Package } from "../node/release/pack.ts";
 import { hashOf, RELEASE, type Release } from "../node/release/release.ts";
 import { GATES, type GateOptions } from "../node/trial/gates.ts";
 import { Broker, type BrokerOptions } from "./broker.ts";
-import { uploadPackage } from "./releases.ts";
+import { uploadPackage, vouchFor } from "./releases.ts";
 import { advance, type Count, countVotes, settle } from "./rollout/advance.ts";
 import {
   after,
@@ -54,7 +54,7 @@ export class Controller {
   readonly broker: Broker;
   readonly keyring: Keyring;
   readonly roster: Roster;
-  readonly #signer: Signer | undefined;
+  #signer: Signer | undefined;
 
   private constructor(broker: Broker, { keyring, signer }: ControllerOptions) {
     this.broker = broker;
@@ -96,6 +96,46 @@ export class Controller {
     return changeKeys(this.broker, this.keyring, (next) => next.change(this.signer, add, remove));
   }
 
+  /** Enrols nodes that are on the broker now, under the keys that they show. */
+  async enrol(names: readonly string[]): Promise<Holder[]> {
+    await this.roster.complete();
+    const waiting = this.roster.nodes.filter(({ enrolled }) => !enrolled);
+    const holders = names.map((name): Holder => {
+      const keys = waiting.filter(({ node }) => node === name).map(({ key }) => key);
+      if (keys.length === 1) return { name, key: keys[0], roles: ["node"] };
+      throw new PretickError(
+        keys.length > 1
+          ? `${keys.length} nodes call themselves ${name}`
+          : `no node named ${name} is waiting to be enrolled`,
+      );
+    });
+    await this.changeKeys(holders);
+    return holders;
+  }
+
+  /** Puts a new key in this one's place, and signs the standing orders and their releases again with it. */
+  async rotate(next: Signer): Promise<void> {
+    const { keyring, signer } = this;
+    const name = keyring.requireSpeaker("keys", signer.publicKey);
+    const pipelines = (await this.broker.keys(orderKey("*"))).map((key) => key.slice(orderKey("").length));
+    const standings = await Promise.all(pipelines.map((pipeline) => this.#standing(pipeline)));
+    const successors = keyring.holders
+      .filter((holder) => holder.name === name)
+      .map((holder) => ({ ...holder, key: next.publicKey }));
+    await this.changeKeys(successors, [name]);
+    this.#signer = next;
+    const again = (signed: Signed): Signed =>
+      signed.key === signer.publicKey ? keyring.signAgain("release", next, signed) : signed;
+    for (const { order, revision } of standings) {
+      if (!order || !keyring.speaker("order", next.publicKey)) continue;
+      const [stable, rollout] = [
+        order.stable && { ...order.stable, release: again(order.stable.release) },
+        { ...order.rollout, release: again(order.rollout.release) },
+      ];
+      await this.#write({ ...order, stable, rollout, earlier: order.earlier.map(again) }, { revision });
+    }
+  }
+
   async order(pipeline: string): Promise<Order | undefined> {
     return (await this.#standing(pipeline)).order;
   }
@@ -128,7 +168,11 @@ export class Controller {
     const chosen = id ? known.filter(({ text }) => hashOf(text).startsWith(id)) : known.slice(1, 2);
     if (chosen.length !== 1)
       throw new PretickError(`${pipeline} has no ${id ? `one release ${id}` : "earlier release"} to go back to`);
-    const release = { ...releaseIn(chosen[0]), rollbackTo: hashOf(chosen[0].text), note: undefined };
+    const release = {
+      ...vouchFor(this.keyring, chosen[0], pipeline).release,
+      rollbackTo: hashOf(chosen[0].text),
+      note: undefined,
+    };
     const begun = this.#begin(pipeline, order, release, { gates: GATES.parse({}), plan: PLAN.parse({}), members });
     const next = settle(begun, begun.rollout);
     return (await this.#write(next, standing)) ? next : this.rollBack(pipeline, id);
@@ -177,7 +221,7 @@ export class Controller {
   }
 
   async #members(pipeline: string): Promise<string[]> {
-    await sleep(this.roster.millisUntilComplete);
+    await this.roster.complete();
     return this.roster.running(pipeline).flatMap(({ node, present }) => (present ? [node] : []));
   }
 

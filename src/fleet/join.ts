@@ -4,6 +4,7 @@ import { PretickError } from "../base/errors.ts";
 import type { EdgeNode } from "../node/node.ts";
 import type { Station } from "../node/station.ts";
 import type { BrokerOptions } from "./broker.ts";
+import { type FederationPolicy, Learner } from "./federation/learner.ts";
 import { type Follower, Member, type Site } from "./member.ts";
 import type { Vote } from "./quorum.ts";
 import { Keyring } from "./trust/keyring.ts";
@@ -16,6 +17,8 @@ export interface JoinOptions extends BrokerOptions {
   readonly publish?: boolean;
   /** Publish a signed score every so many milliseconds, for `followQuorum`. */
   readonly vote?: number;
+  /** Take part in federated rounds, on these terms. */
+  readonly federate?: FederationPolicy;
 }
 
 /** The file that was given, and the changes that the node has seen since. */
@@ -76,11 +79,13 @@ export function joinFleet(node: EdgeNode, options: JoinOptions): { readonly key:
       .catch(({ message }: Error) => log.error({ reason: message }, "cannot keep the keys"));
   if (!existsSync(keyringPath)) keysChanged();
 
+  const learner = options.federate && new Learner(node, keyring, signer, options.federate);
   const site: Site = {
     name,
     log,
     followers: stations.map(followerOf),
-    federates: false,
+    federates: learner !== undefined,
+    connected: (broker) => learner?.listen(broker),
     status: () => node.status(),
     keysChanged,
   };
@@ -96,6 +101,7 @@ export function joinFleet(node: EdgeNode, options: JoinOptions): { readonly key:
     key: signer.publicKey,
     close() {
       for (const stop of stops) stop();
+      learner?.close();
       return member.close();
     },
   };

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { PretickError } from "../base/errors.ts";
 import type { Broker } from "./broker.ts";
 import { HEARTBEAT_MILLIS, type PipelineStatus, STATUS, type Status } from "./status.ts";
@@ -40,6 +41,10 @@ export class Roster {
   /** How long until every node that is there has been heard. */
   get millisUntilComplete(): number {
     return Math.max(0, this.#since + 1.5 * HEARTBEAT_MILLIS - Date.now());
+  }
+
+  complete(): Promise<void> {
+    return sleep(this.millisUntilComplete);
   }
 
   get nodes(): Sighting[] {

@@ -127,6 +127,15 @@ export class Keyring {
     return parseJson(schema, signed.text, `the ${kind}`);
   }
 
+  accepts(kind: Statement, signed: Signed): boolean {
+    return this.speaker(kind, signed.key) !== undefined && isSignedIn(this.#domain(kind), signed);
+  }
+
+  /** The same statement under another key. */
+  signAgain(kind: Statement, signer: Signer, { text }: Signed): Signed {
+    return this.sign(kind, signer, JSON.parse(text));
+  }
+
   verify<Schema extends z.ZodType>(kind: Statement, signed: Signed, schema: Schema) {
     const by = this.requireSpeaker(kind, signed.key);
     return { by, value: this.open(kind, signed, schema) };

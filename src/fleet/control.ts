@@ -1,0 +1,45 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { PretickError } from "../base/errors.ts";
+import type { Logger } from "../node/log.ts";
+import type { Controller } from "./controller.ts";
+import type { Coordinator } from "./federation/coordinator.ts";
+
+const EVERY_MILLIS = 250;
+
+/** Drives every pipeline's rollout, and with a coordinator its federation too, until `signal` ends it. */
+export async function keepControl(
+  controller: Controller,
+  log: Logger,
+  signal: AbortSignal,
+  coordinator?: Coordinator,
+): Promise<void> {
+  const stages = new Map<string, string>();
+  const inRound = new Set<string>();
+  let lastComplaint = "";
+  const complain = (error: Error): void => {
+    if (signal.aborted || error.message === lastComplaint) return;
+    lastComplaint = error.message;
+    log.warn(error instanceof PretickError ? { reason: error.message } : { err: error }, "control");
+  };
+
+  const attend = async (pipeline: string): Promise<void> => {
+    const { attempt, stage, canaries = [], reason } = (await controller.step(pipeline))?.rollout ?? {};
+    const state = `${attempt} ${stage} ${canaries.length}`;
+    if (stage && stages.get(pipeline) !== state)
+      log.info({ pipeline, attempt, stage, canaries: canaries.length, reason }, "rollout");
+    stages.set(pipeline, state);
+    const why = !inRound.has(pipeline) && (await coordinator?.reasonForRound(pipeline));
+    if (!why) return;
+    inRound.add(pipeline);
+    void coordinator
+      ?.round(pipeline, why)
+      .then((round) => log.info({ pipeline, ...round }, "federated round"), complain)
+      .finally(() => inRound.delete(pipeline));
+  };
+
+  while (!signal.aborted) {
+    await controller.syncKeys().catch(complain);
+    for (const pipeline of controller.pipelines) await attend(pipeline).catch(complain);
+    await sleep(EVERY_MILLIS, undefined, { signal }).catch(() => {});
+  }
+}

@@ -1,0 +1,13 @@
+export { readPipeline } from "../market/pipeline/load.ts";
+export { type Package, type PackOptions, packPipeline } from "../node/release/pack.ts";
+export type { GateOptions } from "../node/trial/gates.ts";
+export type { BrokerOptions } from "./broker.ts";
+export { keepControl } from "./control.ts";
+export { Controller, type ControllerOptions, type RolloutOptions } from "./controller.ts";
+export { Coordinator, type FederationOptions } from "./federation/coordinator.ts";
+export { type JoinOptions, joinFleet } from "./join.ts";
+export { type Overview, overviewOf } from "./overview.ts";
+export { type Decision, followQuorum, type QuorumOptions } from "./quorum.ts";
+export type { PlanOptions, Rollout } from "./rollout/order.ts";
+export { Keyring } from "./trust/keyring.ts";
+export { Signer } from "./trust/keys.ts";
