@@ -10,7 +10,7 @@ const GENERATE_TESTS = "test/generate/hub/**/*.test.ts";
 
 export default defineConfig({
   test: {
-    globalSetup: "test/support/temporary-cache.ts",
+    globalSetup: ["test/support/temporary-cache.ts", "test/support/build.ts"],
     testTimeout: 120_000,
     hookTimeout: 120_000,
     maxWorkers: availableParallelism(),

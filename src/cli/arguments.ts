@@ -98,6 +98,16 @@ export function share(text: string): number {
   return value > 0 && value < 1 ? value : refuse("a share above 0 and below 100%, such as 1% or 0.01");
 }
 
+/** The same, where none and all are allowed too. */
+export const portion = (text: string): number => (/^0%?$/.test(text) ? 0 : /^(1|100%)$/.test(text) ? 1 : share(text));
+
+export const shares = (text: string): number[] => (text === "none" ? [] : names(text).map(share));
+
+export const positive = (text: string): number => (Number(text) > 0 ? Number(text) : refuse("a number above 0"));
+
+export const port = (text: string): number =>
+  /^\d{1,5}$/.test(text) && Number(text) < 2 ** 16 ? Number(text) : refuse("a port from 0 to 65535");
+
 /** In microseconds. */
 export function duration(text: string): number {
   return (parseDuration(text) ?? refuse("a time with its unit: 800ns, 50us, 1ms, 2s")) / 1000;

@@ -96,19 +96,20 @@ export class Controller {
     return changeKeys(this.broker, this.keyring, (next) => next.change(this.signer, add, remove));
   }
 
-  /** Enrols nodes that are on the broker now, under the keys that they show. */
-  async enrol(names: readonly string[]): Promise<Holder[]> {
-    await this.roster.complete();
+  /** A node without a `key` is enrolled under the one that it shows on the broker. By default, all that are waiting are. */
+  async enroll(nodes?: readonly { readonly name: string; readonly key?: string }[]): Promise<Holder[]> {
+    if (!nodes?.every(({ key }) => key)) await this.roster.complete();
     const waiting = this.roster.nodes.filter(({ enrolled }) => !enrolled);
-    const holders = names.map((name): Holder => {
-      const keys = waiting.filter(({ node }) => node === name).map(({ key }) => key);
-      if (keys.length === 1) return { name, key: keys[0], roles: ["node"] };
+    const shownBy = (name: string): string => {
+      const [first, second] = waiting.filter(({ node }) => node === name);
+      if (first && !second) return first.key;
       throw new PretickError(
-        keys.length > 1
-          ? `${keys.length} nodes call themselves ${name}`
-          : `no node named ${name} is waiting to be enrolled`,
+        first ? `two nodes call themselves ${name}: give its key` : `no node named ${name} is waiting`,
       );
-    });
+    };
+    const wanted = nodes ?? waiting.map(({ node }) => ({ name: node, key: undefined }));
+    if (wanted.length === 0) throw new PretickError("no node is waiting to be enrolled");
+    const holders = wanted.map(({ name, key }): Holder => ({ name, key: key ?? shownBy(name), roles: ["node"] }));
     await this.changeKeys(holders);
     return holders;
   }
@@ -193,7 +194,10 @@ export class Controller {
     const standing = await this.#standing(pipeline);
     const { order } = standing;
     const next =
-      order && this.roster.millisUntilComplete === 0 && advance(order, this.roster.running(pipeline), Date.now());
+      order &&
+      this.#signer &&
+      this.roster.millisUntilComplete === 0 &&
+      advance(order, this.roster.running(pipeline), Date.now());
     return next && (await this.#write(next, standing)) ? next : order;
   }
 

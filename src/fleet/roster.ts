@@ -5,6 +5,7 @@ import { HEARTBEAT_MILLIS, type PipelineStatus, STATUS, type Status } from "./st
 import type { Keyring } from "./trust/keyring.ts";
 import { SIGNED, type Signed } from "./trust/keys.ts";
 
+const ROLL_CALL_MILLIS = 1.5 * HEARTBEAT_MILLIS;
 const SILENT_AFTER_MILLIS = 5 * HEARTBEAT_MILLIS;
 /** An older status may be a replay. */
 const MOST_SKEW_MILLIS = 60_000;
@@ -40,11 +41,12 @@ export class Roster {
 
   /** How long until every node that is there has been heard. */
   get millisUntilComplete(): number {
-    return Math.max(0, this.#since + 1.5 * HEARTBEAT_MILLIS - Date.now());
+    return Math.max(0, this.#since + ROLL_CALL_MILLIS - Date.now());
   }
 
-  complete(): Promise<void> {
-    return sleep(this.millisUntilComplete);
+  /** `anew` also waits for nodes that have only just started. */
+  complete(anew = false): Promise<void> {
+    return sleep(anew ? ROLL_CALL_MILLIS : this.millisUntilComplete);
   }
 
   get nodes(): Sighting[] {

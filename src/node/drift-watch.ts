@@ -12,9 +12,9 @@ import {
 } from "./drift/index.ts";
 import { type Checks, DRIFT_KINDS, type DriftKind } from "./release/release.ts";
 
-const DEFAULTS: DriftOptions = { window: 1000, falseAlarmRate: 0.02 };
-/** One window in fifty alarms by chance, so only a run of them asks for retraining. */
-const ALARMS_IN_A_ROW = 3;
+const DEFAULTS: DriftOptions = { window: 250, falseAlarmRate: 0.05 };
+/** Some windows alarm by chance, so only a run of them asks for retraining. */
+const ALARMS_IN_A_ROW = 5;
 
 export interface DriftStatus {
   readonly state: "calibrating" | "steady" | "drifted";

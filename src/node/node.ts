@@ -66,16 +66,14 @@ export class EdgeNode extends EventEmitter<{ signal: [NodeSignal]; progress: [] 
     this.ended.catch(() => {});
   }
 
-  /** Resolves once every pipeline has its model, and its feed has started. */
-  async start(): Promise<this> {
-    try {
-      for (const station of this.stations) await station.open();
-      await Promise.all(this.stations.map((station) => station.start()));
-      return this;
-    } catch (error) {
-      await this.close();
-      throw error;
-    }
+  /** Gives every pipeline its model. */
+  async open(): Promise<void> {
+    for (const station of this.stations) await station.open();
+  }
+
+  /** Starts the feeds. */
+  async start(): Promise<void> {
+    await Promise.all(this.stations.map((station) => station.start()));
   }
 
   /** Reads a pipeline's file again, and changes to its model if that works. Resolves to the id of that release. */
@@ -96,4 +94,14 @@ export class EdgeNode extends EventEmitter<{ signal: [NodeSignal]; progress: [] 
   }
 }
 
-export const startNode = async (options: NodeOptions): Promise<EdgeNode> => new EdgeNode(options).start();
+export async function startNode(options: NodeOptions): Promise<EdgeNode> {
+  const node = new EdgeNode(options);
+  try {
+    await node.open();
+    await node.start();
+    return node;
+  } catch (error) {
+    await node.close();
+    throw error;
+  }
+}

@@ -96,7 +96,7 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
       .on("warning", (reason) => log.warn({ pipeline, reason }, "the feed has trouble"))
       .on("missed", (from, until) => {
         metrics.missed.inc({ pipeline }, until - from);
-        void record.add(pipeline, "unrecorded", { from, until });
+        record.add(pipeline, "unrecorded", { from, until });
       });
     const recentP99Micros = (): number | undefined => {
       const { model } = this.#telemetry.recent;
@@ -148,7 +148,7 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
       await this.store.update({ own });
       return id;
     } catch (error) {
-      void this.#services.record.add(source.name, "refused", { reason: (error as Error).message });
+      this.#services.record.add(source.name, "refused", { reason: (error as Error).message });
       throw error;
     } finally {
       packer.close();
@@ -207,7 +207,7 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
     if (this.#lastServed) metrics.release.remove({ pipeline, release: this.#lastServed });
     this.#lastServed = version && shortId(version.id);
     if (this.#lastServed) metrics.release.set({ pipeline, release: this.#lastServed }, 1);
-    void record.add(pipeline, "serving", { release: version?.id ?? null, by: version?.by, from: sequence });
+    record.add(pipeline, "serving", { release: version?.id ?? null, by: version?.by, from: sequence });
   }
 }
 

@@ -85,7 +85,7 @@ export class Updater {
         return;
       } catch (error) {
         if (!(error instanceof PretickError)) throw error;
-        void record.add(source.name, "unusable", { release: vouched.id, reason: error.message });
+        record.add(source.name, "unusable", { release: vouched.id, reason: error.message });
       }
     }
   }
@@ -226,8 +226,8 @@ export class Updater {
     const { store, record, source } = this.#parts;
     await store.write(release.bundle, bundle);
     await store.write(release.checks, checks);
-    if (!(await record.add(source.name, "accepted", { release: id, by, note: release.note })))
-      throw new PretickError("cannot write the node's record");
+    record.add(source.name, "accepted", { release: id, by, note: release.note });
+    if (!(await record.flush())) throw new PretickError("cannot write the node's record");
   }
 
   #lend(version: Version, moment?: Moment): Promise<void> {
@@ -261,7 +261,7 @@ export class Updater {
 
   async #refuse({ attempt, id }: Wish, finding: Omit<Refusal, "attempt">): Promise<void> {
     const { store, record, source } = this.#parts;
-    void record.add(source.name, finding.verdict === "fail" ? "refused" : "declined", {
+    record.add(source.name, finding.verdict === "fail" ? "refused" : "declined", {
       release: id,
       reason: finding.reason,
     });

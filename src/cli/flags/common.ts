@@ -62,3 +62,17 @@ export const withCsvOptions = (command: Command): Command =>
     .addOption(new Option("--decimal <mark>", "the decimal mark, where the file leaves it open").choices([".", ","]))
     .option("--header", "the first row is a header, though it holds numbers")
     .option("--no-header", "the first row is data");
+
+export const withListening = (command: Command, aboutPort: string): Command =>
+  command
+    .optionsGroup("Listening:")
+    .option("--port <number>", `${aboutPort}; 0 picks a free one`, parse.port)
+    .option("--host <address>", "default: 127.0.0.1; any other but loopback needs a token")
+    .option("--token-file <file>", "holds the token that clients must bring; default: the variable PRETICK_TOKEN")
+    .option("--tls-cert <file>", "a certificate chain, as PEM")
+    .option("--tls-key <file>", "its private key");
+
+export const brokerOptions = (): Option[] => [
+  new Option("--broker <url>", "a NATS server with JetStream; default: nats://127.0.0.1:4222").env("PRETICK_BROKER"),
+  new Option("--creds <file>", "NATS credentials"),
+];

@@ -1,27 +1,50 @@
-import { Command, InvalidArgumentError } from "commander";
+import { Command, Option } from "commander";
 import { DEFAULT_LIMITS, MEBIBYTE } from "../../node/inference/limits.ts";
 import * as parse from "../arguments.ts";
-import { lazily, modelCommand } from "./common.ts";
+import { brokerOptions, modelCommand, withListening } from "./common.ts";
 
-function port(text: string): number {
-  if (/^\d{1,5}$/.test(text) && Number(text) < 2 ** 16) return Number(text);
-  throw new InvalidArgumentError("Expected a port from 0 to 65535.");
+export const SERVE_GROUPS = { pipelines: "Pipelines:", fleet: "Pipelines in a fleet:", model: "A model:" } as const;
+
+function withPipelines(command: Command): Command {
+  command
+    .optionsGroup(SERVE_GROUPS.pipelines)
+    .option("--name <name>", "the node's; default: the host's")
+    .option("--dir <folder>", "where it keeps its good models and its record; default: pretick-node")
+    .option("--feed <files...>", "recordings, or a module that exports a feed, in place of the live one")
+    .addOption(new Option("--synthetic [seed]", "play a generated feed").argParser(parse.count).conflicts("feed"))
+    .option(
+      "--speed <factor>",
+      "of recordings and the generated feed; Infinity never pauses; default: 1",
+      parse.positive,
+    )
+    .option("--coalesce", "answer only the last of the ticks that arrive together")
+    .option("--handler <module>", "its default export gets each answer, in the pipeline's own thread")
+    .option("--signals <file>", "append the signals there, as JSON lines; default: standard output")
+    .option("--no-signals", "write them nowhere")
+    .option("--all-ticks", "also emit the ticks whose side is 0")
+    .option("--drift-window <rows>", "default: 250", parse.count)
+    .option("--drift-rate <share>", "of windows that may alarm falsely; default: 5%", parse.share)
+    .optionsGroup(SERVE_GROUPS.fleet)
+    .option("--trust <keyring>", "join that fleet, and run only what it has signed");
+  for (const option of brokerOptions()) command.addOption(option);
+  return command
+    .option("--publish", "publish the signals on the broker")
+    .option("--vote <time>", "publish a signed score this often, for a quorum", parse.duration)
+    .option("--federate", "train on this node's ticks in federated rounds")
+    .option("--epsilon <number>", "its privacy budget: it then takes part only in rounds with noise", parse.positive)
+    .option("--delta <number>", "see --epsilon", parse.positive, 1e-5)
+    .option("--secure-only", "take part only under secure aggregation");
 }
 
 export function defineServe(program: Command): void {
   const { requestBytes, waitMillis, sequences, sequenceIdleMillis } = DEFAULT_LIMITS;
   const command = program
     .command("serve")
-    .description("serve a model over the Open Inference Protocol: REST and gRPC")
-    .argument("<file>", "an ONNX, LightGBM or XGBoost file, or a bundle")
-    .optionsGroup("Listening:")
-    .option("--port <number>", "for HTTP; 0 picks a free one", port, 8000)
-    .option("--grpc-port <number>", "default: the one after --port", port)
-    .option("--host <address>", "default: 127.0.0.1; any other but loopback needs a token")
-    .option("--token-file <file>", "holds the token that clients must bring; default: the variable PRETICK_TOKEN")
-    .option("--tls-cert <file>", "a certificate chain, as PEM")
-    .option("--tls-key <file>", "its private key")
-    .optionsGroup("Limits:")
+    .description("run pipelines on their feeds, or serve a model over the Open Inference Protocol")
+    .argument("<files...>", "pipeline files; or one ONNX, LightGBM or XGBoost file, or a bundle");
+  withPipelines(withListening(command, "for HTTP; default: 8000 for a model, none for pipelines"))
+    .optionsGroup(SERVE_GROUPS.model)
+    .option("--grpc-port <number>", "default: the one after --port", parse.port)
     .option("--max-request <MiB>", "the size of a request", parse.count, requestBytes / MEBIBYTE)
     .addOption(parse.durationOption("--max-wait <time>", "refuse a request that would wait longer", `${waitMillis}ms`))
     .option("--max-sequences <count>", "how many sequences may be open", parse.count, sequences)
@@ -32,6 +55,6 @@ export function defineServe(program: Command): void {
         `${sequenceIdleMillis / 1000}s`,
       ),
     )
-    .action(lazily(async () => (await import("../serve-model.ts")).serveModelFile));
+    .action(async (files) => (await import("../serve.ts")).serve(files, command));
   for (const option of modelCommand(new Command(), "serve", "").options) command.addOption(option);
 }

@@ -122,7 +122,7 @@ export class Learner {
     const update = await process
       .call(seconds, "trainRelease", onnx, release, rows.last(training.rows), training, round.id)
       .finally(() => process.close());
-    void record.add(pipeline, "trained", { round: round.id, samples: update.weight, settings: round.settings });
+    record.add(pipeline, "trained", { round: round.id, samples: update.weight, settings: round.settings });
     return update;
   }
 }

@@ -23,7 +23,7 @@ const SPEAKERS = {
 } as const satisfies Record<string, Role>;
 export type Statement = keyof typeof SPEAKERS;
 
-const HOLDER = z.object({ name: NAME, key: PUBLIC_KEY, roles: z.array(z.enum(ROLES)).min(1) });
+export const HOLDER = z.object({ name: NAME, key: PUBLIC_KEY, roles: z.array(z.enum(ROLES)).min(1) });
 export type Holder = z.infer<typeof HOLDER>;
 
 /** Names are removed first, so one change can replace a key. */

@@ -1,0 +1,115 @@
+import { defined, PretickError } from "../../base/errors.ts";
+import type { InstructionSet } from "../../base/machine.ts";
+import { keepControl } from "../../fleet/control.ts";
+import type { Controller } from "../../fleet/controller.ts";
+import { overviewOf, summarizeRollout } from "../../fleet/overview.ts";
+import { isUnderWay, type Rollout, STAGES } from "../../fleet/rollout/order.ts";
+import { readPipeline } from "../../market/pipeline/load.ts";
+import { createLogger } from "../../node/log.ts";
+import { type EndpointFlags, endpointOf, untilStopped } from "../listening.ts";
+import { printable, report, showProgress } from "../terminal.ts";
+import { type FleetFlags, withController } from "./connect.ts";
+import { type FederationFlags, federationOptions, type RolloutFlags, rolloutOptions } from "./options.ts";
+import { rolloutLine, statusParagraphs } from "./tables.ts";
+
+const DASHBOARD_PORT = 8080;
+
+function show(controller: Controller, rollout: Rollout, { json }: FleetFlags, more: object = {}): void {
+  report({ ...summarizeRollout(controller, rollout), ...more }, json, (summary) => [rolloutLine(summary)]);
+}
+
+async function finish(controller: Controller, pipeline: string, attempt: number): Promise<Rollout> {
+  const ended = await controller.finish(pipeline, attempt, ({ stage }, { passed, nodes, waiting = "" }) => {
+    const done = (STAGES.findIndex((name) => name === stage) + (0.99 * passed.length) / nodes) / STAGES.length;
+    showProgress({ done, doing: `${stage}, ${passed.length} of ${nodes} passed. ${waiting}` });
+  });
+  showProgress({ done: 1, doing: "" });
+  return ended;
+}
+
+const present = async (controller: Controller, pipeline: string): Promise<Rollout> =>
+  defined(await controller.order(pipeline)).rollout;
+
+export const status = (flags: FleetFlags): Promise<void> =>
+  withController(flags, false, async (controller) => {
+    await controller.roster.complete();
+    report(await overviewOf(controller), flags.json, statusParagraphs);
+  });
+
+interface ReleaseFlags extends FleetFlags, RolloutFlags {
+  readonly note?: string;
+  readonly target?: readonly InstructionSet[];
+  readonly data?: readonly string[];
+  readonly driftWindow?: number;
+  readonly driftRate?: number;
+  readonly wait: boolean;
+}
+
+export function rollout(file: string, flags: ReleaseFlags): Promise<boolean> {
+  const { note, target, data, driftWindow, driftRate, wait } = flags;
+  const [source, options] = [readPipeline(file), rolloutOptions(flags)];
+  return withController(flags, true, async (controller) => {
+    const { packPipeline } = await import("../../node/release/pack.ts");
+    const built = await packPipeline(source, {
+      targets: target,
+      data,
+      drift: { window: driftWindow, falseAlarmRate: driftRate },
+    });
+    const attempt = await controller.rollOut(built, { ...options, note });
+    const result = await (wait ? finish(controller, source.name, attempt) : present(controller, source.name));
+    show(controller, result, flags);
+    return result.stage === "done" || isUnderWay(result);
+  });
+}
+
+export const abort = (pipeline: string, flags: FleetFlags): Promise<boolean> =>
+  withController(flags, true, async (controller) => {
+    await controller.abort(pipeline);
+    show(controller, await present(controller, pipeline), flags);
+    return true;
+  });
+
+export const rollback = (pipeline: string, flags: FleetFlags & { readonly to?: string }): Promise<boolean> =>
+  withController(flags, true, async (controller) => {
+    show(controller, (await controller.rollBack(pipeline, flags.to)).rollout, flags);
+    return true;
+  });
+
+async function coordinatorFor(controller: Controller, flags: FederationFlags) {
+  return new (await import("../../fleet/federation/coordinator.ts")).Coordinator(controller, federationOptions(flags));
+}
+
+export const round = (pipeline: string, flags: FleetFlags & FederationFlags): Promise<boolean> =>
+  withController(flags, true, async (controller) => {
+    const held = await (await coordinatorFor(controller, flags)).round(pipeline);
+    const lines = held.leftOut.map(({ node, reason }) => printable(`left out ${node}: ${reason}`)).join("\n");
+    if (held.attempt === undefined) {
+      report({ round: held }, flags.json, () => [lines, printable(`round ${held.number} failed: ${held.failure}`)]);
+      return false;
+    }
+    if (lines && !flags.json) console.log(lines);
+    const result = await finish(controller, pipeline, held.attempt);
+    show(controller, result, flags, { round: held });
+    return result.stage === "done";
+  });
+
+interface ControlFlags extends FleetFlags, FederationFlags, EndpointFlags {
+  readonly watch?: boolean;
+  readonly federate?: boolean;
+}
+
+export function control(flags: ControlFlags): Promise<void> {
+  if (flags.watch && flags.federate) throw new PretickError("--federate signs releases, which --watch does not");
+  return withController(flags, !flags.watch, async (controller) => {
+    if (!flags.watch) controller.keyring.requireSpeaker("order", controller.signer.publicKey);
+    const coordinator = flags.federate ? await coordinatorFor(controller, flags) : undefined;
+    const [log, stop] = [createLogger(), new AbortController()];
+    const { dashboardServer } = await import("../../fleet/dashboard/server.ts");
+    const server = dashboardServer(() => overviewOf(controller), endpointOf(flags, flags.port ?? DASHBOARD_PORT), log);
+    const dashboard = await server.listen();
+    void untilStopped().then(() => stop.abort());
+    console.log(flags.json ? JSON.stringify({ dashboard }) : `the dashboard is at ${dashboard}`);
+    await keepControl(controller, log, stop.signal, coordinator);
+    await server.close();
+  });
+}

@@ -1,0 +1,39 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { PretickError } from "../../base/errors.ts";
+import type { BrokerOptions } from "../../fleet/broker.ts";
+import { Controller } from "../../fleet/controller.ts";
+import { Keyring } from "../../fleet/trust/keyring.ts";
+import { Signer } from "../../fleet/trust/keys.ts";
+
+export interface FleetFlags extends BrokerOptions {
+  readonly dir: string;
+  readonly key?: string;
+  readonly json?: boolean;
+}
+
+export const keyringPath = ({ dir }: FleetFlags): string => join(dir, "keyring.json");
+export const keyPath = ({ dir, key }: FleetFlags): string => key ?? join(dir, "operator.key");
+
+/** Afterwards the keyring file has all the changes that the broker had. */
+export async function withController<T>(
+  flags: FleetFlags,
+  signs: boolean,
+  work: (controller: Controller) => Promise<T>,
+): Promise<T> {
+  const path = keyringPath(flags);
+  if (!existsSync(path)) throw new PretickError(`there is no ${path}: run \`pretick fleet init\`, or give --dir`);
+  const keyring = Keyring.read(path);
+  const known = keyring.changes.length;
+  const controller = await Controller.connect({
+    ...flags,
+    keyring,
+    signer: signs ? Signer.read(keyPath(flags)) : undefined,
+  });
+  try {
+    return await work(controller);
+  } finally {
+    await controller.close();
+    if (keyring.changes.length > known) await keyring.save(path);
+  }
+}

@@ -1,0 +1,28 @@
+import { readFileSync } from "node:fs";
+import { extname } from "node:path";
+import type { Command } from "commander";
+import { PretickError } from "../base/errors.ts";
+import { reading } from "../runtime/files.ts";
+import { SERVE_GROUPS } from "./flags/serve.ts";
+
+/** XGBoost saves JSON too. */
+const isPipeline = (path: string): boolean =>
+  extname(path).toLowerCase() === ".json" && !reading(path, () => readFileSync(path)).includes('"learner"');
+
+function refuseFlags(command: Command, groups: readonly string[], what: string): void {
+  const stray = command.options.find(
+    (option) =>
+      groups.includes(option.helpGroupHeading ?? "") && command.getOptionValueSource(option.attributeName()) === "cli",
+  );
+  if (stray) throw new PretickError(`${stray.long} is not for ${what}`);
+}
+
+export async function serve(files: readonly string[], command: Command): Promise<void> {
+  if (files.every(isPipeline)) {
+    refuseFlags(command, [SERVE_GROUPS.model, "Compiling:"], "a pipeline, whose file holds its model's options");
+    return (await import("./serve-node.ts")).serveNode(files, command.opts());
+  }
+  if (files.length > 1) throw new PretickError("give one model, or any number of pipeline files");
+  refuseFlags(command, [SERVE_GROUPS.pipelines, SERVE_GROUPS.fleet], "a model: give a pipeline file");
+  return (await import("./serve-model.ts")).serveModelFile(files[0], command.opts());
+}
