@@ -22,7 +22,7 @@ const NEW_MODEL = z.strictObject({
   /** Targets per row. */
   targets: z.int().positive().default(1),
   /** The width of each hidden layer. */
-  hidden: z.array(z.int().positive().max(4096)).max(16).optional(),
+  hidden: z.array(z.int().positive().max(1024)).max(8).optional(),
   /** The rows that an LSTM sees. */
   window: z.int().min(2).max(65_536).default(32),
   /** For cross-entropy. By default, up to the greatest target. */

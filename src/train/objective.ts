@@ -6,6 +6,7 @@ import { batchGraph } from "../graph/batch.ts";
 import type { Graph } from "../graph/node.ts";
 import { Ops } from "../graph/ops.ts";
 import { allNodes } from "../graph/work.ts";
+import { hoistInputProducts } from "../passes/hoist.ts";
 import { runPasses } from "../passes/pipeline.ts";
 import { rewrite } from "../passes/rewrite.ts";
 import { lossOn } from "./losses.ts";
@@ -25,8 +26,8 @@ export interface Objective {
 }
 
 export function objectiveOf(file: ParameterFile, settings: TrainerSettings, machine: Machine): Objective {
-  const model = readOnnx(file.bytes, { shapes: settings.shapes });
-  const tidy = runPasses("optimize", sampleGraph(model, settings), { machine, disable: FOLDING_PASSES });
+  const model = readOnnx(file.bytes, { shapes: settings.shapes, parameters: file.tensors.map(({ name }) => name) });
+  const tidy = runPasses("optimize", sampleGraph(model, settings), { machine, disable: [...FOLDING_PASSES, "hoist"] });
   const sample = settings.quantize ? withRounding(tidy, settings.quantize) : tidy;
 
   const ops = new Ops();
@@ -35,7 +36,8 @@ export function objectiveOf(file: ParameterFile, settings: TrainerSettings, mach
   const { of, ...loss } = lossOn(ops, y, settings);
   const targets = ops.input("targets", "float32", [loss.targets]);
   const outputs = [ops.mean(of(targets), [0]), ops.reshape(y, [sizeOf(y.shape)])];
-  const batched = batchGraph({ inputs: [rows, targets], outputs, outputNames: [] }, settings.batch);
+  // Hoisted last, a recurrence's inputs lie step by step, and not sample by sample.
+  const batched = hoistInputProducts(batchGraph({ inputs: [rows, targets], outputs, outputNames: [] }, settings.batch));
 
   // The reader may give one stored tensor several names, so it is known by its values.
   const slots = new Map(file.tensors.map(({ name, dims }) => [name, ops.input(name, "float32", dims)]));

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { BACKENDS, INSTRUCTION_SETS, type InstructionSet } from "../base/machine.ts";
 
-export const LOSSES = ["squared", "cross-entropy", "quantile"] as const;
-export const QUANTIZED = ["int8", "int4"] as const;
+const LOSSES = ["squared", "cross-entropy", "quantile"] as const;
+const QUANTIZED = ["int8", "int4"] as const;
 
 const count = z.int().positive();
 const names = z.array(z.string().min(1));

@@ -6,6 +6,7 @@ import { check, quoted } from "../formats/checks.ts";
 import { withInitializers, withoutAliases, withoutExternalData } from "../formats/onnx/edit.ts";
 import { decodeModel } from "../formats/onnx/schema.ts";
 import { MASK_LEVEL, type TrainableTensor, trainableTensors } from "../formats/onnx/trainable.ts";
+import { readBooster } from "../formats/trees/read.ts";
 import { validate } from "../market/json-file.ts";
 import type { ModelSource } from "../runtime/files.ts";
 import { SELECTION, type Selection } from "./options.ts";
@@ -54,6 +55,7 @@ export class ParameterFile {
 
   constructor(source: ModelSource, selection: Selection) {
     const { bytes, readExternal } = openModelFile(source);
+    check(!readBooster(bytes, {}), "it is a tree ensemble, which has no gradient; train it again with its own library");
     this.bytes = withoutAliases(withoutExternalData(bytes, readExternal));
     const { graph } = decodeModel(this.bytes);
     const all = graph ? trainableTensors(graph) : [];

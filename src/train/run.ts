@@ -71,8 +71,8 @@ export class Run {
   }
 
   save(): RunState {
-    const [parameters, first, second, anchor] = [...CARRIED, "anchor"].map((name) =>
-      Float32Array.from(this.#session.inputs[name]),
+    const [parameters, first, second, anchor] = [...CARRIED, "anchor"].map(
+      (name) => new Float32Array(this.#session.inputs[name]),
     );
     return { steps: this.steps, parameters, first, second, anchor };
   }

@@ -10,7 +10,7 @@ const SPLIT = z.strictObject({
   /** The share of the rows, at the end, that is held out. */
   validation: z.number().gt(0).lt(1).default(0.2),
   /** Each row's time, in any unit. */
-  times: z.instanceof(Float64Array).optional(),
+  times: z.custom<Float64Array>((value) => value instanceof Float64Array, "expected a Float64Array").optional(),
   /** How far a target looks ahead: in the unit of `times`, or without them in rows. */
   horizon: z.number().nonnegative().optional(),
 });

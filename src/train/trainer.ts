@@ -1,6 +1,7 @@
 import { chooseBackend } from "../compiler/backend.ts";
 import { buildModel } from "../compiler/build.ts";
 import { validate } from "../market/json-file.ts";
+import { blockLongSums } from "../passes/gradient/blocks.ts";
 import type { ModelSource } from "../runtime/files.ts";
 import type { Explanation, Model } from "../runtime/model.ts";
 import type { Session } from "../runtime/session.ts";
@@ -54,9 +55,11 @@ export async function createTrainer(model: ModelSource, options: TrainerOptions 
   const { backend, instructionSet, cache } = settings;
   const build = { backend, instructionSet, cache, disable: INFERENCE_PASSES };
   const file = new ParameterFile(model, settings);
-  const objective = objectiveOf(file, settings, (await chooseBackend(build)).machine);
+  const { machine } = await chooseBackend(build);
+  const objective = objectiveOf(file, settings, machine);
   const { graph, reached } = stepGraph(objective.graph);
-  const models = await Promise.all([buildModel(graph, build), buildModel(evaluationGraph(objective.graph), build)]);
+  const step = { ...graph, ...blockLongSums(graph, machine) };
+  const models = await Promise.all([buildModel(step, build), buildModel(evaluationGraph(objective.graph), build)]);
   return new Trainer({ file, settings, layout: objective.layout, reached, models });
 }
 

@@ -6,6 +6,7 @@ import { interpret } from "../../src/graph/interpreter.ts";
 import type { Graph, ModelGraph, Node } from "../../src/graph/node.ts";
 import { Ops } from "../../src/graph/ops.ts";
 import { allNodes } from "../../src/graph/work.ts";
+import { blockLongSums } from "../../src/passes/gradient/blocks.ts";
 import { differentiate } from "../../src/passes/gradient/differentiate.ts";
 import { DERIVATIVES } from "../../src/passes/gradient/elementwise.ts";
 import { rewrite } from "../../src/passes/rewrite.ts";
@@ -128,6 +129,22 @@ describe("gradients", { timeout: 3_000_000 }, () => {
       const { graph, inputs } = randomGraph(random, 1);
       expectSlopes(graph, inputs, random);
     }));
+
+  it("keep their values when long sums are cut into blocks", async () => {
+    let blocked = 0;
+    await forSeeds(20, (random) => {
+      const sizes = [random.pick([16, 24, 35]), random.int(20, 40), random.int(16, 24)];
+      const inputs = [random.floats(sizes), random.floats([sizes[2], random.int(17, 30)])];
+      const layer = graphOf(inputs, (ops, x, w) =>
+        ops.apply("tanh", ops.matmul(ops.slice(x, 0, sizes[0] - 1, sizes[0], -1), w)),
+      );
+      const whole = gradientGraph(layer);
+      const cut = blockLongSums(whole, crampedMachine("avx2"));
+      blocked += [...allNodes(cut)].filter(({ op }) => op === "scan").length;
+      expect(differences(interpret(cut, inputs), interpret(whole, inputs), { atol: 1e-5, rtol: 1e-5 })).toEqual([]);
+    });
+    expect(blocked).toBeGreaterThan(15);
+  });
 
   it.each(RUNNABLE_SETS)("compile to %s code that agrees with the interpreter", (instructionSet) =>
     forSeeds(2, async (random) => {

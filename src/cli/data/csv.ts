@@ -47,7 +47,7 @@ function isHeader({ cells, line }: Row): boolean {
   return !headings.some(looksNumeric);
 }
 
-function chosenColumns(choice: string, header: readonly string[], width: number): number[] {
+export function chosenColumns(choice: string, header: readonly string[], width: number): number[] {
   if (header.includes(choice)) return [header.indexOf(choice)];
   const [, first, last = first] = /^(\d+)(?:-(\d+))?$/.exec(choice) ?? [];
   if (Number(first) >= 1 && Number(first) <= Number(last) && Number(last) <= width) {

@@ -21,17 +21,19 @@ function holdsWeights({ dtype, data }: Tensor): boolean {
 export class Constants {
   private readonly ops: Ops;
   private readonly readExternal?: ReadExternal;
+  private readonly trained: ReadonlySet<string>;
   private readonly values = new Map<TensorProto, Value>();
   private readonly timesNamed = new Map<string, number>();
 
-  constructor(ops: Ops, readExternal?: ReadExternal) {
+  constructor(ops: Ops, readExternal?: ReadExternal, parameters: readonly string[] = []) {
     const files = new Map<string, Uint8Array>();
     this.ops = ops;
+    this.trained = new Set(parameters);
     this.readExternal = readExternal && ((location) => getOrAdd(files, location, () => readExternal(location)));
   }
 
   initializer(proto: TensorProto): Value {
-    return this.load(proto, proto.name, TRAINED_NAME.test(proto.name) ? 0 : 1);
+    return this.load(proto, proto.name, this.trained.has(proto.name) || TRAINED_NAME.test(proto.name) ? 0 : 1);
   }
 
   attribute(proto: TensorProto, name: string): Value {

@@ -11,6 +11,8 @@ import type { ReadExternal } from "./tensor.ts";
 export interface OnnxOptions extends InputOptions {
   /** Needed when the model keeps its weights in other files. It is never asked for an absolute path, nor one with "..". */
   readonly readExternal?: ReadExternal;
+  /** Initializers that are parameters however small they are, and whatever their names. */
+  readonly parameters?: readonly string[];
 }
 
 /** Lowers an ONNX model to the primitives, with every shape fixed. */
@@ -26,7 +28,7 @@ export function graphOf(model: ModelProto, options: OnnxOptions): ModelGraph {
   );
   const ops = new Ops();
   const inputs = bindInputs(ops, graph, options);
-  const outputs = lowerModel(ops, new Constants(ops, options.readExternal), model, graph, inputs);
+  const outputs = lowerModel(ops, new Constants(ops, options.readExternal, options.parameters), model, graph, inputs);
   const lowered = {
     inputs: [...inputs.values()].map(({ node }) => node).filter((node) => node.op === "input"),
     outputs: outputs.map(({ node }) => node),

@@ -4,7 +4,7 @@ import { TRAINED_NAME } from "./constants.ts";
 import { FLOAT32 } from "./edit.ts";
 import { layerNamer } from "./names.ts";
 import { executionOrder } from "./order.ts";
-import type { GraphProto, NodeProto } from "./schema.ts";
+import type { GraphProto, NodeProto, TensorProto } from "./schema.ts";
 import { tensorFrom } from "./tensor.ts";
 
 export interface TrainableTensor {
@@ -27,6 +27,7 @@ const FIXED_FROM = new Map([
 ]);
 const RECURRENT = new Set(["LSTM", "GRU", "RNN"]);
 const INITIAL_STATES = [5, 6];
+const PRODUCTS = new Set(["Gemm", "MatMul", "Conv"]);
 const SCALING = new Set(["Add", "Sub", "Mul", "Div"]);
 const RESHAPING = new Set([
   "Identity",
@@ -76,8 +77,16 @@ export function trainableTensors({ nodes, initializers, inputs, outputs }: Graph
       if (scalesInput || isState || i >= (FIXED_FROM.get(operator) ?? Infinity)) fixed.add(origin);
     }
   }
+  const products = new Set(used.filter(({ operator }) => PRODUCTS.has(operator)).map(({ outputs }) => outputs[0]));
+  const isLayer = ({ operator, inputs }: NodeProto): boolean =>
+    PRODUCTS.has(operator) || (operator === "Add" && inputs.some((name) => products.has(name)));
+  // A single number is most often a coefficient, but may be the bias of a layer with one output.
+  const mayBeWeight = ({ name, dims }: TensorProto): boolean =>
+    sizeOf(dims) === 1
+      ? TRAINED_NAME.test(name) || (dims.length > 0 && !!readers.get(name)?.every(isLayer))
+      : sizeOf(dims) > 1;
   return initializers
-    .filter(({ name, type, dims }) => type === FLOAT32 && sizeOf(dims) > (TRAINED_NAME.test(name) ? 0 : 1))
+    .filter((proto) => proto.type === FLOAT32 && mayBeWeight(proto))
     .filter(({ name }) => !fixed.has(name))
     .map((proto) => ({
       name: proto.name,

@@ -12,7 +12,7 @@ import {
   image,
   rebase,
 } from "../../graph/index-map.ts";
-import type { Node } from "../../graph/node.ts";
+import { baseOf, mapOf, type Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 
 /** A gradient that is zero outside `box`. */
@@ -25,6 +25,11 @@ const gcd = (a: number, b: number): number => (b === 0 ? a : gcd(b, a % b));
 
 export const reversed = (ops: Ops, x: Node, axis: number): Node =>
   ops.slice(x, axis, x.shape[axis] - 1, x.shape[axis], -1);
+
+function runsBackwards(operands: readonly Node[], axis: number): boolean {
+  const steps = operands.map((x) => flatIndex(mapOf(x), baseOf(x).shape).steps[axis]);
+  return steps.some((step) => step < 0) && steps.every((step) => step <= 0);
+}
 
 /** Adds each element `i` of the factors' product to element `map(i)` of a tensor of zeros. */
 export function pullBack(ops: Ops, source: Shape, map: IndexMap, factors: readonly Node[]): Piece {
@@ -40,8 +45,12 @@ export function pullBack(ops: Ops, source: Shape, map: IndexMap, factors: readon
       .sort((a, b) => Math.abs(stepOf(own, b)) - Math.abs(stepOf(own, a))),
   );
   const sumOver = (kept: readonly number[]): Node => {
-    const [a, b] = factors.map((factor) => ops.transpose(factor, [...kept, ...repeating]));
-    return b ? ops.contract(a, b, repeating.length) : ops.reduce("add", a, repeating.length);
+    const ordered = factors.map((factor) => ops.transpose(factor, [...kept, ...repeating]));
+    // A scan's gradients lie in reverse order. A sum that keeps that order can take time and batch as one axis.
+    const backwards = range(kept.length).filter((axis) => runsBackwards(ordered, axis));
+    const flip = (x: Node): Node => backwards.reduce((sofar, axis) => reversed(ops, sofar, axis), x);
+    const [a, b] = ordered.map(flip);
+    return flip(b ? ops.contract(a, b, repeating.length) : ops.reduce("add", a, repeating.length));
   };
   if (groups.flat().length > moving.length) return { box, value: scattered(ops, map, moving, sumOver(moving)) };
 

@@ -1,0 +1,144 @@
+import { accessSync, constants, existsSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import { dirname, extname, resolve } from "node:path";
+import { parseDuration } from "../base/duration.ts";
+import { check, quoted } from "../formats/checks.ts";
+import { withMetadata } from "../formats/onnx/edit.ts";
+import { decodeModel } from "../formats/onnx/schema.ts";
+import { parseJson, readJson } from "../market/json-file.ts";
+import { FEATURE_NAMES } from "../market/pipeline/config.ts";
+import { FEATURES_KEY } from "../market/pipeline/open-model.ts";
+import { readSource, replaceFile } from "../runtime/files.ts";
+import { ARCHITECTURES, createModel } from "../train/new-model.ts";
+import type { TrainerOptions } from "../train/options.ts";
+import { describeParameters } from "../train/parameters.ts";
+import type { RowLayout } from "../train/rows.ts";
+import { type SplitOptions, splitByTime } from "../train/split.ts";
+import { train as runEpochs, type TrainOptions } from "../train/train.ts";
+import { createTrainer } from "../train/trainer.ts";
+import type { ModelFlags } from "./arguments.ts";
+import { horizonOf, readTrainingTable, type TableChoice, type TrainingTable } from "./data/training-table.ts";
+import type { Horizon } from "./flags/train.ts";
+import { report, showProgress } from "./terminal.ts";
+import { describeTraining } from "./train-report.ts";
+
+interface TrainFlags
+  extends TableChoice,
+    Pick<ModelFlags, "shape" | "window" | "state" | "backend" | "cache" | "json">,
+    Pick<TrainerOptions, "loss" | "quantiles" | "layers" | "freeze" | "quantize" | "batch">,
+    Pick<TrainOptions, "epochs" | "patience" | "learningRate" | "weightDecay" | "clip" | "seed" | "checkpoint"> {
+  readonly data: string;
+  readonly output: string;
+  readonly validation?: number;
+  readonly horizon?: Horizon;
+  readonly bins?: readonly number[];
+  readonly head?: string;
+  readonly hidden?: number[];
+  readonly rows?: number;
+}
+
+const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
+
+/** Whatever would be ignored, or would fail only after the training. */
+function checkFlags(flags: TrainFlags, architecture: string | undefined): void {
+  const { output, checkpoint, loss } = flags;
+  check(extname(output).toLowerCase() === ".onnx", `${output}: the name must end in .onnx`);
+  check(!checkpoint || resolve(checkpoint) !== resolve(output), "--checkpoint and --output must be different files");
+  accessSync(dirname(output), constants.W_OK);
+  check(!flags.quantiles || loss === "quantile", "--quantiles needs --loss quantile");
+  check(!flags.bins || loss === "cross-entropy", "--bins needs --loss cross-entropy");
+  check(!flags.hidden || architecture, "--hidden is for a new model: name mlp or lstm instead of a file");
+  check(!flags.rows || architecture === "lstm" || flags.state, "--rows is for a new lstm, or a model with --state");
+}
+
+/** The features that a model lists: in its metadata, or in a file beside it, which the new model will not have. */
+function listedFeatures(path: string): { inside?: string[]; beside?: string[] } {
+  const entry = decodeModel(readSource(path).bytes).metadata.find(({ key }) => key === FEATURES_KEY);
+  if (entry) return { inside: parseJson(FEATURE_NAMES, entry.value, FEATURES_KEY) };
+  const beside = `${path}.features.json`;
+  return existsSync(beside) ? { beside: readJson(FEATURE_NAMES, beside) } : {};
+}
+
+function purgeFor({ targetNames, times }: TrainingTable, given: Horizon | undefined): SplitOptions {
+  const own = targetNames.map((name) => parseDuration(horizonOf(name) ?? "") ?? Number.NaN);
+  const horizon = given ?? (times && !own.some(Number.isNaN) ? { nanos: Math.max(...own) } : undefined);
+  if (!horizon || "rows" in horizon) return { horizon: horizon?.rows };
+  check(times, "the table has no dates or times since 1970, so give --horizon as a number of rows");
+  return { times, horizon: horizon.nanos };
+}
+
+function checkFit({ featureNames, targetNames }: TrainingTable, layout: RowLayout): void {
+  check(
+    featureNames.length === layout.features,
+    `the model takes ${layout.features} features a row, but the table gives ${featureNames.length}; choose them with --columns, or see --window and --state`,
+  );
+  check(
+    targetNames.length === layout.targets,
+    `with this loss the model needs ${layout.targets} targets a row, but --target names ${targetNames.length}: ${quoted(targetNames)}`,
+  );
+}
+
+export async function train(model: string, flags: TrainFlags): Promise<boolean> {
+  const { loss, quantiles, bins, seed, output, checkpoint } = flags;
+  const architecture = ARCHITECTURES.find((name) => name === model);
+  checkFlags(flags, architecture);
+  // A wrong file or layer should not wait for a long table.
+  if (!architecture) describeParameters(model, flags);
+  const { inside, beside } = architecture ? {} : listedFeatures(model);
+  const table = await readTrainingTable(flags.data, { ...flags, columns: flags.columns ?? inside ?? beside });
+  const features = [...table.featureNames];
+  const listed = inside ?? beside ?? [];
+  const moved = features.filter((name, i) => listed.includes(name) && listed[i] !== name);
+  check(
+    moved.length === 0,
+    `the model lists ${quoted(moved)} in another place; leave out --columns, or follow its order`,
+  );
+  const classOf = (value: number): number =>
+    Number.isFinite(value) ? (bins ?? []).filter((edge) => edge < value).length : value;
+  const rows = bins ? { ...table, targets: table.targets.map(classOf) } : table;
+  const widths = { features: features.length, targets: table.targetNames.length };
+  const split = splitByTime(rows, widths, { validation: flags.validation, ...purgeFor(table, flags.horizon) });
+
+  const shape = {
+    features,
+    targets: widths.targets,
+    hidden: flags.hidden,
+    window: flags.rows,
+    classes: bins && bins.length + 1,
+  };
+  const source = architecture ? createModel(split.training, { architecture, ...shape, loss, quantiles, seed }) : model;
+  const { layers, freeze, quantize, batch, window, state, backend, cache } = flags;
+  const trainer = await createTrainer(source, {
+    ...{ loss, quantiles, layers, freeze, quantize, batch, window, state, backend, cache },
+    ...{ output: flags.head, shapes: flags.shape, unroll: flags.rows },
+  });
+  checkFit(table, trainer.layout);
+
+  const stop = new AbortController();
+  for (const name of STOP_SIGNALS) process.once(name, () => stop.abort());
+  const { epochs, patience, learningRate, weightDecay, clip } = flags;
+  const settings = { epochs, patience, learningRate, weightDecay, clip, seed, checkpoint };
+  const trained = await runEpochs(trainer, split, { ...settings, signal: stop.signal, onProgress: showProgress });
+
+  const keeps = trained.bestEpoch > 0 && trained.stopped !== "interrupted";
+  if (keeps) {
+    const bytes = beside ? withMetadata(trainer.toOnnx(), FEATURES_KEY, JSON.stringify(beside)) : trainer.toOnnx();
+    await replaceFile(output, (draft) => writeFile(draft, bytes, { flush: true }));
+  }
+  const [training, validation] = [split.training, split.validation].map(
+    ({ targets }) => targets.length / widths.targets,
+  );
+  const result = {
+    ...trained,
+    features,
+    targets: table.targetNames,
+    rows: { training, purged: split.purged, validation },
+    parameters: trainer.getParameters().length,
+    unreached: trainer.unreached,
+    written: keeps ? output : undefined,
+  };
+  report(result, flags.json, () =>
+    describeTraining(result, { isNew: architecture !== undefined, quantize, checkpoint }),
+  );
+  return keeps;
+}
