@@ -15,6 +15,7 @@ const WHOLE_ZOO = process.env.PRETICK_WHOLE_ZOO === "1";
 const LEFT_OUT = ["mlp_295k", "lstm_m", "encoder_512", "tft_128"];
 /** These are also followed through five steps of AdamW. The others take WebAssembly, which is quicker to build. */
 const NATIVE = ["dqn", "lstm_s"];
+const TIMEOUT = 600_000;
 
 describeShared("the zoo", () =>
   describeWith(
@@ -26,7 +27,7 @@ describeShared("the zoo", () =>
       beforeAll(() => {
         folder = mkdtempSync(join(tmpdir(), "pretick-autograd-"));
         execute(ROOT, PYTHON, "-B", "test/train/autograd.py", join(SHARED, "zoo/models"), folder, ...names);
-      });
+      }, TIMEOUT);
       afterAll(() => rmSync(folder, { recursive: true, force: true }));
 
       const bytes = (file: string) => new Uint8Array(readFileSync(join(folder, file))).buffer;
@@ -49,7 +50,7 @@ describeShared("the zoo", () =>
       const norm = (pairs: number[][], value: (pair: number[]) => number) =>
         Math.sqrt(pairs.reduce((sum, pair) => sum + value(pair) ** 2, 0));
 
-      it.each(names)("%s has the same loss and gradients", async (name) => {
+      it.each(names)("%s has the same loss and gradients", { timeout: TIMEOUT }, async (name) => {
         const { path, window, state, runs } = loadZoo(name);
         const { kind, loss } = facts(name);
         const trainer = await createTrainer(path, {

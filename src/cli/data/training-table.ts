@@ -158,9 +158,8 @@ export async function readTrainingTable(path: string, choice: TableChoice): Prom
     // What a pipeline sets in its file, this command takes as a flag.
     const asFlag = (_: string, key: string): string =>
       `--${key.replace(/[A-Z]/, (letter) => `-${letter.toLowerCase()}`)}`;
-    throw new PretickError(
-      `${path}: ${cause.message.replace(/\bdata\.(decimal|dateOrder|timeColumn|symbol)\b/, asFlag)}`,
-      { cause },
-    );
+    const message = cause.message.replace(/\bdata\.(decimal|dateOrder|timeColumn|symbol)\b/, asFlag);
+    const remedy = message.endsWith("not a number") && !choice.columns ? "; --columns can leave a column out" : "";
+    throw new PretickError(`${path}: ${message}${remedy}`, { cause });
   }
 }
