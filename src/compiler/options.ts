@@ -52,7 +52,7 @@ const isConstant: Check = (value) =>
   value.data.length === sizeOf(value.dims) &&
   Array.from(value.data).every(isScalar);
 
-const RULES: Record<keyof CompileOptions, Rule> = {
+export const BUILD_RULES: Record<keyof CompileOptions, Rule> = {
   shapes: { expected: "a list of whole numbers, such as [1, 50, 20]", accepts: isShape, each: true },
   constants: { expected: "{ data, dims }, with as many numbers as dims holds", accepts: isConstant, each: true },
   batch: { expected: "a whole number, 1 or more", accepts: (value) => isExtent(value) && value !== 0 },
@@ -78,7 +78,7 @@ const RULES: Record<keyof CompileOptions, Rule> = {
 };
 
 export function checkOptions(options: unknown): void {
-  checkAgainst(RULES, options);
+  checkAgainst(BUILD_RULES, options);
   const { pin, threads } = options as BuildOptions;
   checkPin(pin, threads);
 }

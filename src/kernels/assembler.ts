@@ -1,4 +1,4 @@
-import { defined } from "../base/errors.ts";
+import { defined, invariant } from "../base/errors.ts";
 import { getOrAdd, range, total } from "../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../base/machine.ts";
 import { bytesPer, type DType, type Shape, sizeOf, type Tensor, tensorOf } from "../base/tensor.ts";
@@ -24,6 +24,8 @@ const SCATTER_CYCLES = 4;
 /** Collects a program's calls, with the kernels, weights and reports that they need. */
 export class Assembler {
   readonly fuses: boolean;
+  /** A row's results are the same, bit for bit, however many rows are computed with it, and by however many threads. */
+  readonly ordered: boolean;
   readonly failures: string[] = [];
   readonly status: Placement = { buffer: { dtype: "int32", size: 1, depth: 0 }, offset: 0, steps: [], repeats: [] };
   readonly lanes: number;
@@ -38,12 +40,13 @@ export class Assembler {
   /** The steps so far at the top level, and in each open scan. */
   private readonly blocks: Step<Placement>[][] = [];
 
-  constructor(machine: Machine, fuses: boolean, threads: number) {
+  constructor(machine: Machine, fuses: boolean, threads: number, ordered = false) {
+    this.ordered = ordered;
     this.threads = threads;
     this.fuses = fuses;
     this.machine = machine;
     this.lanes = INSTRUCTION_SETS[machine.instructionSet].lanes;
-    this.planner = new StagePlanner(machine);
+    this.planner = new StagePlanner(machine, ordered);
   }
 
   /** A routine of the steps that `fill` adds. */
@@ -67,12 +70,12 @@ export class Assembler {
     return defined(this.blocks.pop());
   }
 
-  repeat(count: number, fill: (repeat: Repeat) => void): void {
+  repeat(count: number, fill: (repeat: Repeat) => void, limit?: Placement): void {
     const repeat = { count };
     this.open.push(repeat);
     const body = this.record(() => fill(repeat));
     this.open.pop();
-    this.blocks[this.open.length].push({ kind: "repeat", repeat, body });
+    this.blocks[this.open.length].push({ kind: "repeat", repeat, limit, body });
   }
 
   slot(dtype: DType, shape: Shape, outermost?: number): Slot {
@@ -117,11 +120,14 @@ export class Assembler {
 
   private emit(stage: Stage): void {
     const { nest, formula, order } = stage;
+    invariant(Number.isFinite(stage.cycles), "weights in panels are read across their columns");
     const { kernel, packings, extras } = getOrAdd(this.kernels, stage.key, () =>
       emitNest(nest, stage.schedule, this.lanes),
     );
     const args = stage.operands.map((operand, i) => {
       if (!nest.operands[i].packed) return operand;
+      // A whole panel starts where its first column would.
+      if (nest.operands[i].paneled) return { ...operand, offset: operand.offset / (nest.operands[i].halving ? 2 : 1) };
       const axes = order.filter((axis) => operand.steps[axis] !== 0);
       const ordered = { ...operand, steps: axes.map((axis) => operand.steps[axis]) };
       return this.weights.pack(

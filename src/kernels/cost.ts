@@ -4,7 +4,7 @@ import { bytesPer, sizeOf } from "../base/tensor.ts";
 import { CODECS } from "./halving.ts";
 import { SHORT_STRIDE } from "./lanes.ts";
 import { costOf } from "./math.ts";
-import { axesOf, dependences, foldsOf, type Nest, type Operand, steppedAxes, volume } from "./nest.ts";
+import { axesOf, dependences, foldsOf, isSequential, type Nest, type Operand, steppedAxes, volume } from "./nest.ts";
 import { piecesOf, type Schedule } from "./schedule.ts";
 
 // A model of a modern core, only good enough to rank schedules.
@@ -39,6 +39,8 @@ export class CostModel {
   readonly scopes: readonly (readonly number[])[];
   private readonly nest: Nest;
   private readonly l1: number;
+  /** For each scope, whether each term of its fold waits for the last. */
+  private readonly sequential: boolean[] = [];
   /** For each scope, the arithmetic in it, gathered by the axes along which it varies. */
   private readonly arithmetic: readonly { readonly axes: readonly number[]; cost: number }[][];
   private readonly reads: readonly { readonly axes: readonly number[]; readonly operand: Operand }[][];
@@ -47,6 +49,7 @@ export class CostModel {
     this.nest = nest;
     this.l1 = machine.caches.l1;
     this.lanes = INSTRUCTION_SETS[machine.instructionSet].lanes;
+    for (const fold of foldsOf(nest)) this.sequential[fold.inner] = isSequential(nest, fold);
     this.varies = dependences(nest);
     this.scopes = range(foldsOf(nest).length + 1).map((scope) => axesOf(nest, scope));
     this.reads = this.scopes.map((_, scope) =>
@@ -110,7 +113,8 @@ export class CostModel {
     let instructions = operations + loads + stores;
     for (let scope = 1; scope < this.scopes.length; scope++) {
       const fold = this.fold(scope, schedule, widths);
-      cycles += fold[0];
+      const parent = foldsOf(this.nest).find(({ inner }) => inner === scope)?.scope;
+      cycles += fold[0] * (parent ? volume(this.nest, this.scopes[parent]) : 1);
       instructions += fold[1];
     }
     return [cycles, instructions];
@@ -136,8 +140,8 @@ export class CostModel {
         this.streamed(scope, schedule, widths) / PER_CYCLE.l2Bytes,
       ];
       const passes = count * loops;
-      cycles +=
-        passes * (Math.max(...limits, passes > 1 ? LATENCY : 0) + NEAR_LIMIT * total(limits) + LOOP_CYCLES.pass);
+      const latency = this.sequential[scope] ? LATENCY * width : passes > 1 ? LATENCY : 0;
+      cycles += passes * (Math.max(...limits, latency) + NEAR_LIMIT * total(limits) + LOOP_CYCLES.pass);
       if (limits[2] > limits[0] && schedule.reading !== "sparse")
         cycles += passes * CYCLES_PER_EXTRA_SUM * Math.max(0, sums - CHAINS) * sums;
       cycles += passes > 1 ? loops * LOOP_CYCLES.exit : 0;

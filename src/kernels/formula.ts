@@ -33,19 +33,20 @@ export function copyFormula(shape: Shape, source: Placement, dtype: Term["dtype"
   };
 }
 
-/** Expands `root` down to the nodes that are stored. */
-export function formulaOf(root: Node, { placementOf, failureFor }: Surroundings): Formula {
+/** Expands `root` down to the nodes that are stored. If it is `ordered`, no rounding depends on which those are. */
+export function formulaOf(root: Node, { placementOf, failureFor }: Surroundings, ordered = false): Formula {
   const axes = outerAxes(root.shape);
   const terms: Term[] = [];
   const sources: Placement[] = [];
   const layers: string[] = [];
   const numbers = new Map<string, number>();
-  let folds = 0;
+  /** For each scope, the one that it is in. */
+  const parents = [0];
 
-  // Inside a fold, maps start from the root's axes followed by that fold's own.
+  // Inside a fold, maps start from the root's axes followed by those of each fold that is open.
   const source = (placement: Placement, map: IndexMap, scope: number): number => {
     const { steps, ...rest } = viewed(placement, map);
-    const own = range(axes.length).filter((axis) => axes[axis].scope === 0 || axes[axis].scope === scope);
+    const own = range(axes.length).filter((axis) => [0, parents[scope], scope].includes(axes[axis].scope));
     return sources.push({ ...rest, steps: axes.map((_, axis) => steps[own.indexOf(axis)] ?? 0) }) - 1;
   };
 
@@ -75,7 +76,7 @@ export function formulaOf(root: Node, { placementOf, failureFor }: Surroundings)
         failure: failureFor(node, extent),
       };
     }
-    const inner = ++folds;
+    const inner = parents.push(scope) - 1;
     axes.push(...extents.map((extent) => ({ extent, scope: inner })));
     const rectified = node.inputs.find(isRectified);
     const weights = rectified && node.inputs.find(hasFiniteWeights);
@@ -100,7 +101,7 @@ export function formulaOf(root: Node, { placementOf, failureFor }: Surroundings)
   expand(root, identityMap(root.shape), 0);
   return {
     axes,
-    terms: withFusedMultiplyAdds(terms),
+    terms: ordered ? terms : withFusedMultiplyAdds(terms),
     sources: sources.map((placement) => ({ ...placement, steps: axes.map((_, axis) => placement.steps[axis] ?? 0) })),
     layers: unique(layers.length > 0 ? layers.toReversed() : [root.origin]),
   };

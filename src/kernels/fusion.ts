@@ -43,8 +43,9 @@ interface Use {
 /**
  * Decides which nodes are never stored, but computed inside the kernels that read them. Working back from the
  * outputs, a node joins its reader's kernel if each of its elements is then still computed only once.
+ * With `nesting`, a product of bytes may also join the sum over its groups.
  */
-export function chooseFused(graph: Graph): Set<Node> {
+export function chooseFused(graph: Graph, nesting = false): Set<Node> {
   const order = topological(graph.outputs);
   const users = usersOf(order);
   const fused = new Set<Node>();
@@ -73,6 +74,7 @@ export function chooseFused(graph: Graph): Set<Node> {
       );
     if (!isFold(node)) return true;
     const [{ group, fold }] = all;
+    if (fold && nesting) return multipliesBytes(node) && !multipliesBytes(fold) && trailingAxes(fold).length === 1;
     // Products with weights all like the same schedule. Other folds may not.
     return (
       !fold &&
@@ -109,6 +111,7 @@ export function chooseFused(graph: Graph): Set<Node> {
 }
 
 const isFold = (node: Node): boolean => node.op === "reduce" || node.op === "contract";
+const multipliesBytes = (node: Node): boolean => node.op === "contract" && node.bytes !== undefined;
 const hasWeights = (node: Node): boolean => node.op === "contract" && node.inputs.some(({ known }) => known);
 
 /** Reads some element more than once, as a broadcast or a sliding window does. */

@@ -100,7 +100,8 @@ export interface Call<A = Argument> {
 
 export type Step<A = Argument> =
   | Call<A>
-  | { readonly kind: "repeat"; readonly repeat: Repeat; readonly body: readonly Step<A>[] }
+  /** The int32 at `limit`, if there is one, stands in for its count, and must be no greater. */
+  | { readonly kind: "repeat"; readonly repeat: Repeat; readonly limit?: A; readonly body: readonly Step<A>[] }
   /** Runs its body as often as the int32 at `count` says on entry: 0 or 1 make it a condition. */
   | { readonly kind: "times"; readonly count: A; readonly body: readonly Step<A>[] }
   | { readonly kind: "invoke"; readonly routine: Routine<A> }
@@ -144,11 +145,18 @@ export function allRoutines<A>(roots: readonly Routine<A>[]): Routine<A>[] {
   return unique(roots.flatMap((routine) => [...allRoutines(invokedBy(routine)), routine]));
 }
 
+/** A scan with a limit may take one step or all: this is as many times too many as it is too few. */
+const likelyCount = ({ count }: Repeat, limited: boolean): number => (limited ? Math.sqrt(count) : count);
+
 /** Estimated, for steps that have no conditions. */
 export function cyclesOf<A>(steps: readonly Step<A>[]): number {
   return total(
     steps.map((step) =>
-      "cycles" in step ? step.cycles : step.kind === "repeat" ? step.repeat.count * cyclesOf(step.body) : 0,
+      "cycles" in step
+        ? step.cycles
+        : step.kind === "repeat"
+          ? likelyCount(step.repeat, step.limit !== undefined) * cyclesOf(step.body)
+          : 0,
     ),
   );
 }

@@ -4,7 +4,7 @@ import { ALIGNMENT } from "../base/machine.ts";
 import { bytesPer } from "../base/tensor.ts";
 import { type Argument, allRoutines, type Routine, type Step } from "./ir.ts";
 import { buffersOf, lineUp, planScratch, usedByTwo } from "./memory-plan.ts";
-import type { Buffer, Placement } from "./storage.ts";
+import { type Buffer, isWeights, type Placement } from "./storage.ts";
 
 /** Vector loads may run this far past the last tensor. */
 const SLACK = 2 * ALIGNMENT;
@@ -18,22 +18,25 @@ function withSlack(bytes: number, what: string): number {
 }
 
 export interface LinkedWeights {
+  /** The constants. Given weights follow them, up to `byteLength`. */
   readonly bytes: Uint8Array;
+  readonly byteLength: number;
   readonly offsets: ReadonlyMap<Buffer, number>;
 }
 
 /** Weights lie in the order of their first use, so that a run reads them front to back. */
 export function linkWeights(routines: readonly Routine<Placement>[]): LinkedWeights {
   const offsets = new Map<Buffer, number>();
-  const constants = unique(allRoutines(routines).flatMap(({ steps }) => buffersOf(steps))).filter(
-    ({ constant }) => constant,
-  );
-  const bytes = new Uint8Array(withSlack(lineUp(constants, offsets), "this model's weights"));
+  const buffers = unique(allRoutines(routines).flatMap(({ steps }) => buffersOf(steps)));
+  const [constants, given] = [buffers.filter(({ constant }) => constant), buffers.filter((buffer) => buffer.given)];
+  const end = lineUp(constants, offsets);
+  const byteLength = withSlack(lineUp(given, offsets, end), "this model's weights");
+  const bytes = new Uint8Array(given.length > 0 ? end : byteLength);
   for (const buffer of constants) {
     const { data } = defined(buffer.constant);
     bytes.set(new Uint8Array(data.buffer, data.byteOffset, data.byteLength), offsets.get(buffer));
   }
-  return { bytes, offsets };
+  return { bytes, byteLength, offsets };
 }
 
 export interface LinkedMemory {
@@ -53,7 +56,7 @@ export function linkMemory(
   threads: number,
 ): LinkedMemory {
   const routines = allRoutines(entries);
-  const shared = usedByTwo(routines.map(({ steps }) => steps)).filter(({ constant }) => !constant);
+  const shared = usedByTwo(routines.map(({ steps }) => steps)).filter((buffer) => !isWeights(buffer));
   // With threads, what a load reads in vain must not be something that another thread is writing.
   const gap = threads > 1 ? ALIGNMENT : 0;
   const offsets = new Map(weights.offsets);
@@ -66,7 +69,7 @@ export function linkMemory(
   const argument = (placement: Placement): Argument => {
     const { buffer, repeats, cursors = [] } = placement;
     return {
-      space: buffer.constant ? "weights" : "memory",
+      space: isWeights(buffer) ? "weights" : "memory",
       offset: offsetOf(placement),
       steps: repeats.map(([repeat, step]) => [repeat, step * bytesPer(buffer.dtype)]),
       cursors: cursors.map(([word, step]) => [offsetOf(word), step * bytesPer(buffer.dtype)]),
@@ -80,7 +83,7 @@ export function linkMemory(
       case "call":
         return { ...step, args: step.args.map(argument) };
       case "repeat":
-        return { ...step, body: step.body.map(resolve) };
+        return { ...step, limit: step.limit && argument(step.limit), body: step.body.map(resolve) };
       case "times":
         return { ...step, count: argument(step.count), body: step.body.map(resolve) };
       case "parallel":

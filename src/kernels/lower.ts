@@ -19,6 +19,7 @@ import { partStarts, runsOf } from "../graph/view-algebra.ts";
 import type { Assembler } from "./assembler.ts";
 import { copyFormula, formulaOf } from "./formula.ts";
 import { chooseFused } from "./fusion.ts";
+import type { Repeat } from "./ir.ts";
 import { homeFor, type Slot, type Target, whole } from "./stages.ts";
 import { currentRow, denseLayout, type Placement, viewed } from "./storage.ts";
 
@@ -65,7 +66,7 @@ class Lowering {
       node.op === "scan" ? scanOperands(node, node.inputs).sequences : [],
     );
     this.sequences = new Set(sequences.filter((x) => mapOf(x).coordinates[0]?.steps[0]).map(baseOf));
-    this.fused = assembler.fuses ? chooseFused(graph) : new Set();
+    this.fused = assembler.fuses ? chooseFused(graph, assembler.ordered) : new Set();
     for (const [i, input] of graph.inputs.entries()) this.placements.set(input, inputs[i]);
   }
 
@@ -151,7 +152,7 @@ class Lowering {
   write(value: Node, target: Target): void {
     const placementOf = (node: Node): Placement | undefined => this.placements.get(node);
     const failureFor = (node: Node, extent: number): number => this.assembler.failureFor(node.origin, extent);
-    this.assembler.write(formulaOf(value, { placementOf, failureFor }), target);
+    this.assembler.write(formulaOf(value, { placementOf, failureFor }, this.assembler.ordered), target);
   }
 
   writePart(concat: NodeOf<"concat">, i: number): void {
@@ -193,7 +194,8 @@ function lowerScan(scan: NodeOf<"scan">, lowering: Lowering): void {
   const stacked = range(body.outputs.length).filter((index) => index >= scan.states && read.has(index));
   const stacks = stacked.map((index) => assembler.stack(body.outputs[index].dtype, length, body.outputs[index].shape));
 
-  assembler.repeat(length, (repeat) => {
+  const limit = sequences.map((x) => lowering.locate(x).scanLimit).find((word) => word !== undefined);
+  const eachStep = (repeat: Repeat): void => {
     const inputs = [
       // A state stays in one place, but it changes with each step: nothing that reads it may leave the loop.
       ...carried.map((slot): Placement => ({ ...placementIn(slot), repeats: [[repeat, 0]] })),
@@ -208,7 +210,8 @@ function lowerScan(scan: NodeOf<"scan">, lowering: Lowering): void {
     const next = carried.map((_, i) => step.setAside(outputs[i]));
     for (const [i, slot] of carried.entries())
       assembler.write(copyFormula(slot.shape, next[i], slot.dtype, [scan.origin]), whole(slot));
-  });
+  };
+  assembler.repeat(length, eachStep, limit);
   lowering.results.set(
     scan,
     range(body.outputs.length).map((index) => carried[index] ?? stacks[stacked.indexOf(index)]),

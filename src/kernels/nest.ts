@@ -1,6 +1,6 @@
-import { range } from "../base/lists.ts";
+import { range, unique } from "../base/lists.ts";
 import type { Bytes } from "../base/machine.ts";
-import { type DType, rowMajorStrides, type Scalar, sizeOf } from "../base/tensor.ts";
+import { type DType, isFloat, rowMajorStrides, type Scalar, sizeOf } from "../base/tensor.ts";
 import type { Elementwise, Reducer } from "../graph/elementwise.ts";
 import type { Halving } from "../graph/halves.ts";
 
@@ -43,6 +43,8 @@ export interface Operand {
   readonly steps: readonly number[];
   /** A constant, which the kernel gets in the very order in which it reads it. */
   readonly packed: boolean;
+  /** It is packed already, in panels along the result's last axis. */
+  readonly paneled?: boolean;
   readonly halving?: Halving;
 }
 
@@ -64,6 +66,8 @@ export interface Nest {
   readonly padded: boolean;
   /** A scan calls it at every step with the same weights. */
   readonly revisited: boolean;
+  /** Each float sum takes its terms one by one, in order, so that its value does not depend on the schedule. */
+  readonly ordered?: boolean;
 }
 
 export function nestKey(nest: Nest): string {
@@ -75,6 +79,9 @@ export const axesOf = (nest: Nest, scope: number): number[] =>
 export const volume = (nest: Nest, axes: readonly number[]): number =>
   sizeOf(axes.map((axis) => nest.axes[axis].extent));
 export const foldsOf = (nest: Nest): Fold[] => nest.terms.filter((term) => term.kind === "fold");
+/** Whether a fold's terms must be taken one by one. */
+export const isSequential = ({ ordered }: Nest, { fn, dtype }: Fold): boolean =>
+  ordered === true && isFloat(dtype) && (fn === "add" || fn === "mul");
 export const steppedAxes = (steps: readonly number[]): number[] =>
   range(steps.length).filter((axis) => steps[axis] !== 0);
 
@@ -85,7 +92,7 @@ export function dependences(nest: Nest): number[][] {
     const own = "operand" in term ? steppedAxes(nest.operands[term.operand].steps) : [];
     const used = term.kind === "apply" ? term.args : term.kind === "pick" ? [term.index] : [];
     const all = new Set([...own, ...used.flatMap((other) => found[other])]);
-    found.push(term.kind === "fold" ? axesOf(nest, 0) : [...all]);
+    found.push(term.kind === "fold" ? unique([0, term.scope]).flatMap((scope) => axesOf(nest, scope)) : [...all]);
   }
   return found;
 }
@@ -107,12 +114,12 @@ export interface Normalized {
  * Each scope keeps at least one axis. Its last is the one that a schedule may vectorize.
  */
 export function normalize(nest: Nest): Normalized {
-  const order = [0, ...foldsOf(nest).map(({ inner }) => inner)].flatMap((scope) => {
+  const order = range(foldsOf(nest).length + 1).flatMap((scope) => {
     const stepOf = (axis: number): number =>
       Math.abs(nest.operands.find(({ steps, packed }) => !packed && steps[axis] !== 0)?.steps[axis] ?? 0);
     return axesOf(nest, scope)
       .filter((axis) => nest.axes[axis].extent > 1)
-      .sort((a, b) => stepOf(b) - stepOf(a));
+      .sort((a, b) => (nest.ordered && scope > 0 ? 0 : stepOf(b) - stepOf(a)));
   });
   const extents = order.map((axis) => nest.axes[axis].extent);
   const stepLists = nest.operands.map(({ steps, packed }) => {

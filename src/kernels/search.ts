@@ -3,7 +3,8 @@ import { INSTRUCTION_SETS, isWasm, type Machine } from "../base/machine.ts";
 import { bytesPer } from "../base/tensor.ts";
 import { CHAINS, CostModel } from "./cost.ts";
 import { vectorizes } from "./math.ts";
-import { type Fold, foldsOf, type Nest, type Term } from "./nest.ts";
+import { type Fold, foldsOf, isSequential, type Nest, type Term } from "./nest.ts";
+import { panelWidth } from "./panels.ts";
 import type { Reading, Schedule } from "./schedule.ts";
 
 const SPARE_REGISTERS = 1;
@@ -35,6 +36,7 @@ class Search {
   private readonly model: CostModel;
   private readonly folds: readonly Fold[];
   private readonly outer: readonly number[];
+  private readonly paneled: boolean;
   /** Each scope's last axis. */
   private readonly lastAxes: readonly number[];
 
@@ -43,6 +45,7 @@ class Search {
     this.machine = machine;
     this.model = new CostModel(nest, machine);
     this.folds = foldsOf(nest);
+    this.paneled = nest.operands.some(({ paneled }) => paneled);
     this.outer = this.model.scopes[0];
     this.lastAxes = this.model.scopes.map((axes) => axes[axes.length - 1]);
   }
@@ -50,8 +53,24 @@ class Search {
   best(): Choice {
     const choices = this.vectorizations().flatMap((vectorAxes) => this.schedules(vectorAxes));
     return leastBy(
-      choices.map((schedule) => ({ schedule, cycles: this.model.cycles(schedule) })),
+      choices.map((schedule) => ({
+        schedule,
+        cycles: this.suitsPanels(schedule) ? this.model.cycles(schedule) : Number.POSITIVE_INFINITY,
+      })),
       ({ cycles }) => cycles,
+    );
+  }
+
+  /** Panels are read one at a time, by vectors along their columns, while all rows pass. */
+  private suitsPanels({ vectorAxes, widths, order }: Schedule): boolean {
+    const [last] = this.lastAxes;
+    return this.nest.operands.every(
+      ({ paneled, steps }) =>
+        !paneled ||
+        (vectorAxes.every((axis) => axis === last) &&
+          order[0] === last &&
+          widths[last] === Math.min(panelWidth(this.model.lanes), this.extent(last)) &&
+          this.outer.every((axis) => (steps[axis] !== 0) === (axis === last))),
     );
   }
 
@@ -65,11 +84,14 @@ class Search {
     const [stored] = this.nest.operands;
     const contiguous = (axis: number): boolean =>
       this.nest.operands.some(({ steps, packed }) => !packed && steps[axis] === 1);
+    const acrossLanes =
+      folded.length > 0 &&
+      folded.every(contiguous) &&
+      this.folds.every((fold) => fold.scope === 0 && !isSequential(this.nest, fold));
     const optionsFor = (axis: number): number[][] =>
-      [
-        this.lastAxes.map(() => axis),
-        ...(folded.length > 0 && folded.every(contiguous) ? [[axis, ...folded]] : []),
-      ].filter((vectorAxes) => this.nest.terms.every((term, i) => this.allows(term, i, vectorAxes)));
+      [this.lastAxes.map(() => axis), ...(acrossLanes ? [[axis, ...folded]] : [])].filter((vectorAxes) =>
+        this.nest.terms.every((term, i) => this.allows(term, i, vectorAxes)),
+      );
     const vectors = stored.steps[last] === 1 && bytesPer(stored.dtype) === 4 ? optionsFor(last) : [];
     return vectors.length > 0 && this.extent(last) > SHORT_FOLD ? vectors : [...vectors, ...optionsFor(-1)];
   }
@@ -139,7 +161,7 @@ class Search {
     );
     const bytes = this.weightBytes();
     const { l1, l2 } = this.machine.caches;
-    if (rows >= CHAINS / 2 || vectorAxes[1] !== last || bytes < l1 / 2) return "plain";
+    if (this.paneled || rows >= CHAINS / 2 || vectorAxes[1] !== last || bytes < l1 / 2) return "plain";
     const [fold] = this.folds;
     const factor = nest.terms[fold.factors[0]];
     const listable = nest.axes.length === 2 && factor.kind === "read" && !model.varies[fold.factors[0]].includes(last);
@@ -166,6 +188,7 @@ class Search {
       const even = range(registers).map((n) => Math.ceil(units / Math.ceil(units / (n + 1))));
       const rank = axis === last ? 0 : others.indexOf(axis);
       const forFolds = rank === 0 ? even : rank < OTHER_TILED_AXES ? even.filter((count) => units % count === 0) : [1];
+      if (this.paneled && rank === 0 && axis === vectorAxes[0]) return [Math.min(panelWidth(lanes), this.extent(axis))];
       const counts = this.folds.length > 0 ? forFolds : axis === last ? [1, 2, 3, 4] : [1, 2, 4];
       return unique(
         [...counts, ...(axis !== last && transposes(axis) ? [lanes] : [])].map((count) =>
@@ -184,7 +207,7 @@ class Search {
       .filter((tile) => this.folds.every((fold) => this.registersFor(fold, tile, vectorAxes[fold.inner]) <= registers));
   }
 
-  /** The sums, and the factor that stays in registers while the other streams past it. */
+  /** The sums, and the factor that stays in registers while the other streams past it. An enclosing fold's sums can wait in memory. */
   private registersFor(fold: Fold, tile: readonly number[], vectorAxis: number): number {
     const count = (axes: readonly number[]): number =>
       this.model.registers(
@@ -204,7 +227,8 @@ class Search {
   private withUnrolling(tile: readonly number[], vectorAxes: readonly number[], reading: Reading): number[] {
     return this.nest.axes.map(({ extent, scope }, axis) => {
       if (scope === 0) return tile[axis];
-      if (axis !== this.lastAxes[scope] || reading === "sparse") return 1;
+      if (axis !== this.lastAxes[scope] || reading === "sparse" || this.folds.some((fold) => fold.scope === scope))
+        return 1;
       const unit = axis === vectorAxes[scope] ? this.model.lanes : 1;
       const sums = this.model.registers(this.outer, tile, vectorAxes[scope]);
       const copies = reading === "paired" ? 2 : 2 ** Math.ceil(Math.log2(Math.ceil(CHAINS / sums)));

@@ -5,8 +5,17 @@ import { type IndexMap, type Interval, identityMap, reach, wholeBox } from "../g
 import { copyFormula, type Formula } from "./formula.ts";
 import type { Repeat } from "./ir.ts";
 import { type Nest, type Normalized, nestKey, normalize, steppedAxes, type Term } from "./nest.ts";
+import { panelWidth } from "./panels.ts";
 import { type Choice, chooseSchedule } from "./search.ts";
-import { candidateLayouts, currentRow, denseLayout, type Layout, type Placement, viewed } from "./storage.ts";
+import {
+  candidateLayouts,
+  currentRow,
+  denseLayout,
+  isWeights,
+  type Layout,
+  type Placement,
+  viewed,
+} from "./storage.ts";
 
 /** Somewhere to put a tensor. The first kernel that writes to it settles its layout, unless that is given. */
 export interface Slot {
@@ -83,8 +92,10 @@ export class StagePlanner {
   private readonly machine: Machine;
   private readonly lanes: number;
   private readonly schedules = new Map<string, Choice>();
+  private readonly ordered: boolean;
 
-  constructor(machine: Machine) {
+  constructor(machine: Machine, ordered = false) {
+    this.ordered = ordered;
     this.machine = machine;
     this.lanes = INSTRUCTION_SETS[machine.instructionSet].lanes;
   }
@@ -137,7 +148,7 @@ export class StagePlanner {
     for (const term of formula.terms.length > 1 ? formula.terms : []) {
       if (term.kind !== "read") continue;
       const source = sources[term.operand];
-      if (source.buffer.constant || [0, 1, undefined].includes(source.steps[axis])) continue;
+      if (isWeights(source.buffer) || [0, 1, undefined].includes(source.steps[axis])) continue;
       const axes = steppedAxes(source.steps);
       const shape = axes.map((own) => formula.axes[own].extent);
       const depth = Math.max(source.buffer.depth, ...source.repeats.map(([repeat]) => open.indexOf(repeat) + 1));
@@ -168,7 +179,7 @@ export class StagePlanner {
 
   private stage(formula: Formula, result: Placement, padded: boolean, depth: number): Stage {
     const { operands, nest } = bind(formula, result, padded, depth > 0);
-    const normalized = normalize(nest);
+    const normalized = normalize(this.ordered ? { ...nest, ordered: true } : nest);
     const key = nestKey(normalized.nest);
     const choice = getOrAdd(this.schedules, key, () => chooseSchedule(normalized.nest, this.machine));
     return { ...normalized, ...choice, key, operands, formula, depth };
@@ -178,7 +189,8 @@ export class StagePlanner {
   split({ formula, operands, nest, depth }: Stage, count: number): readonly Stage[] | undefined {
     const [result] = operands;
     const options = formula.axes.flatMap(({ extent, scope }, axis) => {
-      const unit = result.steps[axis] === 1 ? this.lanes : 1;
+      const paneled = nest.operands.some((operand) => operand.paneled);
+      const unit = result.steps[axis] !== 1 ? 1 : paneled ? panelWidth(this.lanes) : this.lanes;
       const units = Math.ceil(extent / unit);
       if (scope > 0 || units < count) return [];
       const bounds = range(count + 1).map((i) => Math.min(extent, unit * Math.round((i * units) / count)));
@@ -263,7 +275,7 @@ function bind(
   const terms = formula.terms.map((term): Term => {
     if (!("operand" in term)) return term;
     const source = formula.sources[term.operand];
-    const isPacked = term.kind === "read" && source.buffer.constant !== undefined;
+    const isPacked = term.kind === "read" && Boolean(source.buffer.constant ?? source.buffer.given?.paneled);
     const twin = operands.findIndex((other, i) => i > 0 && !packed[i] && inStep(other, source));
     if (term.kind === "read" && !isPacked && twin > 0)
       return { ...term, operand: twin, offset: source.offset - operands[twin].offset };
@@ -274,7 +286,8 @@ function bind(
     dtype: operands[i].buffer.dtype,
     steps: operands[i].steps,
     packed: packed[i],
-    halving: packed[i] ? operands[i].buffer.constant?.halving : undefined,
+    paneled: operands[i].buffer.given?.paneled,
+    halving: packed[i] ? (operands[i].buffer.constant ?? operands[i].buffer.given)?.halving : undefined,
   }));
   const revisited = inScan && operands.some(({ repeats }, i) => packed[i] && repeats.length === 0);
   return { nest: { axes: formula.axes, operands: described, terms, padded, revisited }, operands };

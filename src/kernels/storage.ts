@@ -1,6 +1,6 @@
 import { range, roundUp } from "../base/lists.ts";
 import { type DType, rowMajorStrides, type Shape, sizeOf } from "../base/tensor.ts";
-import type { Constant } from "../graph/halves.ts";
+import type { Constant, Halving } from "../graph/halves.ts";
 import { type Affine, type IndexMap, substitute } from "../graph/index-map.ts";
 import type { Repeat } from "./ir.ts";
 
@@ -10,9 +10,13 @@ export interface Buffer {
   readonly size: number;
   /** What it holds, if it is a constant. */
   readonly constant?: Constant;
+  /** It is among the weights, and whoever loads the program fills it. A matrix may lie in panels: see `panels.ts`. */
+  readonly given?: { readonly paneled?: boolean; readonly halving?: Halving };
   /** How many scans enclose the kernels that write it. */
   readonly depth: number;
 }
+
+export const isWeights = ({ constant, given }: Buffer): boolean => constant !== undefined || given !== undefined;
 
 /** Where the elements of a tensor lie: an affine function of its index, and of the step of each enclosing scan. */
 export interface Placement extends Affine {
@@ -20,6 +24,8 @@ export interface Placement extends Affine {
   readonly repeats: readonly (readonly [repeat: Repeat, step: number])[];
   /** It also moves by `step` times each of these int32 values. */
   readonly cursors?: readonly (readonly [word: Placement, step: number])[];
+  /** A scan over it stops after as many steps as this int32 says: the caller knows that the others change no state. */
+  readonly scanLimit?: Placement;
 }
 
 export const viewed = (placement: Placement, map: IndexMap): Placement => ({

@@ -10,8 +10,9 @@ import { checkedIndex, STATUS_POINTER } from "./indexing.ts";
 import type { Address, Kernel, Pointer, Value } from "./ir.ts";
 import { foldLanes, loadStrided } from "./lanes.ts";
 import { cast, compute } from "./math.ts";
-import { axesOf, type Fold, foldsOf, type Nest, steppedAxes, type Term } from "./nest.ts";
+import { axesOf, type Fold, foldsOf, isSequential, type Nest, steppedAxes, type Term } from "./nest.ts";
 import { type Dimension, Packer, type Packing } from "./packing.ts";
+import { panelWidth, placeInPanel } from "./panels.ts";
 import { type Piece, piecesOf, type Schedule } from "./schedule.ts";
 
 /** What a kernel may need beside its operands, and how it takes each. */
@@ -47,6 +48,9 @@ const LINES_AHEAD = 64;
 type Point = readonly number[];
 
 type Read = Extract<Term, { kind: "read" }>;
+
+/** The value of each fold whose loops are done, at any point. */
+type Folded = ReadonlyMap<Fold, (point: Point) => Value>;
 
 interface OpenLoop extends Piece {
   readonly counter: Value | undefined;
@@ -147,9 +151,9 @@ class Tiler {
   private tile(): Value[] {
     const { code, nest } = this;
     const [vectorAxis] = this.schedule.vectorAxes;
-    const folded = new Map(foldsOf(nest).map((fold) => [fold as Term, this.fold(fold)]));
+    const folded = this.foldsIn(0);
     for (const point of this.points(vectorAxis)) {
-      const values = this.evaluate(0, point, (fold) => defined(folded.get(fold))(point));
+      const values = this.evaluate(0, point, folded);
       const result = cast(code, values[nest.terms.length - 1], nest.operands[0].dtype);
       const address = this.address(0, point);
       if (vectorAxis < 0) code.store(address, result);
@@ -182,15 +186,21 @@ class Tiler {
     );
   }
 
+  private foldsIn(scope: number): Folded {
+    const folds = foldsOf(this.nest).filter((fold) => fold.scope === scope);
+    return new Map(folds.map((fold) => [fold, this.fold(fold)]));
+  }
+
   /** Emits a fold's loops for the whole tile. Returns how to get its value at a point. */
-  private fold({ fn, inner, factors, dtype, bytes }: Fold): (point: Point) => Value {
+  private fold(fold: Fold): (point: Point) => Value {
     const { code } = this;
+    const { fn, inner, factors, dtype, bytes } = fold;
     const axes = axesOf(this.nest, inner);
     const [last, vectorAxis] = [axes[axes.length - 1], this.schedule.vectorAxes[inner]];
     const points = this.points(vectorAxis);
     const unrolled = Math.ceil(this.schedule.widths[last] / (last === vectorAxis ? code.lanes : 1));
     const chains =
-      unrolled === this.nest.axes[last].extent && axes.length === 1
+      isSequential(this.nest, fold) || (unrolled === this.nest.axes[last].extent && axes.length === 1)
         ? 1
         : Math.min(unrolled, Math.ceil(CHAINS / points.length));
     const combine = (a: Value, b: Value): Value => compute(code, fn, [a, b], dtype);
@@ -199,8 +209,8 @@ class Tiler {
       if (bytes) return code.apply(`${bytes}Dot`, a, b, sum);
       return isFloat(dtype) ? code.apply("fma", a, b, sum) : combine(sum, code.apply("mul", a, b));
     };
-    const step = (sum: Value, point: Point): Value => {
-      const values = this.evaluate(inner, point);
+    const step = (sum: Value, point: Point, nested: Folded): Value => {
+      const values = this.evaluate(inner, point, nested);
       const next = accumulate(sum, values[factors[0]], values[factors[1]]);
       const used = last === vectorAxis ? this.lanesInUse(point, last) : code.lanes;
       return used === code.lanes ? next : code.shuffle(next, sum, (lane) => (lane < used ? lane : code.lanes + lane));
@@ -209,10 +219,11 @@ class Tiler {
     const initial = range(chains * points.length).map(() => (vectorAxis < 0 ? identity : code.splat(identity)));
     const sums = this.loopOver(axes, initial, (carried) => {
       const next = [...carried];
+      const nested = this.foldsIn(inner);
       for (const [copy, offset] of this.offsets(last, vectorAxis).entries())
         for (const [i, point] of points.entries()) {
           const slot = (copy % chains) * points.length + i;
-          next[slot] = step(next[slot], point.with(last, offset));
+          next[slot] = step(next[slot], point.with(last, offset), nested);
         }
       return next;
     });
@@ -234,7 +245,7 @@ class Tiler {
   }
 
   /** The values of a scope's terms at one point, by term number. */
-  private evaluate(scope: number, point: Point, foldValue?: (fold: Fold) => Value): Value[] {
+  private evaluate(scope: number, point: Point, folded: Folded): Value[] {
     const { code } = this;
     const vectorAxis = this.schedule.vectorAxes[scope];
     const values: Value[] = [];
@@ -250,7 +261,7 @@ class Tiler {
             term.dtype,
           );
         case "fold":
-          return defined(foldValue)(term);
+          return defined(folded.get(term))(point);
         case "read":
           return cast(code, this.read(term, point, vectorAxis), term.dtype);
         case "pick": {
@@ -267,8 +278,9 @@ class Tiler {
 
   private read({ operand, offset }: Read, point: Point, vectorAxis: number): Value {
     const { code } = this;
-    const { steps, packed } = this.nest.operands[operand];
+    const { steps, packed, paneled } = this.nest.operands[operand];
     const stride = steps[vectorAxis] ?? 0;
+    if (paneled) return this.readPanel(operand, point, vectorAxis);
     if (packed) return this.readPacked(operand, point, vectorAxis);
     if (stride === 0 || stride === 1) return code.load(this.address(operand, point, offset), stride === 1);
     const column = (point[steps.indexOf(1)] ?? 0) % code.lanes;
@@ -281,8 +293,7 @@ class Tiler {
     );
   }
 
-  private address(operand: number, point: Point, offset = 0): Address {
-    const { steps } = this.nest.operands[operand];
+  private address(operand: number, point: Point, offset = 0, steps = this.nest.operands[operand].steps): Address {
     const axes = steppedAxes(steps);
     return {
       pointer: operand,
@@ -305,6 +316,29 @@ class Tiler {
         offset: Math.ceil(offset + passes * perPass) + line * LINE,
         terms: [...terms, [counter, share * LINE]],
       });
+  }
+
+  /** Panels come from main memory, so each line is asked for early: by a few lines, or if rows take turns, by a panel. */
+  private readPanel(operand: number, point: Point, columns: number): Value {
+    const { code } = this;
+    const { steps, halving } = this.nest.operands[operand];
+    const [width, perWord] = [panelWidth(code.lanes), halving ? 2 : 1];
+    const { word, half } = placeInPanel(point[columns], code.lanes, halving);
+    const inWords = steps.map((step, axis) => (axis === columns ? step : step * width) / perWord);
+    const address = this.address(operand, point.with(columns, 0), word, inWords);
+    const rows = this.schedule.order.slice(1);
+    if (half === 0 && word % LINE === 0 && rows.every((axis) => point[axis] === 0 && this.loops[axis].start === 0)) {
+      const turns = rows.map((axis) => this.loops[axis]).find(({ counter }) => counter);
+      if (!turns?.counter) code.prefetch({ ...address, offset: address.offset + LINES_AHEAD * LINE });
+      else {
+        const [panel, counter, count] = [inWords[columns] * width, turns.counter, turns.count];
+        const slowed = inWords.map((step, axis) => (axis === columns ? step : Math.ceil(step / count)));
+        const ahead = this.address(operand, point.with(columns, 0), panel + Math.floor(word / count), slowed);
+        code.prefetch({ ...ahead, terms: [...ahead.terms, [counter, Math.floor(panel / count)]] });
+      }
+    }
+    const loaded = code.load(address, true);
+    return halving ? takeHalf(code, halving, loaded, half) : loaded;
   }
 
   /** Lays a constant out in the order of the open loops, and then of the tile: the kernel reads it front to back. */

@@ -29,11 +29,11 @@ export function allocateSession(byteLength: number): NativeBlock {
 }
 
 /** Nobody else sees the copy, so an ordinary buffer is safe, and the garbage collector knows what it weighs. */
-export function placeWeights(weights: Uint8Array): NativeBlock {
-  const huge = madvise !== null && weights.length >= HUGE_PAGES_FROM;
+export function placeWeights(weights: Uint8Array, byteLength = weights.length): NativeBlock {
+  const huge = madvise !== null && byteLength >= HUGE_PAGES_FROM;
   const alignment = huge ? HUGE_PAGE : ALIGNMENT;
-  const reserved = roundUp(weights.length, alignment);
-  const block = aligned(new ArrayBuffer(reserved + alignment), weights.length, alignment);
+  const reserved = roundUp(byteLength, alignment);
+  const block = aligned(new ArrayBuffer(reserved + alignment), byteLength, alignment);
   // Only advice, and only heeded for pages that nothing has touched yet.
   if (huge) madvise(block.address, reserved, MADV_HUGEPAGE);
   block.bytes.set(weights);

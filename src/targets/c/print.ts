@@ -77,7 +77,7 @@ function printRoutines({ entries, threads, profile }: Program, names: ReadonlyMa
     switch (step.kind) {
       case "repeat":
         return [
-          countUp(`t${open.length}`, step.repeat.count),
+          countUp(`t${open.length}`, step.limit ? `WORD(${step.limit.offset})` : step.repeat.count),
           ...indent(step.body.flatMap((inner) => print(inner, [...open, step.repeat]))),
           "}",
         ];

@@ -49,7 +49,8 @@ function defineRoutine({ steps }: Routine, numberOf: NumberOf): DefinedFunction 
         const counter = frame.declare("i32");
         counters.set(step.repeat, counter);
         const pass = [step.body.map(print), set(counter, op("i32.add", get(counter), i32(1)))];
-        return [set(counter, i32(0)), frame.repeat(step.repeat.count, pass)];
+        const count = step.limit ? { atRunTime: wordAt(step.limit.offset) } : step.repeat.count;
+        return [set(counter, i32(0)), frame.repeat(count, pass)];
       }
     }
   };

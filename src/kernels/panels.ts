@@ -1,0 +1,28 @@
+import type { Halving } from "../graph/halves.ts";
+import { joinHalves } from "./halving.ts";
+
+/**
+ * How many columns of a matrix lie side by side. Packed weights are laid out for one kernel. Panels suit the kernels
+ * for any number of rows, so that those share one copy, and each reads it front to back.
+ */
+export const panelWidth = (lanes: number): number => Math.max(16, 2 * lanes);
+
+/** The words that `columns` columns of `depth` elements take. */
+export function paneledSize(columns: number, depth: number, lanes: number, halving?: Halving): number {
+  const width = panelWidth(lanes);
+  return (Math.ceil(columns / width) * width * depth) / (halving ? 2 : 1);
+}
+
+/** Where a column lies among the words of one row of its panel. Each two registers of halved elements share one. */
+export function placeInPanel(column: number, lanes: number, halving?: Halving): { word: number; half: number } {
+  if (!halving) return { word: column, half: 0 };
+  const register = Math.floor(column / lanes);
+  return { word: (register >> 1) * lanes + (column % lanes), half: register % 2 };
+}
+
+/** Halves the elements of a panel, given as their bits. */
+export function halvePanel(panel: Int32Array, lanes: number, halving: Halving, halved: Int32Array): void {
+  for (let to = 0; 2 * to < panel.length; to += lanes)
+    for (let lane = 0; lane < lanes; lane++)
+      halved[to + lane] = joinHalves(halving, panel[2 * to + lane], panel[2 * to + lanes + lane]);
+}
