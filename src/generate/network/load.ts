@@ -1,0 +1,104 @@
+import { deserialize, serialize } from "node:v8";
+import { PretickError } from "../../base/errors.ts";
+import { getOrAdd } from "../../base/lists.ts";
+import { type InstructionSet, isWasm, type Machine } from "../../base/machine.ts";
+import { Cache, digest, entryName } from "../../compiler/cache.ts";
+import { fingerprint, ownCodeChanged } from "../../compiler/fingerprint.ts";
+import { hostMachine } from "../../runtime/host.ts";
+import { START_THREADS } from "../../runtime/manifest.ts";
+import { openLibrary } from "../../runtime/native/library.ts";
+import { allocateSession } from "../../runtime/native/memory.ts";
+import { buildLibrary, findToolchain, type Toolchain } from "../../targets/c/toolchain.ts";
+import type { Checkpoint } from "../model/checkpoint.ts";
+import type { OnProgress } from "../model/hub.ts";
+import { Network, type Workspace } from "./network.ts";
+import { isInteger, type Layout, type Plan } from "./plan.ts";
+import { SAMPLE } from "./sample.ts";
+import { WeightWriter } from "./weights.ts";
+
+export interface NetworkOptions {
+  readonly threads: number;
+  readonly instructionSet?: InstructionSet;
+  readonly cache?: string | boolean;
+  readonly onProgress?: OnProgress;
+}
+
+export interface Wanted {
+  readonly checkpoint: Checkpoint;
+  readonly plan: Plan;
+}
+
+export interface Networks {
+  readonly networks: readonly Network[];
+  unload(): void;
+}
+
+interface Site extends NetworkOptions {
+  readonly machine: Machine;
+  readonly toolchain: Toolchain;
+  readonly store?: Cache;
+}
+
+interface Compiled {
+  readonly code: Uint8Array;
+  readonly layouts: readonly Layout[];
+}
+
+async function compile(plans: readonly Plan[], site: Site): Promise<Compiled> {
+  const { machine, threads, toolchain, store, onProgress } = site;
+  const name = entryName(digest(JSON.stringify([plans, machine, threads]), fingerprint(toolchain)), "networks");
+  const cached = await store?.read(name);
+  if (cached) return deserialize(cached);
+  onProgress?.({ done: 0, doing: "compiling" });
+  const { translateNetworks } = await import("./translate.ts");
+  const { layouts, ...source } = translateNetworks(plans, machine, threads);
+  const compiled = { layouts, code: await buildLibrary(toolchain, source) };
+  if (!ownCodeChanged()) await store?.write(name, serialize(compiled));
+  return compiled;
+}
+
+/** Floats are laid out about as fast as they are read. Integers are rounded twice, around a survey, and are cached. */
+async function fill(network: Network, { machine, toolchain, store, onProgress }: Site): Promise<void> {
+  const { checkpoint, plan, layout, weights } = network;
+  const writer = new WeightWriter(checkpoint, plan, layout, machine, weights.bytes);
+  const report = (doing: string) => (done: number) => onProgress?.({ done, doing: `${doing} ${checkpoint.name}` });
+  if (!isInteger(plan.precision)) return writer.write(undefined, report("reading"));
+
+  const tokens = checkpoint.tokenizer.encode(SAMPLE).filter((token) => token < plan.architecture.vocabulary);
+  const sample = tokens.slice(0, plan.context);
+  const key = JSON.stringify([plan.architecture, plan.precision, layout.weights, machine, sample]);
+  const name = entryName(digest(key, checkpoint.tensors.version, fingerprint(toolchain)), "weights");
+  const given = weights.bytes.subarray(layout.constants.length);
+  const cached = await store?.read(name);
+  if (cached) return given.set(cached);
+  writer.write(undefined, report("surveying"));
+  writer.write(network.survey(sample), report("quantizing"));
+  if (!ownCodeChanged()) await store?.write(name, given);
+}
+
+/** Compiles the networks into one library, or takes that from the cache, and gives each its weights. */
+export async function loadNetworks(wanted: readonly Wanted[], options: NetworkOptions): Promise<Networks> {
+  const machine = hostMachine(options.instructionSet);
+  if (isWasm(machine.instructionSet)) throw new PretickError("generating text needs native code, not WebAssembly");
+  const site = { ...options, machine, toolchain: await findToolchain(), store: await Cache.open(options.cache) };
+  const { code, layouts } = await compile(
+    wanted.map(({ plan }) => plan),
+    site,
+  );
+  const library = openLibrary(code);
+  try {
+    if (options.threads > 1) library.func(START_THREADS, "void", ["int32_t *", "int32_t"])(null, 0);
+    const workspaces = new Map<Checkpoint, Workspace>();
+    const networks = wanted.map(({ checkpoint, plan }, i) => {
+      const sharing = layouts.filter((_, other) => wanted[other].checkpoint === checkpoint);
+      const bytes = Math.max(...sharing.map(({ memoryBytes }) => memoryBytes));
+      const workspace = getOrAdd(workspaces, checkpoint, () => ({ memory: allocateSession(bytes), tokens: [] }));
+      return new Network(checkpoint, plan, layouts[i], library, i, workspace);
+    });
+    for (const network of networks) await fill(network, site);
+    return { networks, unload: () => library.unload() };
+  } catch (error) {
+    library.unload();
+    throw error;
+  }
+}
