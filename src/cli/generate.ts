@@ -15,14 +15,16 @@ interface GenerateFlags extends GeneratorOptions, GenerateOptions {
   readonly json?: boolean;
 }
 
-function promptOf({ prompt, promptFile, chat, system }: GenerateFlags): Prompt {
-  const read = (path: string): string => new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
-  const content =
-    promptFile === undefined
-      ? prompt
-      : reading(`${promptFile} as UTF-8`, () => read(promptFile).replaceAll("\r\n", "\n"));
-  if (content === undefined) throw new PretickError("give the text to continue, with --prompt or --prompt-file");
-  if (!chat) return content;
+/** Editors end a file with a line break, which would change how its text goes on. */
+function readPrompt({ prompt, promptFile }: GenerateFlags): string {
+  if (prompt !== undefined) return prompt;
+  if (promptFile === undefined) throw new PretickError("give the text to continue, with --prompt or --prompt-file");
+  const decoder = new TextDecoder("utf-8", { fatal: true });
+  const text = reading(`${promptFile} as UTF-8`, () => decoder.decode(readFileSync(promptFile)));
+  return text.replaceAll("\r\n", "\n").replace(/\n$/, "");
+}
+
+function asChat(content: string, system: string | undefined): Prompt {
   return [...(system === undefined ? [] : [{ role: "system", content: system }]), { role: "user", content }];
 }
 
@@ -50,7 +52,7 @@ function summary({
 export async function generate(model: string, flags: GenerateFlags): Promise<void> {
   const { maxTokens, temperature, topK, topP, seed, stop, precision, draft, context, threads, instructionSet, cache } =
     flags;
-  const [prompt, options] = [promptOf(flags), { maxTokens, temperature, topK, topP, seed, stop }];
+  const [prompt, options] = [readPrompt(flags), { maxTokens, temperature, topK, topP, seed, stop }];
   checkAgainst(GENERATE_RULES, options);
   if (temperature === undefined && (topK ?? topP) !== undefined)
     throw new PretickError("--top-k and --top-p limit what is drawn at random: give a --temperature too, such as 1");
@@ -61,7 +63,12 @@ export async function generate(model: string, flags: GenerateFlags): Promise<voi
       return report({ perplexity: await generator.perplexity(prompt) }, flags.json, ({ perplexity }) => [
         perplexity.toFixed(3),
       ]);
-    const completion = await generator.generate(prompt, options, flags.json ? undefined : show);
+    const { chat = generator.tokenizer.hasChatTemplate, system } = flags;
+    const completion = await generator.generate(
+      chat ? asChat(prompt, system) : prompt,
+      options,
+      flags.json ? undefined : show,
+    );
     report({ ...completion, precision: generator.precision }, flags.json, () => []);
     if (!flags.json) console.error(summary(completion));
   } finally {

@@ -4,6 +4,7 @@ import { Pacer } from "../../src/generate/decoding/pacer.ts";
 import { loadGenerator, type TextGenerator } from "../../src/generate/index.ts";
 import { json, pretick } from "../support/command.ts";
 import { Random } from "../support/random.ts";
+import { scratchFile } from "../support/scratch.ts";
 import { deviation } from "./statistics.ts";
 import { answersOf, tiny } from "./tiny.ts";
 
@@ -167,6 +168,9 @@ describe("a generator", () => {
       stdout: `${text}\n`,
       stderr: expect.stringMatching(/^12 tokens, the first after/),
     });
+    const file = scratchFile("prompt.txt", "\uFEFFHi\r\nthere\r\n");
+    const raw = await json(...command.slice(0, 4), "--prompt-file", file, "--no-chat", "--max-tokens", "12");
+    expect(raw.tokens).toEqual((await model.generate("Hi\nthere", { maxTokens: 12 })).tokens);
     expect(await pretick("generate", tiny("llama"))).toMatchObject({
       code: 2,
       stderr: expect.stringContaining("--prompt"),
