@@ -52,9 +52,16 @@ export function names(text: string, earlier: readonly string[] | true = []): str
   return [...(earlier === true ? [] : earlier), ...text.split(",").map((name) => name.trim())];
 }
 
-export function targets(text: string, earlier?: readonly string[]): InstructionSet[] {
-  const known = Object.keys(INSTRUCTION_SETS) as InstructionSet[];
-  return names(text, earlier).map((name) => known.find((set) => set === name) ?? refuse(`some of ${known.join(", ")}`));
+/** Reads a list of instruction sets, in which the `others` may stand too. */
+export function targets(...others: string[]): (text: string, earlier?: readonly string[]) => string[] {
+  const known = [...Object.keys(INSTRUCTION_SETS), ...others];
+  return (text, earlier) =>
+    names(text, earlier).map((name) => (known.includes(name) ? name : refuse(`some of ${known.join(", ")}`)));
+}
+
+export function interval(text: string): number[] {
+  const ends = names(text).map((end) => (end === "" ? NaN : Number(end)));
+  return ends.length === 2 && ends[0] < ends[1] ? ends : refuse("the least and the greatest value, such as -4,4");
 }
 
 export function count(text: string): number {

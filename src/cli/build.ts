@@ -11,21 +11,29 @@ import { type Artifact, decodeBundle } from "../runtime/bundle.ts";
 import { artifactsFor } from "../runtime/choose.ts";
 import { saveBundle } from "../runtime/files.ts";
 import { hostInstructionSets } from "../runtime/host.ts";
-import { compileOptions, type ModelFlags } from "./arguments.ts";
+import { compileOptions } from "./arguments.ts";
 import { readIfBundle, refuseForBundle } from "./open.ts";
 import { formatBytes, report, table } from "./terminal.ts";
+import type { VerilogFlags } from "./verilog.ts";
 
-interface BuildFlags extends ModelFlags {
-  readonly output: string;
+interface BuildFlags extends VerilogFlags {
   readonly emit: "bundle" | "c";
-  readonly name?: string;
-  readonly target?: readonly InstructionSet[];
+  readonly target?: readonly (InstructionSet | "verilog")[];
   readonly batch?: number;
 }
 
+const VERILOG_ONLY = "data range outputs reuse max-error simulate synthesize columns decimal header".split(" ");
+
 export async function build(path: string, flags: BuildFlags): Promise<boolean> {
   if (flags.pin) throw new PretickError("--pin belongs to the machine that runs a model: give it when you load it");
-  const targets = flags.target ?? [
+  if (flags.target?.includes("verilog")) {
+    if (flags.target.length > 1 || flags.emit === "c" || flags.batch)
+      throw new PretickError("--target verilog takes no other target, no --emit c and no --batch");
+    return (await import("./verilog.ts")).writeVerilog(path, flags);
+  }
+  const misplaced = VERILOG_ONLY.find((flag) => flag.replace(/-./, (dash) => dash[1].toUpperCase()) in flags);
+  if (misplaced) throw new PretickError(`--${misplaced} is for an FPGA: add --target verilog`);
+  const targets = (flags.target as readonly InstructionSet[] | undefined) ?? [
     flags.instructionSet ?? (flags.backend === "wasm" ? "wasm" : hostInstructionSets()[0]),
   ];
   await (flags.emit === "c" ? writeLibrary : writeBundle)(path, targets, flags);

@@ -60,7 +60,7 @@ function checkOwnOptions({ data, maxError, precision }: QuantizeOptions): void {
     throw new PretickError("quantizing needs a budget of error, or a precision to force");
 }
 
-async function gather(data: Iterable<Sample> | AsyncIterable<Sample>): Promise<Sample[]> {
+export async function gather(data: Iterable<Sample> | AsyncIterable<Sample>): Promise<Sample[]> {
   const samples: Sample[] = [];
   // A generator may hand out the same arrays again and again.
   for await (const sample of data) if (samples.push(structuredClone(sample)) === MAX_SAMPLES) break;

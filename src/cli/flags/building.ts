@@ -4,10 +4,19 @@ import * as parse from "../arguments.ts";
 import { lazily, modelCommand, withBuildOptions, withCsvOptions } from "./common.ts";
 
 export function defineBuilding(program: Command): void {
-  const build = modelCommand(program, "build", "compile a model into a bundle of native code, or into a C library")
-    .requiredOption("-o, --output <path>", "the bundle to write, such as model.ptk; with --emit c, a folder")
+  const build = modelCommand(program, "build", "compile a model into a bundle of native code, a C library or Verilog")
+    .requiredOption("-o, --output <path>", "the bundle to write, such as model.ptk; for C or Verilog, a folder")
     .option("--batch <size>", "samples per run", parse.count);
-  withBuildOptions(build).action(lazily(async () => (await import("../build.ts")).build));
+  withBuildOptions(build, "verilog")
+    .optionsGroup("For an FPGA, with --target verilog:")
+    .option("--data <file>", "real inputs in order of time, to choose the ranges and measure the error")
+    .option("--range <low,high>", "without --data: the limits of all inputs, such as -4,4", parse.interval)
+    .option("--outputs <names>", "the outputs to keep; default: all", parse.names)
+    .option("--reuse <count>", "products per multiplier, and so cycles per sample; default: 1", parse.count)
+    .option("--max-error <share>", "of how much an output varies; default: 5%", parse.share)
+    .option("--simulate", "run the test bench in Verilator, and report its cycles")
+    .option("--synthesize", "report the resources that Yosys counts");
+  withCsvOptions(build).action(lazily(async () => (await import("../build.ts")).build));
 
   const quantize = modelCommand(
     program,

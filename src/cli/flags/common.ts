@@ -43,7 +43,7 @@ export function modelCommand(program: Command, name: string, description: string
 export const against = (description: string): Option =>
   new Option("--against <runtime>", description).choices(["onnxruntime"]);
 
-export const withBuildOptions = (command: Command): Command =>
+export const withBuildOptions = (command: Command, ...otherTargets: string[]): Command =>
   command
     .addOption(
       new Option("--emit <form>", "a bundle, or the source of a C library").choices(["bundle", "c"]).default("bundle"),
@@ -51,7 +51,7 @@ export const withBuildOptions = (command: Command): Command =>
     .option("--name <prefix>", "with --emit c: what its names begin with; default: the folder's name")
     .addOption(
       new Option("--target <names>", "instruction sets, such as avx512,avx2,wasm; default: the CPU's best")
-        .argParser(parse.targets)
+        .argParser(parse.targets(...otherTargets))
         .conflicts(["instructionSet", "backend"]),
     );
 

@@ -1,0 +1,40 @@
+import { range } from "../base/lists.ts";
+import { sizeOf, tensorOf } from "../base/tensor.ts";
+import { batchGraph } from "../graph/batch.ts";
+import { interpret } from "../graph/interpreter.ts";
+import type { Graph, ModelGraph } from "../graph/node.ts";
+import type { FixedPoint, Row } from "../passes/fixed-point/lower.ts";
+import { decode, encode } from "../passes/fixed-point/ports.ts";
+import { compareAnswers, type Fidelity } from "../quantize/fidelity.ts";
+
+/** A fixed-point graph has thousands of scalar nodes, which the interpreter gets through faster for many rows at once. */
+const BATCH = 128;
+
+export function interpretRows(graph: Graph, rows: readonly Row[]): Row[] {
+  const size = Math.min(BATCH, rows.length);
+  if (size === 0) return [];
+  const batched = batchGraph({ ...graph, outputNames: [] }, size);
+  return range(Math.ceil(rows.length / size)).flatMap((batch) => {
+    const some = rows.slice(batch * size, (batch + 1) * size);
+    const inputs = batched.inputs.map(({ dtype, shape }, i) =>
+      tensorOf(
+        dtype,
+        shape,
+        range(size).flatMap((row) => (some[row] ?? some[0])[i]),
+      ),
+    );
+    const outputs = interpret(batched, inputs).map(({ data }) => Array.from<number | bigint, number>(data, Number));
+    const widths = graph.outputs.map(({ shape }) => sizeOf(shape));
+    return some.map((_, row) => outputs.map((values, i) => values.slice(row * widths[i], (row + 1) * widths[i])));
+  });
+}
+
+export const encodeRow = ({ inputs }: FixedPoint, row: Row): Row => inputs.map((port, i) => encode(port, row[i]));
+export const decodeRow = ({ outputs }: FixedPoint, row: Row): Row => outputs.map((port, i) => decode(port, row[i]));
+
+/** How far `answers` are from those of the model itself. */
+export function fidelityOf(model: ModelGraph, rows: readonly Row[], answers: readonly Row[]): Fidelity {
+  const tensors = model.outputs.map(({ dtype, shape }, i) => ({ name: model.outputNames[i], dtype, dims: shape }));
+  const byOutput = (all: readonly Row[]) => tensors.map((_, i) => Float64Array.from(all.flatMap((row) => row[i])));
+  return compareAnswers(tensors, byOutput(interpretRows(model, rows)), byOutput(answers));
+}

@@ -1,0 +1,52 @@
+import { PretickError } from "../base/errors.ts";
+import { type Machine, MODEST_CACHES } from "../base/machine.ts";
+import { bytesPer, tensorOf } from "../base/tensor.ts";
+import { buildModel } from "../compiler/build.ts";
+import type { ReadOptions } from "../compiler/options.ts";
+import { readGraph } from "../compiler/read.ts";
+import { openModelFile } from "../compiler/source.ts";
+import { readBooster } from "../formats/trees/read.ts";
+import { type ModelGraph, topological } from "../graph/node.ts";
+import { checkForCircuit, type Row } from "../passes/fixed-point/lower.ts";
+import { runPasses } from "../passes/pipeline.ts";
+import { layersOf } from "../passes/precision/layers.ts";
+import { Workshop } from "../quantize/workshop.ts";
+import type { ModelSource } from "../runtime/files.ts";
+import { quoteNames } from "../runtime/values.ts";
+
+/** The passes weigh their choices for some CPU. Always the same one, so that a design does not depend on the host. */
+const MACHINE: Machine = { instructionSet: "avx512vnni", caches: MODEST_CACHES };
+/** These only make a CPU faster. */
+const CPU_PASSES = ["integers"];
+
+/** The model's graph with only the chosen outputs, after the passes that every target has. */
+export function readForCircuit(source: ModelSource, options: ReadOptions, outputs?: readonly string[]): ModelGraph {
+  const file = openModelFile(source);
+  // LightGBM's float64 features would double every comparator.
+  const isBooster = readBooster(file.bytes) !== undefined;
+  const whole = readGraph(file, { ...options, features: options.features ?? (isBooster ? "float32" : undefined) });
+  const outputNames = outputs ?? whole.outputNames;
+  const chosen = outputNames.map((name) => {
+    if (whole.outputNames.includes(name)) return whole.outputs[whole.outputNames.indexOf(name)];
+    const known = quoteNames(whole.outputNames.map((name) => ({ name })));
+    throw new PretickError(`the model has no output ${JSON.stringify(name)}; it has ${known}`);
+  });
+  const graph = runPasses("optimize", { ...whole, outputs: chosen }, { machine: MACHINE, disable: CPU_PASSES });
+  checkForCircuit(graph);
+  return { ...graph, outputNames };
+}
+
+const isQuantized = (graph: ModelGraph): boolean =>
+  topological(graph.outputs).some(({ known, dtype }) => !known && dtype !== "bool" && bytesPer(dtype) === 1);
+
+/** The graph that `quantize` gives a CPU for `int8-static`. A file that was quantized elsewhere stays as it is. */
+export async function inInt8(graph: ModelGraph, rows: readonly Row[]): Promise<ModelGraph> {
+  if (layersOf(graph).length === 0 || isQuantized(graph)) return graph;
+  const samples = rows.map((row) =>
+    Object.fromEntries(graph.inputs.map(({ name, dtype, shape }, i) => [name, tensorOf(dtype, shape, row[i]).data])),
+  );
+  const workshop = await Workshop.calibrate(graph, samples, (probe) =>
+    buildModel(probe, { backend: "wasm", cache: false, optimized: () => probe }),
+  );
+  return workshop.variant(workshop.uniform("int8-static"), MACHINE);
+}

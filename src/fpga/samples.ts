@@ -1,0 +1,66 @@
+import { PretickError } from "../base/errors.ts";
+import { getOrAdd, range } from "../base/lists.ts";
+import { sizeOf, zeros } from "../base/tensor.ts";
+import type { Sample } from "../bench/feeding.ts";
+import type { Graph } from "../graph/node.ts";
+import { seededUniform } from "../market/random.ts";
+import { type Bounds, signedBounds } from "../passes/fixed-point/bounds.ts";
+import { decisionsOf, type Forests, floatOf } from "../passes/fixed-point/decisions.ts";
+import type { Row } from "../passes/fixed-point/lower.ts";
+import type { Port } from "../passes/fixed-point/ports.ts";
+import type { TensorInfo } from "../runtime/manifest.ts";
+import { copyInput } from "../runtime/values.ts";
+
+const MADE_UP = 1000;
+const EXTREMES = 32;
+
+export const tensorsOf = ({ inputs }: Graph): TensorInfo[] =>
+  inputs.map(({ name, dtype, shape }) => ({ name, dtype, dims: shape }));
+
+export const rowOf = (graph: Graph, sample: Sample): Row =>
+  tensorsOf(graph).map((tensor) => {
+    const { data } = zeros(tensor.dtype, tensor.dims);
+    copyInput(tensor, sample?.[tensor.name], data);
+    return [...(data as Float32Array)];
+  });
+
+export const isFiniteRow = (row: Row): boolean => row.every((values) => values.every(Number.isFinite));
+
+/** Rows in which `draw` gives each feature, counted through all the inputs. */
+function madeUp(graph: Graph, draw: (feature: number, uniform: () => number) => number): Row[] {
+  const uniform = seededUniform(1);
+  return range(MADE_UP).map(() => {
+    let feature = 0;
+    return graph.inputs.map(({ shape }) => range(sizeOf(shape)).map(() => Math.fround(draw(feature++, uniform))));
+  });
+}
+
+/** Stand-ins for data. For trees they lie on and just below the splits, and for a network all over the stated range. */
+export function madeUpRows(graph: Graph, forests: Forests, within?: Bounds): Row[] {
+  if (within) return madeUp(graph, (_, uniform) => within.low + uniform() * (within.high - within.low));
+  if (forests.size === 0) {
+    throw new PretickError(
+      "fixed point needs to know how large a network's inputs get: give real ones with --data FILE, or their limits with --range LOW,HIGH",
+    );
+  }
+  const keys = new Map<number, number[]>();
+  for (const { feature, cuts } of [...forests.values()].flat(2).flatMap(decisionsOf)) {
+    for (const cut of cuts) getOrAdd(keys, feature, () => []).push(cut - 1, cut);
+  }
+  return madeUp(graph, (feature, uniform) => {
+    const own = keys.get(feature) ?? [0];
+    return floatOf(own[Math.floor(uniform() * own.length)]);
+  });
+}
+
+/** Integers that real data never gives, to drive the sums toward their bounds: the ends of each port, and any bits. */
+export function extremeRows(ports: readonly Port[]): Row[] {
+  const uniform = seededUniform(2);
+  return range(EXTREMES).map((row) =>
+    ports.map(({ dims, bits }) => {
+      const { low, high } = signedBounds(bits);
+      const share = (): number => (row < 2 ? row : row % 2 ? uniform() : Math.round(uniform()));
+      return range(sizeOf(dims)).map(() => Math.round(low + share() * (high - low)));
+    }),
+  );
+}

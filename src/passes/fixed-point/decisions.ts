@@ -1,0 +1,139 @@
+// Trees keep their float32 inputs, since rounding one would send a row down another branch.
+import { getOrAdd, range, total, unique } from "../../base/lists.ts";
+import { sizeOf } from "../../base/tensor.ts";
+import type { Elementwise } from "../../graph/elementwise.ts";
+import { type Graph, type Node, type NodeOf, topological } from "../../graph/node.ts";
+import type { Tree, TreeOf } from "../../graph/trees.ts";
+import { hullOf } from "./bounds.ts";
+import { powerOfTwoBelow, realOf, type Value } from "./real.ts";
+import { type Integer, leavesOf, type Signal, type Signals } from "./signals.ts";
+import { type Algebra, applyToNumbers, type Element, isConstant, unroll, unsupported } from "./unroll.ts";
+
+/** The tree whose leaves differ most has this many steps between them. */
+const LEAF_STEPS = 2 ** 15;
+const INFINITY_KEY = 0x7f800000;
+const NAN_KEY = -INFINITY_KEY - 1;
+
+/** Keys are integers in the order of the floats, with NaN below them all. */
+const keyOf = (x: number): number => Math.sign(x) * new Int32Array(Float32Array.of(Math.abs(x)).buffer)[0];
+export const floatOf = (key: number): number =>
+  key <= NAN_KEY ? NaN : Math.sign(key) * new Float32Array(Int32Array.of(Math.abs(key)).buffer)[0];
+
+/** Goes right if the feature's key reaches an odd number of the cuts. Features count through all the inputs. */
+export interface Decision {
+  readonly feature: number;
+  readonly cuts: readonly number[];
+}
+
+/** For each forest and each of its results, the trees. */
+export type Forests = ReadonlyMap<Node, readonly (readonly TreeOf<Decision>[])[]>;
+
+/** What an importer derived from one feature, to handle missing values and categories. */
+interface Column {
+  readonly feature: number;
+  at(x: number): number;
+}
+
+/** With these, a column is monotonic between zero and the constants that it is compared with. */
+const DERIVING: readonly Elementwise[] = ["eq", "lt", "le", "select", "xor", "abs", "floor", "ceil", "cast"];
+
+function derive(operands: readonly Element<Column>[], fn: (values: number[]) => number): Element<Column> {
+  const [feature, other] = unique(operands.flatMap((operand) => (isConstant(operand) ? [] : [operand.feature])));
+  if (other !== undefined) unsupported("it combines features ahead of trees, which must read the inputs themselves");
+  const at = (x: number): number => fn(operands.map((operand) => (isConstant(operand) ? operand : operand.at(x))));
+  return feature === undefined ? at(0) : { feature, at };
+}
+
+/** `marks` gains, for each feature, the values beside which a column may jump. */
+const columnsOf = (marks: readonly Set<number>[]): Algebra<Column> => ({
+  map(node, operands) {
+    if (!DERIVING.includes(node.fn)) unsupported("it computes ahead of trees, which must read the inputs themselves");
+    const column = derive(operands, (values) => applyToNumbers(node, values));
+    if (node.dtype !== "bool" || isConstant(column)) return column;
+    for (const constant of operands.filter(isConstant)) {
+      for (const mark of [constant - 1, constant, constant + 1, -constant]) marks[column.feature].add(mark);
+    }
+    return column;
+  },
+  reduce(node, terms) {
+    if (node.fn !== "add") unsupported("it computes ahead of trees, which must read the inputs themselves");
+    const [sum, known] = [derive(terms, total), new Map<number, number>()];
+    // All the sets of a feature's categories share this search.
+    return isConstant(sum) ? sum : { ...sum, at: (x) => getOrAdd(known, x, () => sum.at(x)) };
+  },
+  gather: (_, table, index) => derive([index], ([at]) => table[at]),
+});
+
+/** The keys at which `holds` changes, given that it does so at most once between neighbouring probes. */
+function cutsOf(holds: (key: number) => boolean, probes: readonly number[]): number[] {
+  const answers = probes.map(holds);
+  return range(probes.length - 1).flatMap((i) => {
+    if (answers[i] === answers[i + 1]) return [];
+    let [before, after] = [probes[i], probes[i + 1]];
+    while (after - before > 1) {
+      const middle = Math.floor((before + after) / 2);
+      if (holds(middle) === answers[i]) before = middle;
+      else after = middle;
+    }
+    return [after];
+  });
+}
+
+function probesAround(marks: Iterable<number>): number[] {
+  const keys = [-Infinity, 0, Infinity, ...marks].flatMap((mark) => [-1, 0, 1].map((step) => keyOf(mark) + step));
+  return unique(keys.filter((key) => key >= NAN_KEY && key <= INFINITY_KEY)).sort((a, b) => a - b);
+}
+
+/** Restates every test of every tree as cuts of one raw feature. */
+export function findDecisions(graph: Graph): Forests {
+  const forests = topological(graph.outputs).filter((node): node is NodeOf<"forest"> => node.op === "forest");
+  const marks: Set<number>[] = [];
+  const feature = (): Column => ({ feature: marks.push(new Set()) - 1, at: (x) => x });
+  const inputs = new Map(graph.inputs.map((input) => [input, range(sizeOf(input.shape)).map(feature)]));
+  const operands = forests.map((forest) => forest.inputs[0]);
+  const columns = unroll(operands, inputs, columnsOf(marks));
+  const probes = marks.map(probesAround);
+
+  function restate(tree: Tree, row: readonly Element<Column>[]): TreeOf<Decision> {
+    if (isConstant(tree)) return tree;
+    const [column, { threshold }] = [row[tree.test.feature], tree.test];
+    const [left, right] = [restate(tree.left, row), restate(tree.right, row)];
+    if (isConstant(column)) return column >= threshold ? right : left;
+    const holds = (key: number): boolean => column.at(floatOf(key)) >= threshold;
+    const test = { feature: column.feature, cuts: cutsOf(holds, probes[column.feature]) };
+    const fork = holds(NAN_KEY) ? { test, left: right, right: left } : { test, left, right };
+    return test.cuts.length > 0 ? fork : fork.left;
+  }
+  return new Map(
+    forests.map((forest, i) => {
+      const width = columns[i].length / sizeOf(forest.shape);
+      const rows = range(sizeOf(forest.shape)).map((row) => columns[i].slice(row * width, (row + 1) * width));
+      return [forest, rows.map((row) => forest.trees.map((tree) => restate(tree, row)))];
+    }),
+  );
+}
+
+export const decisionsOf = (tree: TreeOf<Decision>): Decision[] =>
+  isConstant(tree) ? [] : [tree.test, ...decisionsOf(tree.left), ...decisionsOf(tree.right)];
+
+/** The key of the float32 with these bits. */
+export function keySignal(signals: Signals, bits: Signal): Integer {
+  const size = signals.apply("and", bits, 2 ** 31 - 1);
+  const key = signals.select(signals.apply("lt", bits, 0), signals.apply("sub", 0, size), size);
+  return signals.select(signals.apply("lt", INFINITY_KEY, size), NAN_KEY, key);
+}
+
+/** The sum of the trees. Only the leaves are rounded, each tree's from its least. */
+export function sumOfTrees(signals: Signals, keys: readonly Integer[], trees: readonly TreeOf<Decision>[]): Value {
+  const leaves = trees.map((tree) => hullOf(leavesOf(tree)));
+  const step = powerOfTwoBelow((hullOf(leaves.map(({ low, high }) => high - low)).high || 1) / LEAF_STEPS);
+  const bits = new Map<Integer, number>();
+  const rounded = (tree: TreeOf<Decision>, least: number): Tree => {
+    if (isConstant(tree)) return Math.round((tree - least) / step);
+    const reached = tree.test.cuts.map((cut) => signals.apply("le", cut, keys[tree.test.feature]));
+    const feature = getOrAdd(bits, signals.fold("xor", reached), () => bits.size);
+    return { test: { feature, threshold: 1 }, left: rounded(tree.left, least), right: rounded(tree.right, least) };
+  };
+  const whole = trees.map((tree, i) => rounded(tree, leaves[i].low));
+  return realOf(signals.forest([...bits.keys()], whole), step, total(leaves.map(({ low }) => low)));
+}

@@ -1,0 +1,112 @@
+import { defined, PretickError } from "../../base/errors.ts";
+import { range, total } from "../../base/lists.ts";
+import { isFloat, sizeOf } from "../../base/tensor.ts";
+import { type Graph, type ModelGraph, type Node, topological } from "../../graph/node.ts";
+import { countLeaves } from "../../graph/trees.ts";
+import { Arithmetic } from "./arithmetic.ts";
+import { covers, hullOf, signedBounds } from "./bounds.ts";
+import { type Forests, keySignal, sumOfTrees } from "./decisions.ts";
+import { type Operand, operationsOf, unpacked } from "./operations.ts";
+import { encode, INPUT_BITS, inputFormat, type Port, sideBySide } from "./ports.ts";
+import { realOf } from "./real.ts";
+import { Signals } from "./signals.ts";
+import { blaming, type Element, unroll, unsupported } from "./unroll.ts";
+
+/** The elements of each input, or of each output. */
+export type Row = readonly (readonly number[])[];
+
+/** A model in integers alone. Its graph has a vector for each port, and defines what the hardware computes. */
+export interface FixedPoint {
+  readonly graph: Graph;
+  readonly inputs: readonly Port[];
+  readonly outputs: readonly Port[];
+}
+
+/** Each is past what the largest FPGAs hold. */
+const LIMITS = { products: 2 ** 19, elements: 2 ** 16, leaves: 2 ** 18 };
+
+function costOf(node: Node): Partial<typeof LIMITS> {
+  const size = sizeOf(node.shape);
+  if (node.known || node.op === "view") return {};
+  if (node.op === "forest") return { leaves: size * total(node.trees.map(countLeaves)) };
+  const folds = node.op === "contract" || node.op === "reduce";
+  return { elements: size, products: folds ? sizeOf(node.inputs[0].shape) : 0 };
+}
+
+/** Refuses what can be seen to have no circuit without any data. */
+export function checkForCircuit(graph: Graph): void {
+  const order = topological([...graph.inputs, ...graph.outputs]);
+  const hasTrees = order.some(({ op }) => op === "forest");
+  for (const node of order) {
+    blaming(node, () => {
+      if (node.op === "scan") unsupported("it is a recurrence or a loop");
+      if (node.op === "input" && node.dtype !== "float32" && (hasTrees || !isFloat(node.dtype))) {
+        unsupported(`it is ${node.dtype}, not float32`);
+      }
+    });
+  }
+  if (graph.outputs.every(({ known }) => known)) throw new PretickError("no output depends on an input");
+  for (const kind of Object.keys(LIMITS) as (keyof typeof LIMITS)[]) {
+    let sum = 0;
+    for (const node of order) {
+      sum += costOf(node)[kind] ?? 0;
+      if (sum > LIMITS[kind]) blaming(node, () => unsupported(`it takes the model past ${LIMITS[kind]} ${kind}`));
+    }
+  }
+}
+
+/** `forests` are those of the graph. The `samples` choose how fine each value's steps are, and must be finite unless trees read them. */
+export function toFixedPoint(model: ModelGraph, forests: Forests, samples: readonly Row[]): FixedPoint {
+  const signals = new Signals(samples.length);
+  const arithmetic = new Arithmetic(signals);
+  const inputs = sideBySide(
+    model.inputs.map(({ name, shape: dims }, i) =>
+      forests.size > 0
+        ? { name, dims, bits: 32 }
+        : { name, dims, bits: INPUT_BITS, fixed: inputFormat(samples.map((sample) => sample[i])) },
+    ),
+  );
+  const vectors = inputs.map(({ name, dims, bits }) => signals.ops.input(name, `int${bits}`, [sizeOf(dims)]));
+  const elements = inputs.map((port, i) => {
+    const seen = samples.map((sample) => encode(port, sample[i]));
+    const bounds = signedBounds(port.bits);
+    return range(sizeOf(port.dims)).map((k) => signals.element(vectors[i], k, bounds, (sample) => seen[sample][k]));
+  });
+
+  const given = new Map<Node, readonly Element<Operand>[]>();
+  if (forests.size > 0) {
+    const keys = elements.flat().map((bits) => keySignal(signals, bits));
+    for (const [node, rows] of forests) {
+      given.set(
+        node,
+        rows.map((trees) => sumOfTrees(signals, keys, trees)),
+      );
+    }
+  } else {
+    for (const [i, node] of model.inputs.entries()) {
+      const { steps, origins } = defined(inputs[i].fixed);
+      given.set(
+        node,
+        elements[i].map((signal, k) => realOf(signal, steps[k], origins[k])),
+      );
+    }
+  }
+
+  const results = unroll(model.outputs, given, operationsOf(arithmetic)).map((operands, i) =>
+    blaming(model.outputs[i], () => {
+      const { dtype, shape: dims } = model.outputs[i];
+      const values = operands.map(unpacked);
+      // One step for the tensor, so that its elements can be compared as they are.
+      const step = isFloat(dtype) ? hullOf(values.map((value) => arithmetic.stepFor(value))).low : 1;
+      const counts = values.map((value) => arithmetic.count(value, step));
+      const bits = ([16, 32] as const).find((width) => covers(signedBounds(width), hullOf(counts))) ?? (64 as const);
+      const fixed = { steps: counts.map(() => step), origins: counts.map(() => 0) };
+      return { node: signals.stack(counts), port: { name: model.outputNames[i], dims, bits, fixed } };
+    }),
+  );
+  return {
+    graph: { inputs: vectors, outputs: results.map(({ node }) => node) },
+    inputs,
+    outputs: sideBySide(results.map(({ port }) => port)),
+  };
+}

@@ -1,0 +1,174 @@
+import { range } from "../../base/lists.ts";
+import { isFloat, limitsOf } from "../../base/tensor.ts";
+import { type Elementwise, scalarFunction } from "../../graph/elementwise.ts";
+import type { Node, NodeOf } from "../../graph/node.ts";
+import type { Arithmetic } from "./arithmetic.ts";
+import { boundsOf, covers, hullOf, type IntegerFunction } from "./bounds.ts";
+import { affine, clamped, needsTable, type Real, realOf, UNBOUNDED, type Value, valueAt } from "./real.ts";
+import type { Integer } from "./signals.ts";
+import { type Algebra, type Element, isConstant, unsupported, varies } from "./unroll.ts";
+
+/** Four levels that a quantized layer packed for the CPU's byte products, lowest first. */
+interface Word {
+  readonly bytes: readonly Value[];
+}
+export type Operand = Real | Word;
+type MapNode = NodeOf<"map">;
+
+/** Smooth functions, which a table follows closely. */
+const TABULATED: readonly Elementwise[] = ["exp", "log", "sqrt", "pow", "tanh", "sigmoid", "softplus", "erf"];
+/** A quantized layer rounds by adding this, and reading the float's bits. */
+const ROUNDER = 1.5 * 2 ** 23;
+
+const isWord = (x: Element<Operand>): x is Word => !isConstant(x) && "bytes" in x;
+const bytesOf = (x: Element<Operand>): readonly Value[] => (isWord(x) ? x.bytes : [x, 0, 0, 0]);
+export const unpacked = (x: Element<Operand>): Value =>
+  isWord(x) ? unsupported("it works on the bits of a number") : x;
+
+function pack(fn: "shl" | "or", [a, b]: readonly Element<Operand>[]): Word {
+  const [x, y] = [bytesOf(a), bytesOf(b)];
+  if (fn === "shl" && isConstant(b) && b % 8 === 0) return { bytes: range(4).map((i) => x[i - b / 8] ?? 0) };
+  if (fn === "or" && x.every((byte, i) => byte === 0 || y[i] === 0)) return { bytes: x.map((byte, i) => byte || y[i]) };
+  return unsupported("it works on the bits of a number");
+}
+
+/** Steps with a constant that leave a line a line. */
+function withConstant({ fn, dtype }: MapNode, [a, b]: readonly Value[]): Value | undefined {
+  if (fn === "neg") return affine(a, -1, 0);
+  const [x, constant] = isConstant(b) ? [a, b] : [b, a];
+  if (!isConstant(constant)) return undefined;
+  if (fn === "add") return affine(x, 1, constant);
+  if (fn === "sub") return x === a ? affine(x, 1, -constant) : affine(x, -1, constant);
+  if (fn === "mul") return affine(x, constant, 0);
+  if (fn === "div" && x === a && isFloat(dtype)) return affine(x, 1 / constant, 0);
+  if (fn === "max" || fn === "min") return clamped(x, { ...UNBOUNDED, [fn === "max" ? "low" : "high"]: constant });
+  return undefined;
+}
+
+const isWhole = (x: Value): boolean =>
+  (isConstant(x) ? [x] : Object.values(x.line ?? [NaN])).every((value) => Math.round(value) === value);
+
+/** What each primitive of a float or quantized graph is in fixed point. */
+export function operationsOf(arithmetic: Arithmetic): Algebra<Operand> {
+  const { signals } = arithmetic;
+
+  /** The values as counts of one step. Where one is an extreme, its step: a winner must equal it exactly. */
+  function aligned(node: Node, values: readonly Value[]): { counts: Integer[]; step: number } {
+    const varying = values.filter(varies<Real>);
+    const given = varying.find(({ extreme }) => extreme)?.extreme?.step;
+    const needed = hullOf((varying.length > 0 ? varying : values).map((value) => arithmetic.stepFor(value))).high;
+    const step = isFloat(node.dtype) && !values.every(isWhole) ? (given ?? needed) : 1;
+    return { counts: values.map((value) => arithmetic.count(value, step)), step };
+  }
+
+  function extreme(fn: "max" | "min", node: Node, values: readonly Value[]): Value {
+    const { counts, step } = aligned(node, values);
+    const result = realOf(signals.fold(fn, counts), step);
+    return isConstant(result) ? result : { ...result, extreme: { fn, of: values, step } };
+  }
+
+  function subtract(node: Node, a: Value, b: Value): Value {
+    if (isConstant(b) || b.extreme?.fn !== "max" || !b.extreme.of.includes(a)) return arithmetic.sum([a, b], [1, -1]);
+    // As in a softmax. Knowing that this is never positive keeps the table of its exponential small.
+    const { counts, step } = aligned(node, [a, b]);
+    return clamped(realOf(signals.apply("sub", counts[0], counts[1]), step), { low: -Infinity, high: 0 });
+  }
+
+  function divide(node: Node, a: Value, b: Value): Value {
+    if (isConstant(b) || !isFloat(node.dtype)) return unsupported("it divides integers");
+    return arithmetic.product(a, { signal: b.signal, at: (level) => 1 / b.at(level) });
+  }
+
+  function select(node: Node, condition: Value, ...choices: Value[]): Value {
+    const { counts, step } = aligned(node, choices);
+    return realOf(signals.select(arithmetic.count(condition, 1), counts[0], counts[1]), step);
+  }
+
+  const test = (fn: IntegerFunction) => (node: Node, a: Value, b: Value) =>
+    realOf(signals.fold(fn, aligned(node.inputs[0], [a, b]).counts));
+  const logic = (fn: IntegerFunction) => (node: Node, a: Value, b: Value) =>
+    node.dtype === "bool" ? test(fn)(node, a, b) : unsupported("it works on the bits of a number");
+
+  const plain: Partial<Record<Elementwise, (node: Node, ...operands: Value[]) => Value>> = {
+    add: (_, a, b) => arithmetic.sum([a, b], [1, 1]),
+    sub: subtract,
+    mul: (_, a, b) => arithmetic.product(a, b),
+    div: divide,
+    max: (node, ...values) => extreme("max", node, values),
+    min: (node, ...values) => extreme("min", node, values),
+    abs: (node, x) => extreme("max", node, [x, affine(x, -1, 0)]),
+    select,
+    eq: test("eq"),
+    lt: test("lt"),
+    le: test("le"),
+    and: logic("and"),
+    or: logic("or"),
+    xor: logic("xor"),
+  };
+
+  function cast(node: MapNode, x: Value): Value {
+    if (isFloat(node.dtype)) return x;
+    if (node.dtype === "bool") return affine(test("eq")(node, x, 0), -1, 1);
+    if (isFloat(node.inputs[0].dtype) && !isWhole(x)) unsupported("it truncates a fraction");
+    const [count, [low, high]] = [arithmetic.count(x, 1), limitsOf(node.dtype).map(Number)];
+    return covers({ low, high }, boundsOf(count)) ? realOf(count) : unsupported(`it may not fit ${node.dtype}`);
+  }
+
+  function roundByBits(node: MapNode, x: Value): Value {
+    const count = arithmetic.count(affine(x, 1, -ROUNDER), 1);
+    if (node.dtype !== "int32" || !covers({ low: -(2 ** 22), high: 2 ** 22 }, boundsOf(count))) {
+      unsupported("it works on the bits of a number");
+    }
+    return realOf(count, 1, Number(scalarFunction("bitcast", "float32", "int32")(ROUNDER, 0, 0)));
+  }
+
+  function map(node: MapNode, operands: readonly Value[]): Value {
+    const { fn, dtype } = node;
+    const [a, b] = operands;
+    if (fn === "cast") return cast(node, a);
+    if (fn === "bitcast") return roundByBits(node, a);
+    if (fn === "round") return realOf(arithmetic.count(a, 1));
+    // The test for NaN, of which fixed point has none.
+    if (fn === "eq" && a === b) return 1;
+    const line = withConstant(node, operands);
+    if (line !== undefined) return line;
+
+    const spell = plain[fn];
+    const [{ signal }, ...others] = operands.filter(varies<Real>);
+    const isOfOneSignal = others.every((other) => other.signal === signal) && (isFloat(dtype) || dtype === "bool");
+    if (!isOfOneSignal || !(spell || TABULATED.includes(fn))) {
+      return spell?.(node, ...operands) ?? unsupported(`there is no circuit for its ${fn}`);
+    }
+    const meaning = scalarFunction(fn, isFloat(node.inputs[0].dtype) ? "float64" : "bool", dtype);
+    const at = (level: number): number => {
+      const [x, y, z] = operands.map((operand) => valueAt(operand, level));
+      return Number(meaning(x, y, z));
+    };
+    const isPlain = dtype === "bool" || (fn !== "div" && !operands.some(needsTable));
+    let spelled: Value | undefined;
+    return { signal, at, spelledOut: spell && isPlain ? () => (spelled ??= spell(node, ...operands)) : undefined };
+  }
+
+  return {
+    map(node, operands) {
+      const packs = node.dtype === "int32" && (node.fn === "shl" || node.fn === "or");
+      return packs ? pack(node.fn as "shl" | "or", operands) : map(node, operands.map(unpacked));
+    },
+    reduce(node, operands) {
+      const terms = operands.map(unpacked);
+      if (node.fn === "mul") return unsupported("there is no circuit for its product over an axis");
+      return node.fn === "add" ? arithmetic.sum(terms, Array(terms.length).fill(1)) : extreme(node.fn, node, terms);
+    },
+    contract(node, terms, weights) {
+      if (!weights.every(Number.isFinite)) unsupported("it has a weight that is not finite");
+      if (!node.bytes) return arithmetic.sum(terms.map(unpacked), weights);
+      const byteWeights = weights.flatMap((word) => range(4).map((i) => (word << (24 - 8 * i)) >> 24));
+      return arithmetic.sum(terms.flatMap(bytesOf), byteWeights);
+    },
+    gather(_, table, index) {
+      const step = table.every(Number.isInteger) ? 1 : arithmetic.stepFor(hullOf(table.map(Math.abs)).high);
+      const entries = table.map((value) => Math.round(value / step));
+      return realOf(signals.lookUp(entries, arithmetic.count(unpacked(index), 1)), step);
+    },
+  };
+}
