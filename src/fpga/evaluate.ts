@@ -9,6 +9,7 @@ import { compareAnswers, type Fidelity } from "../quantize/fidelity.ts";
 
 /** A fixed-point graph has thousands of scalar nodes, which the interpreter gets through faster for many rows at once. */
 const BATCH = 128;
+const ROUNDING = 1e-3;
 
 export function interpretRows(graph: Graph, rows: readonly Row[]): Row[] {
   const size = Math.min(BATCH, rows.length);
@@ -36,5 +37,13 @@ export const decodeRow = ({ outputs }: FixedPoint, row: Row): Row => outputs.map
 export function fidelityOf(model: ModelGraph, rows: readonly Row[], answers: readonly Row[]): Fidelity {
   const tensors = model.outputs.map(({ dtype, shape }, i) => ({ name: model.outputNames[i], dtype, dims: shape }));
   const byOutput = (all: readonly Row[]) => tensors.map((_, i) => Float64Array.from(all.flatMap((row) => row[i])));
-  return compareAnswers(tensors, byOutput(interpretRows(model, rows)), byOutput(answers));
+  const expected = interpretRows(model, rows);
+  const given = byOutput(answers);
+  // An error is a share of how much an output varies. One that never does need only be near its value.
+  const exact = byOutput(expected).map((values, i) => {
+    const isSteady = values.every((value, k) => value === values[k % expected[0][i].length]);
+    const isNear = values.every((value, k) => Math.abs(given[i][k] - value) <= ROUNDING * Math.abs(value));
+    return isSteady && isNear ? given[i] : values;
+  });
+  return compareAnswers(tensors, exact, given);
 }

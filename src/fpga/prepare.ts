@@ -1,12 +1,12 @@
 import { PretickError } from "../base/errors.ts";
 import { type Machine, MODEST_CACHES } from "../base/machine.ts";
-import { bytesPer, tensorOf } from "../base/tensor.ts";
+import { tensorOf } from "../base/tensor.ts";
 import { buildModel } from "../compiler/build.ts";
 import type { ReadOptions } from "../compiler/options.ts";
 import { readGraph } from "../compiler/read.ts";
 import { openModelFile } from "../compiler/source.ts";
 import { readBooster } from "../formats/trees/read.ts";
-import { type ModelGraph, topological } from "../graph/node.ts";
+import { type ModelGraph, type Node, topological } from "../graph/node.ts";
 import { checkForCircuit, type Row } from "../passes/fixed-point/lower.ts";
 import { runPasses } from "../passes/pipeline.ts";
 import { layersOf } from "../passes/precision/layers.ts";
@@ -36,12 +36,11 @@ export function readForCircuit(source: ModelSource, options: ReadOptions, output
   return { ...graph, outputNames };
 }
 
-const isQuantized = (graph: ModelGraph): boolean =>
-  topological(graph.outputs).some(({ known, dtype }) => !known && dtype !== "bool" && bytesPer(dtype) === 1);
+export const isByte = ({ known, dtype }: Node): boolean => !known && (dtype === "int8" || dtype === "uint8");
 
 /** The graph that `quantize` gives a CPU for `int8-static`. A file that was quantized elsewhere stays as it is. */
 export async function inInt8(graph: ModelGraph, rows: readonly Row[]): Promise<ModelGraph> {
-  if (layersOf(graph).length === 0 || isQuantized(graph)) return graph;
+  if (layersOf(graph).length === 0 || topological(graph.outputs).some(isByte)) return graph;
   const samples = rows.map((row) =>
     Object.fromEntries(graph.inputs.map(({ name, dtype, shape }, i) => [name, tensorOf(dtype, shape, row[i]).data])),
   );

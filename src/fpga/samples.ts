@@ -2,14 +2,17 @@ import { PretickError } from "../base/errors.ts";
 import { getOrAdd, range } from "../base/lists.ts";
 import { sizeOf, zeros } from "../base/tensor.ts";
 import type { Sample } from "../bench/feeding.ts";
-import type { Graph } from "../graph/node.ts";
+import { type Graph, type Node, topological } from "../graph/node.ts";
 import { seededUniform } from "../market/random.ts";
-import { type Bounds, signedBounds } from "../passes/fixed-point/bounds.ts";
-import { decisionsOf, type Forests, floatOf } from "../passes/fixed-point/decisions.ts";
+import { type Bounds, hullOf, signedBounds } from "../passes/fixed-point/bounds.ts";
+import { type Column, cutsOf, derive, featuresOf, floatOf, INFINITY_KEY } from "../passes/fixed-point/columns.ts";
+import { decisionsOf, type Forests } from "../passes/fixed-point/decisions.ts";
 import type { Row } from "../passes/fixed-point/lower.ts";
 import type { Port } from "../passes/fixed-point/ports.ts";
+import { applyToNumbers, unroll, varies } from "../passes/fixed-point/unroll.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import { copyInput } from "../runtime/values.ts";
+import { isByte } from "./prepare.ts";
 
 const MADE_UP = 1000;
 const EXTREMES = 32;
@@ -35,13 +38,37 @@ function madeUp(graph: Graph, draw: (feature: number, uniform: () => number) => 
   });
 }
 
-/** Stand-ins for data. For trees they lie on and just below the splits, and for a network all over the stated range. */
+function askForData(): never {
+  throw new PretickError(
+    "fixed point needs to know how large a network's inputs get: give real ones with --data FILE, or their limits with --range LOW,HIGH",
+  );
+}
+
+/** For a file that was quantized elsewhere: the range within which each feature's byte moves, if all have one. */
+function quantizedRanges(graph: Graph): Bounds[] | undefined {
+  const isPointwise = (node: Node): boolean => node.known || ["input", "view", "merge", "map"].includes(node.op);
+  const bytes = topological(graph.outputs).filter((node) => isByte(node) && topological([node]).every(isPointwise));
+  const features = featuresOf(graph);
+  const columns = unroll(bytes, features, {
+    map: (node, operands) => derive(operands, (values) => applyToNumbers(node, values)),
+  });
+  const ends = [...features.values()].flat().map((): number[] => []);
+  for (const { feature, at } of columns.flat().filter(varies<Column>)) {
+    for (const end of [at(-Infinity), at(Infinity)]) {
+      ends[feature].push(...cutsOf((key) => at(floatOf(key)) === end, [-INFINITY_KEY, INFINITY_KEY]).map(floatOf));
+    }
+  }
+  return ends.every((own) => own.length > 0) ? ends.map(hullOf) : undefined;
+}
+
+/** Stand-ins for data. For trees they lie on and just below the splits, and for a network all over its inputs' range. */
 export function madeUpRows(graph: Graph, forests: Forests, within?: Bounds): Row[] {
-  if (within) return madeUp(graph, (_, uniform) => within.low + uniform() * (within.high - within.low));
-  if (forests.size === 0) {
-    throw new PretickError(
-      "fixed point needs to know how large a network's inputs get: give real ones with --data FILE, or their limits with --range LOW,HIGH",
-    );
+  if (within || forests.size === 0) {
+    const ranges = within ? undefined : quantizedRanges(graph);
+    return madeUp(graph, (feature, uniform) => {
+      const { low, high } = within ?? ranges?.[feature] ?? askForData();
+      return low + uniform() * (high - low);
+    });
   }
   const keys = new Map<number, number[]>();
   for (const { feature, cuts } of [...forests.values()].flat(2).flatMap(decisionsOf)) {

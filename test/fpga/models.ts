@@ -9,7 +9,7 @@ export class Network {
   readonly nodes: NodeSpec[] = [];
   readonly initializers: Record<string, TensorSpec> = {};
   private readonly random: Random;
-  private readonly features: number;
+  readonly features: number;
 
   constructor(features: number, random = new Random(1)) {
     this.features = features;
@@ -56,11 +56,31 @@ export function mlp([features, ...widths]: number[], activation = "Relu") {
   return network.write([last]);
 }
 
-export const normalData =
-  (count: number, random = new Random(2)) =>
-  (inputs: readonly Pick<TensorInfo, "name" | "dims">[]) => {
-    const normal = () => Math.sqrt(-2 * Math.log(1 - random.uniform())) * Math.cos(2 * Math.PI * random.uniform());
-    return range(count).map(() =>
-      Object.fromEntries(inputs.map(({ name, dims }) => [name, Float32Array.from(range(sizeOf(dims)), normal)])),
+export const normalData = (count: number) => (inputs: readonly Pick<TensorInfo, "name" | "dims">[]) => {
+  const random = new Random(2);
+  const normal = () => Math.sqrt(-2 * Math.log(1 - random.uniform())) * Math.cos(2 * Math.PI * random.uniform());
+  return range(count).map(() =>
+    Object.fromEntries(inputs.map(({ name, dims }) => [name, Float32Array.from(range(sizeOf(dims)), normal)])),
+  );
+};
+
+export const ACTIVATIONS =
+  "Relu LeakyRelu Tanh Sigmoid Gelu Elu Softplus Softsign HardSigmoid HardSwish Mish Abs Softmax LogSoftmax".split(" ");
+
+/** Separate small networks on one input, of every kind of layer. */
+export function randomNetwork(
+  random: Random,
+  branches: number,
+  network = new Network(6, random),
+  outputs: string[] = [],
+) {
+  for (const _ of range(branches)) {
+    const width = random.int(2, 7);
+    const [a, b] = range(2).map(() =>
+      network.add(random.pick(ACTIVATIONS), network.dense("x", network.features, width)),
     );
-  };
+    const joined = network.add(random.pick(["Add", "Sub", "Mul", "Max", "Min"]), `${a} ${b}`);
+    outputs.push(network.dense(joined, width, random.int(1, 3)));
+  }
+  return network.write(outputs);
+}

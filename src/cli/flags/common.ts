@@ -48,9 +48,12 @@ export const withBuildOptions = (command: Command, ...otherTargets: string[]): C
     .addOption(
       new Option("--emit <form>", "a bundle, or the source of a C library").choices(["bundle", "c"]).default("bundle"),
     )
-    .option("--name <prefix>", "with --emit c: what its names begin with; default: the folder's name")
+    .option("--name <prefix>", "what generated names begin with; default for C: the folder's name")
     .addOption(
-      new Option("--target <names>", "instruction sets, such as avx512,avx2,wasm; default: the CPU's best")
+      new Option(
+        "--target <names>",
+        `${["instruction sets, such as avx512,avx2,wasm", ...otherTargets].join(", or ")}; default: the CPU's best`,
+      )
         .argParser(parse.targets(...otherTargets))
         .conflicts(["instructionSet", "backend"]),
     );

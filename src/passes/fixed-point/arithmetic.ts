@@ -12,7 +12,7 @@ const SUM_STEPS = 2 ** 18;
 /** Scales have 16 bits, so that a sum times its scale fits one hard multiplier. */
 const LEAST_MULTIPLIER = 2 ** 15;
 /** In calibrated ranges: how far out a table follows its argument, and a value saturates to keep its bits few. */
-const REACH = { table: 8, value: 512 };
+const REACH = { table: 4, value: 512 };
 const GREATEST_INT8 = 128;
 
 /** What calibration saw. If it saw one value only, the spread is a guess. */

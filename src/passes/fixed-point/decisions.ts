@@ -1,25 +1,19 @@
 // Trees keep their float32 inputs, since rounding one would send a row down another branch.
-import { getOrAdd, range, total, unique } from "../../base/lists.ts";
+import { getOrAdd, range, total } from "../../base/lists.ts";
 import { sizeOf } from "../../base/tensor.ts";
 import type { Elementwise } from "../../graph/elementwise.ts";
 import { type Graph, type Node, type NodeOf, topological } from "../../graph/node.ts";
 import type { Tree, TreeOf } from "../../graph/trees.ts";
 import { hullOf } from "./bounds.ts";
+import { type Column, cutsOf, derive, featuresOf, floatOf, INFINITY_KEY, NAN_KEY, probesAround } from "./columns.ts";
 import { powerOfTwoBelow, realOf, type Value } from "./real.ts";
 import { type Integer, leavesOf, type Signal, type Signals } from "./signals.ts";
 import { type Algebra, applyToNumbers, type Element, isConstant, unroll, unsupported } from "./unroll.ts";
 
 /** The tree whose leaves differ most has this many steps between them. */
 const LEAF_STEPS = 2 ** 15;
-const INFINITY_KEY = 0x7f800000;
-const NAN_KEY = -INFINITY_KEY - 1;
 
-/** Keys are integers in the order of the floats, with NaN below them all. */
-const keyOf = (x: number): number => Math.sign(x) * new Int32Array(Float32Array.of(Math.abs(x)).buffer)[0];
-export const floatOf = (key: number): number =>
-  key <= NAN_KEY ? NaN : Math.sign(key) * new Float32Array(Int32Array.of(Math.abs(key)).buffer)[0];
-
-/** Goes right if the feature's key reaches an odd number of the cuts. Features count through all the inputs. */
+/** Goes right if the feature's key reaches an odd number of the cuts. */
 export interface Decision {
   readonly feature: number;
   readonly cuts: readonly number[];
@@ -28,21 +22,8 @@ export interface Decision {
 /** For each forest and each of its results, the trees. */
 export type Forests = ReadonlyMap<Node, readonly (readonly TreeOf<Decision>[])[]>;
 
-/** What an importer derived from one feature, to handle missing values and categories. */
-interface Column {
-  readonly feature: number;
-  at(x: number): number;
-}
-
-/** With these, a column is monotonic between zero and the constants that it is compared with. */
+/** What importers handle missing values and categories with. They leave a column monotonic between its marks. */
 const DERIVING: readonly Elementwise[] = ["eq", "lt", "le", "select", "xor", "abs", "floor", "ceil", "cast"];
-
-function derive(operands: readonly Element<Column>[], fn: (values: number[]) => number): Element<Column> {
-  const [feature, other] = unique(operands.flatMap((operand) => (isConstant(operand) ? [] : [operand.feature])));
-  if (other !== undefined) unsupported("it combines features ahead of trees, which must read the inputs themselves");
-  const at = (x: number): number => fn(operands.map((operand) => (isConstant(operand) ? operand : operand.at(x))));
-  return feature === undefined ? at(0) : { feature, at };
-}
 
 /** `marks` gains, for each feature, the values beside which a column may jump. */
 const columnsOf = (marks: readonly Set<number>[]): Algebra<Column> => ({
@@ -64,32 +45,11 @@ const columnsOf = (marks: readonly Set<number>[]): Algebra<Column> => ({
   gather: (_, table, index) => derive([index], ([at]) => table[at]),
 });
 
-/** The keys at which `holds` changes, given that it does so at most once between neighbouring probes. */
-function cutsOf(holds: (key: number) => boolean, probes: readonly number[]): number[] {
-  const answers = probes.map(holds);
-  return range(probes.length - 1).flatMap((i) => {
-    if (answers[i] === answers[i + 1]) return [];
-    let [before, after] = [probes[i], probes[i + 1]];
-    while (after - before > 1) {
-      const middle = Math.floor((before + after) / 2);
-      if (holds(middle) === answers[i]) before = middle;
-      else after = middle;
-    }
-    return [after];
-  });
-}
-
-function probesAround(marks: Iterable<number>): number[] {
-  const keys = [-Infinity, 0, Infinity, ...marks].flatMap((mark) => [-1, 0, 1].map((step) => keyOf(mark) + step));
-  return unique(keys.filter((key) => key >= NAN_KEY && key <= INFINITY_KEY)).sort((a, b) => a - b);
-}
-
 /** Restates every test of every tree as cuts of one raw feature. */
 export function findDecisions(graph: Graph): Forests {
   const forests = topological(graph.outputs).filter((node): node is NodeOf<"forest"> => node.op === "forest");
-  const marks: Set<number>[] = [];
-  const feature = (): Column => ({ feature: marks.push(new Set()) - 1, at: (x) => x });
-  const inputs = new Map(graph.inputs.map((input) => [input, range(sizeOf(input.shape)).map(feature)]));
+  const inputs = featuresOf(graph);
+  const marks = [...inputs.values()].flat().map(() => new Set<number>());
   const operands = forests.map((forest) => forest.inputs[0]);
   const columns = unroll(operands, inputs, columnsOf(marks));
   const probes = marks.map(probesAround);

@@ -19,7 +19,10 @@ export type Integer = Element<Signal>;
 /** Bounds are doubles, and exact within these. */
 const EXACT: Bounds = { low: -(2 ** 52), high: 2 ** 52 };
 
-export const seenIn = (x: Integer, sample: number): number => (isConstant(x) ? x : x.seen(sample));
+/** The second operand that leaves the first as it is. */
+const NEUTRAL: Partial<Record<IntegerFunction, number>> = { add: 0, sub: 0, mul: 1, shr: 0, or: 0, xor: 0 };
+
+const seenIn = (x: Integer, sample: number): number => (isConstant(x) ? x : x.seen(sample));
 
 export const leavesOf = (tree: TreeOf<unknown>): number[] =>
   isConstant(tree) ? [tree] : [...leavesOf(tree.left), ...leavesOf(tree.right)];
@@ -45,7 +48,7 @@ export class Signals {
     const meaning = scalarFunction(fn, "int64", "int64");
     const compute = (x: number, y: number): number => Number(meaning(BigInt(x), BigInt(y), 0));
     if (isConstant(a) && isConstant(b)) return compute(a, b);
-    if (b === (fn === "mul" ? 1 : ["add", "sub", "shr", "or", "xor"].includes(fn) ? 0 : undefined)) return a;
+    if (b === NEUTRAL[fn]) return a;
     const [x, y] = [boundsOf(a), boundsOf(b)];
     if (fn === "max" || fn === "min") {
       if (x.low >= y.high) return fn === "max" ? a : b;

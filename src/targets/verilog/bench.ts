@@ -118,7 +118,7 @@ test: ${name}_sim/V${name}_tb
 \t@grep -q '^PASS' ${name}_sim/log
 
 ${name}_sim/V${name}_tb: ${name}_tb.v ${name}_axis.v
-\tverilator --binary --Mdir ${name}_sim --top-module ${name}_tb -MAKEFLAGS "-s OPT_FAST=-O0 OPT_GLOBAL=-O0" $^
+\tverilator --binary --Mdir ${name}_sim --top-module ${name}_tb -MAKEFLAGS "-s VM_PARALLEL_BUILDS=0 OPT_FAST=-O0 OPT_GLOBAL=-O0" $^
 
 synth: ${name}_axis.v
 \tyosys -q -p 'read_verilog -defer $<; $(SYNTH) -top ${name}_axis; tee -q -o ${name}_cells.json stat -json'

@@ -38,7 +38,7 @@ endmodule
 export function printModule(name: string, design: FixedPoint, reuse: number): { text: string; circuit: Circuit } {
   const pipeline = new Pipeline(`${name}_rom`);
   const { lastStage, assignments } = buildDatapath(pipeline, design, reuse);
-  const { interval, multipliers, memoryBits } = pipeline;
+  const { depth, interval, multipliers, memoryBits } = pipeline;
   const latency = lastStage + 1;
   const [inputTop, outputTop] = [busWidth(design.inputs) - 1, busWidth(design.outputs) - 1];
   const queueBits = Math.ceil(Math.log2(latency / interval + 2));
@@ -63,10 +63,10 @@ module ${name}_axis (
   reg [${outputTop}:0] queue [0:${2 ** queueBits - 1}];
   reg [${queueBits}:0] owed, written, taken;
   reg [${interval.toString(2).length - 1}:0] pause;
-  reg [${lastStage}:1] moving;
+  reg [${depth}:1] moving;
   wire accept = s_axis_tvalid && s_axis_tready;
   wire deliver = m_axis_tvalid && m_axis_tready;
-  wire [${lastStage}:0] valid = {moving, accept};
+  wire [${depth}:0] valid = {moving, accept};
   wire [${outputTop}:0] result;
 
   assign s_axis_tready = aresetn && !owed[${queueBits}] && pause == 0;
@@ -82,7 +82,7 @@ module ${name}_axis (
       written <= written + valid[${lastStage}];
       taken <= taken + deliver;
       pause <= accept ? ${interval - 1} : pause - (pause != 0);
-      moving <= valid[${lastStage - 1}:0];
+      moving <= valid[${depth - 1}:0];
     end
   end
 ${pipeline.print()}

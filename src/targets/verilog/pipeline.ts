@@ -51,6 +51,11 @@ export class Pipeline {
     this.rom = rom;
   }
 
+  /** Logic that only zero weights read may end later than the result. */
+  get depth(): number {
+    return this.stages.length;
+  }
+
   /** The first stage in which all the operands are there with `delay` to spare, and from when. */
   startFor(operands: readonly Operand[], delay: number): { stage: number; time: number } {
     const wires = operands.filter(varies<Wire>);
