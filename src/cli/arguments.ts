@@ -53,11 +53,13 @@ export function names(text: string, earlier: readonly string[] | true = []): str
 }
 
 /** Reads a list of instruction sets, in which the `others` may stand too. */
-export function targets(...others: string[]): (text: string, earlier?: readonly string[]) => string[] {
+export function targetsOr(...others: string[]): (text: string, earlier?: readonly string[]) => string[] {
   const known = [...Object.keys(INSTRUCTION_SETS), ...others];
   return (text, earlier) =>
     names(text, earlier).map((name) => (known.includes(name) ? name : refuse(`some of ${known.join(", ")}`)));
 }
+
+export const targets = targetsOr();
 
 export function interval(text: string): number[] {
   const ends = names(text).map((end) => (end === "" ? NaN : Number(end)));

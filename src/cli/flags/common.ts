@@ -54,7 +54,7 @@ export const withBuildOptions = (command: Command, ...otherTargets: string[]): C
         "--target <names>",
         `${["instruction sets, such as avx512,avx2,wasm", ...otherTargets].join(", or ")}; default: the CPU's best`,
       )
-        .argParser(parse.targets(...otherTargets))
+        .argParser(parse.targetsOr(...otherTargets))
         .conflicts(["instructionSet", "backend"]),
     );
 

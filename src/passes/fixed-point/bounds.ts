@@ -24,6 +24,13 @@ export const signedBounds = (bits: number): Bounds => ({ low: -(2 ** (bits - 1))
 
 export const covers = (outer: Bounds, inner: Bounds): boolean => outer.low <= inner.low && inner.high <= outer.high;
 
+/** By bisection, the integer at which `holds` turns true, given that it is false `before` and true `after`. */
+export function firstWhere(holds: (x: number) => boolean, before: number, after: number): number {
+  if (after - before <= 1) return after;
+  const middle = Math.floor((before + after) / 2);
+  return holds(middle) ? firstWhere(holds, before, middle) : firstWhere(holds, middle, after);
+}
+
 /** For a function that is monotonic in each operand. */
 const atCorners =
   (fn: (a: number, b: number) => number) =>

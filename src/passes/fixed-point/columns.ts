@@ -1,6 +1,7 @@
 import { range, unique } from "../../base/lists.ts";
 import { sizeOf } from "../../base/tensor.ts";
 import type { Graph, Node } from "../../graph/node.ts";
+import { firstWhere } from "./bounds.ts";
 import { type Element, isConstant, unsupported } from "./unroll.ts";
 
 export const INFINITY_KEY = 0x7f800000;
@@ -33,16 +34,8 @@ export function derive(operands: readonly Element<Column>[], fn: (values: number
 /** The keys at which `holds` changes, given that it does so at most once between neighbouring probes. */
 export function cutsOf(holds: (key: number) => boolean, probes: readonly number[]): number[] {
   const answers = probes.map(holds);
-  return range(probes.length - 1).flatMap((i) => {
-    if (answers[i] === answers[i + 1]) return [];
-    let [before, after] = [probes[i], probes[i + 1]];
-    while (after - before > 1) {
-      const middle = Math.floor((before + after) / 2);
-      if (holds(middle) === answers[i]) before = middle;
-      else after = middle;
-    }
-    return [after];
-  });
+  const changes = range(probes.length - 1).filter((i) => answers[i] !== answers[i + 1]);
+  return changes.map((i) => firstWhere((key) => holds(key) !== answers[i], probes[i], probes[i + 1]));
 }
 
 export function probesAround(marks: Iterable<number>): number[] {

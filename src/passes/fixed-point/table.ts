@@ -1,5 +1,5 @@
 import { range } from "../../base/lists.ts";
-import { type Bounds, clampTo, hullOf } from "./bounds.ts";
+import { type Bounds, clampTo, firstWhere, hullOf } from "./bounds.ts";
 import type { Integer, Signal, Signals } from "./signals.ts";
 
 /** Either kind fills an 18-kbit block of RAM: bytes that are read as they are, or words that are interpolated. */
@@ -15,11 +15,13 @@ export const probesOf = ({ low, high }: Bounds): number[] =>
 export function tabulate(signals: Signals, signal: Signal, domain: Bounds, fn: (level: number) => number): Integer {
   const probes = probesOf(domain);
   const values = probes.map(fn);
-  // Where the function has levelled off, it needs no entries.
-  const first = values.findIndex((value) => Math.abs(value - values[0]) > 0.25);
-  const last = values.findLastIndex((value) => Math.abs(value - values[PROBES]) > 0.25);
+  // Where the function has levelled off, it needs no entries. A kink there, as of a clamp, must be found exactly.
+  const [isFirst, isLast] = [0, PROBES].map((end) => (value: number) => Math.abs(value - values[end]) <= 0.25);
+  const first = values.findIndex((value) => !isFirst(value));
+  const last = values.findLastIndex((value) => !isLast(value));
   if (first < 0 || last < 0) return Math.round(values[0]);
-  const [low, high] = [Math.floor(probes[first - 1]), Math.ceil(probes[last + 1])];
+  const low = firstWhere((level) => !isFirst(fn(level)), Math.floor(probes[first - 1]), Math.ceil(probes[first])) - 1;
+  const high = firstWhere((level) => isLast(fn(level)), Math.floor(probes[last]), Math.ceil(probes[last + 1]));
   const results = hullOf(values.map(Math.round));
   const kind = results.high - results.low < 256 ? "bytes" : "words";
 
@@ -28,11 +30,19 @@ export function tabulate(signals: Signals, signal: Signal, domain: Bounds, fn: (
   const position = signals.apply("sub", signals.clamp(signal, { low, high }), low);
   const index = signals.apply("shr", position, shift);
   const starts = range(Math.floor((high - low) / width) + 1).map((i) => low + i * width);
-  const entries = (past: number): number[] => starts.map((start) => clampTo(Math.round(fn(start + past)), results));
-  if (kind === "bytes" || shift === 0) return signals.lookUp(entries((width - 1) / 2), index);
+  const entry = (level: number): number => clampTo(Math.round(fn(level)), results);
+  if (kind === "bytes" || shift === 0) {
+    return signals.lookUp(
+      starts.map((start) => entry(start + (width - 1) / 2)),
+      index,
+    );
+  }
 
-  const bases = entries(0);
-  const slopes = entries(width).map((next, i) => next - bases[i]);
+  const bases = starts.map(entry);
+  const slopes = starts.map((start, i) => {
+    const run = Math.min(width, high - start);
+    return run && Math.round(((entry(start + run) - bases[i]) * width) / run);
+  });
   const bits = Math.min(shift, FRACTION_BITS);
   const fraction = signals.apply("and", signals.apply("shr", position, shift - bits), 2 ** bits - 1);
   const rise = signals.apply("mul", signals.lookUp(slopes, index), fraction);
