@@ -3,7 +3,7 @@ import type { InstructionSet } from "../../base/machine.ts";
 import { keepControl } from "../../fleet/control.ts";
 import type { Controller } from "../../fleet/controller.ts";
 import { overviewOf, summarizeRollout } from "../../fleet/overview.ts";
-import { isUnderWay, type Rollout, STAGES } from "../../fleet/rollout/order.ts";
+import { isUnderWay, type Rollout, STAGES, stagesPassed } from "../../fleet/rollout/order.ts";
 import { readPipeline } from "../../market/pipeline/load.ts";
 import { createLogger } from "../../node/log.ts";
 import { type EndpointFlags, endpointOf, untilStopped } from "../listening.ts";
@@ -20,7 +20,7 @@ function show(controller: Controller, rollout: Rollout, { json }: FleetFlags, mo
 
 async function finish(controller: Controller, pipeline: string, attempt: number): Promise<Rollout> {
   const ended = await controller.finish(pipeline, attempt, ({ stage }, { passed, nodes, waiting = "" }) => {
-    const done = (STAGES.findIndex((name) => name === stage) + (0.99 * passed.length) / nodes) / STAGES.length;
+    const done = (stagesPassed(stage) + (0.99 * passed.length) / nodes) / STAGES.length;
     showProgress({ done, doing: `${stage}, ${passed.length} of ${nodes} passed. ${waiting}` });
   });
   showProgress({ done: 1, doing: "" });

@@ -2,7 +2,7 @@ import { total } from "../../base/lists.ts";
 import { DRIFT_KINDS, shortId } from "../../node/release/release.ts";
 import type { RoundRecord } from "../federation/history.ts";
 import type { Overview, PipelineOverview, ReleaseSummary } from "../overview.ts";
-import { STAGES } from "../rollout/order.ts";
+import { STAGES, stagesPassed } from "../rollout/order.ts";
 import type { Sighting } from "../roster.ts";
 import type { PipelineStatus } from "../status.ts";
 import { type Html, html } from "./html.ts";
@@ -44,7 +44,7 @@ function sparkline(values: readonly number[]): Html {
 function rolloutPanel({ rollout }: PipelineOverview): Html {
   if (!rollout) return html`<p class="faint">No rollout yet.</p>`;
   const { stage, reason, since, release, canaries, members, count: votes } = rollout;
-  const reached = stage === "done" ? STAGES.length : STAGES.findIndex((name) => name === stage);
+  const reached = stagesPassed(stage);
   const steps = STAGES.map((name, i) => {
     const share = i < reached ? 1 : i === reached ? (votes.passed.length + votes.declined) / votes.nodes : 0;
     const label = i === reached ? `${count(votes.passed.length)} of ${count(votes.nodes)} passed` : "";

@@ -51,3 +51,5 @@ export const orderKey = (pipeline: string): string => `order.${pipeline}`;
 export const isUnderWay = ({ stage }: Rollout): boolean => STAGES.some((name) => name === stage);
 /** The clock keeps it growing even if the broker loses its memory. */
 export const after = (last = 0): number => Math.max(last + 1, Date.now());
+/** -1 for a rollout that did not go through. */
+export const stagesPassed = (stage: Rollout["stage"]): number => [...STAGES, "done"].indexOf(stage);

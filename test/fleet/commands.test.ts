@@ -1,0 +1,145 @@
+import { once } from "node:events";
+import { copyFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { chromium } from "playwright-core";
+import { expect, it, onTestFinished } from "vitest";
+import { z } from "zod";
+import { type Decision, followQuorum, Keyring, Signer } from "../../src/fleet/index.ts";
+import { Desk, eventually, isUnbroken, linear, startCommand } from "../node/support.ts";
+import { ROOT, scratchFolder } from "../support/scratch.ts";
+import { execute } from "../support/tools.ts";
+import { describeWithBroker, releasesOf, startFleet, whenRunning } from "./support.ts";
+
+const QUICK = ["--min-ticks", "300", "--p99", "1s"];
+
+describeWithBroker("pretick fleet", () => {
+  it("enrolls nodes, rolls out at a set time, rotates keys, and rolls back", async () => {
+    const fleet = await startFleet();
+    const served = await Promise.all([linear(1), undefined].map((model, i) => fleet.serve(new Desk(model), `n${i}`)));
+    const rollout = (weight: number, ...flags: string[]) =>
+      fleet.command("rollout", new Desk(linear(weight)).pipeline, ...QUICK, ...flags);
+    expect((await rollout(1.1)).error).toMatch(/no enrolled node runs alpha/);
+    expect((await fleet.command("enroll", "--all")).result.keys.map(({ key }: { key: string }) => key)).toEqual(
+      served.map(({ key }) => key),
+    );
+
+    const at = Date.now() + 12_000;
+    const first = await rollout(1.1, "--steps", "none", "--at", new Date(at).toISOString(), "--note", "first");
+    expect(first).toMatchObject({
+      code: 0,
+      result: { stage: "done", canaries: 0, release: { by: "ada", note: "first" } },
+    });
+    for (const { log } of served)
+      expect(Date.parse(log.findLast(({ msg }) => msg === "serving")?.time ?? "")).toBeGreaterThanOrEqual(at);
+
+    const retired = join(fleet.dir, "retired.key");
+    copyFileSync(join(fleet.dir, "operator.key"), retired);
+    expect((await fleet.command("keys", "--rotate")).code).toBe(0);
+    expect((await rollout(1.2, "--key", retired)).error).toMatch(/does not have the role release/);
+    const second = await rollout(1.2);
+    expect(second.result.stage).toBe("done");
+    expect(second.result.release.updateBytes).toBeLessThan(second.result.release.bundleBytes / 10);
+
+    const back = await fleet.command("rollback", "alpha");
+    expect(back.result.release.rollbackTo).toBe(first.result.release.id);
+    await whenRunning(served, back.result.release.id);
+    const ids = [first, second, back].map(({ result }) => result.release.id.slice(0, 12));
+    expect(releasesOf(served[1])).toEqual([null, ...ids]);
+    expect(served.map(({ signals }) => isUnbroken(signals))).toEqual([true, true]);
+    expect((await fleet.command("status")).result.pipelines[0].stable.id).toBe(back.result.release.id);
+  });
+
+  it("makes a private key once", async () => {
+    const [fleet, dir] = [await startFleet(), join(scratchFolder(), "fleet")];
+    expect((await fleet.command("init", "prod", "--dir", dir)).code).toBe(0);
+    expect(statSync(join(dir, "operator.key")).mode & 0o777).toBe(0o600);
+    expect(await fleet.command("init", "prod", "--dir", dir)).toMatchObject({
+      code: 2,
+      error: expect.stringMatching(/is there already/),
+    });
+  });
+
+  it("publishes signals, and a quorum of them outvotes a wrong node and outlasts a silent one", async () => {
+    const fleet = await startFleet();
+    const controller = await fleet.connect();
+    const published: { sequence: number }[] = [];
+    controller.broker.subscribe(["signals", "alpha", "n0"], z.looseObject({ sequence: z.int() }), (signal) =>
+      published.push(signal),
+    );
+    const desks = [1, 1, -50].map((weight) => new Desk(linear(weight)));
+    const served = await Promise.all(
+      desks.map((desk, i) => fleet.serve(desk, `n${i}`, ["--vote", "100ms", "--publish"])),
+    );
+    await controller.enroll(served.map(({ key }, i) => ({ name: `n${i}`, key })));
+    const decisions: Decision[] = [];
+    const options = { pipeline: "alpha", nodes: ["n0", "n1", "n2"], every: 100, deadline: 500 };
+    const quorum = await followQuorum(
+      { ...options, keyring: Keyring.read(fleet.trust), broker: fleet.broker.url },
+      (one) => decisions.push(one),
+    );
+    onTestFinished(quorum.close);
+    const withVotes = (count: number) => decisions.filter(({ votes }) => Object.keys(votes).length === count);
+    await eventually(() => expect(withVotes(3).length).toBeGreaterThan(10));
+    for (const { score } of withVotes(3)) expect(Math.abs(score ?? Infinity)).toBeLessThan(1);
+
+    await served[2].kill();
+    await eventually(() =>
+      expect(decisions.at(-1)).toMatchObject({
+        score: expect.any(Number),
+        votes: expect.not.objectContaining({ n2: expect.anything() }),
+      }),
+    );
+    await served[1].kill();
+    await eventually(() => expect(decisions.at(-1)?.score).toBeUndefined());
+    expect(published[0]).toEqual(served[0].signals[published[0].sequence]);
+  });
+});
+
+describeWithBroker("the dashboard", () => {
+  it("shows the demo's rollout live, and what nodes say stays text", async () => {
+    const { child, closed } = startCommand(["fleet", "demo", "--nodes", "2", "--port", "0", "--json"]);
+    const { dashboard, dir, broker } = JSON.parse((await once(createInterface(child.stdout), "line"))[0]);
+    const executablePath = execute(ROOT, "sh", "-c", "command -v chromium").trim();
+    const browser = await chromium.launch({
+      executablePath,
+      args: ["--disable-gpu", "--disable-background-networking"],
+    });
+    onTestFinished(() => browser.close());
+    const page = await browser.newPage();
+    const faults: unknown[] = [];
+    page.on("pageerror", (error) => faults.push(error));
+    await page.goto(dashboard);
+    await page.getByText("2 of 2", { exact: true }).waitFor();
+    await page
+      .locator(".stages")
+      .getByText(/of 2 passed/)
+      .waitFor();
+
+    const { Broker } = await import("../../src/fleet/broker.ts");
+    const link = await Broker.connect("demo", { broker });
+    onTestFinished(() => link.close());
+    const markup = '"><img src=x onerror="document.title=1">';
+    const { nodes } = (await (await fetch(`${dashboard}/status`)).json()) as {
+      nodes: { pipelines: { drift: object }[] }[];
+    };
+    const [pipeline] = nodes[0].pipelines;
+    const drift = { ...pipeline.drift, features: { state: "drifted", score: 2, columns: [markup] } };
+    const pipelines = [
+      { ...pipeline, drift, progress: { attempt: 1, phase: "done", verdict: "fail", reason: markup } },
+    ];
+    const [keyring, stranger] = [Keyring.read(join(dir, "keyring.json")), new Signer()];
+    await eventually(async () => {
+      link.publish(
+        ["status", "stranger"],
+        keyring.sign("status", stranger, { ...nodes[0], node: "stranger", time: Date.now(), pipelines }),
+      );
+      expect(await page.locator("tr", { hasText: "not enrolled" }).textContent({ timeout: 500 })).toContain(markup);
+    });
+    expect([await page.locator("img").count(), await page.title(), faults]).toEqual([0, "Pretick fleet", []]);
+
+    child.kill("SIGTERM");
+    expect(await closed).toEqual([0, null]);
+    await page.getByText("out of date").waitFor();
+  });
+}, ["chromium --version"]);
