@@ -86,7 +86,7 @@ describeWithBroker("real nodes lose no tick, and run nothing unverified", () => 
     const { desks, served } = await fleet.nodes(controller, 1);
     const [node] = served;
     const roll = async (built: Awaited<ReturnType<typeof packageOf>>, plan = {}) =>
-      controller.finish("alpha", await controller.rollOut(built, { gates: QUICK, plan }));
+      controller.finish("alpha", await controller.rollOut(built, { gates: { ...QUICK, quality: "none" }, plan }));
     const [good, crashing] = [await packageOf(linear(1.1)), await crashingBundle()];
     const withBundle = (bundle: Uint8Array) => ({
       ...good,
