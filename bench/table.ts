@@ -77,8 +77,9 @@ export function markdownTable<Row extends { readonly name: string }>(
     ["model", ...columns.map(({ heading }) => heading)],
     ["---", ...columns.map(() => "---:")],
     ...results.map((result) => [result.name, ...columns.map((column) => cell(column, column.value(result)))]),
-    ["geometric mean", ...columns.map((c) => (c.mean ? cell(c, geometricMean(results.map(c.value))) : ""))],
   ];
+  const means = columns.map((column) => (column.mean ? cell(column, geometricMean(results.map(column.value))) : ""));
+  if (means.some(Boolean)) rows.push(["geometric mean", ...means]);
   const { instructionSet } = hostMachine(instructionSetFor(options));
   const machine = `${cpus()[0].model}, ${availableParallelism()} cores, Node ${process.versions.node}`;
   const without = options.disable ? `, without ${options.disable.join(", ")}` : "";

@@ -2,6 +2,8 @@ import { type ChildProcess, fork } from "node:child_process";
 import { getPriority, setPriority } from "node:os";
 import { PretickError } from "../base/errors.ts";
 
+export const COMPILING = { niceness: 10, seconds: 600 };
+
 type Methods = Record<string, (...args: never[]) => unknown>;
 
 interface Reply {

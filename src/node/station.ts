@@ -8,7 +8,7 @@ import type { PipelineSource } from "../market/pipeline/load.ts";
 import type { Status } from "../market/pipeline/pipeline.ts";
 import type { Side } from "../market/pipeline/scorer.ts";
 import { reading } from "../runtime/files.ts";
-import { Aside } from "./aside.ts";
+import { Aside, COMPILING } from "./aside.ts";
 import type { DriftOptions } from "./drift/index.ts";
 import { type DriftStatus, DriftWatch } from "./drift-watch.ts";
 import type { HotOptions, Moment } from "./hot/protocol.ts";
@@ -24,7 +24,6 @@ import { type Progress, Updater } from "./updater.ts";
 import type { Version } from "./version.ts";
 
 const STEP_MILLIS = 20;
-const COMPILING = { niceness: 10, seconds: 600 };
 
 export interface NodeSignal {
   readonly pipeline: string;

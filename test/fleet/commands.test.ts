@@ -110,7 +110,7 @@ describeWithBroker("the dashboard", () => {
     const faults: unknown[] = [];
     page.on("pageerror", (error) => faults.push(error));
     await page.goto(dashboard);
-    await page.getByText("2 of 2", { exact: true }).waitFor();
+    await page.locator("main").getByText("2 of 2", { exact: true }).waitFor();
     await page
       .locator(".stages")
       .getByText(/of 2 passed/)

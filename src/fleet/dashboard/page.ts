@@ -31,7 +31,7 @@ svg { display: block } polyline { fill: none; stroke: var(--busy); stroke-width:
 
 /** The server has escaped all that it sends. */
 const SCRIPT = `
-const [main, state] = document.querySelectorAll("main, #state");
+const [state, main] = document.querySelectorAll("main, #state");
 for (;; await new Promise((resolve) => setTimeout(resolve, 1000))) {
   const response = await fetch(location.origin + "/view").catch(() => {});
   const text = response?.ok && (await response.text().catch(() => {}));

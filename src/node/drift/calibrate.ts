@@ -10,6 +10,8 @@ const LEAST_ALARMS = 2;
 const STRETCHES = 5;
 /** Counts are compared by their logarithms, and a quarter more or less is never remarkable. */
 const LEAST_COUNT_DEVIATION = 0.25;
+/** As a share of the median. A spread of one tick, in basis points, follows every move of the price, and that is no drift. */
+const LEAST_UNIT = 0.1;
 const FLOAT32_EPSILON = 2 ** -23;
 
 interface Norm {
@@ -74,8 +76,7 @@ function rulerFor(values: Float64Array): Ruler {
     .sort();
   const clip = distances[Math.floor(0.999 * (distances.length - 1))];
   const unit = distances.reduce((sum, distance) => sum + Math.min(distance, clip), 0) / (finite.length || 1);
-  // Rounding is no drift, even in a column that was constant.
-  return { median, unit: Math.max(unit, 16 * FLOAT32_EPSILON * Math.abs(median)) || FLOAT32_EPSILON };
+  return { median, unit: Math.max(unit, LEAST_UNIT * Math.abs(median)) || FLOAT32_EPSILON };
 }
 
 /**

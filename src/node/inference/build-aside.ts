@@ -1,12 +1,7 @@
-import { fork } from "node:child_process";
-import { extname } from "node:path";
-import { fileURLToPath } from "node:url";
 import { PretickError } from "../../base/errors.ts";
+import { sibling } from "../../base/sibling.ts";
 import type { CompileOptions } from "../../compiler/options.ts";
-import type { Logger } from "../log.ts";
-
-const BUILDER = new URL(`./builder${extname(import.meta.url)}`, import.meta.url);
-const BUILD_TIMEOUT_MILLIS = 600_000;
+import { Aside, COMPILING } from "../aside.ts";
 
 /** A model's files as they were read, so that later builds do not depend on what has become of them. */
 export interface Files {
@@ -30,31 +25,18 @@ export interface Built {
   readonly batches?: { readonly files: Files; readonly axes: BatchAxes; readonly separable: boolean };
 }
 
-export type Answer = { readonly built: Built } | { readonly fault: string };
 export type Build = (order: Order) => Promise<Built>;
 
 /** Compiles and tries models in another process, where they can neither delay the server nor crash it. */
-export function buildingAside(log: Logger, signal: AbortSignal): Build {
-  return (order) =>
-    new Promise((resolve, reject) => {
-      const child = fork(fileURLToPath(BUILDER), {
-        serialization: "advanced",
-        stdio: ["ignore", "ignore", "pipe", "ipc"],
-        timeout: BUILD_TIMEOUT_MILLIS,
-        signal,
-      });
-      child.stderr?.on("data", (text) => log.warn({ text: String(text).trim() }, "output from the compiler"));
-      child.on("message", (answer: Answer) => {
-        if ("built" in answer) resolve(answer.built);
-        else reject(new PretickError(answer.fault));
-        child.disconnect();
-      });
-      child.on("error", reject);
-      child.on("exit", (code, killedBy) => {
-        reject(
-          new PretickError(`the model crashed or timed out while it was compiled and tried (${killedBy ?? code})`),
-        );
-      });
-      child.send(order);
+export function buildingAside(signal: AbortSignal): Build {
+  return async (order) => {
+    if (signal.aborted) throw new PretickError("the server is stopping");
+    const builder = new Aside<{ build: Build }>(sibling("./builder", import.meta.url), COMPILING.niceness);
+    const stop = (): void => builder.close();
+    signal.addEventListener("abort", stop);
+    return builder.call(COMPILING.seconds, "build", order).finally(() => {
+      signal.removeEventListener("abort", stop);
+      stop();
     });
+  };
 }

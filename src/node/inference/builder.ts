@@ -1,5 +1,4 @@
-// The process that `buildingAside` starts. It takes one order, and answers it.
-import { constants, getPriority, setPriority } from "node:os";
+// The process that `buildingAside` starts.
 import { crc32 } from "node:zlib";
 import { defined, PretickError } from "../../base/errors.ts";
 import type { Shape } from "../../base/tensor.ts";
@@ -16,7 +15,8 @@ import { encodeBundle, isBundle } from "../../runtime/bundle.ts";
 import { readSource } from "../../runtime/files.ts";
 import { load } from "../../runtime/load.ts";
 import type { Manifest, TensorInfo } from "../../runtime/manifest.ts";
-import type { Answer, BatchAxes, Built, Files, Order } from "./build-aside.ts";
+import { serveAside } from "../aside.ts";
+import type { BatchAxes, Built, Files, Order } from "./build-aside.ts";
 import { allFinite, randomInputs } from "./trial.ts";
 
 const axesWhere = (dims: Shape, open: (axis: number) => boolean): number[] =>
@@ -80,16 +80,9 @@ async function tryOut(bundle: Uint8Array, { options: { backend, instructionSet }
   }
 }
 
-async function answer(order: Order): Promise<Answer> {
-  try {
-    const built = await bundleFor(order);
-    return { built: { ...built, finite: await tryOut(built.bundle, order) } };
-  } catch (error) {
-    if (error instanceof PretickError) return { fault: error.message };
-    throw error;
-  }
+async function build(order: Order): Promise<Built> {
+  const built = await bundleFor(order);
+  return { ...built, finite: await tryOut(built.bundle, order) };
 }
 
-setPriority(Math.max(getPriority(), constants.priority.PRIORITY_BELOW_NORMAL));
-process.on("disconnect", () => process.exit());
-process.on("message", async (order: Order) => process.send?.(await answer(order)));
+serveAside({ build });

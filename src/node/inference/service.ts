@@ -48,7 +48,7 @@ export class Service {
   #underWay = 0;
 
   static async open(path: string, options: ServiceOptions): Promise<Service> {
-    const build = buildingAside(options.log, options.signal);
+    const build = buildingAside(options.signal);
     const workplace = { build, options: options.compile, queue: new WorkQueue() };
     return new Service(path, await Version.load(path, 1, workplace), workplace, options);
   }

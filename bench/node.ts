@@ -1,0 +1,215 @@
+// What a node adds to a tick: telemetry, a hot swap, and training beside it. And how soon it rolls back.
+import { copyFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { setEnvironmentData } from "node:worker_threads";
+import { Command } from "commander";
+import { defined } from "../src/base/errors.ts";
+import { range } from "../src/base/lists.ts";
+import { percentile } from "../src/bench/latency.ts";
+import { count } from "../src/cli/arguments.ts";
+import { TRAINING } from "../src/fleet/federation/protocol.ts";
+import type { TrainingProcess } from "../src/fleet/federation/training-process.ts";
+import { OnnxWriter } from "../src/formats/onnx/write.ts";
+import { compile } from "../src/index.ts";
+import { syntheticFeed } from "../src/market/feeds/synthetic.ts";
+import { Market } from "../src/market/market.ts";
+import { featureMaker, readPipeline } from "../src/market/pipeline/load.ts";
+import { Pipeline } from "../src/market/pipeline/pipeline.ts";
+import { scorerOf } from "../src/market/pipeline/scorer.ts";
+import { Aside } from "../src/node/aside.ts";
+import { Lender } from "../src/node/hot/loan.ts";
+import { Ring } from "../src/node/hot/ring.ts";
+import { Switchboard } from "../src/node/hot/switchboard.ts";
+import { TimedPipeline } from "../src/node/hot/timed.ts";
+import type * as Node from "../src/node/index.ts";
+import { packPipeline } from "../src/node/release/pack.ts";
+import { GATES } from "../src/node/trial/gates.ts";
+import { findModels, streamOptions } from "./models.ts";
+import { markdownTable, micros } from "./table.ts";
+
+const command = new Command("npm run bench:node --")
+  .argument("[models...]", "names in the zoo, or folders", ["dqn", "lstm_s", "lstm_step", "deeplob"])
+  .option("--swaps <count>", "for each model", count, 15)
+  .parse();
+const { swaps } = command.opts<{ swaps: number }>();
+
+// Threads cannot load TypeScript.
+const built = (path: string): URL => new URL(`../dist/${path}.js`, import.meta.url);
+const { startNode, createLogger }: typeof Node = await import(built("node/index").href);
+const EXAMPLE = join(import.meta.dirname, "../examples/binance/pipeline.json");
+const GAP_MILLIS = 0.25;
+/** A swap's cost is looked for in this many ticks on either side of it. */
+const AROUND = 16;
+const folder = mkdtempSync(join(tmpdir(), "pretick-bench-"));
+const median = (values: readonly number[]): number => percentile(Float64Array.from(values).sort(), 0.5);
+
+async function telemetryNanos(): Promise<number[]> {
+  const source = readPipeline(EXAMPLE);
+  const [{ release, bundle }, features, feed] = [
+    await packPipeline(source),
+    await featureMaker(source),
+    syntheticFeed(600),
+  ];
+  const [lender, width] = [new Lender(bundle), release.features.length];
+  const scorer = () => scorerOf(lender.model, release.score, width);
+  let ticks = 0;
+  await feed(new Market(), () => ticks++);
+  const time = async (pipeline: Pipeline, record: () => void): Promise<number> => {
+    const start = performance.now();
+    await pipeline.run(feed, record);
+    return (1e6 * (performance.now() - start)) / ticks;
+  };
+  const runs: number[][] = [[], []];
+  for (const _ of range(15)) {
+    const ring = Ring.create(width);
+    const board = new Switchboard(ring, new Int32Array(new SharedArrayBuffer(16)));
+    board.expect({
+      number: 1,
+      loan: lender.lend(scorer().engine, release.score),
+      from: 0,
+      sequence: 0,
+      time: 0,
+      state: "reset",
+    });
+    const timed = new TimedPipeline(features(), board, source.config, ring);
+    runs[0].push(await time(new Pipeline(features(), scorer(), source.config), () => {}));
+    runs[1].push(await time(timed, () => timed.record()));
+  }
+  return runs.map(median);
+}
+
+async function startOn(pipeline: string) {
+  const [latencies, conditions] = [1 << 20, 1].map((length) =>
+    new Float64Array(new SharedArrayBuffer(8 * length)).fill(1),
+  );
+  setEnvironmentData("bench", { gapMillis: GAP_MILLIS, latencies, conditions });
+  const [feed, handler] = ["feed.js", "handler.js"].map((file) => join(import.meta.dirname, "node", file));
+  const dir = mkdtempSync(join(folder, "node-"));
+  const node = await startNode({ pipelines: [pipeline], dir, feed: [feed], handler, log: createLogger("error") });
+  await sleep(3000);
+  const [station] = node.stations;
+  const ticksDuring = async (work: Promise<unknown>): Promise<Float64Array> => {
+    const start = station.runner.ring.refresh();
+    await work;
+    return latencies.slice(start, station.runner.ring.refresh()).sort();
+  };
+  return { node, station, latencies, conditions, ticksDuring };
+}
+
+async function pipelineFor(entry: ReturnType<typeof findModels>[number]): Promise<string> {
+  const options = streamOptions(entry) ?? {};
+  const model = await compile(entry.path, options);
+  const input = Object.values((model.explain().stream ? model.createStream() : model.createSession()).inputs)[0];
+  const features = range(input.length).map((i) => `scale(imbalance(1), 0, ${i + 1})`);
+  const [file, pipeline] = [".onnx", ".json"].map((ending) => join(folder, entry.name + ending));
+  copyFileSync(entry.path, file);
+  writeFileSync(`${file}.features.json`, JSON.stringify(features));
+  writeFileSync(
+    pipeline,
+    JSON.stringify({ features, model: { file, options, output: model.outputs[0].name, index: 0, onSwap: "replay" } }),
+  );
+  return pipeline;
+}
+
+async function timeSwaps(name: string, pipeline: string) {
+  const { node, station, latencies, ticksDuring } = await startOn(pipeline);
+  const usual = percentile(await ticksDuring(sleep(500)), 0.5);
+  const worstAround = (sequence: number): number =>
+    Math.max(...latencies.subarray(sequence - AROUND, sequence + AROUND));
+  const switches: number[] = [];
+  station.runner.on("switched", (_, sequence) => switches.push(sequence));
+  for (const _ of range(swaps)) await node.reload(station.source.name).then(() => sleep(200));
+  await node.close();
+  const [at, apart] = [switches.map(worstAround), switches.map((sequence) => worstAround(sequence + 400))];
+  return { name, usual, apart: median(apart), first: at[0], at: median(at), most: Math.max(...at) };
+}
+
+/** The softsign of exp(size) is NaN for a huge size: a fault that shows only once the model is live. */
+async function timeRollbacks(): Promise<number[]> {
+  const write = (name: string, operator: string): string => {
+    const writer = new OnnxWriter();
+    writer.node("y", operator, [writer.node("large", "Exp", ["x"])]);
+    const [file, pipeline] = [".onnx", ".json"].map((ending) => join(folder, name + ending));
+    writeFileSync(file, writer.finish("x", [1], "y", [1]));
+    writeFileSync(`${file}.features.json`, '["bidSize(1)"]');
+    writeFileSync(pipeline, JSON.stringify({ name: "alpha", features: ["bidSize(1)"], model: { file } }));
+    return pipeline;
+  };
+  const { node, station, conditions } = await startOn(write("sound", "Tanh"));
+  const { release, bundle, checks } = await packPipeline(readPipeline(write("brittle", "Softsign")));
+  const [gates, id, times] = [GATES.parse({ quality: "none" }), "0".repeat(64), [] as number[]];
+  const until = async (isServing: boolean): Promise<void> => {
+    while ((station.runner.serving?.id === id) !== isServing) await sleep(1);
+  };
+  for (const attempt of range(swaps)) {
+    const fetch = async () => ({ bundle, checks });
+    station.updater.pursue([
+      { id, by: "", release: { ...release, sequence: 1 }, attempt, gates, live: true, settled: false, fetch },
+    ]);
+    await until(true).then(() => sleep(100 * Math.random()));
+    const start = performance.now();
+    conditions[0] = 1000;
+    await until(false);
+    times.push(performance.now() - start);
+    conditions[0] = 1;
+  }
+  await node.close();
+  return times;
+}
+
+async function p99BesideTraining(): Promise<number[]> {
+  const { node, ticksDuring } = await startOn(EXAMPLE);
+  const { release, source } = await packPipeline(readPipeline(EXAMPLE));
+  const random = (length: number): Float32Array => Float32Array.from({ length }, Math.random);
+  const rows = { features: random(2e5 * release.features.length), targets: random(2e5) };
+  const runs: number[][] = [[], []];
+  for (const _ of range(5)) {
+    runs[0].push(percentile(await ticksDuring(sleep(2000)), 0.99));
+    const trainer = new Aside<TrainingProcess>(built("fleet/federation/training-process"), 19);
+    const training = trainer.call(
+      600,
+      "trainRelease",
+      defined(source),
+      release,
+      rows,
+      TRAINING.parse({ epochs: 30 }),
+      "",
+    );
+    runs[1].push(percentile(await ticksDuring(training), 0.99));
+    trainer.close();
+  }
+  await node.close();
+  return runs.map(median);
+}
+
+try {
+  const [plain, timed] = await telemetryNanos();
+  console.log(
+    `A tick of the example: ${plain.toFixed(0)} ns alone, ${timed.toFixed(0)} ns on a node (${(timed - plain).toFixed(0)} more).`,
+  );
+  const results = [await timeSwaps("example", EXAMPLE)];
+  for (const entry of findModels(command.processedArgs[0]))
+    results.push(await timeSwaps(entry.name, await pipelineFor(entry)));
+  type Result = (typeof results)[number];
+  const headings = {
+    usual: "p50",
+    apart: "worst of 32 ticks",
+    at: "the same, around a swap",
+    first: "the first swap",
+    most: "the worst swap",
+  };
+  const columns = Object.entries(headings).map(([key, heading]) =>
+    micros<Result>(heading, (row) => row[key as keyof typeof headings]),
+  );
+  console.log(markdownTable(results, columns, {}));
+  const rollbacks = await timeRollbacks();
+  console.log(
+    `From a fault to the last good model: ${median(rollbacks).toFixed(0)} ms, and at most ${Math.max(...rollbacks).toFixed(0)} ms.`,
+  );
+  const [idle, training] = await p99BesideTraining();
+  console.log(`A tick's p99: ${idle.toFixed(2)} µs, and ${training.toFixed(2)} µs beside training.`);
+} finally {
+  rmSync(folder, { recursive: true });
+}

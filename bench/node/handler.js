@@ -1,0 +1,1 @@
+export { noteLatency as default } from "./feed.js";
