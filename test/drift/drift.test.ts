@@ -55,6 +55,14 @@ describe("drift", () => {
     }),
   );
 
+  it("takes no notice of a column that creeps by a thousandth, as a spread in basis points does", () => {
+    const spread = (tick: number) => [1e4 / (60_000 + tick / 100)];
+    const rows = Float32Array.from(range(rowsToCalibrate(OPTIONS)).flatMap(spread));
+    const monitor = new DriftMonitor(calibrateDrift(["spread"], rows, OPTIONS));
+    const reports = range(OPTIONS.window).flatMap((i) => monitor.add(spread(rows.length + 6000 + i)) ?? []);
+    expect(reports).toMatchObject([{ drifted: false }]);
+  });
+
   it("gives a reference that survives JSON, and finite scores, whatever the values", () =>
     forSeeds(50, (random) => {
       const awkward = [0, -0, 1, 1e-45, 3e38, -3e38, Number.NaN, Infinity];

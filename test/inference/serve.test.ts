@@ -190,7 +190,7 @@ describe("pretick serve", () => {
     const [good] = decodeBundle(readFileSync(bundle), crc32);
     const manifest = { ...good.manifest, stream: undefined };
     await saveBundle(bundle, [{ ...good, manifest, code: readFileSync(`${source}.so`) }]);
-    expect(await post(`repository/models/${model}/load`)).toMatchObject(refusal(400, "(SIGKILL)"));
+    expect(await post(`repository/models/${model}/load`)).toMatchObject(refusal(400, "crashed, with SIGKILL"));
     expect(await infer(tick(1, START))).toMatchObject({ ...answer(1, 2), model_version: "1" });
     expect(await metrics()).toMatch(/^pretick_failed_loads_total\{.*\} 1$/m);
   });

@@ -76,7 +76,9 @@ function rulerFor(values: Float64Array): Ruler {
     .sort();
   const clip = distances[Math.floor(0.999 * (distances.length - 1))];
   const unit = distances.reduce((sum, distance) => sum + Math.min(distance, clip), 0) / (finite.length || 1);
-  return { median, unit: Math.max(unit, LEAST_UNIT * Math.abs(median)) || FLOAT32_EPSILON };
+  // Rounding is no drift, even in a column that was constant.
+  const least = (unit > 0 ? LEAST_UNIT : 16 * FLOAT32_EPSILON) * Math.abs(median);
+  return { median, unit: Math.max(unit, least) || FLOAT32_EPSILON };
 }
 
 /**
