@@ -80,6 +80,25 @@ CASES = {
     "tft_40": tft(40, 1, window=33, default=False),
 }
 
+# Far from the default set in width, batch and window: what `--far` exports.
+FAR = {
+    "mlp_7": Case(lambda: arch.mlp([7, 7, 7, 1], nn.Tanh), {"x": [1, 7]}),
+    "mlp_1000": Case(lambda: arch.mlp([100, 1000, 1000, 10]), {"x": [1, 100]}),
+    "mlp_batch_3": Case(lambda: arch.mlp([100, 1000, 1000, 3], nn.GELU), {"x": [3, 100]}),
+    "mlp_batch_256": Case(lambda: arch.mlp([100, 200, 100, 3]), {"x": [256, 100]}),
+    "lstm_window_5": window_lstm(5, 30, 100, 2),
+    "lstm_window_2000": window_lstm(2000, 7, 7, 1),
+    "gru_batch_3": Case(lambda: arch.WindowRnn(nn.GRU, 20, 100, 2), {"x": [3, 50, 20]}, dynamo=False),
+    "cnn_7": Case(lambda: arch.CausalCnn(7, 3, [1, 2, 4, 8, 16, 32, 64]), {"x": [1, 300, 7]}, window="x"),
+    "encoder_2000": Case(lambda: arch.Encoder(10, 2000, 32, 4, 2), {"x": [1, 2000, 10]}, window="x"),
+    "mamba2_300": Case(lambda: arch.WindowMamba2(20, 128, 64, 64, 3), {"x": [1, 300, 20]}, window="x"),
+    "nbeats": Case(lambda: arch.NBeats(100, 10, 250, 6), {"x": [1, 100, 1]}, window="x"),
+    "patchtst": Case(lambda: arch.PatchTst(336, 24, 16, 100, 4, 3), {"x": [1, 336, 7]}, window="x"),
+    "lstm_l": CASES["lstm_l"],
+    "tft_512": CASES["tft_512"],
+}
+CASES |= {name: replace(case, default=False) for name, case in FAR.items()}
+
 
 def save(folder: Path, runs: list[tuple[Tensors, Tensors]], facts: dict) -> None:
     for run, (inputs, outputs) in enumerate(runs):
@@ -174,13 +193,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join([*CASES, *ENSEMBLES])}")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "models", help="default: %(default)s")
+    parser.add_argument("--far", action="store_true", help="the models that are far from the default set")
     parser.add_argument("--other-exporter", action="store_true",
                         help="swap PyTorch's two exporters, dynamo and TorchScript, and write NAME_other")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - {*CASES, *ENSEMBLES}:
         parser.error(f"no such model: {', '.join(sorted(unknown))}")
     warnings.simplefilter("ignore")
-    for name in arguments.names or [*(name for name, case in CASES.items() if case.default), "gbt"]:
+    for name in arguments.names or (FAR if arguments.far else ()) or [*(name for name, case in CASES.items() if case.default), "gbt"]:
         swap = arguments.other_exporter and name not in ENSEMBLES
         folder = arguments.out / (f"{name}_other" if swap else name)
         folder.mkdir(parents=True, exist_ok=True)
