@@ -9,6 +9,7 @@ export type LogLevel = (typeof LOG_LEVELS)[number];
 export function createLogger(level: LogLevel = "info"): Logger {
   return pino(
     { level, timestamp: stdTimeFunctions.isoTime, formatters: { level: (label) => ({ level: label }) } },
-    destination({ fd: 2, sync: true }),
+    // A full disk must not end the process. The last lines wait for room.
+    destination({ fd: 2, sync: true, maxLength: 1 << 20 }).on("error", () => {}),
   );
 }

@@ -154,6 +154,15 @@ it("restarts on its last good model after kill -9, on a full disk, and on the on
   );
 });
 
+it("carries on when its log cannot be written", async () => {
+  const desk = new Desk(linear(1));
+  desk.steer({ until: 100, end: true });
+  const args = ["serve", desk.pipeline, "--feed", desk.feed, "--dir", desk.dir, "--all-ticks"];
+  const { child, closed } = startCommand(args, {}, "exec 2>/dev/full");
+  expect((await child.stdout.toArray()).join("").trim().split("\n")).toHaveLength(100);
+  expect(await closed).toEqual([0, null]);
+});
+
 it("counts ticks and stages for Prometheus, calls a handler, and changes no model without a token", async () => {
   const desk = new Desk(linear(1));
   const [handler, seen] = ["handler.js", "seen"].map((name) => join(desk.folder, name));

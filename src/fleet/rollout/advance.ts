@@ -68,7 +68,7 @@ export function advance(order: Order, reports: readonly Report[], now: number): 
   if (declined === nodes) return move({ stage: "declined", reason: "every node prefers its own model" });
 
   const elapsed = now - Math.max(rollout.since, stage === "all" ? (plan.at ?? 0) : 0);
-  if (passed.length === 0 || passed.length + declined < plan.minShare * nodes)
+  if (passed.length === 0 || (passed.length + declined) / nodes < plan.minShare)
     return elapsed > plan.timeoutMillis ? move({ stage: "inconclusive", reason: waiting }) : undefined;
   if (elapsed < plan.holdMillis) return undefined;
   if (stage === "all") return settle(order, { ...rollout, since: now });
