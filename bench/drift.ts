@@ -1,16 +1,15 @@
 // Measures how often drift alarms when none was planted, beside the textbook tests, and how soon it finds planted shifts.
-import { readdirSync } from "node:fs";
-import { join } from "node:path";
+import { basename } from "node:path";
 import { Command } from "commander";
 import { range, total } from "../src/base/lists.ts";
 import { count } from "../src/cli/arguments.ts";
 import { formatCount, table } from "../src/cli/terminal.ts";
-import { loadPipeline, recordedFeed } from "../src/market/index.ts";
 import { seededUniform } from "../src/market/random.ts";
 import { calibrateDrift, DriftMonitor, type DriftOptions, rowsToCalibrate } from "../src/node/drift/index.ts";
+import { BINANCE, ES, marketOption, play } from "./recordings.ts";
 
 const { market, window } = new Command("npm run bench:drift --")
-  .option("--market <folder>", "the recordings", join(import.meta.dirname, "../../shared/market"))
+  .addOption(marketOption)
   .option("--window <rows>", "rows in a window", count, 250)
   .parse()
   .opts<{ market: string; window: number }>();
@@ -174,26 +173,15 @@ delays(
   range(8).map((seed) => synthetic(seed, 0.9)),
 );
 
-const plan = await loadPipeline(join(import.meta.dirname, "../examples/binance/pipeline.json"));
-const RECORDINGS = [
-  "binance/spot_btcusdt",
-  "binance/spot_ethusdt",
-  "binance/usdm_btcusdt",
-  "binance/cm_btcusd",
-  "databento/esh4",
-];
 const recorded: [string, Window[]][] = [];
-for (const name of RECORDINGS) {
-  const [folder, prefix] = name.split("/");
-  const files = readdirSync(join(market, folder)).filter((file) => file.startsWith(prefix));
+for (const recording of [...BINANCE, ES]) {
+  const name = basename(recording);
   const rows: Row[] = [];
-  await plan
-    .create()
-    .run(recordedFeed(files.sort().map((file) => join(market, folder, file))), ({ status, features, score }) => {
-      if (status === "ready") rows.push([...features.row, score].map(Math.fround));
-    });
-  if (rows.length >= 2 * rowsToCalibrate({ window, falseAlarmRate: RATE })) recorded.push([prefix, windowsOf(rows)]);
-  else console.log(`${prefix} is left out: its ${rows.length} ready ticks are too few\n`);
+  await play(market, recording, ({ status, features, score }) => {
+    if (status === "ready") rows.push([...features.row, score].map(Math.fround));
+  });
+  if (rows.length >= 2 * rowsToCalibrate({ window, falseAlarmRate: RATE })) recorded.push([name, windowsOf(rows)]);
+  else console.log(`${name} is left out: its ${rows.length} ready ticks are too few\n`);
 }
 
 function report(title: string, calibrates: (window: number, windows: number) => boolean): Split[] {
