@@ -1,14 +1,13 @@
 // Compares local, federated and pooled training out of sample, and measures what poisoning and privacy cost.
 import { Command } from "commander";
-import { combinations, range } from "../src/base/lists.ts";
+import { combinations, range, total } from "../src/base/lists.ts";
 import { count } from "../src/cli/arguments.ts";
 import { formatCount, table } from "../src/cli/terminal.ts";
 import { epsilonAfter, type SettingsInput } from "../src/fleet/federation/core/index.ts";
 import { lengthOf } from "../src/fleet/federation/core/noise.ts";
 import { MOST_ROWS, TRAINING, type Training } from "../src/fleet/federation/protocol.ts";
-import type { GateOptions } from "../src/node/trial/gates.ts";
 import type { Attack, Recipe } from "./federation/methods.ts";
-import { imbalanceScore, mean, takes } from "./federation/scoring.ts";
+import { imbalanceScore, mean, verdictOn } from "./federation/scoring.ts";
 import { loadSites, PERIODS } from "./federation/sites.ts";
 import { type Choice, type Result, Study, spread } from "./federation/study.ts";
 import { BINANCE, ES, marketOption } from "./recordings.ts";
@@ -47,26 +46,33 @@ function describe({ training: { learningRate, proximal, layers }, rounds, combin
 }
 
 /** What each node is left with when it runs its local model and is offered another. */
-function gated({ sites }: Study, local: readonly Result[], offers: readonly Result[], gates?: GateOptions): Result[] {
+function gated({ sites }: Study, local: readonly Result[], offers: readonly Result[]): Result[] {
   return local.map((own, seed) => {
-    const kept = sites.map((site, i) =>
-      takes(site, own.models[i], offers[seed].models[i], gates) ? offers[seed] : own,
-    );
+    const offer = offers[seed];
+    const kept = sites.map((site, i) => (verdictOn(site, own.models[i], offer.models[i]) === "pass" ? offer : own));
     return { models: kept.map(({ models }, i) => models[i]), scores: kept.map(({ scores }, i) => scores[i]) };
   });
 }
 
-function reportGate(study: Study, local: readonly Result[], offers: readonly Result[]): void {
-  const cases = combinations([range(SEEDS), range(study.sites.length)]);
-  const gainOf = ([seed, i]: number[]): number => offers[seed].scores[i] - local[seed].scores[i];
-  const rows = [10, 20, 30].map((minBlocks) => {
-    const kept = gated(study, local, offers, { minBlocks });
-    const isTaken = ([seed, i]: number[]): boolean => kept[seed].models[i] !== local[seed].models[i];
-    const [better, worse] = [cases.filter((one) => gainOf(one) > 0), cases.filter((one) => gainOf(one) <= 0)];
-    const taken = [better, worse].map((some) => `${some.filter(isTaken).length} of ${some.length}`);
-    return [`${minBlocks}`, ...taken, Math.min(0, ...worse.filter(isTaken).map(gainOf)).toFixed(1), overall(kept)];
+/** Offers the models at several moments, because one stretch of ticks gives all seeds nearly the same verdict. */
+function reportGate({ sites }: Study, local: readonly Result[], offers: readonly Result[]): void {
+  const cases = combinations([range(SEEDS), range(sites.length), tried(...range(8).map((i) => i / 10))]);
+  const rows = tried(10, 20, 30).map((minBlocks) => {
+    const judged = cases
+      .map(([seed, i, start]) => ({
+        verdict: verdictOn(sites[i], local[seed].models[i], offers[seed].models[i], { minBlocks, start }),
+        gain: offers[seed].scores[i] - local[seed].scores[i],
+      }))
+      .filter(({ verdict }) => verdict !== "inconclusive");
+    const taken = (some: typeof judged): number[] =>
+      some.flatMap(({ verdict, gain }) => (verdict === "pass" ? gain : []));
+    const counts = [judged.filter(({ gain }) => gain > 0), judged.filter(({ gain }) => gain <= 0)].map(
+      (some) => `${taken(some).length} of ${some.length}`,
+    );
+    const gains = [total(taken(judged)) / judged.length, Math.min(0, ...taken(judged))];
+    return [`${minBlocks}`, ...counts, ...gains.map((gain) => gain.toFixed(1))];
   });
-  print([["minBlocks", "better ones taken", "worse ones taken", "worst harm", "R²"], ...rows]);
+  print([["minBlocks", "better ones taken", "worse ones taken", "mean gain", "worst"], ...rows]);
 }
 
 async function sideBySide(study: Study) {
@@ -167,10 +173,11 @@ async function privacy(study: Study, recipe: Recipe, longest: number): Promise<v
 const binance = await loadSites(market, BINANCE);
 const all = quick ? binance : [...binance, ...(await loadSites(market, [ES]))];
 print([
-  ["rows (seconds)", ...PERIODS],
+  ["rows (seconds)", ...PERIODS, "RMS of the test label, bp"],
   ...all.map((site) => [
     site.name,
     ...PERIODS.map((period) => `${formatCount(site[period].targets.length)} (${formatCount(site[period].seconds)})`),
+    Math.sqrt(mean(Array.from(site.test.targets, (label) => label ** 2))).toFixed(2),
   ]),
 ]);
 

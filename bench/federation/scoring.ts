@@ -1,6 +1,6 @@
 // How good a model is, and whether a node would take it.
 import { total } from "../../src/base/lists.ts";
-import { GATES, type GateOptions, judge } from "../../src/node/trial/gates.ts";
+import { GATES, type GateOptions, type Judgement, judge } from "../../src/node/trial/gates.ts";
 import { ComparisonTally, ConductTally } from "../../src/node/trial/tallies.ts";
 import type { Rows } from "../../src/train/index.ts";
 import type { Model } from "./methods.ts";
@@ -35,20 +35,29 @@ export function imbalanceScore({ training, test }: Site): number {
   );
 }
 
-/** Whether a node takes a federated model. As on a node, the first verdict that is not in doubt decides. */
-export function takes({ shadow }: Site, present: Model, offered: Model, options: GateOptions = {}): boolean {
+export interface Trial extends GateOptions {
+  /** The share of the validation period that has passed when the model is offered. */
+  readonly start?: number;
+}
+
+/** A node's word on a federated model: as in a rollout, the first that is not in doubt. */
+export function verdictOn({ shadow }: Site, present: Model, offered: Model, trial: Trial = {}): Judgement["verdict"] {
+  const { start = 0, ...options } = trial;
   const gates = GATES.parse({ quality: "squared-error", maxDisagreement: 1, mustBeat: true, ...options });
   const comparison = new ComparisonTally({ quality: gates.quality, horizon: HORIZON, feeBp: 0, thresholds: [0, 0] });
   const conduct = new ConductTally();
   const [running, candidate] = [present, offered].map((model) => forecasts(model, shadow.rows));
-  let nextLook = 0;
+  const [first, last] = [shadow.ticks[0].time, shadow.ticks[shadow.ticks.length - 1].time];
+  const offeredAt = first + start * (last - first);
+  let nextLook = offeredAt;
   for (const [i, tick] of shadow.ticks.entries()) {
+    if (tick.time < offeredAt) continue;
     comparison.add(tick, running[i], candidate[i]);
     if (tick.status === "ready") conduct.add(1, Number.isFinite(candidate[i]) ? "score" : "non-finite");
     if (tick.time < nextLook) continue;
     nextLook = tick.time + HORIZON;
     const { verdict } = judge({ conduct: conduct.result(), comparison: comparison.result() }, gates);
-    if (verdict !== "inconclusive") return verdict === "pass";
+    if (verdict !== "inconclusive") return verdict;
   }
-  return false;
+  return "inconclusive";
 }

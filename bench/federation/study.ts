@@ -15,6 +15,7 @@ export interface Choice extends Recipe {
 
 /** Choosing has seeds of its own, so that no lucky start is both chosen and reported. */
 const FIRST_CHOOSING_SEED = 100;
+const RUINED = -1000;
 
 export class Study {
   readonly sites: readonly Site[];
@@ -64,6 +65,7 @@ export class Study {
 /** The mean and the standard deviation. */
 export function spread(values: readonly number[]): string {
   const centre = mean(values);
+  if (centre < RUINED) return `below ${RUINED}`;
   const deviation = Math.sqrt(total(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
   return values.length > 1 ? `${centre.toFixed(1)} ± ${deviation.toFixed(1)}` : centre.toFixed(1);
 }
