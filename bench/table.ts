@@ -26,7 +26,7 @@ export function ratio<Row>(heading: string, value: (row: Row) => number): Column
 }
 
 /** The best p50 of these peers at any thread count; infinite if none of them ran. */
-function best({ peers }: Result, ...names: PeerTime["peer"][]): number {
+function best({ peers }: Pick<Result, "peers">, ...names: PeerTime["peer"][]): number {
   return Math.min(...peers.filter(({ peer }) => names.includes(peer)).map(({ p50 }) => p50));
 }
 
@@ -36,6 +36,8 @@ function ratioColumn(heading: string, ...peers: PeerTime["peer"][]): Column {
   return ratio(heading, (result) => best(result, ...peers) / result.pretick.p50);
 }
 
+const NATIVE = ["onnxruntime", "openvino"] as const;
+
 const OURS: Column[] = [
   { heading: "Pretick", value: ({ pretick }) => pretick.p50, format: formatNumber, mean: true },
   { heading: "p99/p50", value: ({ pretick }) => pretick.p99 / pretick.p50, format: formatNumber, mean: true },
@@ -44,7 +46,15 @@ const OURS: Column[] = [
 const PEERS: Column[] = [
   peerColumn("ONNX Runtime", "onnxruntime"),
   peerColumn("OpenVINO", "openvino"),
-  ratioColumn("vs best native", "onnxruntime", "openvino"),
+  ratioColumn("vs best native", ...NATIVE),
+  ratio(
+    "one thread each",
+    ({ peers, pretick }) => best({ peers: peers.filter(({ threads }) => threads === 1) }, ...NATIVE) / pretick.p50,
+  ),
+  ratio(
+    "best vs best",
+    (result) => best(result, ...NATIVE) / Math.min(result.pretick.p50, result.threaded?.p50 ?? Number.NaN),
+  ),
   peerColumn("onnxruntime-node", "onnxruntime-node"),
   ratioColumn("vs node", "onnxruntime-node"),
   peerColumn("onnxruntime-web", "onnxruntime-web"),

@@ -1,5 +1,5 @@
 import { getOrAdd } from "../base/lists.ts";
-import type { Rewriter } from "../graph/builder.ts";
+import type { Rewriter } from "../graph/copying.ts";
 import { image, overlaps } from "../graph/index-map.ts";
 import { baseOf, type Graph, mapOf, type Node } from "../graph/node.ts";
 import { Ops } from "../graph/ops.ts";

@@ -1,5 +1,7 @@
 // For passes that replace whole regions of a graph. To rebuild the graph after each region would take quadratic time.
+
 import { defined } from "../base/errors.ts";
+import { exchange } from "../graph/copying.ts";
 import { type Node, topological, usersOf } from "../graph/node.ts";
 import type { Ops } from "../graph/ops.ts";
 
@@ -56,7 +58,7 @@ export function replaceRegions(roots: readonly Node[], ops: Ops, visit: (sweep: 
     const sweep = new Sweep(outputs);
     visit(sweep);
     if (sweep.equals.size === 0) break;
-    outputs = ops.exchange(outputs, sweep.equals);
+    outputs = exchange(ops, outputs, sweep.equals);
   }
   return outputs;
 }

@@ -63,6 +63,21 @@ it.each<[string, Scenario, string, RegExp?]>([
   expect(verdictOn(scenario)).toEqual({ verdict, ...(reason && { reason: expect.stringMatching(reason) }) });
 });
 
+it("must be surely better in the shadow, and still better once it is live", () => {
+  const conduct = { ticks: 1000, errors: 0, nonFinite: 0, p99Micros: 1, p99FloorMicros: 1 };
+  const verdict = (mean: number, live: boolean) =>
+    judge(
+      { conduct, live, comparison: { signals: 0, opposed: 0, gain: { blocks: 10, mean, error: 1 } } },
+      GATES.parse(BEAT),
+    ).verdict;
+  expect([verdict(2.1, false), verdict(1.9, false), verdict(0.1, true), verdict(-0.1, true)]).toEqual([
+    "pass",
+    "declined",
+    "pass",
+    "declined",
+  ]);
+});
+
 it("seldom fails a model that is only a little different", () => {
   const score = (seen: number, _: number, random: Random) => seen + 0.05 * (random.floats([1]).data[0] as number);
   const failures = range(100).filter((seed) => verdictOn({ ticks: 1000, score }, seed).verdict === "fail");

@@ -100,7 +100,9 @@ export class Coordinator {
     if (!release.source) throw new PretickError("only a release of one ONNX file can be trained");
     const [onnx, selection] = [await broker.download(release.source), { layers: training.layers }];
     const start = readParameters(onnx, selection);
-    const round = { id: `${randomUUID()} ${id}`, settings: combining, size: start.length };
+    // No node has more rows than were asked for, so none may claim to.
+    const settings = { ...combining, maxWeight: Math.min(combining.maxWeight, training.rows) };
+    const round = { id: `${randomUUID()} ${id}`, settings, size: start.length };
     await roster.complete();
     const nodes = this.#invitees(pipeline).map(({ node }) => node);
     const ask = this.#asker({ pipeline, base, training, round, expires });

@@ -65,7 +65,8 @@ export function advance(order: Order, reports: readonly Report[], now: number): 
   const move = (change: Partial<Rollout>): Order => ({ ...order, rollout: { ...rollout, since: now, ...change } });
   const { nodes, passed, declined, waiting, failure } = countVotes(rollout, reports);
   if (failure) return move({ stage: "aborted", reason: failure });
-  if (declined === nodes) return move({ stage: "declined", reason: "every node prefers its own model" });
+  if (declined === nodes)
+    return move({ stage: "declined", reason: `every ${stage === "canary" ? "canary" : "node"} keeps its own model` });
 
   const elapsed = now - Math.max(rollout.since, stage === "all" ? (plan.at ?? 0) : 0);
   if (passed.length === 0 || (passed.length + declined) / nodes < plan.minShare)

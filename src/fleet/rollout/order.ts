@@ -14,7 +14,6 @@ export const PLAN = z.object({
   /** When the nodes that were no canaries switch, in milliseconds since 1970. */
   at: z.number().optional(),
 });
-export type Plan = z.output<typeof PLAN>;
 export type PlanOptions = z.input<typeof PLAN>;
 
 const TARGET = z.object({ attempt: z.int(), release: SIGNED, gates: GATES });

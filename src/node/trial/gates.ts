@@ -46,6 +46,8 @@ export interface Evidence {
   /** Both are missing where no model is running. */
   readonly incumbentP99Micros?: number;
   readonly comparison?: Comparison;
+  /** It has passed the shadow, and this is of the ticks since. */
+  readonly live?: boolean;
 }
 
 export const VERDICTS = ["pass", "inconclusive", "fail", "declined"] as const;
@@ -58,6 +60,8 @@ export interface Judgement {
 const SLACK_MICROS = 20;
 /** In standard errors. Evidence is looked at again and again, so a failure must be this clear. */
 export const CLEARLY = 3;
+/** In standard errors, in the shadow. Live, the gain need only be confirmed. */
+const SURELY_BETTER = 2;
 /** Signals come in runs, so it takes this many to say anything of their share. */
 const LEAST_SIGNALS = 100;
 
@@ -87,12 +91,15 @@ const agreement: Gate = ({ comparison }, { maxDisagreement }) => {
   return comparison.opposed > maxDisagreement * comparison.signals + LEAST_SIGNALS ? failing(reason) : waiting(reason);
 };
 
-const quality: Gate = ({ comparison }, { quality, minBlocks, mustBeat }) => {
+const quality: Gate = ({ comparison, live }, { quality, minBlocks, mustBeat }) => {
   if (!comparison || quality === "none") return undefined;
   const { blocks, mean, error } = comparison.gain;
   if (blocks < minBlocks) return waiting(`it has outcomes for ${blocks} of ${minBlocks} blocks`);
   const gain = `its gain in ${quality} is ${figure(mean)} ± ${figure(error)}`;
-  if (mustBeat) return mean > error ? undefined : { verdict: "declined", reason: `it is no better here: ${gain}` };
+  if (mustBeat)
+    return mean > (live ? 0 : SURELY_BETTER * error)
+      ? undefined
+      : { verdict: "declined", reason: `it is no better here: ${gain}` };
   return mean < -CLEARLY * error ? failing(`it does worse than the running model: ${gain}`) : undefined;
 };
 

@@ -16,7 +16,7 @@ const MOST_BEHIND = 4096;
 export class Trial {
   readonly #shadow = new Aside<Shadow>(sibling("./shadow", import.meta.url), NICENESS);
   readonly #ring: Ring;
-  #gates: Gates;
+  readonly #gates: Gates;
   #shadowed: Evidence | undefined;
   #fault: string | undefined;
   /** The first tick that the shadow has not been sent. */
@@ -62,7 +62,6 @@ export class Trial {
   /** From now on, latency, errors and non-finite scores are those of the pipeline's own thread. */
   goLive(incumbentP99Micros: number | undefined): void {
     this.#live = { conduct: new ConductTally(), incumbentP99Micros };
-    this.#gates = { ...this.#gates, mustBeat: false };
     this.#shadowed = undefined;
     this.#shadow.call(PATIENCE_SECONDS, "forget").catch(() => {});
   }
@@ -76,7 +75,9 @@ export class Trial {
   judgement(): Judgement {
     if (this.#fault) return { verdict: "fail", reason: this.#fault };
     const [live, shadowed] = [this.#live, this.#shadowed];
-    const evidence = live ? { ...live, conduct: live.conduct.result(), comparison: shadowed?.comparison } : shadowed;
+    const evidence = live
+      ? { ...live, live: true, conduct: live.conduct.result(), comparison: shadowed?.comparison }
+      : shadowed;
     const judgement = evidence && judge(evidence, this.#gates);
     return judgement && (shadowed || judgement.verdict === "fail") ? judgement : { verdict: "inconclusive" };
   }

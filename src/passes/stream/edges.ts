@@ -1,4 +1,4 @@
-import type { Rewriter } from "../../graph/builder.ts";
+import type { Rewriter } from "../../graph/copying.ts";
 import { baseOf, isPointwise, mapOf, type Node, scanOperands, variesAlong } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { Cutter, type Seam } from "../cutting.ts";

@@ -1,6 +1,6 @@
 import { getOrAdd, leastBy, range } from "../../base/lists.ts";
 import { rowMajorStrides } from "../../base/tensor.ts";
-import type { Rewriter } from "../../graph/builder.ts";
+import type { Rewriter } from "../../graph/copying.ts";
 import { along, type IndexMap, identityMap } from "../../graph/index-map.ts";
 import {
   baseOf,
