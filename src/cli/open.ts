@@ -5,6 +5,7 @@ import { isBundle } from "../runtime/bundle.ts";
 import { readSource } from "../runtime/files.ts";
 import { load } from "../runtime/load.ts";
 import type { Model } from "../runtime/model.ts";
+import { isPipeline } from "./pipeline-file.ts";
 
 /** Refuses to go on with a bundle if any of these flags, which need the model that it was built from, is given. */
 export function refuseForBundle(path: string, flags: Readonly<Record<string, unknown>>): void {
@@ -16,6 +17,10 @@ export function refuseForBundle(path: string, flags: Readonly<Record<string, unk
 /** The bytes of a bundle, or undefined for any other model. Refuses options that were settled when it was built. */
 export function readIfBundle(path: string, options: CompileOptions): Uint8Array | undefined {
   const { bytes } = readSource(path);
+  if (isPipeline(path))
+    throw new PretickError(
+      `${path} is no model. Give a pipeline file to \`replay\` or \`serve\`; write an XGBoost model with save_model(), not dump_model()`,
+    );
   if (!isBundle(bytes)) return undefined;
   const { pin: _pin, backend: _backend, instructionSet: _set, cache: _cache, shapes, ...settled } = options;
   refuseForBundle(path, { shape: shapes, ...settled });

@@ -10,7 +10,11 @@ import { defineTrain } from "./flags/train.ts";
 
 export function createProgram(): Command {
   const { description, version } = createRequire(import.meta.url)("../../package.json");
-  const program = new Command("pretick").description(description).version(version).exitOverride();
+  const program = new Command("pretick")
+    .description(description)
+    .version(version)
+    .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "pretick:")) })
+    .exitOverride();
   for (const define of [
     defineRunning,
     defineBuilding,

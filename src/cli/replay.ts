@@ -13,7 +13,7 @@ import { sectionsOf, sourceOf } from "./study/sections.ts";
 import { printable, report, table } from "./terminal.ts";
 
 interface ReplayFlags {
-  readonly synthetic?: boolean;
+  readonly synthetic?: number | true;
   readonly latency?: readonly string[];
   /** In microseconds. */
   readonly service?: number;
@@ -26,11 +26,12 @@ interface ReplayFlags {
 }
 
 export async function replay(path: string, data: readonly string[], flags: ReplayFlags): Promise<void> {
-  const { synthetic = false, compare = [], signalsOut, featuresOut, contextOut } = flags;
+  const { synthetic: seed, compare = [], signalsOut, featuresOut, contextOut } = flags;
+  const synthetic = seed !== undefined;
   if (synthetic === data.length > 0) throw new PretickError("give either recordings to play, or --synthetic");
   refuseOverwriting([path, ...compare, ...data], [signalsOut, featuresOut, contextOut, flags.report]);
   const plans = await Promise.all([path, ...compare].map((file) => loadPipeline(file)));
-  const generated = synthetic ? syntheticFeed() : undefined;
+  const generated = synthetic ? syntheticFeed(undefined, seed === true ? undefined : seed) : undefined;
   const feedOf = ({ config }: PipelinePlan): Feed => generated ?? recordedFeed(data, config.data);
 
   const studies: Study[] = [];

@@ -9,7 +9,8 @@ interface NodeFlags extends EndpointFlags, Omit<HotOptions, "synthetic">, Partia
   readonly name?: string;
   readonly dir?: string;
   readonly synthetic?: number | true;
-  readonly signals?: string | false;
+  readonly signals: boolean;
+  readonly signalsOut?: string;
   readonly allTicks?: boolean;
   readonly driftWindow?: number;
   readonly driftRate?: number;
@@ -39,7 +40,7 @@ function joinOptions(flags: NodeFlags): JoinOptions | undefined {
 }
 
 export async function serveNode(pipelines: readonly string[], flags: NodeFlags): Promise<void> {
-  const { name, dir, feed, synthetic, speed, handler, coalesce, allTicks, port, signals = 1 } = flags;
+  const { name, dir, feed, synthetic, speed, handler, coalesce, allTicks, port, signals, signalsOut = 1 } = flags;
   const joining = joinOptions(flags);
   const drift = { window: flags.driftWindow, falseAlarmRate: flags.driftRate };
   const seed = synthetic === true ? 1 : synthetic;
@@ -48,9 +49,9 @@ export async function serveNode(pipelines: readonly string[], flags: NodeFlags):
   const closers: (() => Promise<unknown>)[] = [() => node.close()];
   try {
     const stopped = untilStopped();
-    if (signals !== false) {
+    if (signals) {
       // A reader that has seen enough, such as `head`, ends the node.
-      const lines = new Appender(signals, false, ({ code, message }) =>
+      const lines = new Appender(signalsOut, false, ({ code, message }) =>
         code === "EPIPE"
           ? process.emit("SIGTERM", "SIGTERM")
           : log.error({ reason: message }, "cannot write the signals"),

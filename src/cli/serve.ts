@@ -1,13 +1,7 @@
-import { readFileSync } from "node:fs";
-import { extname } from "node:path";
 import type { Command } from "commander";
 import { PretickError } from "../base/errors.ts";
-import { reading } from "../runtime/files.ts";
 import { SERVE_GROUPS } from "./flags/serve.ts";
-
-/** XGBoost saves JSON too. */
-const isPipeline = (path: string): boolean =>
-  extname(path).toLowerCase() === ".json" && !reading(path, () => readFileSync(path)).includes('"learner"');
+import { isPipeline } from "./pipeline-file.ts";
 
 function refuseFlags(command: Command, groups: readonly string[], what: string): void {
   const stray = command.options.find(

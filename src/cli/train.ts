@@ -74,7 +74,7 @@ function checkFit({ featureNames, targetNames }: TrainingTable, layout: RowLayou
   );
   check(
     targetNames.length === layout.targets,
-    `with this loss the model needs ${layout.targets} targets a row, but --target names ${targetNames.length}: ${quoted(targetNames)}`,
+    `with this loss the model needs ${layout.targets} targets a row, but --predict names ${targetNames.length}: ${quoted(targetNames)}`,
   );
 }
 

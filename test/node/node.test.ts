@@ -67,7 +67,7 @@ it("plays a recording to the same signals as the library, and ends with it", asy
     "Infinity",
     "--dir",
     dir,
-    "--signals",
+    "--signals-out",
     file,
   ]);
   expect(await closed).toEqual([0, null]);

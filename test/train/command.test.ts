@@ -22,7 +22,7 @@ describe("pretick train", () => {
     };
     await json(...pipeline({}), "--features-out", table);
 
-    const data = ["--data", table, "--target", "label(50ms)", "-o", model];
+    const data = ["--data", table, "--predict", "label(50ms)", "-o", model];
     const trained = await json("train", "lstm", ...data, "--rows", "4", "--hidden", "8", "--epochs", "2");
     expect(trained).toMatchObject({ written: model, features: { length: features.length } });
     expect(trained.after).toBeLessThan(trained.before);
@@ -50,7 +50,7 @@ describe("pretick train", () => {
     const lines = range(300).map((i) => [Math.sin(i), Math.cos(3 * i), 9, Math.sin(7 * i), 2 * Math.sin(i)].join());
     const data = scratchFile("rows.csv", ["a,b,unused,c,y", ...lines].join("\n"));
     const output = join(scratchFolder(), "tuned.onnx");
-    const common = ["--data", data, "--target", "y", "-o", output, "--backend", "wasm"];
+    const common = ["--data", data, "--predict", "y", "-o", output, "--backend", "wasm"];
     const tuned = await json("train", model, ...common, "--layers", "head", "--learning-rate", "0.01");
     expect(tuned).toMatchObject({
       features: ["column(c)", "column(a)", "column(b)"],
@@ -75,7 +75,7 @@ describe("pretick train", () => {
       model,
       "--data",
       data,
-      "--target",
+      "--predict",
       "y",
       "-o",
       output,
@@ -92,7 +92,7 @@ describe("pretick train", () => {
 
 describe("a training table", () => {
   const read = (text: string | Uint8Array, choice = {}) =>
-    readTrainingTable(scratchFile("rows.csv", text), { target: ["y"], ...choice });
+    readTrainingTable(scratchFile("rows.csv", text), { predict: ["y"], ...choice });
   const columnData = [
     { name: "timestamp", data: [13, 14].map((day) => new Date(Date.UTC(2024, 0, day))) },
     { name: "queue_time", data: [2.5, 1] },
@@ -115,8 +115,8 @@ describe("a training table", () => {
 
   it("never takes a label for a feature", async () => {
     const text = 'time_ns,"zscore(mid, 1s)",label(1s),label(5s)\n1705104000000000000,1,2,3\n';
-    expect(await read(text, { target: ["label(5s)"] })).toMatchObject({ featureNames: ["zscore(mid,1s)"] });
-    await expect(read(text, { target: ["4"], columns: ["2-3"] })).rejects.toThrow('"label(1s)" looks into the future');
+    expect(await read(text, { predict: ["label(5s)"] })).toMatchObject({ featureNames: ["zscore(mid,1s)"] });
+    await expect(read(text, { predict: ["4"], columns: ["2-3"] })).rejects.toThrow('"label(1s)" looks into the future');
   });
 
   it.each([

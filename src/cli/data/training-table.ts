@@ -21,7 +21,7 @@ const INSTRUMENT_HEADING = /^(symbol|ticker)$/i;
 const LABEL_HEADING = /^label\((.*)\)$/;
 
 export interface TableChoice extends Pick<DataOptions, "decimal" | "dateOrder" | "timeColumn" | "symbol"> {
-  readonly target: readonly string[];
+  readonly predict: readonly string[];
   /** By default, all but times, labels and the targets. */
   readonly columns?: readonly string[];
 }
@@ -83,7 +83,7 @@ async function readTable(path: string, choice: TableChoice): Promise<TrainingTab
   const named = choice.timeColumn === undefined ? -1 : table.require(choice.timeColumn);
   const clocks = range(header.length).filter((i) => i === named || TIME_HEADING.test(header[i]) || isDate(i));
 
-  const targets = columnsFor(table, choice.target);
+  const targets = columnsFor(table, choice.predict);
   const isFeature = (heading: string, i: number): boolean =>
     heading !== "" &&
     !clocks.includes(i) &&

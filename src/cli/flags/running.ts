@@ -15,8 +15,8 @@ export function defineRunning(program: Command): void {
   withCsvOptions(run).action(lazily(async () => (await import("../run.ts")).run));
 
   modelCommand(program, "bench", "measure a model's latency, back to back and spaced")
-    .addOption(parse.durationOption("--time <duration>", "how long each measurement lasts", "1s"))
-    .addOption(parse.durationOption("--gap <duration>", "the pause between spaced calls; 0 leaves them out", "1ms"))
+    .addOption(parse.durationOption("--time <time>", "how long each measurement lasts", "1s"))
+    .addOption(parse.durationOption("--gap <time>", "the pause between spaced calls; 0 leaves them out", "1ms"))
     .option("--batch <sizes>", "measure each of these batch sizes, such as 1,2,4,8", parse.counts)
     .option(
       "--rate <per second>",

@@ -32,7 +32,7 @@ export function defineTrain(program: Command): void {
     .description("fine-tune a model, or train a new one, on a table of rows in time order")
     .argument("<model>", "an ONNX file; or mlp or lstm, for a new model")
     .requiredOption("--data <file>", "CSV or Parquet with a header, such as `replay --features-out` writes")
-    .requiredOption("--target <columns>", "what to predict, by name or number from 1", headings)
+    .requiredOption("--predict <columns>", "the targets, by name or number from 1", headings)
     .requiredOption("-o, --output <file>", "the ONNX file to write, if it beats the starting model")
     .option("--json", "print JSON")
     .optionsGroup("Data:")
