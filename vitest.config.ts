@@ -7,6 +7,8 @@ const PACKAGE_TESTS = "test/package/**/*.test.ts";
 const RECIPE_TESTS = "test/recipes/**/*.test.ts";
 /** These download language models. */
 const GENERATE_TESTS = "test/generate/hub/**/*.test.ts";
+/** These run the manual's examples, whose servers listen on their usual ports. */
+const DOCS_TESTS = "test/docs/**/*.test.ts";
 
 export default defineConfig({
   test: {
@@ -18,10 +20,15 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: "quick", include: ["test/**/*.test.ts"], exclude: [PACKAGE_TESTS, RECIPE_TESTS, GENERATE_TESTS] },
+        test: {
+          name: "quick",
+          include: ["test/**/*.test.ts"],
+          exclude: [PACKAGE_TESTS, RECIPE_TESTS, GENERATE_TESTS, DOCS_TESTS],
+        },
       },
       { extends: true, test: { name: "package", include: [PACKAGE_TESTS], testTimeout: 400_000 } },
       { extends: true, test: { name: "recipes", include: [RECIPE_TESTS], testTimeout: 300_000 } },
+      { extends: true, test: { name: "docs", include: [DOCS_TESTS], testTimeout: 300_000 } },
       { extends: true, test: { name: "generate", include: [GENERATE_TESTS], testTimeout: 400_000 } },
     ],
   },

@@ -1,6 +1,7 @@
-"""Writes the example model, a window of input for it, and PyTorch's answer. Needs torch and onnx.
+"""Writes the example model, a window of input for it, PyTorch's answer, and more ticks.
 
-The weights are random and the quotes are made up: the model shows how to use Pretick, and predicts nothing.
+It needs torch and onnx. The weights are random and the quotes are made up: the model shows how to use Pretick,
+and predicts nothing.
 """
 
 import json
@@ -28,6 +29,11 @@ class Signal(nn.Module):
         return self.head(states[:, -1]).softmax(-1)
 
 
+def write_table(name: str, ticks: Tensor) -> None:
+    rows = [",".join(f"{value:.4f}" for value in row) for row in ticks]
+    (HERE / name).write_text("\n".join([",".join(FEATURES), *rows]) + "\n")
+
+
 @torch.no_grad()
 def main() -> None:
     torch.manual_seed(0)
@@ -36,8 +42,8 @@ def main() -> None:
         parameter.normal_(0, 0.3)
     ticks = torch.randn(1, WINDOW, len(FEATURES)).round(decimals=4)
     torch.onnx.export(model, (ticks,), HERE / "signal.onnx", input_names=["ticks"], output_names=["odds"], dynamo=False)
-    rows = [",".join(f"{value:.4f}" for value in row) for row in ticks[0]]
-    (HERE / "ticks.csv").write_text("\n".join([",".join(FEATURES), *rows]) + "\n")
+    write_table("ticks.csv", ticks[0])
+    write_table("history.csv", torch.randn(16 * WINDOW, len(FEATURES)))
     (HERE / "odds.json").write_text(json.dumps({"odds": model(ticks).tolist()}) + "\n")
 
 

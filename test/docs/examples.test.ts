@@ -1,0 +1,86 @@
+// Runs the manual's examples as a reader would: each page in a new project, from top to bottom.
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { ROOT } from "../support/scratch.ts";
+import { describeWith } from "../support/tools.ts";
+import { newProject, run } from "./project.ts";
+
+/** The only examples that do not run. Each is reported as skipped, with its reason. */
+const EXCUSED: [RegExp, string][] = [
+  [/^(npm (ci|test)|pip install)\b/, "it installs packages, or runs the tests"],
+  [/npm run (-s )?bench|^python bench\//, "it is a benchmark"],
+  [/--budget |quantize .*--max-error /, "its exit code depends on timing"],
+  [/binanceFeed\(/, "it needs the exchange; test/market/live.test.ts runs that feed against a local server"],
+  [/openai-community\/|HuggingFaceTB\//, "it downloads a model; `npm run test:generate` runs those"],
+  [/docs\/recipes\/|--input inputs\.npz/, "`npm run test:recipes` runs it"],
+];
+
+/** Commands that never end, and what each prints once it listens. No later example runs unless it has got its port. */
+const SERVERS: [RegExp, RegExp][] = [
+  [/pretick serve /, /serving \S+ at http|"msg":"started"/],
+  [/pretick fleet (demo|control)/, /dashboard is at http/],
+  [/^nats-server /, /Server is ready/],
+  [/esbuild .*--serve=/, /Local: +http/],
+];
+
+const PYTHON = process.env.PRETICK_PYTHON ?? "python3";
+const ORACLES = process.env.PRETICK_ORACLES ?? "python3";
+const TOOLS = [
+  `${PYTHON} -c "import numpy, onnx"`,
+  `${ORACLES} -c "import tritonclient"`,
+  "PATH=$PATH:/usr/sbin; hash nats-server make c++ aarch64-linux-gnu-gcc verilator yosys",
+];
+
+interface Example {
+  readonly language: string;
+  /** One shell command, or a whole program. */
+  readonly code: string;
+}
+
+function examplesOf(page: string): Example[] {
+  const blocks = readFileSync(join(ROOT, page), "utf8").matchAll(/^```(sh|js|ts|python)\n(.*?)^```$/gms);
+  return [...blocks].flatMap(([, language, text]) => {
+    const parts = language === "sh" ? text.replaceAll("\\\n", "").split("\n") : [text];
+    return parts.filter((code) => code !== "").map((code) => ({ language, code }));
+  });
+}
+
+function runExample(folder: string, { language, code }: Example): Promise<void> {
+  if (language === "sh") return run(folder, code, SERVERS.find(([command]) => command.test(code))?.[1]);
+  const [program, file] =
+    language === "python"
+      ? [code.includes("tritonclient") ? ORACLES : PYTHON, "example.py"]
+      : [language === "ts" ? "node --import tsx" : "node", `example.m${language}`];
+  writeFileSync(join(folder, file), code);
+  return run(folder, `${program} ${file}`);
+}
+
+const excuseFor = ({ code }: Example) => EXCUSED.find(([pattern]) => pattern.test(code))?.[1];
+const docs = readdirSync(join(ROOT, "docs")).filter((name) => name.endsWith(".md"));
+const pages = ["README.md", ...docs.map((name) => `docs/${name}`)];
+
+describeWith(TOOLS, "the examples of", () => {
+  for (const page of pages) {
+    const examples = examplesOf(page);
+    const runnable = examples.filter((example) => !excuseFor(example));
+    for (const example of examples.filter(excuseFor))
+      test.skip(`${page}, but for \`${example.code.split("\n")[0]}\`: ${excuseFor(example)}`);
+    if (runnable.length === 0) continue;
+    test(page, async () => {
+      const folder = newProject();
+      for (const example of runnable) await runExample(folder, example);
+    });
+  }
+});
+
+test("every excuse is still needed", () => {
+  const examples = pages.flatMap(examplesOf);
+  expect(EXCUSED.filter(([pattern]) => !examples.some(({ code }) => pattern.test(code)))).toEqual([]);
+});
+
+test("an example that fails is noticed", async () => {
+  await expect(run(newProject(), "pretick run missing.onnx --input examples/ticks.csv")).rejects.toThrow(
+    "exited with 2",
+  );
+});
