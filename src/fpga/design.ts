@@ -103,6 +103,9 @@ export async function buildVerilog(source: ModelSource, options: VerilogOptions 
     );
   }
   const calibration = thinned(rows.slice(0, rows.length >> 1), SAMPLES.calibration);
+  if (given && calibration.every((row) => `${row}` === `${calibration[0]}`)) {
+    throw new PretickError("the samples in the first half of the data are all the same, so they show no range");
+  }
   const heldOut = thinned(rows.slice(rows.length >> 1), SAMPLES.heldOut);
 
   const fixed = toFixedPoint(await inInt8(model, calibration), forests, calibration);

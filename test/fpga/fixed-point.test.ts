@@ -52,6 +52,21 @@ describe("networks", () => {
     expect(report.outputs[0].bits).toBeLessThanOrEqual(32);
   });
 
+  test.each([0, 1e-30, 1e-12, 1e-6])("units whose weights have decayed by %d do no harm", async (decay) => {
+    for (const width of [4, 32]) {
+      const network = new Network(16);
+      const hidden = network.dense(network.add("Relu", network.dense("x", 16, width)), width, width);
+      const output = network.dense(network.add("Tanh", hidden), width, 8);
+      for (const { dims, data: values } of Object.values(network.initializers).filter(({ dims }) => dims.length > 1)) {
+        const weights = values as Float32Array;
+        for (const i of weights.keys()) if (i % dims[1] < 2 || i < dims[1]) weights[i] *= decay;
+      }
+      const samples = normalData(1000)([{ name: "x", dims: [16] }]).map(({ x }) => ({ x: x.with(0, 0) }));
+      const { report } = await buildVerilog(network.write([output]), { data: samples });
+      expect(report.error).toBeLessThan(width > 4 ? 0.03 : 0.002);
+    }
+  });
+
   test("a price far from zero keeps its cents, and a sigmoid that was always off can still fire", async () => {
     const network = new Network(1);
     const centred = network.add("Sub", `x ${network.constant({ dims: [], data: [100_000] })}`);
@@ -99,6 +114,7 @@ describe("refusals", () => {
     [{}, /--data FILE, or their limits with --range/],
     [{ data: normalData(5) }, /at least 16/],
     [{ data: Array(20).fill({ x: [1] }) }, /input "x" has shape/],
+    [{ data: Array(20).fill({ x: [1, 2] }) }, /all the same/],
     [{ data, range: [0, 1] }, /not both/],
     [{ range: [1, 1] }, /least value first/],
     [{ data, outputs: ["z"] }, /no output "z"; it has "Gemm0"/],

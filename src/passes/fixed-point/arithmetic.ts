@@ -1,6 +1,6 @@
 import { getOrAdd, range, total } from "../../base/lists.ts";
 import { type Bounds, clampTo, hullOf } from "./bounds.ts";
-import { affine, type Line, powerOfTwoBelow, type Real, realOf, UNBOUNDED, type Value } from "./real.ts";
+import { affine, gentler, type Line, powerOfTwoBelow, type Real, realOf, UNBOUNDED, type Value } from "./real.ts";
 import type { Integer, Signal, Signals } from "./signals.ts";
 import { probesOf, tabulate } from "./table.ts";
 import { isConstant, varies } from "./unroll.ts";
@@ -13,6 +13,7 @@ const SUM_STEPS = 2 ** 18;
 const LEAST_MULTIPLIER = 2 ** 15;
 /** In calibrated ranges: how far out a table follows its argument, and a value saturates to keep its bits few. */
 const REACH = { table: 4, value: 512 };
+const GREATEST_BIAS = 2 ** 46;
 const GREATEST_INT8 = 128;
 
 /** What calibration saw. If it saw one value only, the spread is a guess. */
@@ -28,20 +29,23 @@ interface Linear {
   readonly offset: number;
 }
 
-/** The unit of which all the weights are int8 multiples, as they are in a quantized layer. */
-function commonUnit(weights: readonly number[]): number | undefined {
+/** The unit to round weights to, so that a sum of terms with these spreads moves by less than one of its steps. */
+function unitFor(weights: readonly number[], spreads: readonly number[]): number {
   const greatest = hullOf([0, ...weights.map(Math.abs)]).high;
   if (greatest === 0) return 1;
-  const divides = (unit: number): boolean => weights.every((w) => Math.abs(w / unit - Math.round(w / unit)) < 1e-4);
-  const levels = range(GREATEST_INT8 + 1).find((count) => count > 0 && divides(greatest / count));
-  return levels && greatest / levels;
+  const allowed = Math.hypot(...weights.map((weight, i) => weight * spreads[i])) / STEPS;
+  const suits = (unit: number): boolean =>
+    weights.every((w, i) => Math.abs(w - Math.round(w / unit) * unit) * spreads[i] <= allowed / weights.length);
+  // The weights of a quantized layer are int8 multiples of one scale already.
+  const levels = range(GREATEST_INT8 + 1).find((count) => count > 0 && suits(greatest / count));
+  return levels ? greatest / levels : powerOfTwoBelow(allowed / Math.hypot(...spreads));
 }
 
 /** Real arithmetic on integer signals. Calibration chooses the steps, and the bounds choose the widths. */
 export class Arithmetic {
   readonly signals: Signals;
   private readonly seen = new Map<Signal, Seen>();
-  private readonly spreads = new Map<Real, number>();
+  private readonly steps = new Map<Real, number>();
   private readonly linears = new Map<Real, Linear>();
   private readonly integers = new Map<Real, Map<number, Integer>>();
 
@@ -51,8 +55,12 @@ export class Arithmetic {
 
   /** The power of two in which to count a value. */
   stepFor(x: Value): number {
-    const spread = isConstant(x) ? Math.abs(x) : getOrAdd(this.spreads, x, () => this.spreadOf(x));
-    return powerOfTwoBelow((spread || 1) / STEPS);
+    if (isConstant(x)) return powerOfTwoBelow((Math.abs(x) || 1) / STEPS);
+    return getOrAdd(this.steps, x, () => {
+      // The model's own float32 resolves nothing finer.
+      const least = Math.abs(this.observe(x.signal, x.at).middle) * 2 ** -24;
+      return powerOfTwoBelow(Math.max(this.spreadOf(x) / STEPS, least) || 1 / STEPS);
+    });
   }
 
   /** The nearest integer to `x / step`. The same request gives the same signal, on which arg-max relies. */
@@ -60,7 +68,7 @@ export class Arithmetic {
     if (isConstant(x)) return Math.round(x / step);
     const known = getOrAdd(this.integers, x, () => new Map<number, Integer>());
     return getOrAdd(known, step, () => {
-      if (x.line) return this.countLine(x.signal, x.line, step);
+      if (x.line) return this.countLine(x.signal, gentler(x.line), step);
       if (x.spelledOut) return this.count(x.spelledOut(), step);
       const { middle } = this.observe(x.signal, x.at);
       const reach = REACH.value * STEPS * this.stepFor(x);
@@ -80,11 +88,13 @@ export class Arithmetic {
       return { signal, weight: weights[i] * scale, offset: weights[i] * constant };
     });
     const terms = weighted.filter((term): term is typeof term & { signal: Signal } => varies(term.signal));
-    const exactUnit = isWhole ? 1 : commonUnit(terms.map(({ weight }) => weight));
     const seen = terms.map(({ signal }) => this.seenOf(signal));
-    // Rounding the weights then moves the sum by less than one of its steps.
-    const spread = Math.hypot(...terms.map(({ weight }, i) => weight * seen[i].spread));
-    const unit = exactUnit ?? powerOfTwoBelow(spread / STEPS / Math.hypot(...seen.map((own) => own.spread)));
+    const unit = isWhole
+      ? 1
+      : unitFor(
+          terms.map(({ weight }) => weight),
+          seen.map(({ spread }) => spread),
+        );
     const whole = terms.map(({ weight }) => Math.round(weight / unit));
     const lost = total(terms.map(({ weight }, i) => (weight - whole[i] * unit) * seen[i].middle));
     const signals = terms.map(({ signal }) => signal);
@@ -104,7 +114,8 @@ export class Arithmetic {
       : this.narrowed({ ...line, signal: wide }, SUM_STEPS);
     const scale = own.scale / step;
     let unit = 1;
-    while (!Number.isInteger(scale * unit) && Math.abs(scale * unit) < LEAST_MULTIPLIER) unit *= 2;
+    const finest = Math.min(LEAST_MULTIPLIER / Math.abs(scale), GREATEST_BIAS / (Math.abs(own.offset / step) + 1));
+    while (!Number.isInteger(scale * unit) && unit < finest) unit *= 2;
     const multiplier = Math.round(scale * unit);
     const lost = (scale * unit - multiplier) * (isConstant(signal) ? signal : this.seenOf(signal).middle);
     const bias = Math.floor((own.offset / step + 0.5) * unit + lost);

@@ -8,9 +8,9 @@ import { covers, hullOf, signedBounds } from "./bounds.ts";
 import { type Forests, keySignal, sumOfTrees } from "./decisions.ts";
 import { type Operand, operationsOf, unpacked } from "./operations.ts";
 import { encode, INPUT_BITS, inputFormat, type Port, sideBySide } from "./ports.ts";
-import { realOf } from "./real.ts";
+import { type Real, realOf } from "./real.ts";
 import { Signals } from "./signals.ts";
-import { blaming, type Element, unroll, unsupported } from "./unroll.ts";
+import { blaming, type Element, unroll, unsupported, varies } from "./unroll.ts";
 
 /** The elements of each input, or of each output. */
 export type Row = readonly (readonly number[])[];
@@ -24,6 +24,9 @@ export interface FixedPoint {
 
 /** Each is past what the largest FPGAs hold. */
 const LIMITS = { products: 2 ** 19, elements: 2 ** 16, leaves: 2 ** 18 };
+
+/** An element that hardly varies makes its output's step at most this much finer than the others need. */
+const MAX_STEP_RATIO = 2 ** 12;
 
 function costOf(node: Node): Partial<typeof LIMITS> {
   const size = sizeOf(node.shape);
@@ -97,7 +100,9 @@ export function toFixedPoint(model: ModelGraph, forests: Forests, samples: reado
       const { dtype, shape: dims } = model.outputs[i];
       const values = operands.map(unpacked);
       // One step for the tensor, so that its elements can be compared as they are.
-      const step = isFloat(dtype) ? hullOf(values.map((value) => arithmetic.stepFor(value))).low : 1;
+      const varying = values.filter(varies<Real>);
+      const { low, high } = hullOf((varying.length > 0 ? varying : values).map((value) => arithmetic.stepFor(value)));
+      const step = isFloat(dtype) ? Math.max(low, high / MAX_STEP_RATIO) : 1;
       const counts = values.map((value) => arithmetic.count(value, step));
       const bits = ([16, 32] as const).find((width) => covers(signedBounds(width), hullOf(counts))) ?? (64 as const);
       const fixed = { steps: counts.map(() => step), origins: counts.map(() => 0) };

@@ -28,11 +28,10 @@ export type Value = Element<Real>;
 
 export const UNBOUNDED: Bounds = { low: -Infinity, high: Infinity };
 
-const onLine = (signal: Signal, line: Line): Real => ({
-  signal,
-  line,
-  at: (level) => clampTo(line.scale * level + line.offset, line),
-});
+function onLine(signal: Signal, line: Line): Value {
+  const at = (level: number): number => clampTo(line.scale * level + line.offset, line);
+  return at(signal.low) === at(signal.high) ? at(signal.low) : { signal, line, at };
+}
 
 export const realOf = (x: Integer, scale = 1, offset = 0): Value =>
   isConstant(x) ? scale * x + offset : onLine(x, { ...UNBOUNDED, scale, offset });
@@ -62,6 +61,13 @@ export function clamped(x: Value, bounds: Bounds): Value {
   if (isConstant(x)) return fn(x);
   if (!x.line) return composed(x, fn, (plain) => clamped(plain, bounds));
   return onLine(x.signal, { ...x.line, low: fn(x.line.low), high: fn(x.line.high) });
+}
+
+/** A clamped line that crosses its whole range in a thousandth of a level needs to be no steeper. */
+export function gentler(line: Line): Line {
+  const excess = Math.abs(line.scale) / (line.high - line.low) / 1024;
+  const middle = (line.low + line.high) / 2;
+  return excess > 1 ? { ...line, scale: line.scale / excess, offset: middle + (line.offset - middle) / excess } : line;
 }
 
 export const powerOfTwoBelow = (value: number): number => 2 ** Math.floor(Math.log2(value));
