@@ -16,7 +16,7 @@ const MODELS: Record<string, () => Parameters<typeof buildVerilog>> = {
   dqn: () => [zoo("dqn/model.onnx")],
   ppo: () => [zoo("ppo/model.onnx"), { outputs: ["policy"] }],
   gbt: () => [zoo("gbt/model.txt")],
-  gbt50: () => [zoo("gbt/model.txt"), { iterations: 50 }],
+  gbt10: () => [zoo("gbt/model.txt"), { iterations: 10 }],
 };
 
 for (const job of positionals) {
