@@ -67,6 +67,13 @@ describe("networks", () => {
     }
   });
 
+  test.each([1, 1e6])("arg-max finds the winner among absolute values of size %d", async (size) => {
+    const network = new Network(4);
+    const uneven = network.add("Mul", `x ${network.constant({ dims: [4], data: [1, 0.4, 0.2, 3] })}`);
+    const model = network.write([network.add("ArgMax", network.add("Abs", uneven), { axis: 1 })]);
+    expect((await buildVerilog(model, { range: [-size, size] })).report.flips).toBeLessThan(0.005);
+  });
+
   test("a price far from zero keeps its cents, and a sigmoid that was always off can still fire", async () => {
     const network = new Network(1);
     const centred = network.add("Sub", `x ${network.constant({ dims: [], data: [100_000] })}`);

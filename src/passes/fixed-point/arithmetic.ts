@@ -63,6 +63,11 @@ export class Arithmetic {
     });
   }
 
+  /** The finest and the coarsest step among the values. Constants count only if all are. */
+  stepsFor(values: readonly Value[]): Bounds {
+    return hullOf((values.every(isConstant) ? values : values.filter(varies)).map((value) => this.stepFor(value)));
+  }
+
   /** The nearest integer to `x / step`. The same request gives the same signal, on which arg-max relies. */
   count(x: Value, step: number): Integer {
     if (isConstant(x)) return Math.round(x / step);

@@ -8,9 +8,9 @@ import { covers, hullOf, signedBounds } from "./bounds.ts";
 import { type Forests, keySignal, sumOfTrees } from "./decisions.ts";
 import { type Operand, operationsOf, unpacked } from "./operations.ts";
 import { encode, INPUT_BITS, inputFormat, type Port, sideBySide } from "./ports.ts";
-import { type Real, realOf } from "./real.ts";
+import { realOf } from "./real.ts";
 import { Signals } from "./signals.ts";
-import { blaming, type Element, unroll, unsupported, varies } from "./unroll.ts";
+import { blaming, type Element, unroll, unsupported } from "./unroll.ts";
 
 /** The elements of each input, or of each output. */
 export type Row = readonly (readonly number[])[];
@@ -100,8 +100,7 @@ export function toFixedPoint(model: ModelGraph, forests: Forests, samples: reado
       const { dtype, shape: dims } = model.outputs[i];
       const values = operands.map(unpacked);
       // One step for the tensor, so that its elements can be compared as they are.
-      const varying = values.filter(varies<Real>);
-      const { low, high } = hullOf((varying.length > 0 ? varying : values).map((value) => arithmetic.stepFor(value)));
+      const { low, high } = arithmetic.stepsFor(values);
       const step = isFloat(dtype) ? Math.max(low, high / MAX_STEP_RATIO) : 1;
       const counts = values.map((value) => arithmetic.count(value, step));
       const bits = ([16, 32] as const).find((width) => covers(signedBounds(width), hullOf(counts))) ?? (64 as const);

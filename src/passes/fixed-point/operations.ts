@@ -52,12 +52,11 @@ const isWhole = (x: Value): boolean =>
 export function operationsOf(arithmetic: Arithmetic): Algebra<Operand> {
   const { signals } = arithmetic;
 
-  /** The values as counts of one step. Where one is an extreme, its step: a winner must equal it exactly. */
+  /** The values as counts of one step. Beside their own extreme, that is its step: the winner must equal it exactly. */
   function aligned(node: Node, values: readonly Value[]): { counts: Integer[]; step: number } {
-    const varying = values.filter(varies<Real>);
-    const given = varying.find(({ extreme }) => extreme)?.extreme?.step;
-    const needed = hullOf((varying.length > 0 ? varying : values).map((value) => arithmetic.stepFor(value))).high;
-    const step = isFloat(node.dtype) && !values.every(isWhole) ? (given ?? needed) : 1;
+    const own = values.filter(varies<Real>).find(({ extreme }) => values.some((value) => extreme?.of.includes(value)));
+    const isExact = !isFloat(node.dtype) || values.every(isWhole);
+    const step = own?.extreme?.step ?? (isExact ? 1 : arithmetic.stepsFor(values).high);
     return { counts: values.map((value) => arithmetic.count(value, step)), step };
   }
 
