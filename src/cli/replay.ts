@@ -28,6 +28,8 @@ interface ReplayFlags {
 export async function replay(path: string, data: readonly string[], flags: ReplayFlags): Promise<void> {
   const { synthetic: seed, compare = [], signalsOut, featuresOut, contextOut } = flags;
   const synthetic = seed !== undefined;
+  const model = [path, ...compare].find((file) => /\.(onnx|ptk)$/i.test(file));
+  if (model) throw new PretickError(`${model} is a model: give a pipeline file that names it, and its features`);
   if (synthetic === data.length > 0) throw new PretickError("give either recordings to play, or --synthetic");
   refuseOverwriting([path, ...compare, ...data], [signalsOut, featuresOut, contextOut, flags.report]);
   const plans = await Promise.all([path, ...compare].map((file) => loadPipeline(file)));
