@@ -1,36 +1,18 @@
-import { z } from "zod";
 import { PretickError } from "../base/errors.ts";
 import type { Sample } from "../bench/feeding.ts";
-import { checkOptions, type ReadOptions } from "../compiler/options.ts";
-import { validate } from "../market/json-file.ts";
 import { findDecisions } from "../passes/fixed-point/decisions.ts";
 import { type Row, toFixedPoint } from "../passes/fixed-point/lower.ts";
 import type { Port } from "../passes/fixed-point/ports.ts";
 import type { Fidelity } from "../quantize/fidelity.ts";
 import { gather } from "../quantize/quantize.ts";
 import type { ModelSource } from "../runtime/files.ts";
-import type { TensorInfo } from "../runtime/manifest.ts";
 import { printBench, printMakefile, printVectors } from "../targets/verilog/bench.ts";
 import { BANNER, type Circuit, printModule } from "../targets/verilog/module.ts";
 import { decodeRow, encodeRow, fidelityOf, interpretRows } from "./evaluate.ts";
 import { type Resources, type Simulation, saveFiles, simulate, synthesize } from "./folder.ts";
+import { checked, type VerilogOptions } from "./options.ts";
 import { inInt8, readForCircuit } from "./prepare.ts";
 import { extremeRows, isFiniteRow, madeUpRows, rowOf, tensorsOf } from "./samples.ts";
-
-type Samples = Iterable<Sample> | AsyncIterable<Sample>;
-
-export interface VerilogOptions extends Omit<ReadOptions, "batch"> {
-  /** Real inputs, in order of time: the first half calibrates, and the second judges. */
-  readonly data?: Samples | ((inputs: readonly TensorInfo[]) => Samples);
-  /** In place of `data`: the least and the greatest value of any input. Trees need neither. */
-  readonly range?: readonly [number, number];
-  /** The outputs to keep. By default, all. */
-  readonly outputs?: readonly string[];
-  /** How many products of a layer share a multiplier, and so the cycles between samples. */
-  readonly reuse?: number;
-  /** What the modules' and files' names begin with. */
-  readonly name?: string;
-}
 
 export interface VerilogReport extends Circuit, Fidelity {
   readonly inputs: readonly Port[];
@@ -58,37 +40,13 @@ export interface Design {
 const FORMAT_VERSION = 1;
 const SAMPLES = { least: 16, calibration: 2000, heldOut: 500, vectors: 224 };
 
-const isData = (data: unknown): boolean =>
-  typeof data === "function" ||
-  (typeof data === "object" && [Symbol.iterator, Symbol.asyncIterator].some((key) => key in Object(data)));
-
-const OPTIONS = z
-  .looseObject({
-    data: z.custom<VerilogOptions["data"]>(isData, "expected a list of samples").optional(),
-    range: z
-      .tuple([z.number(), z.number()])
-      .refine(([low, high]) => low < high, "expected the least value first")
-      .optional(),
-    outputs: z.array(z.string()).min(1).optional(),
-    reuse: z.int().min(1).default(1),
-    name: z
-      .string()
-      .regex(/^[a-z][a-z0-9_]{0,63}$/i, "expected a letter, then letters, digits or _")
-      .default("model"),
-  })
-  .refine(({ data, range }) => !(data && range), "give data or a range, not both");
-
 /** At most `count` of the rows, evenly spaced. */
 const thinned = (rows: readonly Row[], count: number): Row[] =>
   rows.filter((_, i) => i % Math.ceil(rows.length / count) === 0);
 
 export async function buildVerilog(source: ModelSource, options: VerilogOptions = {}): Promise<Design> {
-  const { data, range, outputs, reuse, name, ...reading } = validate(OPTIONS, options, "the Verilog options");
-  const { shapes, constants, features, iterations, ...others } = reading as ReadOptions;
-  const [other] = Object.entries(others).find(([, value]) => value !== undefined) ?? [];
-  if (other) throw new PretickError(`the option ${other} does not apply to Verilog`);
-  checkOptions({ shapes, constants, features, iterations });
-  const model = readForCircuit(source, { shapes, constants, features, iterations }, outputs);
+  const { data, range, outputs, reuse = 1, name = "model", ...reading } = checked(options);
+  const model = readForCircuit(source, reading, outputs);
   const forests = findDecisions(model);
 
   // Only trees have a meaning for NaN.

@@ -1,5 +1,6 @@
 import type { ModelSource } from "../runtime/files.ts";
-import type { Design, VerilogOptions } from "./design.ts";
+import type { Design } from "./design.ts";
+import type { VerilogOptions } from "./options.ts";
 
 /** Turns a feed-forward network or a tree ensemble into a pipelined fixed-point circuit for an FPGA. */
 export async function buildVerilog(source: ModelSource, options?: VerilogOptions): Promise<Design> {

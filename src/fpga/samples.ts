@@ -1,9 +1,10 @@
+import { uniformFloat64 } from "pure-rand/distribution/uniformFloat64";
+import { mersenne } from "pure-rand/generator/mersenne";
 import { PretickError } from "../base/errors.ts";
 import { getOrAdd, range } from "../base/lists.ts";
 import { sizeOf, zeros } from "../base/tensor.ts";
 import type { Sample } from "../bench/feeding.ts";
 import { type Graph, type Node, topological } from "../graph/node.ts";
-import { seededUniform } from "../market/random.ts";
 import { type Bounds, hullOf, signedBounds } from "../passes/fixed-point/bounds.ts";
 import { type Column, cutsOf, derive, featuresOf, floatOf, INFINITY_KEY } from "../passes/fixed-point/columns.ts";
 import { decisionsOf, type Forests } from "../passes/fixed-point/decisions.ts";
@@ -16,6 +17,12 @@ import { isByte } from "./prepare.ts";
 
 const MADE_UP = 1000;
 const EXTREMES = 32;
+
+/** The same numbers each time, so that a model always gives the same files. */
+function seededUniform(seed: number): () => number {
+  const generator = mersenne(seed);
+  return () => uniformFloat64(generator);
+}
 
 export const tensorsOf = ({ inputs }: Graph): TensorInfo[] =>
   inputs.map(({ name, dtype, shape }) => ({ name, dtype, dims: shape }));

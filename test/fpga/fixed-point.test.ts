@@ -125,7 +125,7 @@ describe("refusals", () => {
     [{ data, range: [0, 1] }, /not both/],
     [{ range: [1, 1] }, /least value first/],
     [{ data, outputs: ["z"] }, /no output "z"; it has "Gemm0"/],
-    [{ data, name: "a; rm" }, /name: expected a letter/],
+    [{ data, name: "a; rm" }, /name must be a letter/],
     [{ data, reuse: 0 }, /reuse/],
     [{ data, window: { x: 1 } }, /window does not apply/],
   ])("options %#", (options, message) => expect(buildVerilog(mlp([2, 2]), options as never)).rejects.toThrow(message));

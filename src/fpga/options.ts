@@ -1,0 +1,52 @@
+import { PretickError } from "../base/errors.ts";
+import type { Sample } from "../bench/feeding.ts";
+import { checkOptions, type ReadOptions } from "../compiler/options.ts";
+import type { TensorInfo } from "../runtime/manifest.ts";
+import { checkAgainst, isExtent, type Rule } from "../runtime/options.ts";
+import { isRecord } from "../runtime/values.ts";
+
+type Samples = Iterable<Sample> | AsyncIterable<Sample>;
+
+export interface VerilogOptions extends Omit<ReadOptions, "batch"> {
+  /** Real inputs, in order of time: the first half calibrates, and the second judges. */
+  readonly data?: Samples | ((inputs: readonly TensorInfo[]) => Samples);
+  /** In place of `data`: the least and the greatest value of any input. Trees need neither. */
+  readonly range?: readonly [number, number];
+  /** The outputs to keep. By default, all. */
+  readonly outputs?: readonly string[];
+  /** How many products of a layer share a multiplier, and so the cycles between samples. */
+  readonly reuse?: number;
+  /** What the modules' and files' names begin with. */
+  readonly name?: string;
+}
+
+const RULES: Record<Exclude<keyof VerilogOptions, keyof ReadOptions>, Rule> = {
+  data: {
+    expected: "a list of samples",
+    accepts: (value) =>
+      typeof value === "function" || Symbol.iterator in Object(value) || Symbol.asyncIterator in Object(value),
+  },
+  range: {
+    expected: "two numbers, the least value first",
+    accepts: (value) =>
+      Array.isArray(value) && value.length === 2 && value.every(Number.isFinite) && value[0] < value[1],
+  },
+  outputs: { expected: "a list of the names of outputs", accepts: (value) => Array.isArray(value) && value.length > 0 },
+  reuse: { expected: "a whole number, 1 or more", accepts: (value) => isExtent(value) && value !== 0 },
+  name: {
+    expected: "a letter, then letters, digits or _",
+    accepts: (value) => typeof value === "string" && /^[a-z]\w{0,63}$/i.test(value),
+  },
+};
+
+export function checked(options: VerilogOptions): VerilogOptions {
+  if (!isRecord(options as unknown)) checkAgainst(RULES, options);
+  const { shapes, constants, features, iterations, ...own } = options;
+  const [other] = Object.entries(own).find(([name, value]) => !(name in RULES) && value !== undefined) ?? [];
+  if (other) throw new PretickError(`the option ${other} does not apply to Verilog`);
+  const { data, range, outputs, reuse, name } = own;
+  checkAgainst(RULES, { data, range, outputs, reuse, name });
+  checkOptions({ shapes, constants, features, iterations });
+  if (data && range) throw new PretickError("give data or a range, not both");
+  return options;
+}
