@@ -14,6 +14,7 @@ const EXCUSED: [RegExp, string][] = [
   [/binanceFeed\(/, "it needs the exchange; test/market/live.test.ts runs that feed against a local server"],
   [/openai-community\/|HuggingFaceTB\//, "it downloads a model; `npm run test:generate` runs those"],
   [/docs\/recipes\/|--input inputs\.npz/, "`npm run test:recipes` runs it"],
+  [/^make .* synth\b/, "Yosys takes minutes on it; test/fpga/hardware.test.ts synthesizes a smaller circuit"],
 ];
 
 /** Commands that never end, and what each prints once it listens. No later example runs unless it has got its port. */
