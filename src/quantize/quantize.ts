@@ -57,7 +57,9 @@ function checkOwnOptions({ data, maxError, precision }: QuantizeOptions): void {
   if (precision !== undefined && !PRECISIONS.includes(precision))
     throw new PretickError(`option precision must be one of ${PRECISIONS.join(", ")}, not ${show(precision)}`);
   if (maxError === undefined && (precision ?? "float32") === "float32")
-    throw new PretickError("quantizing needs a budget of error, or a precision to force");
+    throw new PretickError(
+      "quantizing needs a budget of error, or a precision to force: give --max-error or --precision",
+    );
 }
 
 export async function gather(data: Iterable<Sample> | AsyncIterable<Sample>): Promise<Sample[]> {
