@@ -2,9 +2,9 @@
 import { basename } from "node:path";
 import { Command } from "commander";
 import { range, total } from "../src/base/lists.ts";
+import { seededUniform } from "../src/base/random.ts";
 import { count } from "../src/cli/arguments.ts";
 import { formatCount, table } from "../src/cli/terminal.ts";
-import { seededUniform } from "../src/market/random.ts";
 import { calibrateDrift, DriftMonitor, type DriftOptions, rowsToCalibrate } from "../src/node/drift/index.ts";
 import { BINANCE, ES, marketOption, play } from "./recordings.ts";
 

@@ -1,6 +1,6 @@
 // What a node adds to a tick: telemetry, a hot swap, and training beside it. And how soon it rolls back.
 import { copyFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { setEnvironmentData } from "node:worker_threads";
@@ -20,6 +20,7 @@ import { Pipeline } from "../src/market/pipeline/pipeline.ts";
 import { scorerOf } from "../src/market/pipeline/scorer.ts";
 import { Aside } from "../src/node/aside.ts";
 import { Lender } from "../src/node/hot/loan.ts";
+import { Mailbox } from "../src/node/hot/mailbox.ts";
 import { Ring } from "../src/node/hot/ring.ts";
 import { Switchboard } from "../src/node/hot/switchboard.ts";
 import { TimedPipeline } from "../src/node/hot/timed.ts";
@@ -30,10 +31,11 @@ import { findModels, streamOptions } from "./models.ts";
 import { markdownTable, micros } from "./table.ts";
 
 const command = new Command("npm run bench:node --")
-  .argument("[models...]", "names in the zoo, or folders", ["dqn", "lstm_s", "lstm_step", "deeplob"])
-  .option("--swaps <count>", "for each model", count, 15)
+  .argument("[models...]", "names in the zoo, or folders", ["lstm_s", "lstm_step"])
+  .option("--swaps <count>", "for each model", count, 9)
+  .option("--no-pin", "let the pipeline's thread share its CPU")
   .parse();
-const { swaps } = command.opts<{ swaps: number }>();
+const { swaps, pin } = command.opts<{ swaps: number; pin: boolean }>();
 
 // Threads cannot load TypeScript.
 const built = (path: string): URL => new URL(`../dist/${path}.js`, import.meta.url);
@@ -41,7 +43,7 @@ const { startNode, createLogger }: typeof Node = await import(built("node/index"
 const EXAMPLE = join(import.meta.dirname, "../examples/binance/pipeline.json");
 const GAP_MILLIS = 0.25;
 /** A swap's cost is looked for in this many ticks on either side of it. */
-const AROUND = 16;
+const AROUND = 32;
 const folder = mkdtempSync(join(tmpdir(), "pretick-bench-"));
 const median = (values: readonly number[]): number => percentile(Float64Array.from(values).sort(), 0.5);
 
@@ -53,6 +55,7 @@ async function telemetryNanos(): Promise<number[]> {
     syntheticFeed(600),
   ];
   const [lender, width] = [new Lender(bundle), release.features.length];
+  const ring = Ring.create(width);
   const scorer = () => scorerOf(lender.model, release.score, width);
   let ticks = 0;
   await feed(new Market(), () => ticks++);
@@ -63,19 +66,18 @@ async function telemetryNanos(): Promise<number[]> {
   };
   const runs: number[][] = [[], []];
   for (const _ of range(15)) {
-    const ring = Ring.create(width);
-    const board = new Switchboard(ring, new Int32Array(new SharedArrayBuffer(16)));
-    board.expect({
-      number: 1,
-      loan: lender.lend(scorer().engine, release.score),
-      from: 0,
-      sequence: 0,
-      time: 0,
-      state: "reset",
-    });
+    const [mailbox, { engine }] = [new Mailbox(), scorer()];
+    const board = new Switchboard(ring, mailbox);
+    const swap = { kind: "swap", number: 1, from: Infinity, sequence: 0, time: 0 } as const;
+    for (const command of [...lender.lend(engine, release.score).commands, swap]) {
+      mailbox.put(command);
+      board.prepare();
+    }
     const timed = new TimedPipeline(features(), board, source.config, ring);
     runs[0].push(await time(new Pipeline(features(), scorer(), source.config), () => {}));
     runs[1].push(await time(timed, () => timed.record()));
+    // The engine had to live until here.
+    engine.reset();
   }
   return runs.map(median);
 }
@@ -85,10 +87,17 @@ async function startOn(pipeline: string) {
     new Float64Array(new SharedArrayBuffer(8 * length)).fill(1),
   );
   setEnvironmentData("bench", { gapMillis: GAP_MILLIS, latencies, conditions });
-  const [feed, handler] = ["feed.js", "handler.js"].map((file) => join(import.meta.dirname, "node", file));
+  const feed = join(import.meta.dirname, "node-feed.js");
   const dir = mkdtempSync(join(folder, "node-"));
-  const node = await startNode({ pipelines: [pipeline], dir, feed: [feed], handler, log: createLogger("error") });
-  await sleep(3000);
+  const node = await startNode({
+    pipelines: [pipeline],
+    dir,
+    cpus: pin ? [cpus().length - 1] : undefined,
+    feed: [feed],
+
+    log: createLogger("error"),
+  });
+  await sleep(1500);
   const [station] = node.stations;
   const ticksDuring = async (work: Promise<unknown>): Promise<Float64Array> => {
     const start = station.runner.ring.refresh();
@@ -122,7 +131,7 @@ async function timeSwaps(name: string, pipeline: string) {
   station.runner.on("switched", (_, sequence) => switches.push(sequence));
   for (const _ of range(swaps)) await node.reload(station.source.name).then(() => sleep(200));
   await node.close();
-  const [at, apart] = [switches.map(worstAround), switches.map((sequence) => worstAround(sequence + 400))];
+  const [at, apart] = [switches.map(worstAround), switches.map((sequence) => worstAround(sequence + 300))];
   return { name, usual, apart: median(apart), first: at[0], at: median(at), most: Math.max(...at) };
 }
 
@@ -165,7 +174,7 @@ async function p99BesideTraining(): Promise<number[]> {
   const random = (length: number): Float32Array => Float32Array.from({ length }, Math.random);
   const rows = { features: random(2e5 * release.features.length), targets: random(2e5) };
   const runs: number[][] = [[], []];
-  for (const _ of range(5)) {
+  for (const _ of range(3)) {
     runs[0].push(percentile(await ticksDuring(sleep(2000)), 0.99));
     const trainer = new Aside<TrainingProcess>(built("fleet/federation/training-process"), 19);
     const training = trainer.call(
@@ -174,7 +183,7 @@ async function p99BesideTraining(): Promise<number[]> {
       defined(source),
       release,
       rows,
-      TRAINING.parse({ epochs: 30 }),
+      TRAINING.parse({ epochs: 10 }),
       "",
     );
     runs[1].push(percentile(await ticksDuring(training), 0.99));
@@ -195,7 +204,7 @@ try {
   type Result = (typeof results)[number];
   const headings = {
     usual: "p50",
-    apart: "worst of 32 ticks",
+    apart: "worst of 64 ticks",
     at: "the same, around a swap",
     first: "the first swap",
     most: "the worst swap",

@@ -7,6 +7,7 @@ import { type EndpointFlags, endpointOf, untilStopped } from "./listening.ts";
 
 interface NodeFlags extends EndpointFlags, Omit<HotOptions, "synthetic">, Partial<Omit<JoinOptions, "federate">> {
   readonly name?: string;
+  readonly cpus?: readonly number[];
   readonly dir?: string;
   readonly synthetic?: number | true;
   readonly signals: boolean;
@@ -44,7 +45,19 @@ export async function serveNode(pipelines: readonly string[], flags: NodeFlags):
   const joining = joinOptions(flags);
   const drift = { window: flags.driftWindow, falseAlarmRate: flags.driftRate };
   const seed = synthetic === true ? 1 : synthetic;
-  const node = new EdgeNode({ pipelines, name, dir, feed, synthetic: seed, speed, handler, coalesce, allTicks, drift });
+  const node = new EdgeNode({
+    pipelines,
+    name,
+    dir,
+    feed,
+    synthetic: seed,
+    speed,
+    handler,
+    coalesce,
+    allTicks,
+    drift,
+    cpus: flags.cpus,
+  });
   const { log } = node;
   const closers: (() => Promise<unknown>)[] = [() => node.close()];
   try {
@@ -56,7 +69,7 @@ export async function serveNode(pipelines: readonly string[], flags: NodeFlags):
           ? process.emit("SIGTERM", "SIGTERM")
           : log.error({ reason: message }, "cannot write the signals"),
       );
-      node.on("signal", (signal) => lines.add(JSON.stringify(signal)));
+      node.onSignal((signal) => lines.add(JSON.stringify(signal)));
       closers.push(() => lines.flush());
     }
     const server =

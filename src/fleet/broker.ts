@@ -4,8 +4,8 @@ import { type KV, Kvm } from "@nats-io/kv";
 import { connect, credsAuthenticator, type Msg, type NatsConnection, type Subscription } from "@nats-io/transport-node";
 import type { z } from "zod";
 import { PretickError } from "../base/errors.ts";
+import { parseJson } from "../base/json-file.ts";
 import { range } from "../base/lists.ts";
-import { parseJson } from "../market/json-file.ts";
 import { type FileRef, requireIntact, shortId } from "../node/release/release.ts";
 import { reading } from "../runtime/files.ts";
 

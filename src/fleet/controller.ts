@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { PretickError } from "../base/errors.ts";
+import { parseJson, validate } from "../base/json-file.ts";
 import { unique } from "../base/lists.ts";
-import { parseJson, validate } from "../market/json-file.ts";
 import type { Package } from "../node/release/pack.ts";
 import { hashOf, RELEASE, type Release } from "../node/release/release.ts";
 import { GATES, type GateOptions } from "../node/trial/gates.ts";

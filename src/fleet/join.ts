@@ -92,8 +92,7 @@ export function joinFleet(node: EdgeNode, options: JoinOptions): { readonly key:
   const member = new Member(site, keyring, signer, options);
   node.managed = true;
   node.on("progress", () => member.report());
-  if (options.publish)
-    node.on("signal", (signal) => member.broker?.publish(["signals", signal.pipeline, name], signal));
+  if (options.publish) node.onSignal((signal) => member.broker?.publish(["signals", signal.pipeline, name], signal));
   const cast = (vote: Vote): void =>
     member.broker?.publish(["votes", vote.pipeline, name], keyring.sign("vote", signer, vote));
   const stops = every ? stations.map((station) => keepVoting(station, every, cast)) : [];

@@ -1,5 +1,5 @@
 import { PretickError } from "../base/errors.ts";
-import { validate } from "../market/json-file.ts";
+import { validate } from "../base/json-file.ts";
 import type { Package } from "../node/release/pack.ts";
 import {
   fileRef,

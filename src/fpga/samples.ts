@@ -1,7 +1,6 @@
-import { uniformFloat64 } from "pure-rand/distribution/uniformFloat64";
-import { mersenne } from "pure-rand/generator/mersenne";
 import { PretickError } from "../base/errors.ts";
 import { getOrAdd, range } from "../base/lists.ts";
+import { seededUniform } from "../base/random.ts";
 import { sizeOf, zeros } from "../base/tensor.ts";
 import type { Sample } from "../bench/feeding.ts";
 import { type Graph, type Node, topological } from "../graph/node.ts";
@@ -17,12 +16,6 @@ import { isByte } from "./prepare.ts";
 
 const MADE_UP = 1000;
 const EXTREMES = 32;
-
-/** The same numbers each time, so that a model always gives the same files. */
-function seededUniform(seed: number): () => number {
-  const generator = mersenne(seed);
-  return () => uniformFloat64(generator);
-}
 
 export const tensorsOf = ({ inputs }: Graph): TensorInfo[] =>
   inputs.map(({ name, dtype, shape }) => ({ name, dtype, dims: shape }));

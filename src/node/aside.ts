@@ -22,11 +22,13 @@ export class Aside<Api extends Methods> {
 
   /** `niceness` goes up to 19, at which it runs only while nothing else wants to. */
   constructor(module: URL, niceness: number) {
-    this.#child = fork(module, [String(niceness)], {
+    this.#child = fork(module, {
       serialization: "advanced",
       stdio: ["ignore", "ignore", "inherit", "ipc"],
       execArgv: process.execArgv.filter((flag) => !/^--(inspect|eval|input-type)|^-e$/.test(flag)),
     });
+    // At once, since its threads inherit the priority that it has when they start.
+    if (this.#child.pid) setPriority(this.#child.pid, Math.max(niceness, getPriority()));
     this.#child.on("message", (reply: Reply) => this.#waiting.shift()?.(reply));
     this.#child.on("error", ({ message }) => this.#end(message));
     this.#child.on("exit", (code, signal) => this.#end(`it crashed, with ${signal ?? `exit code ${code}`}`));
@@ -64,7 +66,6 @@ export class Aside<Api extends Methods> {
 }
 
 export function serveAside(api: Methods): void {
-  setPriority(Math.max(Number(process.argv[2]), getPriority()));
   // Ctrl-C reaches the whole group, and must not look like a crash. This process ends with its parent.
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
   process.on("disconnect", () => process.exit());

@@ -5,7 +5,9 @@ export class Durations {
   count = 0;
   readonly #histogram = createHistogram({ figures: 2 });
 
+  /** NaN is a time that was not measured. */
   add(nanos: number): void {
+    if (Number.isNaN(nanos)) return;
     this.count++;
     this.#histogram.record(Math.max(1, Math.round(nanos)));
   }

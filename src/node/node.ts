@@ -3,9 +3,10 @@ import { mkdirSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { PretickError } from "../base/errors.ts";
+import { validate } from "../base/json-file.ts";
 import { unique } from "../base/lists.ts";
-import { validate } from "../market/json-file.ts";
 import { readPipeline } from "../market/pipeline/load.ts";
+import { vacate } from "./hot/affinity.ts";
 import type { Moment } from "./hot/protocol.ts";
 import { createLogger, type Logger } from "./log.ts";
 import { AuditRecord } from "./record.ts";
@@ -15,9 +16,11 @@ import { Metrics } from "./telemetry.ts";
 
 export const DEFAULT_DIR = "pretick-node";
 
-export interface NodeOptions extends Partial<StationOptions> {
+export interface NodeOptions extends Partial<Omit<StationOptions, "cpu">> {
   /** Pipeline files. Each gets a thread. */
   readonly pipelines: readonly string[];
+  /** A CPU for each pipeline's thread. The rest of this process, and all that it starts, is kept off them. */
+  readonly cpus?: readonly number[];
   /** By default, the host's. */
   readonly name?: string;
   readonly log?: Logger;
@@ -30,7 +33,7 @@ export interface NodeStatus {
 }
 
 /** Runs pipelines on their feeds, each in a thread of its own. All else happens in the caller's. */
-export class EdgeNode extends EventEmitter<{ signal: [NodeSignal]; progress: [] }> {
+export class EdgeNode extends EventEmitter<{ progress: [] }> {
   readonly name: string;
   readonly dir: string;
   readonly log: Logger;
@@ -51,19 +54,25 @@ export class EdgeNode extends EventEmitter<{ signal: [NodeSignal]; progress: [] 
     if (sources.length === 0 || unique(sources.map((source) => source.name)).length < sources.length)
       throw new PretickError("a node takes one or more pipelines, each with a name of its own");
     this.name = validate(NAME, name, "the node's name");
+    const { cpus } = options;
+    if (cpus && cpus.length !== sources.length)
+      throw new PretickError(`give a CPU for each of the ${sources.length} pipelines`);
+    if (cpus) vacate(cpus);
     mkdirSync(dir, { recursive: true, mode: 0o700 });
     this.dir = dir;
     this.log = log;
     this.#files = pipelines;
     this.record = new AuditRecord(join(dir, "record.jsonl"), log);
-    this.stations = sources.map((source) =>
-      new Station(source, { ...options, dir }, this)
-        .on("signal", (signal) => this.emit("signal", signal))
-        .on("progress", () => this.emit("progress")),
+    this.stations = sources.map((source, i) =>
+      new Station(source, { ...options, dir, cpu: cpus?.[i] }, this).on("progress", () => this.emit("progress")),
     );
-    if (options.onSignal) this.on("signal", options.onSignal);
+    if (options.onSignal) this.onSignal(options.onSignal);
     this.ended = Promise.all(this.stations.map(({ runner }) => runner.ended)).then(() => {});
     this.ended.catch(() => {});
+  }
+
+  onSignal(listener: (signal: NodeSignal) => void): void {
+    for (const station of this.stations) station.onSignal(listener);
   }
 
   /** Gives every pipeline its model. */

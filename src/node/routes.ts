@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { validate } from "../market/json-file.ts";
+import { validate } from "../base/json-file.ts";
 import { HOW_TO_SET_A_TOKEN } from "./access.ts";
 import { createHttpServer, type Endpoint, type HttpServer, Refusal } from "./http.ts";
 import type { EdgeNode } from "./node.ts";

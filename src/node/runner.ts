@@ -1,26 +1,23 @@
 import { EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { MessageChannel, type MessagePort, Worker } from "node:worker_threads";
+import { Worker } from "node:worker_threads";
 import { PretickError } from "../base/errors.ts";
 import { sibling } from "../base/sibling.ts";
-import type { ScoreConfig } from "../market/pipeline/config.ts";
+import type { ScoreConfig, StatePolicy } from "../market/pipeline/config.ts";
 import type { PipelineSource } from "../market/pipeline/load.ts";
-import { scorerOf } from "../market/pipeline/scorer.ts";
-import { type Lender, type Loan, statesOf } from "./hot/loan.ts";
-import {
-  type Command,
-  type HotData,
-  type HotOptions,
-  type Moment,
-  type Notice,
-  type Swap,
-  WORD,
-} from "./hot/protocol.ts";
+import { type Scorer, scorerOf } from "../market/pipeline/scorer.ts";
+import { type Lender, type Lent, stateCopies, statesOf } from "./hot/loan.ts";
+import { Mailbox } from "./hot/mailbox.ts";
+import type { Command, HotData, HotOptions, Moment, Notice } from "./hot/protocol.ts";
 import { Ring, type Tick } from "./hot/ring.ts";
 
 /** How many of the last ticks a model with carried state is run through, under the policy "replay". */
 export const REPLAYED_TICKS = 2048;
 const READ_EVERY_MILLIS = 5;
+/** A command that no tick has fetched by then needs the thread to be woken. */
+const QUIET_MILLIS = 20;
+/** A model that has not caught up with its feed by then never will. */
+const MOST_PASSES = 8;
 /** So that a backlog does not keep the broker and the gates waiting. */
 const TICKS_AT_A_TIME = 4096;
 
@@ -44,26 +41,26 @@ interface Events<Version> {
 export class Runner<Version extends Servable> extends EventEmitter<Events<Version>> {
   readonly ring: Ring;
   serving: Version | undefined;
+  /** Waking this thread costs the pipeline's own, so it is done only for those who wait for signals. */
+  wakesOnSignals = false;
   /** Resolves when the feed has ended and all its ticks are read. Rejects if the thread fails. */
   readonly ended: Promise<void>;
   readonly #ready: Promise<unknown>;
   readonly #worker: Worker;
-  readonly #commands: MessagePort;
-  readonly #words = new Int32Array(new SharedArrayBuffer(16));
+  readonly #mailbox = new Mailbox();
   /** What the thread may still use, and what unread ticks have met, by the number of the swap. */
-  readonly #lent = new Map<number, { readonly version: Version; readonly loan: Loan }>();
+  readonly #lent = new Map<number, { readonly version: Version; readonly scorer: Scorer } & Lent>();
+  /** The thread calls every model through the first one's code, which must therefore stay loaded. */
+  #firstLibrary: unknown;
   #lastSwap = 0;
-  #servingSwap = 0;
   #read = 0;
   #closed = false;
 
   constructor(source: PipelineSource, options: HotOptions) {
     super();
     this.ring = Ring.create(source.config.features.length);
-    const { port1, port2 } = new MessageChannel();
-    const workerData: HotData = { source, options, ring: this.ring.memory, commands: port2, words: this.#words };
-    this.#commands = port1;
-    this.#worker = new Worker(sibling("./hot/thread", import.meta.url), { workerData, transferList: [port2] });
+    const workerData: HotData = { source, options, ring: this.ring.memory, mailbox: this.#mailbox.memory };
+    this.#worker = new Worker(sibling("./hot/thread", import.meta.url), { workerData });
     this.ended = new Promise<void>((resolve, reject) => {
       this.#worker.on("error", reject).on("message", (notice: Notice) => {
         if (notice.kind === "ended") resolve();
@@ -84,7 +81,7 @@ export class Runner<Version extends Servable> extends EventEmitter<Events<Versio
   }
 
   start(): Promise<void> {
-    return this.#send("start");
+    return this.#send({ kind: "start" });
   }
 
   requireRoomFor(version: Version): void {
@@ -96,66 +93,63 @@ export class Runner<Version extends Servable> extends EventEmitter<Events<Versio
    * Fills a new engine from the last ticks, and lends it to the thread, which changes to it between two ticks: at once,
    * or at `moment`. Resolves when the thread has it.
    */
-  swap(version: Version, state: Swap["state"], { sequence = 0, time = 0 }: Moment = {}): Promise<void> {
+  async swap(version: Version, policy: StatePolicy, { sequence = 0, time = 0 }: Moment = {}): Promise<void> {
     const { ring } = this;
     const { lender, score } = version;
     const scorer = scorerOf(lender.model, score, ring.memory.width);
     const carries = statesOf(lender.manifest).length > 0;
-    const history = carries ? (state === "replay" ? REPLAYED_TICKS : 0) : windowOf(version);
+    const history = carries ? (policy === "replay" ? REPLAYED_TICKS : 0) : windowOf(version);
+    const [number, lent] = [++this.#lastSwap, lender.lend(scorer.engine, score)];
+    this.#firstLibrary ??= lender.library;
+    this.#lent.set(number, { version, scorer, ...lent });
+    for (const command of lent.commands) await this.#send(command);
+    const running = policy === "carry" && this.#lent.get(this.#mailbox.serving.swap);
+    for (const copy of running ? stateCopies(running, lent) : []) await this.#send({ kind: "copy", ...copy });
     let from = Math.max(0, ring.refresh() - history);
-    // The first pass is long, and the second takes in what came meanwhile.
-    for (let pass = 0; pass < 2; pass++) {
-      for (const end = history > 0 ? ring.refresh() : from; from < end; from++) ring.tickAt(from).replayTo(scorer);
-      scorer.prepare();
-    }
-    const loan = lender.lend(scorer.engine, score);
-    const number = ++this.#lastSwap;
-    this.#lent.set(number, { version, loan });
-    return this.#send({
-      number,
-      loan,
-      from,
-      sequence,
-      time,
-      state: carries ? state : history > 0 ? "replay" : "reset",
-    });
+    scorer.prepare();
+    // Row by row, since a stream that takes a burst has work left for later. Each pass takes in what came during the last.
+    for (let pass = 0; history > 0 && pass < MOST_PASSES && from < ring.refresh(); pass++)
+      for (const end = ring.head; from < end; from++) {
+        ring.tickAt(from).replayTo(scorer);
+        scorer.prepare();
+      }
+    return this.#send({ kind: "swap", number, from: history > 0 ? from : Infinity, sequence, time });
   }
 
   /** Takes back a swap whose moment has not come. If it has, `serving` says so. */
   cancel(): Promise<void> {
-    return this.#send("cancel");
+    return this.#send({ kind: "cancel" });
   }
 
   withdraw(): Promise<void> {
-    return this.#send("withdraw");
+    return this.#send({ kind: "withdraw" });
   }
 
   async close(): Promise<void> {
     await this.#worker.terminate();
     this.#closed = true;
-    this.#commands.close();
     this.#readAll();
   }
 
   async #send(command: Command): Promise<void> {
-    this.#commands.postMessage(command);
-    const sent = Atomics.add(this.#words, WORD.sent, 1) + 1;
-    Atomics.notify(this.#words, WORD.sent);
-    while (Atomics.load(this.#words, WORD.handled) < sent && this.#worker.threadId >= 0) await sleep(1);
+    this.#mailbox.put(command);
+    for (let waited = 0; this.#mailbox.isFull && this.#worker.threadId >= 0; await sleep(1))
+      if (++waited === QUIET_MILLIS) this.#worker.postMessage(null);
     this.#noticeSwitch();
   }
 
   #noticeSwitch(): void {
-    const number = Atomics.load(this.#words, WORD.serving);
-    const version = this.#lent.get(number)?.version;
-    if (number === this.#servingSwap) return;
+    const { swap, since } = this.#mailbox.serving;
+    const version = this.#lent.get(swap)?.version;
+    if (version === this.serving) return;
     const head = this.ring.refresh();
-    [this.#servingSwap, this.serving] = [number, version];
-    this.emit("switched", version, head + ((Atomics.load(this.#words, WORD.since) - head) | 0));
+    this.serving = version;
+    this.emit("switched", version, head + ((since - head) | 0));
   }
 
   async #keepReading(): Promise<void> {
-    while (!this.#closed) await (this.#readSome() ? new Promise(setImmediate) : this.ring.nap(READ_EVERY_MILLIS));
+    while (!this.#closed)
+      await (this.#readSome() ? new Promise(setImmediate) : this.ring.nap(READ_EVERY_MILLIS, this.wakesOnSignals));
   }
 
   #readAll(): void {

@@ -80,7 +80,7 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
 
   constructor(source: PipelineSource, options: StationOptions, services: Services) {
     super();
-    const { feed, synthetic, speed, handler, coalesce } = options;
+    const { feed, synthetic, speed, handler, coalesce, cpu } = options;
     const { log, record, metrics } = services;
     const pipeline = source.name;
     this.source = source;
@@ -89,7 +89,7 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
     this.#telemetry = new Telemetry(metrics, pipeline);
     this.#watched = this.#watch(undefined);
     this.store = new Store(join(options.dir, "pipelines", pipeline));
-    this.runner = new Runner<Version>(source, { feed, synthetic, speed, handler, coalesce })
+    this.runner = new Runner<Version>(source, { feed, synthetic, speed, handler, coalesce, cpu })
       .on("tick", (tick, version) => this.#take(tick, version))
       .on("switched", (version, sequence) => this.#switched(version, sequence))
       .on("warning", (reason) => log.warn({ pipeline, reason }, "the feed has trouble"))
@@ -98,10 +98,15 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
         record.add(pipeline, "unrecorded", { from, until });
       });
     const recentP99Micros = (): number | undefined => {
-      const { model } = this.#telemetry.recent;
-      return model.count >= 100 ? model.microsAt(0.99) : undefined;
+      const { recent } = this.#telemetry;
+      return recent.count >= 100 ? recent.microsAt(0.99) : undefined;
     };
     this.updater = new Updater({ source, runner: this.runner, store: this.store, record, recentP99Micros });
+  }
+
+  onSignal(listener: (signal: NodeSignal) => void): void {
+    this.on("signal", listener);
+    this.runner.wakesOnSignals = true;
   }
 
   /** Loads the last good model, or the pipeline's own if that has changed. A fleet's release outranks the pipeline's own. */
@@ -128,8 +133,7 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
       if (keys.some((key) => before?.[key] !== updater.progress?.[key])) this.emit("progress");
       if (!this.#closed) this.#timer = setTimeout(step, STEP_MILLIS);
     };
-    void step();
-    return this.runner.start();
+    return this.runner.start().then(() => void step());
   }
 
   /** Compiles the model of a pipeline file aside, and changes to it if it works. */
@@ -158,7 +162,7 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
     const { ticks, signals, recent } = this.#telemetry;
     const { status: drift, wantsRetraining } = this.#watched.drift;
     const [pipeline, release, { progress }] = [this.source.name, this.runner.serving?.id, this.updater];
-    const [p50Micros, p99Micros] = [recent.tick.microsAt(0.5), recent.tick.microsAt(0.99)];
+    const [p50Micros, p99Micros] = [recent.microsAt(0.5), recent.microsAt(0.99)];
     for (const of of DRIFT_KINDS) this.#services.metrics.drift.set({ pipeline, of }, drift[of].score);
     return { pipeline, release, ticks, signals, p50Micros, p99Micros, drift, wantsRetraining, progress };
   }

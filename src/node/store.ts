@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { open, readdir, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
-import { readJson } from "../market/json-file.ts";
+import { readJson } from "../base/json-file.ts";
 import { reading, replaceFile } from "../runtime/files.ts";
 import { type FileRef, HASH, requireIntact, VOUCHED } from "./release/release.ts";
 

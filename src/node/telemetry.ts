@@ -3,7 +3,7 @@ import { STATUSES } from "../market/pipeline/pipeline.ts";
 import { Durations } from "./durations.ts";
 import { EVENT, type Tick } from "./hot/ring.ts";
 
-const STAGES = ["features", "model", "after"] as const;
+const STAGES = ["answer", "features", "model", "after"] as const;
 /** Percentiles are of the last whole stretch of this length, or of the present one if that has more ticks. */
 const RECENT_MILLIS = 5000;
 
@@ -12,7 +12,7 @@ export class Metrics {
   readonly registry = new Registry();
   readonly stages = new Histogram({
     name: "pretick_stage_seconds",
-    help: "Time in each stage of a tick; `after`, from the answer until the thread is free, is sampled",
+    help: "Of one tick in 13: the time from a message to its answer, its two parts, and what comes after it",
     labelNames: ["pipeline", "stage"],
     buckets: exponentialBuckets(50e-9, 2, 22),
     registers: [this.registry],
@@ -36,8 +36,6 @@ export class Metrics {
   }
 }
 
-const stretch = () => ({ tick: new Durations(), model: new Durations() });
-
 /** Counts one pipeline's ticks, away from its thread. */
 export class Telemetry {
   ticks = 0;
@@ -45,7 +43,7 @@ export class Telemetry {
   readonly #stages: readonly Histogram.Internal<string>[];
   readonly #statuses: Readonly<Record<string, Counter.Internal>>;
   readonly #signals: Counter.Internal;
-  #stretches = [stretch(), stretch()];
+  #stretches = [new Durations(), new Durations()];
   #stretchEnd = 0;
 
   constructor(metrics: Metrics, pipeline: string) {
@@ -63,19 +61,18 @@ export class Telemetry {
     }
     if (!(events & EVENT.answered)) return;
     for (const [i, stage] of STAGES.entries()) if (nanosIn[stage] >= 0) this.#stages[i].observe(nanosIn[stage] / 1e9);
-    this.#stretches[0].tick.add(nanosIn.features + nanosIn.model);
-    this.#stretches[0].model.add(nanosIn.model);
+    this.#stretches[0].add(nanosIn.answer);
   }
 
   /** Call it now and then. */
   age(): void {
     if (Date.now() < this.#stretchEnd) return;
-    this.#stretches = [stretch(), this.#stretches[0]];
+    this.#stretches = [new Durations(), this.#stretches[0]];
     this.#stretchEnd = Date.now() + RECENT_MILLIS;
   }
 
-  get recent(): ReturnType<typeof stretch> {
+  get recent(): Durations {
     const [present, last] = this.#stretches;
-    return present.tick.count >= last.tick.count ? present : last;
+    return present.count >= last.count ? present : last;
   }
 }

@@ -62,6 +62,8 @@ export class Updater {
   #wishes: readonly Wish[] = [];
   #attempt: Attempt | undefined;
   #notBefore = 0;
+  /** After how many ticks. */
+  readonly #rehearsals = [32, 64, 128];
   #queue: Promise<unknown> = Promise.resolve();
 
   constructor(parts: UpdaterParts) {
@@ -111,6 +113,7 @@ export class Updater {
     return this.#inTurn(async () => {
       const wish = this.#wanted();
       if (this.#attempt && this.#attempt.wish.attempt !== wish?.attempt) await this.#leave(this.#attempt);
+      if (!this.#attempt) await this.#rehearse();
       if (!wish || Date.now() < this.#notBefore) return;
       await (this.#attempt ? this.#advance(wish, this.#attempt) : this.#begin(wish)).catch((error: Error) => {
         // The broker or the disk, which is no fault of the model's.
@@ -134,6 +137,14 @@ export class Updater {
     const done = this.#queue.then(work);
     this.#queue = done.catch(() => {});
     return done;
+  }
+
+  /** The first changes cost the thread its optimised code. So they are made as it starts, from a model to itself. */
+  async #rehearse(): Promise<void> {
+    const { runner } = this.#parts;
+    if (runner.ring.head < (this.#rehearsals[0] ?? Infinity) || !this.good || runner.serving !== this.good) return;
+    this.#rehearsals.shift();
+    await runner.swap(this.good, "carry");
   }
 
   #wanted(): Wish | undefined {

@@ -1,5 +1,5 @@
 import { PretickError } from "../base/errors.ts";
-import { parseJson } from "../market/json-file.ts";
+import { parseJson } from "../base/json-file.ts";
 import { Lender, statesOf } from "./hot/loan.ts";
 import { CHECKS, type Checks, type ReleaseFiles, requireIntact, type Vouched } from "./release/release.ts";
 import type { Servable } from "./runner.ts";

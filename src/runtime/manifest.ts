@@ -108,4 +108,7 @@ export const START_THREADS = "pretick_start_threads";
 /** With threads: `void (void *memory)` returns once no other thread works on that memory. */
 export const SETTLE = "pretick_settle";
 
+/** `int32_t (entry, weights, memory)` calls any model's entry point, for a thread that has no time to bind a new one. */
+export const RELAY = "pretick_relay";
+
 export const TICK_STATUS = { ready: 0, warming: -1, rejected: -2 } as const;

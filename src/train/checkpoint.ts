@@ -2,9 +2,9 @@ import { existsSync, readFileSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { crc32 } from "node:zlib";
 import { z } from "zod";
+import { parseJson } from "../base/json-file.ts";
 import { at, check } from "../formats/checks.ts";
 import { rawBytes } from "../formats/onnx/edit.ts";
-import { parseJson } from "../market/json-file.ts";
 import { reading, replaceFile } from "../runtime/files.ts";
 import type { RunState } from "./run.ts";
 

@@ -1,12 +1,12 @@
 import { z } from "zod";
+import { validate } from "../base/json-file.ts";
 import { range, total } from "../base/lists.ts";
+import { seededUniform } from "../base/random.ts";
 import { type Shape, sizeOf, type Tensor, tensorOf } from "../base/tensor.ts";
 import { check } from "../formats/checks.ts";
 import { withMetadata } from "../formats/onnx/edit.ts";
 import { OnnxWriter } from "../formats/onnx/write.ts";
-import { validate } from "../market/json-file.ts";
 import { FEATURES_KEY } from "../market/pipeline/open-model.ts";
-import { seededUniform } from "../market/random.ts";
 import { LOSS } from "./options.ts";
 import { countRows, type Rows } from "./rows.ts";
 

@@ -1,4 +1,5 @@
 import { PretickError } from "../base/errors.ts";
+import { validate } from "../base/json-file.ts";
 import { total, unique } from "../base/lists.ts";
 import type { Shape } from "../base/tensor.ts";
 import { openModelFile } from "../compiler/source.ts";
@@ -7,7 +8,6 @@ import { withInitializers, withoutAliases, withoutExternalData } from "../format
 import { decodeModel } from "../formats/onnx/schema.ts";
 import { MASK_LEVEL, type TrainableTensor, trainableTensors } from "../formats/onnx/trainable.ts";
 import { readBooster } from "../formats/trees/read.ts";
-import { validate } from "../market/json-file.ts";
 import type { ModelSource } from "../runtime/files.ts";
 import { SELECTION, type Selection } from "./options.ts";
 

@@ -1,6 +1,6 @@
 import { PretickError } from "../base/errors.ts";
+import { seededUniform } from "../base/random.ts";
 import { check } from "../formats/checks.ts";
-import { seededUniform } from "../market/random.ts";
 import type { Session } from "../runtime/session.ts";
 import type { OptimizerSettings } from "./options.ts";
 import { setScalars } from "./programs.ts";

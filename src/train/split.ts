@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { validate } from "../base/json-file.ts";
 import { check } from "../formats/checks.ts";
-import { validate } from "../market/json-file.ts";
 import { countRows, type RowLayout, type Rows } from "./rows.ts";
 
 /** The share of the rows that is purged where nothing says how far the targets look ahead. */

@@ -1,10 +1,10 @@
 import { setImmediate as yieldToEvents } from "node:timers/promises";
 import { z } from "zod";
+import { validate } from "../base/json-file.ts";
 import { leastBy, range } from "../base/lists.ts";
 import { digest } from "../compiler/cache.ts";
 import { check } from "../formats/checks.ts";
 import { rawBytes } from "../formats/onnx/edit.ts";
-import { validate } from "../market/json-file.ts";
 import { type Epoch, readCheckpoint, writeCheckpoint } from "./checkpoint.ts";
 import { OPTIMIZER, type OptimizerSettings } from "./options.ts";
 import { areSound } from "./parameters.ts";

@@ -1,6 +1,6 @@
+import { validate } from "../base/json-file.ts";
 import { chooseBackend } from "../compiler/backend.ts";
 import { buildModel } from "../compiler/build.ts";
-import { validate } from "../market/json-file.ts";
 import { blockLongSums } from "../passes/gradient/blocks.ts";
 import type { ModelSource } from "../runtime/files.ts";
 import type { Explanation, Model } from "../runtime/model.ts";

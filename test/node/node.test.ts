@@ -177,7 +177,7 @@ it("counts ticks and stages for Prometheus, calls a handler, and changes no mode
   expect(readFileSync(seen, "utf8")).toBe(served.signals.map(({ sequence, side }) => `${sequence} ${side}\n`).join(""));
   const metrics = await (await served.request("/metrics")).text();
   expect(metrics).toContain('pretick_ticks_total{pipeline="alpha",status="ready"} 500');
-  expect(metrics).toContain('pretick_stage_seconds_count{pipeline="alpha",stage="model"} 500');
+  expect(metrics).toContain('pretick_stage_seconds_count{pipeline="alpha",stage="model"} 38');
   expect(metrics).toContain(
     `pretick_signals_total{pipeline="alpha"} ${served.signals.filter(({ side }) => side).length}`,
   );

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { PretickError } from "../../base/errors.ts";
+import { parseJson, validate } from "../../base/json-file.ts";
 import type { InstructionSet } from "../../base/machine.ts";
 import { openModelFile } from "../../compiler/source.ts";
-import { parseJson, validate } from "../../market/json-file.ts";
 import { buildBundle, type Package, packBundle } from "../../node/release/pack.ts";
 import { CHECKS, fileRef, hashOf, type Release } from "../../node/release/release.ts";
 import { readParameters, writeParameters } from "../../train/index.ts";

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { PretickError } from "../../base/errors.ts";
-import { parseJson, readJson, validate } from "../../market/json-file.ts";
+import { parseJson, readJson, validate } from "../../base/json-file.ts";
 import { NAME } from "../../node/release/release.ts";
 import { writeDurably } from "../../node/store.ts";
 import { isSignedIn, PUBLIC_KEY, SIGNED, type Signed, type Signer } from "./keys.ts";

@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
 import { parseDuration } from "../../base/duration.ts";
 import { PretickError } from "../../base/errors.ts";
+import { readJson } from "../../base/json-file.ts";
 import { located } from "../feeds/place.ts";
-import { readJson } from "../json-file.ts";
 import type { Market } from "../market.ts";
 import { INSTANT_FEATURES } from "./book.ts";
 import { CONTEXT_SNAPSHOT, Context } from "./context.ts";

@@ -1,5 +1,5 @@
+import { seededUniform } from "../../base/random.ts";
 import type { Feed } from "../market.ts";
-import { seededUniform } from "../random.ts";
 import { BinanceRecording } from "./binance/recording.ts";
 
 const START_NS = 1_700_000_000_000_000_000n;

@@ -84,3 +84,4 @@ export type PipelineConfig = z.output<typeof PIPELINE>;
 export type ModelConfig = z.output<typeof MODEL>;
 export type Execution = z.output<typeof EXECUTION>;
 export type ScoreConfig = z.output<typeof SCORE>;
+export type StatePolicy = z.output<typeof STATE_POLICY>;

@@ -1,10 +1,10 @@
 import { basename, dirname, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { PretickError } from "../../base/errors.ts";
+import { readJson, validate } from "../../base/json-file.ts";
 import type { Model } from "../../runtime/model.ts";
 import { type FeatureDefinitions, FeatureSet } from "../features/set.ts";
 import { located } from "../feeds/place.ts";
-import { readJson, validate } from "../json-file.ts";
 import { PIPELINE, type PipelineConfig, type PipelineFile } from "./config.ts";
 import { openModel } from "./open-model.ts";
 import { Pipeline } from "./pipeline.ts";

@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
 import { extname } from "node:path";
 import { PretickError } from "../../base/errors.ts";
+import { parseJson, readJson } from "../../base/json-file.ts";
 import { isBundle } from "../../runtime/bundle.ts";
 import { readSource } from "../../runtime/files.ts";
 import { load } from "../../runtime/load.ts";
 import type { Model } from "../../runtime/model.ts";
-import { parseJson, readJson } from "../json-file.ts";
 import { FEATURE_NAMES, type ModelConfig } from "./config.ts";
 
 /** The key, in an ONNX model's metadata, of the JSON list of its features. */

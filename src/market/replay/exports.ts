@@ -3,11 +3,11 @@ import { writeFile } from "node:fs/promises";
 import { stringify } from "csv-stringify/sync";
 import { parseDuration } from "../../base/duration.ts";
 import { defined, PretickError } from "../../base/errors.ts";
+import { seededUniform } from "../../base/random.ts";
 import { replaceFile } from "../../runtime/files.ts";
 import { type ContextSnapshot, MAX_STATES } from "../features/context.ts";
 import { type Feed, timestampOf } from "../market.ts";
 import type { PipelinePlan } from "../pipeline/load.ts";
-import { seededUniform } from "../random.ts";
 import { type LabelledRow, Labeller } from "./labels.ts";
 
 const FLUSH_CHARS = 1 << 16;

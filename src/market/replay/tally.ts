@@ -1,5 +1,5 @@
 import { getOrAdd, range, total } from "../../base/lists.ts";
-import { seededUniform } from "../random.ts";
+import { seededUniform } from "../../base/random.ts";
 
 /** Sums over trades. Those with a unit are weighted by the value traded. */
 export interface Sums {

@@ -1,7 +1,7 @@
+import { seededUniform } from "../../base/random.ts";
 import type { Top } from "../book/book.ts";
 import type { Market } from "../market.ts";
 import type { Execution } from "../pipeline/config.ts";
-import { seededUniform } from "../random.ts";
 import { Tally } from "./tally.ts";
 
 /** In nanoseconds. */

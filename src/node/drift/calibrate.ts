@@ -1,6 +1,6 @@
 import { PretickError } from "../../base/errors.ts";
+import { validate } from "../../base/json-file.ts";
 import { range, total } from "../../base/lists.ts";
-import { validate } from "../../market/json-file.ts";
 import { DRIFT_OPTIONS, type DriftOptions, type DriftReference } from "./reference.ts";
 import { ASPECTS, type Aspect, type Ruler, WindowSummary } from "./summary.ts";
 

@@ -1,5 +1,5 @@
 import { PretickError } from "../../base/errors.ts";
-import { validate } from "../../market/json-file.ts";
+import { validate } from "../../base/json-file.ts";
 import { DRIFT_REFERENCE, type DriftReference } from "./reference.ts";
 import { ASPECTS, type Aspect, WindowSummary } from "./summary.ts";
 

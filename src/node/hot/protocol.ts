@@ -1,6 +1,4 @@
-import type { MessagePort } from "node:worker_threads";
 import type { PipelineSource } from "../../market/pipeline/load.ts";
-import type { Loan } from "./loan.ts";
 import type { RingMemory } from "./ring.ts";
 
 /** Where a pipeline's ticks come from. Without any of these, from the live feed in its file. */
@@ -18,6 +16,8 @@ export interface HotOptions extends FeedOptions {
   readonly handler?: string;
   /** Answer only the last of the ticks that arrive together. */
   readonly coalesce?: boolean;
+  /** The CPU that the thread keeps to. */
+  readonly cpu?: number;
 }
 
 /** The first tick that is at or past both is the new model's. */
@@ -27,28 +27,35 @@ export interface Moment {
   readonly time?: number;
 }
 
-export interface Swap {
-  readonly number: number;
-  readonly loan: Loan;
-  /** The first tick that the engine has not seen. */
-  readonly from: number;
-  readonly sequence: number;
-  readonly time: number;
-  readonly state: "reset" | "replay" | "carry";
-}
+/** The numbers that make each command. Addresses fit a double. */
+export const FIELDS = {
+  start: [],
+  /** Takes back the swap that is waiting, if any. */
+  cancel: [],
+  /** Leaves the pipeline without a model. */
+  withdraw: [],
+  /** Describes the next engine's input, and then its output. Code that seldom runs is slow, so a loan comes in parts. */
+  array: ["address", "length", "bytesEach"],
+  /** Cancels too, and describes the rest. A session has only `tick`; a `minus` of -1 is none. */
+  loan: ["relay", "tick", "push", "prepare", "reset", "weights", "memory", "index", "minus", "threshold"],
+  /** Has the next swap carry a state over. */
+  copy: ["from", "to", "bytes"],
+  /** Changes to the engine that was lent, at a moment. It must first see the ticks from `from` on, unless that is infinite. */
+  swap: ["number", "from", "sequence", "time"],
+} as const;
 
-/** A swap replaces the one that is waiting, if any. "withdraw" leaves the pipeline without a model. */
-export type Command = Swap | "cancel" | "withdraw" | "start";
-
-/** The words that both threads share. Sending a message would cost the hot thread tens of microseconds. */
-export const WORD = { sent: 0, handled: 1, serving: 2, since: 3 } as const;
+type Kind = keyof typeof FIELDS;
+type Numbers<K extends Kind> = Readonly<Record<(typeof FIELDS)[K][number], number>>;
+export type Command = { [K in Kind]: Numbers<K> & { readonly kind: K } }[Kind];
+export type Loan = Numbers<"loan">;
+export type Copy = Numbers<"copy">;
+export type Swap = Numbers<"swap">;
 
 export interface HotData {
   readonly source: PipelineSource;
   readonly options: HotOptions;
   readonly ring: RingMemory;
-  readonly commands: MessagePort;
-  readonly words: Int32Array;
+  readonly mailbox: SharedArrayBuffer;
 }
 
 /** What the thread says, besides the ticks. */

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Pipeline, Status } from "../../market/pipeline/pipeline.ts";
 import { STATUSES } from "../../market/pipeline/pipeline.ts";
 import type { Scoring, Side } from "../../market/pipeline/scorer.ts";
@@ -6,8 +7,10 @@ import type { PricedTick } from "../../market/replay/labels.ts";
 /** What the model did with a tick. */
 export const EVENT = { forgot: 1, took: 2, answered: 4, failed: 8, afterSilence: 16 } as const;
 
-const [SECONDS, NANOS, TIME, MID, STATUS, SCORE, SIDE, EVENTS, LOAN, FEATURES, MODEL, AFTER, ROW] = Array(13).keys();
-const [HEAD, TAIL] = [0, 16];
+const [SECONDS, NANOS, TIME, MID, STATUS, SCORE, SIDE, EVENTS, LOAN, ANSWER, FEATURES, AFTER, ROW] = Array(13).keys();
+const [HEAD, TAIL, ASLEEP] = [0, 16, 32];
+/** Then a record needs no fence, which would wait for all of it to reach the cache. */
+const STORES_KEEP_ORDER = process.arch === "x64";
 const RING_BYTES = 32 << 20;
 const CAPACITY = { least: 1 << 13, most: 1 << 16 };
 
@@ -15,8 +18,9 @@ const CAPACITY = { least: 1 << 13, most: 1 << 16 };
 export interface Notes {
   readonly events: number;
   readonly loan: number;
+  /** From the message to the answer, of which the features took a part. */
+  readonly answer: number;
   readonly features: number;
-  readonly model: number;
   readonly after: number;
 }
 
@@ -34,7 +38,7 @@ export class Tick implements PricedTick {
   afterSilence = false;
   /** Which of the models lent to the hot thread it met. */
   loan = 0;
-  readonly nanosIn = { features: Number.NaN, model: Number.NaN, after: Number.NaN };
+  readonly nanosIn = { answer: Number.NaN, features: Number.NaN, model: Number.NaN, after: Number.NaN };
   readonly row: Float64Array;
 
   constructor(width: number) {
@@ -63,7 +67,8 @@ export class Tick implements PricedTick {
     this.afterSilence = (this.events & EVENT.afterSilence) !== 0;
     this.loan = records[at + LOAN];
     this.nanosIn.features = 1e6 * records[at + FEATURES];
-    this.nanosIn.model = 1e6 * records[at + MODEL];
+    this.nanosIn.answer = 1e6 * records[at + ANSWER];
+    this.nanosIn.model = this.nanosIn.answer - this.nanosIn.features;
     this.nanosIn.after = 1e6 * records[at + AFTER];
     for (let i = 0; i < this.row.length; i++) this.row[i] = records[at + ROW + i];
     return this;
@@ -103,7 +108,7 @@ export class Ring {
     const capacity = Math.max(CAPACITY.least, Math.min(CAPACITY.most, 2 ** Math.floor(Math.log2(RING_BYTES / bytes))));
     // Written once here, so that the hot thread takes no page faults.
     const records = new Float64Array(new SharedArrayBuffer(capacity * bytes)).fill(Number.NaN);
-    return new Ring({ width, records, counts: new Int32Array(new SharedArrayBuffer(4 * (TAIL + 1))) });
+    return new Ring({ width, records, counts: new Int32Array(new SharedArrayBuffer(4 * (ASLEEP + 1))) });
   }
 
   write({ market, features, status, score, side, afterSilence }: Pipeline, notes: Notes): void {
@@ -119,15 +124,20 @@ export class Ring {
     records[at + EVENTS] = notes.events | (afterSilence ? EVENT.afterSilence : 0);
     records[at + LOAN] = notes.loan;
     records[at + FEATURES] = notes.features;
-    records[at + MODEL] = notes.model;
+    records[at + ANSWER] = notes.answer;
     records[at + AFTER] = notes.after;
     const { row } = features;
     for (let i = 0; i < width; i++) records[at + ROW + i] = row[i];
-    Atomics.store(counts, HEAD, ++this.head | 0);
+    this.head++;
+    if (STORES_KEEP_ORDER) counts[HEAD] = this.head;
+    else Atomics.store(counts, HEAD, this.head | 0);
   }
 
   wakeReader(): void {
-    Atomics.notify(this.memory.counts, HEAD);
+    const { counts } = this.memory;
+    if (counts[ASLEEP] === 0) return;
+    counts[ASLEEP] = 0;
+    Atomics.notify(counts, HEAD);
   }
 
   /** For a feed that can wait: whether the reader is too far behind. */
@@ -141,10 +151,12 @@ export class Ring {
     return this.head;
   }
 
-  /** Resolves when the writer wakes the reader, or after a while. */
-  async nap(millis: number): Promise<void> {
+  /** Resolves after a while, or if the reader sleeps `lightly`, when the writer wakes it. */
+  async nap(millis: number, lightly: boolean): Promise<void> {
     const { counts } = this.memory;
-    await Atomics.waitAsync(counts, HEAD, Atomics.load(counts, HEAD), millis).value;
+    if (!lightly) return sleep(millis);
+    Atomics.store(counts, ASLEEP, 1);
+    await Atomics.waitAsync(counts, HEAD, this.head | 0, millis).value;
   }
 
   markRead(upTo: number): void {

@@ -1,7 +1,10 @@
+import { defined } from "../../base/errors.ts";
+import type { Floats } from "../../market/pipeline/engine.ts";
 import { Scorer, type Scoring } from "../../market/pipeline/scorer.ts";
 import type { TickStatus } from "../../runtime/stream.ts";
-import { BorrowedEngine } from "./loan.ts";
-import { type Swap, WORD } from "./protocol.ts";
+import { BorrowedEngine, bindRelay, copyMemory, floatsAt, type Relay } from "./borrowed.ts";
+import type { Mailbox } from "./mailbox.ts";
+import type { Command, Copy, Loan, Swap } from "./protocol.ts";
 import { EVENT, type Ring } from "./ring.ts";
 
 interface Lane {
@@ -20,28 +23,26 @@ export class Switchboard implements Scoring {
   /** What has happened to the present tick. */
   events = 0;
   readonly #ring: Ring;
-  readonly #words: Int32Array;
+  readonly #mailbox: Mailbox;
   readonly #origin = performance.timeOrigin;
   #scorer: Scorer<BorrowedEngine> | undefined;
+  #borrowed: Scorer<BorrowedEngine> | undefined;
   #next: Lane | undefined;
+  readonly #arrays: Floats[] = [];
+  #copies: Copy[] = [];
+  #relay: Relay | undefined;
+  /** The node has said that the feed may begin. */
+  started = false;
 
-  constructor(ring: Ring, words: Int32Array) {
+  constructor(ring: Ring, mailbox: Mailbox) {
     this.#ring = ring;
-    this.#words = words;
-  }
-
-  expect(swap: Swap | undefined): void {
-    this.#next = swap && { swap, from: swap.from, scorer: new Scorer(new BorrowedEngine(swap.loan), swap.loan.score) };
-  }
-
-  withdraw(): void {
-    this.#serve(undefined, 0);
+    this.#mailbox = mailbox;
   }
 
   /** Call it before each tick. */
-  begin(now: number): void {
+  begin(): void {
     this.events = 0;
-    if (this.#next !== undefined) this.#changeIfDue(this.#next, now);
+    if (this.#next !== undefined) this.#changeIfDue(this.#next);
   }
 
   take(row: Float64Array): void {
@@ -58,14 +59,17 @@ export class Switchboard implements Scoring {
     return status;
   }
 
-  /** Between ticks, the next model is kept as ready as the present one. */
+  /** Between ticks, it obeys a command, and keeps the next model as ready as the present one. */
   prepare(): void {
+    const commanded = this.#mailbox.isFull;
+    if (commanded) this.#obey(this.#mailbox.read());
     const next = this.#next;
     if (next !== undefined) {
-      this.#changeIfDue(next, performance.now());
+      this.#changeIfDue(next);
       if (this.#next !== undefined) this.#catchUp(next).prepare();
     }
     this.#scorer?.prepare();
+    if (commanded) this.#mailbox.markHandled();
   }
 
   reset(): void {
@@ -73,23 +77,44 @@ export class Switchboard implements Scoring {
     this.#scorer?.reset();
   }
 
+  #obey(command: Command): void {
+    if (command.kind === "start") this.started = true;
+    else if (command.kind === "withdraw") this.#serve(undefined, 0);
+    else if (command.kind === "cancel") this.#next = undefined;
+    else if (command.kind === "array") this.#arrays.push(floatsAt(command.address, command.length, command.bytesEach));
+    else if (command.kind === "loan") this.#borrow(command);
+    else if (command.kind === "copy") this.#copies.push(command);
+    else this.#next = { swap: command, from: command.from, scorer: defined(this.#borrowed) };
+  }
+
+  #borrow(loan: Loan): void {
+    const { index, minus, threshold } = loan;
+    this.#next = undefined;
+    this.#copies = [];
+    this.#relay ??= bindRelay(loan);
+    this.#borrowed = new Scorer(new BorrowedEngine(loan, this.#arrays.splice(0), this.#relay), {
+      index,
+      minus: minus < 0 ? undefined : minus,
+      threshold,
+    });
+  }
+
   #catchUp(lane: Lane): Scorer {
     const ring = this.#ring;
-    if (lane.swap.state !== "replay") return lane.scorer;
     if (lane.from < ring.oldest) lane.scorer.reset();
     for (lane.from = Math.max(lane.from, ring.oldest); lane.from < ring.head; lane.from++)
       ring.tickAt(lane.from).replayTo(lane.scorer);
     return lane.scorer;
   }
 
-  #changeIfDue(next: Lane, now: number): void {
+  #changeIfDue(next: Lane): void {
     const { swap, scorer } = next;
-    if (this.#ring.head < swap.sequence || this.#origin + now < swap.time) return;
+    if (this.#ring.head < swap.sequence || (swap.time > 0 && this.#origin + performance.now() < swap.time)) return;
     this.#catchUp(next);
-    if (swap.state === "carry" && this.#scorer) {
-      this.#scorer.settle();
+    if (this.#copies.length > 0) {
+      this.#scorer?.settle();
       scorer.reset();
-      for (const [i, state] of this.#scorer.engine.states.entries()) scorer.engine.states[i].set(state);
+      this.#copies.forEach(copyMemory);
     }
     this.#serve(scorer, swap.number);
   }
@@ -99,7 +124,6 @@ export class Switchboard implements Scoring {
     this.#next = undefined;
     this.threshold = scorer?.threshold ?? 0;
     this.loan = loan;
-    Atomics.store(this.#words, WORD.since, this.#ring.head | 0);
-    Atomics.store(this.#words, WORD.serving, loan);
+    this.#mailbox.markServing(loan, this.#ring.head);
   }
 }

@@ -4,16 +4,17 @@ import { Pipeline, type Status } from "../../market/pipeline/pipeline.ts";
 import type { Ring } from "./ring.ts";
 import type { Switchboard } from "./switchboard.ts";
 
-/** Reading the clock is most of what telemetry costs, so the stage that no signal waits for is sampled. */
-const AFTER_EVERY = 16;
+/** Reading the clock is most of what telemetry costs, so one tick in so many is timed. A prime follows no feed's rhythm. */
+const TIME_EVERY = 13;
 
 /** A pipeline that times its stages, and leaves a record of each tick in a ring. */
 export class TimedPipeline extends Pipeline {
   readonly #ring: Ring;
   readonly #board: Switchboard;
   readonly #clock = performance;
-  readonly #notes = { events: 0, loan: 0, features: Number.NaN, model: Number.NaN, after: Number.NaN };
-  #lastReading = Number.NaN;
+  readonly #notes = { events: 0, loan: 0, answer: Number.NaN, features: Number.NaN, after: Number.NaN };
+  #start = Number.NaN;
+  #untilTimed = 0;
   #unrecorded = false;
 
   constructor(features: FeatureSet, board: Switchboard, config: PipelineConfig, ring: Ring) {
@@ -31,20 +32,18 @@ export class TimedPipeline extends Pipeline {
     // In a burst, the last tick got no answer.
     if (this.#unrecorded) this.record();
     this.#unrecorded = true;
-    const start = this.#clock.now();
-    this.#board.begin(start);
+    this.#untilTimed = (this.#untilTimed || TIME_EVERY) - 1;
+    if (this.#untilTimed === 0) this.#start = this.#clock.now();
+    this.#board.begin();
     const status = super.update();
-    this.#lastReading = this.#clock.now();
-    this.#notes.features = this.#lastReading - start;
-    this.#notes.model = Number.NaN;
+    this.#notes.features = this.#elapsed();
+    this.#notes.answer = Number.NaN;
     return status;
   }
 
   override answer(): Status {
     const status = super.answer();
-    const end = this.#clock.now();
-    this.#notes.model = end - this.#lastReading;
-    this.#lastReading = end;
+    this.#notes.answer = this.#elapsed();
     return status;
   }
 
@@ -62,6 +61,10 @@ export class TimedPipeline extends Pipeline {
   /** The time since the answer goes into the next tick's record. */
   override prepare(): void {
     super.prepare();
-    if (this.#ring.head % AFTER_EVERY === 0) this.#notes.after = this.#clock.now() - this.#lastReading;
+    this.#notes.after = this.#elapsed() - this.#notes.answer;
+  }
+
+  #elapsed(): number {
+    return this.#untilTimed === 0 ? this.#clock.now() - this.#start : Number.NaN;
   }
 }

@@ -1,6 +1,7 @@
 // The process that `buildingAside` starts.
 import { crc32 } from "node:zlib";
 import { defined, PretickError } from "../../base/errors.ts";
+import { seededUniform } from "../../base/random.ts";
 import type { Shape } from "../../base/tensor.ts";
 import { chooseBackend } from "../../compiler/backend.ts";
 import { buildFor, readModel } from "../../compiler/build.ts";
@@ -10,7 +11,6 @@ import { type ModelFile, openModelFile } from "../../compiler/source.ts";
 import { fixedExtent } from "../../formats/onnx/inputs.ts";
 import { type DimensionProto, decodeModel, type ValueInfoProto } from "../../formats/onnx/schema.ts";
 import { readBooster } from "../../formats/trees/read.ts";
-import { seededUniform } from "../../market/random.ts";
 import { encodeBundle, isBundle } from "../../runtime/bundle.ts";
 import { readSource } from "../../runtime/files.ts";
 import { load } from "../../runtime/load.ts";

@@ -1,5 +1,5 @@
+import { seededUniform } from "../../base/random.ts";
 import { ARRAY_TYPES, sameShape, sizeOf, type TypedArray } from "../../base/tensor.ts";
-import { seededUniform } from "../../market/random.ts";
 import type { TensorInfo } from "../../runtime/manifest.ts";
 import type { Model } from "../../runtime/model.ts";
 import type { Arrays } from "../../runtime/ports.ts";

@@ -1,6 +1,6 @@
 // Runs a new model beside the running one, on the node's ticks, in a process that may crash without harm.
 import { defined, PretickError } from "../../base/errors.ts";
-import { parseJson } from "../../market/json-file.ts";
+import { parseJson } from "../../base/json-file.ts";
 import { type Scoring, scorerOf } from "../../market/pipeline/scorer.ts";
 import { serveAside } from "../aside.ts";
 import { Lender } from "../hot/loan.ts";

@@ -4,22 +4,24 @@ import { Durations } from "../durations.ts";
 import { CLEARLY, type Comparison, type Conduct, type Gates } from "./gates.ts";
 
 export class ConductTally {
+  #ticks = 0;
   #errors = 0;
   #nonFinite = 0;
   readonly #times = new Durations();
 
   add(nanos: number, outcome: "score" | "error" | "non-finite"): void {
+    this.#ticks++;
     this.#times.add(nanos);
     if (outcome === "error") this.#errors++;
     if (outcome === "non-finite") this.#nonFinite++;
   }
 
   result(): Conduct {
-    const ticks = this.#times.count;
+    const timed = this.#times.count;
     // A few slow ticks are the machine's doing, however few ticks there are.
-    const surelyBelow = 0.99 - CLEARLY * Math.sqrt((0.99 * 0.01) / ticks) - 10 / ticks;
+    const surelyBelow = 0.99 - CLEARLY * Math.sqrt((0.99 * 0.01) / timed) - 10 / timed;
     return {
-      ticks,
+      ticks: this.#ticks,
       errors: this.#errors,
       nonFinite: this.#nonFinite,
       p99Micros: this.#times.microsAt(0.99),

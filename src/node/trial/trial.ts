@@ -69,7 +69,7 @@ export class Trial {
   addLive(tick: Tick): void {
     if (!(tick.events & EVENT.answered) || tick.status === "warming") return;
     const outcome = tick.events & EVENT.failed ? "error" : tick.nonFinite ? "non-finite" : "score";
-    this.#live?.conduct.add(tick.nanosIn.model, outcome);
+    this.#live?.conduct.add(tick.nanosIn.answer, outcome);
   }
 
   judgement(): Judgement {

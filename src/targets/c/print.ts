@@ -13,7 +13,7 @@ import {
   type Step,
   type Task,
 } from "../../kernels/ir.ts";
-import { ENTRIES } from "../../runtime/manifest.ts";
+import { ENTRIES, RELAY } from "../../runtime/manifest.ts";
 import { PRELUDE } from "./glue.ts";
 import { countUp, indent, printStatement, signature } from "./kernel.ts";
 import { defineInSections, PARAMETERS } from "./sections.ts";
@@ -107,7 +107,14 @@ function printRoutines({ entries, threads, profile }: Program, names: ReadonlyMa
   const exported = entries.map(
     ({ name }) => `${name === ENTRIES.prepareInBackground ? "BACKGROUND_ENTRY" : "ENTRY"}(${name})`,
   );
-  return [threads > 1 ? `#define THREADS ${threads}\n${THREAD_POOL}` : NO_THREADS, ...jobs, ...routines, ...exported];
+  const relay = `EXPORT int32_t ${RELAY}(int32_t entry(const char *, char *), ${PARAMETERS}) { return entry(weights, memory); }`;
+  return [
+    threads > 1 ? `#define THREADS ${threads}\n${THREAD_POOL}` : NO_THREADS,
+    ...jobs,
+    ...routines,
+    ...exported,
+    relay,
+  ];
 }
 
 /** Scalar bookkeeping, and what a scan calls to do next to nothing. */

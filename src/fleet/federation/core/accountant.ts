@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { PretickError } from "../../../base/errors.ts";
-import { validate } from "../../../market/json-file.ts";
+import { validate } from "../../../base/json-file.ts";
 
 export const BUDGET = z.strictObject({ epsilon: z.number().positive(), delta: z.number().min(1e-15).lt(1) });
 export type Budget = z.output<typeof BUDGET>;

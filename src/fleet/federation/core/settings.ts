@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { validate } from "../../../market/json-file.ts";
+import { validate } from "../../../base/json-file.ts";
 
 /** Shamir's shares are over a field of 256 elements, so no more nodes can hold one each. */
 export const MAX_SECURE_NODES = 255;

@@ -1,12 +1,9 @@
-// A feed that spins until each tick is due, and notes how long after that its signal came.
+// A feed that spins until each tick is due, and notes how long after that the thread was free again.
+// That is the tick's answer, and all that the next tick could have to wait for.
 import { getEnvironmentData } from "node:worker_threads";
 
 const { gapMillis, latencies, conditions } = getEnvironmentData("bench");
 let due = 0;
-
-export function noteLatency({ sequence }) {
-  latencies[sequence % latencies.length] = 1000 * (performance.now() - due);
-}
 
 export default async function feed(market, onTick) {
   const { bids, asks } = market.book;
@@ -20,5 +17,6 @@ export default async function feed(market, onTick) {
     due = Math.max(due + gapMillis, performance.now() - gapMillis);
     while (performance.now() < due);
     onTick();
+    latencies[count % latencies.length] = 1000 * (performance.now() - due);
   }
 }

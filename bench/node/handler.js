@@ -1,1 +1,0 @@
-export { noteLatency as default } from "./feed.js";

@@ -1,0 +1,34 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { build } from "esbuild";
+import { expect, test } from "vitest";
+import { unique } from "../src/base/lists.ts";
+import { ROOT } from "./support/scratch.ts";
+
+/** A folder imports only from those before it. */
+const LAYERS =
+  `base runtime graph formats passes kernels targets compiler browser onnxruntime bench quantize fpga generate index.ts
+  market train node fleet cli`.split(/\s+/);
+
+const folderOf = (path: string): string => path.split("/")[1];
+
+async function modulesOf(...entryPoints: string[]) {
+  const options = { bundle: true, write: false, packages: "external", platform: "node", format: "esm" } as const;
+  return (await build({ ...options, absWorkingDir: ROOT, entryPoints, outdir: "out", metafile: true })).metafile.inputs;
+}
+
+test("imports run one way", async () => {
+  expect(readdirSync(join(ROOT, "src")).sort()).toEqual(LAYERS.toSorted());
+  const backwards = Object.entries(await modulesOf("src/**/*.ts")).flatMap(([from, { imports }]) =>
+    imports
+      .filter(({ path, external }) => !external && LAYERS.indexOf(folderOf(path)) > LAYERS.indexOf(folderOf(from)))
+      .map(({ path }) => `${from} imports ${path}`),
+  );
+  expect(backwards).toEqual([]);
+});
+
+test("the runtime loads none of the compiler, and the main entry no market, server or command", async () => {
+  const foldersOf = async (entry: string) => unique(Object.keys(await modulesOf(entry)).map(folderOf)).sort();
+  expect(await foldersOf("src/runtime/index.ts")).toEqual(["base", "runtime"]);
+  expect(LAYERS.slice(0, LAYERS.indexOf("market"))).toEqual(expect.arrayContaining(await foldersOf("src/index.ts")));
+});
