@@ -1,9 +1,12 @@
-// A feed that spins until each tick is due, and notes how long after that the thread was free again.
-// That is the tick's answer, and all that the next tick could have to wait for.
+// A feed that spins until each tick is due. It notes how long after that the signal came, and the thread was free again.
 import { getEnvironmentData } from "node:worker_threads";
 
-const { gapMillis, latencies, conditions } = getEnvironmentData("bench");
+const { gapMillis, latencies, occupied, conditions } = getEnvironmentData("bench");
 let due = 0;
+
+export function noteLatency({ sequence }) {
+  latencies[sequence % latencies.length] = 1000 * (performance.now() - due);
+}
 
 export default async function feed(market, onTick) {
   const { bids, asks } = market.book;
@@ -17,6 +20,6 @@ export default async function feed(market, onTick) {
     due = Math.max(due + gapMillis, performance.now() - gapMillis);
     while (performance.now() < due);
     onTick();
-    latencies[count % latencies.length] = 1000 * (performance.now() - due);
+    occupied[count % occupied.length] = 1000 * (performance.now() - due);
   }
 }

@@ -64,7 +64,7 @@ async function telemetryNanos(): Promise<number[]> {
     await pipeline.run(feed, record);
     return (1e6 * (performance.now() - start)) / ticks;
   };
-  const runs: number[][] = [[], []];
+  const runs: number[][] = [[], [], []];
   for (const _ of range(15)) {
     const [mailbox, { engine }] = [new Mailbox(), scorer()];
     const board = new Switchboard(ring, mailbox);
@@ -75,7 +75,8 @@ async function telemetryNanos(): Promise<number[]> {
     }
     const timed = new TimedPipeline(features(), board, source.config, ring);
     runs[0].push(await time(new Pipeline(features(), scorer(), source.config), () => {}));
-    runs[1].push(await time(timed, () => timed.record()));
+    runs[1].push(await time(new Pipeline(features(), board, source.config), () => {}));
+    runs[2].push(await time(timed, () => timed.record()));
     // The engine had to live until here.
     engine.reset();
   }
@@ -83,17 +84,18 @@ async function telemetryNanos(): Promise<number[]> {
 }
 
 async function startOn(pipeline: string) {
-  const [latencies, conditions] = [1 << 20, 1].map((length) =>
+  const [latencies, occupied, conditions] = [1 << 20, 1 << 20, 1].map((length) =>
     new Float64Array(new SharedArrayBuffer(8 * length)).fill(1),
   );
-  setEnvironmentData("bench", { gapMillis: GAP_MILLIS, latencies, conditions });
-  const feed = join(import.meta.dirname, "node-feed.js");
+  setEnvironmentData("bench", { gapMillis: GAP_MILLIS, latencies, occupied, conditions });
+  const [feed, handler] = ["node-feed.js", "node-handler.js"].map((file) => join(import.meta.dirname, file));
   const dir = mkdtempSync(join(folder, "node-"));
   const node = await startNode({
     pipelines: [pipeline],
     dir,
     cpus: pin ? [cpus().length - 1] : undefined,
     feed: [feed],
+    handler,
 
     log: createLogger("error"),
   });
@@ -104,7 +106,7 @@ async function startOn(pipeline: string) {
     await work;
     return latencies.slice(start, station.runner.ring.refresh()).sort();
   };
-  return { node, station, latencies, conditions, ticksDuring };
+  return { node, station, latencies, occupied, conditions, ticksDuring };
 }
 
 async function pipelineFor(entry: ReturnType<typeof findModels>[number]): Promise<string> {
@@ -123,16 +125,21 @@ async function pipelineFor(entry: ReturnType<typeof findModels>[number]): Promis
 }
 
 async function timeSwaps(name: string, pipeline: string) {
-  const { node, station, latencies, ticksDuring } = await startOn(pipeline);
-  const usual = percentile(await ticksDuring(sleep(500)), 0.5);
-  const worstAround = (sequence: number): number =>
-    Math.max(...latencies.subarray(sequence - AROUND, sequence + AROUND));
+  const { node, station, latencies, occupied } = await startOn(pipeline);
   const switches: number[] = [];
   station.runner.on("switched", (_, sequence) => switches.push(sequence));
   for (const _ of range(swaps)) await node.reload(station.source.name).then(() => sleep(200));
   await node.close();
-  const [at, apart] = [switches.map(worstAround), switches.map((sequence) => worstAround(sequence + 300))];
-  return { name, usual, apart: median(apart), first: at[0], at: median(at), most: Math.max(...at) };
+  const worst = (times: Float64Array, later: number): number[] =>
+    switches.map((sequence) => Math.max(...times.subarray(sequence + later - AROUND, sequence + later + AROUND)));
+  const figures = {
+    signal: median(worst(latencies, 400)),
+    "around a swap": median(worst(latencies, 0)),
+    "the worst swap": Math.max(...worst(latencies, 0)),
+    "thread busy": median(worst(occupied, 400)),
+    "busy around a swap": median(worst(occupied, 0)),
+  };
+  return { name, figures };
 }
 
 /** The softsign of exp(size) is NaN for a huge size: a fault that shows only once the model is live. */
@@ -194,24 +201,15 @@ async function p99BesideTraining(): Promise<number[]> {
 }
 
 try {
-  const [plain, timed] = await telemetryNanos();
-  console.log(
-    `A tick of the example: ${plain.toFixed(0)} ns alone, ${timed.toFixed(0)} ns on a node (${(timed - plain).toFixed(0)} more).`,
-  );
+  const [plain, borrowed, timed] = (await telemetryNanos()).map(Math.round);
+  console.log(`A tick of the example: ${plain} ns; on a borrowed model ${borrowed}; with telemetry too ${timed}.`);
   const results = [await timeSwaps("example", EXAMPLE)];
   for (const entry of findModels(command.processedArgs[0]))
     results.push(await timeSwaps(entry.name, await pipelineFor(entry)));
   type Result = (typeof results)[number];
-  const headings = {
-    usual: "p50",
-    apart: "worst of 64 ticks",
-    at: "the same, around a swap",
-    first: "the first swap",
-    most: "the worst swap",
-  };
-  const columns = Object.entries(headings).map(([key, heading]) =>
-    micros<Result>(heading, (row) => row[key as keyof typeof headings]),
-  );
+  const headings = Object.keys(results[0].figures) as (keyof Result["figures"])[];
+  const columns = headings.map((heading) => micros<Result>(heading, ({ figures }) => figures[heading]));
+  console.log(`The worst of ${2 * AROUND} ticks:`);
   console.log(markdownTable(results, columns, {}));
   const rollbacks = await timeRollbacks();
   console.log(

@@ -1,4 +1,5 @@
 import { PretickError } from "../base/errors.ts";
+import { range } from "../base/lists.ts";
 import type { PipelineSource } from "../market/pipeline/load.ts";
 import { requireFeatures } from "../market/pipeline/open-model.ts";
 import type { Moment } from "./hot/protocol.ts";
@@ -63,7 +64,7 @@ export class Updater {
   #attempt: Attempt | undefined;
   #notBefore = 0;
   /** After how many ticks. */
-  readonly #rehearsals = [32, 64, 128];
+  readonly #rehearsals = range(12).map((i) => 32 * (i + 1));
   #queue: Promise<unknown> = Promise.resolve();
 
   constructor(parts: UpdaterParts) {

@@ -28,7 +28,7 @@ function simulate({ tokens, perRow, perDrafted, catchUp, chance }: World, random
       drafted * perDrafted,
       passes.get(ROWS.find((rows) => rows > drafted) ?? 0) ?? Number.NaN,
     ];
-    pacer.learn(outlook, { drafted, accepted, drafting, verifying }, account);
+    pacer.learn(outlook, { drafted, accepted, catchingUp: outlook.catchUp, drafting, verifying }, account);
     time += drafting + verifying + (drafted > 0 ? behind : 0);
     behind = drafted > 0 ? 0 : behind;
     done += accepted + 1;

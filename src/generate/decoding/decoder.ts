@@ -40,12 +40,13 @@ export class Decoder {
     const { draft, pacer } = this.#speculation;
     const offer = draft.offer(tokens, pacer.spare(account));
     const drafted = pacer.choose({ ...offer, most: Math.min(offer.most, limit - tokens.length - 1) }, account);
+    const asked = performance.now();
     if (drafted > 0) offer.prepare?.();
     const start = performance.now();
     const proposed = drafted > 0 ? offer.propose(drafted, sampler, tokens.length - promptLength) : [];
     const between = performance.now();
     const step = this.#verify(text, proposed);
-    const times = { drafting: between - start, verifying: performance.now() - between };
+    const times = { catchingUp: start - asked, drafting: between - start, verifying: performance.now() - between };
     pacer.learn(offer, { drafted, accepted: step.tokens.length - 1, ...times }, account);
     return step;
   }

@@ -20,13 +20,14 @@ export interface Costs {
 export interface Outcome {
   readonly drafted: number;
   readonly accepted: number;
-  /** In milliseconds, without catching up. */
+  /** In milliseconds. */
+  readonly catchingUp: number;
   readonly drafting: number;
   readonly verifying: number;
 }
 
-/** The share of plain decoding's time that failed drafts may lose. */
-const ALLOWANCE = 0.04;
+/** The share of plain decoding's time that failed drafts may lose. About as much again goes in what they push out of the caches. */
+const ALLOWANCE = 0.02;
 /** The allowance for this many tokens is given in advance. */
 const ADVANCE = 128;
 /** A prior counts as this many trials, and each step leaves this much of the earlier ones. */
@@ -80,13 +81,15 @@ export class Pacer {
     return ++this.#steps % EXPLORE_EVERY === 0 ? (counts.find((count) => count > best) ?? best) : best;
   }
 
-  learn({ prior, catchUp }: Outlook, { drafted, accepted, drafting, verifying }: Outcome, account: Account): void {
+  learn({ prior }: Outlook, { drafted, accepted, catchingUp, drafting, verifying }: Outcome, account: Account): void {
     const rows = this.#rowsFor(drafted);
     const moved = pull(verifying, this.#passes.get(rows) as number);
     // What slows one size of pass, such as a longer text or a busy machine, mostly slows them all.
     for (const [each, cost] of this.#passes) this.#passes.set(each, cost * moved * (each === rows ? moved : 1));
     this.#perDrafted *= drafted > 0 ? pull(drafting / drafted, this.#perDrafted) ** 2 : moved;
-    account.settle(accepted + 1, (this.#cost(drafted) + (drafted > 0 ? catchUp : 0)) / this.#cost(0));
+    // A draft that seldom runs finds the caches cold, so it pays what it took.
+    const drafts = drafted > 0 ? catchingUp + drafting : 0;
+    account.settle(accepted + 1, (drafts + (this.#passes.get(rows) as number)) / this.#cost(0));
     if (drafted === 0) return;
     const record = getOrAdd(this.#records, prior, () => ({ accepted: 0, trials: 0 }));
     record.accepted = MEMORY * record.accepted + accepted;

@@ -30,6 +30,8 @@ async function run(): Promise<void> {
 
   // The node sends a message only when no tick has come to fetch its command.
   parentPort?.on("message", () => board.prepare());
+  // So that the first swap does not wait for this to be compiled. There is no model yet to notice.
+  for (let i = 0; i < 32; i++) ring.tickAt(0).replayTo(board);
   tell({ kind: "ready" });
   while (!board.started) sleep(Infinity);
   await pipeline.run(

@@ -17,25 +17,29 @@ const HUGE_PAGES_FROM = 256 << 10;
 const madvise =
   process.platform === "linux" ? koffi.load(null).func("int madvise(void *start, size_t length, int advice)") : null;
 
-function aligned(buffer: ArrayBufferLike, byteLength: number, alignment: number): NativeBlock {
+/** From this size, a session's tensors outrun the table of small pages. Smaller ones would waste most of a huge page. */
+const HUGE_SESSIONS_FROM = 2 * HUGE_PAGE;
+
+function allocate(Kind: new (bytes: number) => ArrayBufferLike, byteLength: number, hugeFrom: number): NativeBlock {
+  const huge = madvise !== null && byteLength >= hugeFrom;
+  const alignment = huge ? HUGE_PAGE : ALIGNMENT;
+  const reserved = roundUp(byteLength, alignment);
+  const buffer = new Kind(reserved + alignment);
   const start = koffi.address(new Uint8Array(buffer));
   const padding = (alignment - Number(start % BigInt(alignment))) % alignment;
-  return { bytes: new Uint8Array(buffer, padding, byteLength), address: start + BigInt(padding) };
+  const address = start + BigInt(padding);
+  // Only advice, and only heeded for pages that nothing has touched yet.
+  if (huge) madvise(address, reserved, MADV_HUGEPAGE);
+  return { bytes: new Uint8Array(buffer, padding, byteLength), address };
 }
 
 /** Users hold views of this memory, so it is shared: a shared buffer cannot be transferred away from under C. */
-export function allocateSession(byteLength: number): NativeBlock {
-  return aligned(new SharedArrayBuffer(byteLength + ALIGNMENT), byteLength, ALIGNMENT);
-}
+export const allocateSession = (byteLength: number): NativeBlock =>
+  allocate(SharedArrayBuffer, byteLength, HUGE_SESSIONS_FROM);
 
 /** Nobody else sees the copy, so an ordinary buffer is safe, and the garbage collector knows what it weighs. */
 export function placeWeights(weights: Uint8Array, byteLength = weights.length): NativeBlock {
-  const huge = madvise !== null && byteLength >= HUGE_PAGES_FROM;
-  const alignment = huge ? HUGE_PAGE : ALIGNMENT;
-  const reserved = roundUp(byteLength, alignment);
-  const block = aligned(new ArrayBuffer(reserved + alignment), byteLength, alignment);
-  // Only advice, and only heeded for pages that nothing has touched yet.
-  if (huge) madvise(block.address, reserved, MADV_HUGEPAGE);
+  const block = allocate(ArrayBuffer, byteLength, HUGE_PAGES_FROM);
   block.bytes.set(weights);
   return block;
 }

@@ -1,0 +1,1 @@
+export { noteLatency as default } from "./node-feed.js";
