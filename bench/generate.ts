@@ -23,6 +23,7 @@ const command = new Command()
   .option("--prompts <count>", "of each kind, up to 3", parse.count, 3)
   .option("--no-peers", "leave out llama.cpp and transformers.js")
   .option("--perplexity", "measure only that")
+  .option("--worst-case", "measure only what each draft can lose, on text that it can hardly guess")
   .parse();
 const flags = command.opts<{
   precisions: Precision[];
@@ -31,6 +32,7 @@ const flags = command.opts<{
   prompts: number;
   peers: boolean;
   perplexity?: boolean;
+  worstCase?: boolean;
 }>();
 const { threads, tokens: maxTokens } = flags;
 
@@ -73,16 +75,44 @@ async function time(generator: TextGenerator, { prompts, sampling }: Workload): 
 const sum = (runs: readonly OwnRun[], key: Exclude<keyof OwnRun, "tokens">): number =>
   total(runs.map((run) => run[key] ?? 0));
 
+function draftsFor(model: string, precision: Precision): string[] {
+  const coarser = (["int8", "int4"] as const).filter(
+    (draft) => PRECISIONS.indexOf(draft) > PRECISIONS.indexOf(precision),
+  );
+  return ["ngram", ...coarser, ...(model in SMALLER ? [SMALLER[model]] : [])];
+}
+
+/** The same texts with and without the draft, in turns, since the machine's speed wanders by more than a draft can lose. */
+async function worstCase(model: string, precision: Precision, draft: string): Promise<string[]> {
+  const generator = await loadGenerator(model, { precision, draft, threads });
+  const [prompt] = workloadsFor(generator)[0].prompts;
+  const ratios: number[] = [];
+  for (const seed of range(15)) {
+    const times = new Map<boolean, number>();
+    for (const speculate of [seed % 2 === 0, seed % 2 === 1]) {
+      generator.forget();
+      const completion = await generator.generate(prompt, {
+        maxTokens,
+        ignoreEnd: true,
+        temperature: 1.5,
+        seed,
+        speculate,
+      });
+      times.set(speculate, completion.betweenTokensMs.mean);
+    }
+    ratios.push((times.get(false) ?? 0) / (times.get(true) ?? 0));
+  }
+  generator.dispose();
+  return [precision, draft, `${formatNumber(ratios.sort((a, b) => a - b)[ratios.length >> 1])}x`];
+}
+
 async function race(model: string, precision: Precision): Promise<string[][]> {
   const results = new Map<string, Map<string, OwnRun[]>>();
   const record = ({ name }: Workload, engine: string, runs: OwnRun[] | undefined): void => {
     if (runs) results.set(name, (results.get(name) ?? new Map()).set(engine, runs));
   };
-  const coarser = (["int8", "int4"] as const).filter(
-    (draft) => PRECISIONS.indexOf(draft) > PRECISIONS.indexOf(precision),
-  );
   let workloads: Workload[] = [];
-  for (const draft of [undefined, "ngram", ...coarser, ...(model in SMALLER ? [SMALLER[model]] : [])]) {
+  for (const draft of [undefined, ...draftsFor(model, precision)]) {
     const generator = await loadGenerator(model, { precision, draft, threads });
     workloads = workloadsFor(generator);
     for (const workload of workloads)
@@ -126,6 +156,13 @@ console.log(
   `${cpus()[0].model}, threads: ${threads}, Node ${process.versions.node}. Means, over ${maxTokens} tokens a prompt.`,
 );
 for (const model of command.processedArgs[0] as string[]) {
+  if (flags.worstCase) {
+    const rows = [["precision", "draft", "median, vs plain"]];
+    for (const precision of flags.precisions)
+      for (const draft of draftsFor(model, precision)) rows.push(await worstCase(model, precision, draft));
+    console.log(`\n${model}\n\n${table(rows, "llr")}`);
+    continue;
+  }
   const perplexities = [["precision", "perplexity"]];
   for (const precision of flags.precisions) perplexities.push(await perplexityOf(model, precision));
   console.log(`\n${model}\n\n${table(perplexities, "lr")}`);

@@ -1,5 +1,5 @@
 import { pipeline } from "node:stream";
-import { CsvError, type Options, parse } from "csv-parse";
+import { CsvError, type Options, Parser } from "csv-parse";
 import { parse as parseAll } from "csv-parse/sync";
 import { PretickError } from "./errors.ts";
 import { leastBy } from "./lists.ts";
@@ -77,14 +77,21 @@ export async function sniffDialect(path: string, decimal?: DecimalMark): Promise
   };
 }
 
+/** The parser's own way to number lines copies all of its state for each. */
+class RowParser extends Parser {
+  readonly #spaced = `${this.options.delimiter}` === " ";
+
+  override push(record: string[] | null): boolean {
+    const cells = record && this.#spaced ? filled(record) : record;
+    return super.push(cells && { line: this.info.lines, cells });
+  }
+}
+
 /** The rows that are not blank, in constant memory. */
 export async function* readRows(path: string, { delimiter }: Dialect): AsyncGenerator<Row> {
   // An error on the way reaches the loop through the parser.
-  const records = pipeline(readBytes(path), parse({ ...PARSING, delimiter, info: true }), () => {});
   try {
-    for await (const { record, info } of records) {
-      yield { line: info.lines, cells: delimiter === " " ? filled(record) : record };
-    }
+    yield* pipeline(readBytes(path), new RowParser({ ...PARSING, delimiter }), () => {});
   } catch (cause) {
     throw cause instanceof CsvError ? new PretickError(cause.message, { cause }) : cause;
   }

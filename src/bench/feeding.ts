@@ -33,7 +33,7 @@ export function streamFeeder(model: Model, fixed: Sample): Feeder {
     takes: model.inputs.flatMap(({ name }) => [...stream.takes.tick, ...early].filter((input) => input.name === name)),
     feed(sample) {
       if (early.length > 0) stream.set(only(sample, true));
-      return stream.tick(only(sample, false)) === "warming" ? undefined : stream.outputs;
+      return stream.tick(early.length > 0 ? only(sample, false) : sample) === "warming" ? undefined : stream.outputs;
     },
   };
 }

@@ -54,7 +54,7 @@ export async function run(path: string, flags: RunFlags): Promise<boolean> {
       reference?.see?.(sample);
       if (!outputs) continue;
       samples++;
-      for (const [name, expected] of Object.entries((await reference?.next()) ?? {})) {
+      for (const [name, expected] of reference ? Object.entries(await reference.next()) : []) {
         getOrAdd(agreements, name, () => new Agreement(flags)).add(outputs[name], expected);
       }
       yield outputs;

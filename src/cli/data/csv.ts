@@ -115,7 +115,7 @@ export async function* readCsv(
     }
     rows.push(valuesOf(row, layout, dialect));
     if (rows.length < layout.rowsPerSample) continue;
-    const values = rows.flat();
+    const values = rows.length === 1 ? rows[0] : rows.flat();
     rows = [];
     yield Object.fromEntries(layout.tensors.map(({ name, dims }) => [name, values.splice(0, sizeOf(dims))]));
   }

@@ -43,14 +43,25 @@ export async function* readNpz(path: string, tensors: readonly TensorInfo[]): As
 
 /** One .npy file per tensor, with several samples along a new first axis. The header needs their number first. */
 async function collect(tensors: readonly TensorInfo[], results: AsyncIterable<Arrays>): Promise<Uint8Array[]> {
-  const rows = tensors.map((): Uint8Array[] => []);
+  const sizes = tensors.map(({ dims }) => sizeOf(dims));
+  let [count, room] = [0, 0];
+  let stacks = tensors.map(({ dtype }) => new ARRAY_TYPES[dtype](0));
   for await (const arrays of results) {
-    for (const [i, { name }] of tensors.entries()) rows[i].push(new Uint8Array(arrays[name].slice().buffer));
+    if (count === room) {
+      room = 2 * room + 1;
+      stacks = stacks.map((stack, i) => {
+        const larger = new ARRAY_TYPES[tensors[i].dtype](room * sizes[i]);
+        larger.set(stack as never);
+        return larger;
+      });
+    }
+    for (const [i, { name }] of tensors.entries()) stacks[i].set(arrays[name] as never, count * sizes[i]);
+    count++;
   }
-  return tensors.map(({ dtype, dims }, i) => {
-    const data = new ARRAY_TYPES[dtype](new Uint8Array(Buffer.concat(rows[i])).buffer);
-    return new Uint8Array(dump(data, rows[i].length === 1 ? [...dims] : [rows[i].length, ...dims]));
-  });
+  return tensors.map(
+    ({ dims }, i) =>
+      new Uint8Array(dump(stacks[i].slice(0, count * sizes[i]), count === 1 ? [...dims] : [count, ...dims])),
+  );
 }
 
 export async function* encodeNpy(
