@@ -56,6 +56,7 @@ const models = Object.entries(MODELS).flatMap(([model, name], i) => {
   ];
 });
 const svg = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${bottom + 22}" font-family="system-ui, sans-serif" font-size="13" fill="#1b2430">
+<title>Time per tick, on a logarithmic scale</title>
 <rect width="100%" height="100%" rx="8" fill="#fff"/>
 ${[...axis, ...legend, ...models].join("\n")}
 </svg>

@@ -113,7 +113,9 @@ export class Runner<Version extends Servable> extends EventEmitter<Events<Versio
         ring.tickAt(from).replayTo(scorer);
         scorer.prepare();
       }
-    return this.#send({ kind: "swap", number, from: history > 0 ? from : Infinity, sequence, time });
+    // The thread's clock never steps, so it may have parted from the system's since the node started.
+    const ownTime = time && time - Date.now() + performance.timeOrigin + performance.now();
+    return this.#send({ kind: "swap", number, from: history > 0 ? from : Infinity, sequence, time: ownTime });
   }
 
   /** Takes back a swap whose moment has not come. If it has, `serving` says so. */

@@ -192,7 +192,9 @@ export class Updater {
       if (verdict === "fail") throw new PretickError(reason);
       const version = loadVersion(vouched, files);
       runner.requireRoomFor(version);
-      if (this.good && release.onSwap === "carry" && !release.rollbackTo) requireSameStates(this.good, version);
+      // They differ while a swap waits for its moment.
+      for (const running of [this.good, runner.serving])
+        if (running && release.onSwap === "carry" && !release.rollbackTo) requireSameStates(running, version);
       return { trial, version };
     } catch (error) {
       trial.close();
@@ -230,7 +232,8 @@ export class Updater {
   async #leave(attempt: Attempt): Promise<void> {
     const { wish, trial, version } = attempt;
     const settled = this.#wishes.some((other) => other.attempt === wish.attempt && other.settled);
-    const keeps = settled && this.#parts.runner.serving === version && trial.judgement().verdict !== "fail";
+    const keeps =
+      settled && this.#parts.runner.serving === version && !["fail", "declined"].includes(trial.judgement().verdict);
     await (keeps ? this.#commit(version) : this.#fallBack(attempt));
   }
 
