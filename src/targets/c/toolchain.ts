@@ -24,8 +24,8 @@ export interface CCode {
   readonly flags: readonly string[];
 }
 
-/** A library linked with one of these changes the floating-point mode of the whole process as it loads. */
-const FAST_MATH = ["-ffast-math", "-Ofast", "-funsafe-math-optimizations"];
+/** These drop the tests for NaN and infinity, or change the floating-point mode of the process that loads the library. */
+const FAST_MATH = ["-ffast-math", "-Ofast", "-funsafe-math-optimizations", "-ffinite-math-only"];
 
 const wordsOf = (text = ""): string[] => text.split(/\s+/).filter(Boolean);
 
