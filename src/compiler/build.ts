@@ -23,7 +23,10 @@ export function identityOf(files: readonly Uint8Array[], graph: ModelGraph, opti
 }
 
 /** A file's graph, with the external files that it turned out to use. */
-export function readModel(file: ModelFile, options: CompileOptions) {
+export function readModel(
+  file: ModelFile,
+  options: CompileOptions,
+): { graph: ModelGraph; externals: Map<string, Uint8Array>; identity: string } {
   const externals = new Map<string, Uint8Array>();
   const readExternal = (location: string): Uint8Array =>
     getOrAdd(externals, location, () => file.readExternal(location));

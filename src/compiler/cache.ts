@@ -1,8 +1,9 @@
-import { createHash, randomUUID } from "node:crypto";
-import { mkdir, readdir, readFile, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
+import { createHash } from "node:crypto";
+import { mkdir, readdir, readFile, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { crc32 } from "node:zlib";
+import { replaceFile } from "../runtime/files.ts";
 
 const MAX_BYTES = 2 ** 30;
 const CHECKSUM_BYTES = 4;
@@ -72,14 +73,12 @@ export class Cache {
 
   /** Tells whether the entry was stored. */
   async write(name: string, content: Uint8Array): Promise<boolean> {
-    const draft = this.pathOf(`${name}.${randomUUID()}`);
     try {
-      await writeFile(draft, [content, checksum(name, content)], { mode: 0o600 });
-      await rename(draft, this.pathOf(name));
+      const parts = [content, checksum(name, content)];
+      await replaceFile(this.pathOf(name), (draft) => writeFile(draft, parts, { mode: 0o600 }));
       await this.#evict();
       return true;
     } catch {
-      await rm(draft, { force: true }).catch(() => {});
       return false;
     }
   }

@@ -187,3 +187,10 @@ export function compute(code: Emitter, fn: Elementwise | "fma", args: readonly V
   const emit = dtype === "float32" ? FLOAT32[fn]?.emit : undefined;
   return emit ? emit(code, args[0], args[1]) : code.apply(fn, ...(args as Term[]));
 }
+
+/** Combines values as a balanced tree, so that the steps overlap. */
+export function pairwise(values: readonly Value[], combine: (a: Value, b: Value) => Value): Value {
+  if (values.length === 1) return values[0];
+  const half = values.length >> 1;
+  return combine(pairwise(values.slice(0, half), combine), pairwise(values.slice(half), combine));
+}

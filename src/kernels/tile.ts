@@ -9,7 +9,7 @@ import { takeHalf } from "./halving.ts";
 import { checkedIndex, STATUS_POINTER } from "./indexing.ts";
 import type { Address, Kernel, Pointer, Value } from "./ir.ts";
 import { foldLanes, loadStrided } from "./lanes.ts";
-import { cast, compute } from "./math.ts";
+import { cast, compute, pairwise } from "./math.ts";
 import { axesOf, type Fold, foldsOf, isSequential, type Nest, steppedAxes, type Term } from "./nest.ts";
 import { type Dimension, Packer, type Packing } from "./packing.ts";
 import { panelWidth, placeInPanel } from "./panels.ts";
@@ -380,10 +380,4 @@ class Tiler {
     const loaded = this.code.load(address, vector !== undefined);
     return halving ? takeHalf(this.code, halving, loaded, half) : loaded;
   }
-}
-
-function pairwise(values: readonly Value[], combine: (a: Value, b: Value) => Value): Value {
-  if (values.length === 1) return values[0];
-  const half = values.length >> 1;
-  return combine(pairwise(values.slice(0, half), combine), pairwise(values.slice(half), combine));
 }

@@ -3,6 +3,7 @@ import type { DType, Tensor } from "../../base/tensor.ts";
 import type { Tree } from "../../graph/trees.ts";
 import type { Emitter } from "../emitter.ts";
 import type { Address, Value } from "../ir.ts";
+import { pairwise } from "../math.ts";
 
 /** The trees of one `forest` node, and the rows that they read. */
 export interface Forest {
@@ -50,13 +51,8 @@ export function inGroups(trees: readonly Tree[], size: number, stepsOf: (tree: T
   });
 }
 
-/** Adds in pairs, so that the additions overlap. */
-export function sumOf(code: Emitter, values: readonly Value[]): Value {
-  const half = values.length >> 1;
-  return half === 0
-    ? values[0]
-    : code.apply("add", sumOf(code, values.slice(0, half)), sumOf(code, values.slice(half)));
-}
+export const sumOf = (code: Emitter, values: readonly Value[]): Value =>
+  pairwise(values, (a, b) => code.apply("add", a, b));
 
 export const loadIndex = (code: Emitter, address: Address): Value =>
   code.convert("cast", code.load(address, false), "int64");

@@ -20,7 +20,7 @@ import {
   type Word,
 } from "./control.ts";
 import type { StreamRoutines } from "./routines.ts";
-import { overflowCache, warmWeights } from "./warm.ts";
+import { overflowsCache, warmWeights } from "./warm.ts";
 
 type Steps = readonly Step<Placement>[];
 
@@ -149,7 +149,7 @@ export function streamMachine(work: StreamRoutines, status: Word, machine: Machi
   const prepare = routine(
     ENTRIES.prepare,
     // Called again with nothing to do, it only brings the tick's weights back into the cache.
-    assign([sink, either(prepared, Number(overflowCache(everyTick, machine)))]),
+    assign([sink, either(prepared, Number(overflowsCache(everyTick, machine)))]),
     when(isZero(prepared), invoke(catchUp)),
     when(nonzero(sink), warmWeights(work.tick, sink, machine)),
   );

@@ -11,7 +11,7 @@ const SHARE = 0.85;
 const LINE = ALIGNMENT / 4;
 
 /** Whether running all of these pushes some of what they use out of the core's own cache. */
-export function overflowCache(routines: readonly Routine<Placement>[], machine: Machine): boolean {
+export function overflowsCache(routines: readonly Routine<Placement>[], machine: Machine): boolean {
   return total(buffersOf(routines.flatMap(({ steps }) => steps)).map(bytesOf)) > SHARE * machine.caches.l2;
 }
 
