@@ -87,6 +87,40 @@ describe("bars and tables", () => {
       [times[2], -3e-9],
     ]);
   });
+
+  test.each([
+    [{ type: "TIMESTAMP", unit: "NANOS", isAdjustedToUTC: false }, "2024-01-31T14:30Z"],
+    [{ type: "TIMESTAMP", unit: "NANOS", isAdjustedToUTC: true }, "2024-01-31T09:30Z"],
+  ] as const)("the time zone applies only to Parquet times that have none: %j", async (logical_type, moment) => {
+    const bytes = parquetWriteBuffer({
+      columnData: [{ name: "at", data: [nanos("2024-01-31T09:30Z")] }],
+      schema: [
+        { name: "root", num_children: 1 },
+        { name: "at", type: "INT64", repetition_type: "REQUIRED", logical_type },
+      ],
+    });
+    const [{ time }] = await read(new Uint8Array(bytes), { timeZone: "America/New_York" }, 0);
+    expect(time).toBe(nanos(moment));
+  });
+
+  test("a Parquet date begins at midnight in the time zone", async () => {
+    const bytes = parquetWriteBuffer({
+      columnData: [{ name: "day", data: [new Date("2024-01-31")] }],
+      schema: [
+        { name: "root", num_children: 1 },
+        { name: "day", type: "INT32", repetition_type: "REQUIRED", converted_type: "DATE" },
+      ],
+    });
+    const [{ time }] = await read(new Uint8Array(bytes), { timeZone: "America/New_York" }, 0);
+    expect(time).toBe(nanos("2024-01-31T05:00Z"));
+  });
+
+  test("names a file that it cannot read", async () => {
+    const messages = scratchFile("X_2024-01-31_0_1_message_1.csv", "1,1,1,1,1,1\n");
+    await expect(ticksOf(`${messages}.gone`)).rejects.toThrow(`cannot read ${messages}.gone: ENOENT`);
+    await expect(ticksOf(messages)).rejects.toThrow(/cannot read .*_orderbook_1\.csv: ENOENT/);
+    await expect(ticksOf(scratchFolder())).rejects.toThrow(/cannot read .*: it is a folder/);
+  });
 });
 
 test("Tardis changes make one tick per message, and a new snapshot replaces the book", async () => {

@@ -3,7 +3,7 @@ import { PretickError } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
 import type { Ladder } from "../book/ladder.ts";
 import type { Market } from "../market.ts";
-import { located } from "./place.ts";
+import { located, requireReadable } from "./place.ts";
 import { openCsv, Table } from "./table.ts";
 import { nanosOf, parseTime } from "./time.ts";
 
@@ -21,8 +21,11 @@ export const isLobster = (path: string): boolean => NAME.test(basename(path));
  */
 export async function playLobster(path: string, market: Market, onTick: () => void): Promise<void> {
   const [, date, part] = NAME.exec(basename(path)) ?? [];
-  const open = async (name: string): Promise<Table> =>
-    new Table(await openCsv(join(dirname(path), basename(path).replace(`_${part}_`, `_${name}_`))));
+  const open = async (name: string): Promise<Table> => {
+    const file = join(dirname(path), basename(path).replace(`_${part}_`, `_${name}_`));
+    requireReadable(file);
+    return new Table(await openCsv(file));
+  };
   const [messages, books] = [await open("message"), await open("orderbook")];
   const midnight = parseTime(date, { timeZone: "America/New_York" }).seconds;
   const bookRows = books.source.rows()[Symbol.asyncIterator]();

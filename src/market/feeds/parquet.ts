@@ -1,4 +1,4 @@
-import { asyncBufferFromFile, parquetMetadataAsync, parquetRead, parquetSchema } from "hyparquet";
+import { asyncBufferFromFile, parquetMetadataAsync, parquetRead, parquetSchema, type SchemaElement } from "hyparquet";
 import { compressors } from "hyparquet-compressors";
 import type { Row } from "../../base/csv-dialect.ts";
 import { PretickError } from "../../base/errors.ts";
@@ -16,8 +16,14 @@ const parsers = {
   timestampFromMilliseconds: (count: bigint) => isoTime(count, 1_000n),
   timestampFromMicroseconds: (count: bigint) => isoTime(count, 1_000_000n),
   timestampFromNanoseconds: (count: bigint) => isoTime(count, 1_000_000_000n),
-  dateFromDays: (days: number) => isoTime(BigInt(days) * 86_400n, 1n),
+  dateFromDays: (days: number) => isoTime(BigInt(days) * 86_400n, 1n).slice(0, 10),
 };
+
+/** A time that was stored without a zone names none here either, so that `data.timeZone` applies to it. */
+function cellReader({ logical_type: logical }: SchemaElement): (value: unknown) => string {
+  const isLocal = logical?.type === "TIMESTAMP" && !logical.isAdjustedToUTC;
+  return (value) => (isLocal ? String(value ?? "").replace(/Z$/, "") : String(value ?? ""));
+}
 
 function damaged(cause: Error): never {
   throw new PretickError(`this Parquet file cannot be read: ${cause.message}`, { cause });
@@ -27,7 +33,8 @@ function damaged(cause: Error): never {
 export async function openParquet(path: string): Promise<TableSource> {
   const file = await asyncBufferFromFile(path);
   const metadata = await parquetMetadataAsync(file).catch(damaged);
-  const header = parquetSchema(metadata).children.map(({ element }) => element.name);
+  const columns = parquetSchema(metadata).children.map(({ element }) => element);
+  const [header, readers] = [columns.map(({ name }) => name), columns.map(cellReader)];
 
   async function* rows(): AsyncGenerator<Row> {
     let line = 0;
@@ -38,7 +45,7 @@ export async function openParquet(path: string): Promise<TableSource> {
       };
       const range = { rowStart: line, rowEnd: line + Number(num_rows) };
       await parquetRead({ file, metadata, compressors, parsers, ...range, onComplete }).catch(damaged);
-      for (const values of group) yield { line: ++line, cells: values.map((value) => String(value ?? "")) };
+      for (const values of group) yield { line: ++line, cells: values.map((value, i) => readers[i](value)) };
     }
   }
 

@@ -7,7 +7,7 @@ import { isDatabento, playDatabentoCsv } from "./databento/csv.ts";
 import { DbnReader } from "./databento/dbn.ts";
 import { DatabentoDecoder } from "./databento/records.ts";
 import { isLobster, playLobster } from "./lobster.ts";
-import { located } from "./place.ts";
+import { located, requireReadable } from "./place.ts";
 import { type DataOptions, openCsv, Table } from "./table.ts";
 import { isTardis, playTardis } from "./tardis.ts";
 
@@ -15,6 +15,7 @@ import { isTardis, playTardis } from "./tardis.ts";
 export function recordedFeed(paths: readonly string[], options: DataOptions = {}): Feed {
   return async (market, onTick) => {
     const player = new Player(options, market, onTick);
+    for (const path of paths) requireReadable(path);
     for (const path of paths) {
       await player.play(path).catch((error: unknown) => Promise.reject(located(error, path)));
     }
