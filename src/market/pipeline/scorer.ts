@@ -78,7 +78,7 @@ export class Scorer<Kind extends Engine = Engine> implements Scoring {
 export function scorerOf(model: Model, config: ScoreConfig, width: number): Scorer<ModelEngine> {
   const engine = new ModelEngine(model, width, config.output);
   const [{ index, minus = 0 }, { length }] = [config, engine.output];
-  if (index === undefined ? length > 1 : Math.max(index, minus) >= length) {
+  if ((index === undefined && length > 1) || Math.max(index ?? 0, minus) >= length) {
     throw new PretickError(
       `${engine.outputName} has ${length} values: choose the score with model.index, from 0 to ${length - 1}`,
     );
