@@ -213,12 +213,8 @@ export class Search {
     };
     const [was, is] = [await statesOf(before), await statesOf(after)];
     const reports: LayerReport[] = [];
-    for (const [
-      i,
-      {
-        node: { origin: name },
-      },
-    ] of after.workshop.layers.entries()) {
+    for (const [i, { node }] of after.workshop.layers.entries()) {
+      const name = node.origin;
       const [format, states] = [after.plan[i], { before: was.get(name), after: is.get(name) }];
       const error = format === "float32" ? 0 : (await this.sensitivities(after.workshop, format))[i];
       if (states.before && states.after) reports.push({ name, before: states.before, after: states.after, error });

@@ -1,7 +1,7 @@
 import { PretickError } from "../base/errors.ts";
-import { range } from "../base/lists.ts";
+import { range, total } from "../base/lists.ts";
 import { sizeOf, type TypedArray } from "../base/tensor.ts";
-import { type Sample, sessionFeeder, streamFeeder, WholeInputs } from "../bench/feeding.ts";
+import { type Feeder, type Sample, sessionFeeder, streamFeeder, WholeInputs } from "../bench/feeding.ts";
 import { percentile, type Subject, timeCalls } from "../bench/latency.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import type { Model } from "../runtime/model.ts";
@@ -84,7 +84,7 @@ export class Trials {
 
   /** Times the models in turns, so that a change in the machine's load falls on all of them. */
   async speeds(models: readonly Model[]): Promise<Speed[]> {
-    const subjects = models.map((model) => this.subjects(model));
+    const subjects = models.map((model) => this.runner(model).subjects);
     const best = subjects.map((own) => own.map(() => Infinity));
     for (const _ of range(ROUNDS))
       for (const [i, own] of subjects.entries())
@@ -99,11 +99,11 @@ export class Trials {
     kernelTicks?.fill(0n);
     await timeCalls(subjects[0], { seconds: ROUNDS * SECONDS_PER_ROUND });
     const ticks = Array.from(kernelTicks ?? [], Number);
-    const all = ticks.reduce((sum, own) => sum + own, 0) || 1;
+    const all = total(ticks) || 1;
     return ticks.map((own) => own / all);
   }
 
-  private feeder(model: Model): ReturnType<typeof sessionFeeder> {
+  private feeder(model: Model): Feeder {
     return this.streamed ? streamFeeder(model, this.fixed) : sessionFeeder(model);
   }
 
@@ -112,10 +112,6 @@ export class Trials {
     // A state's errors add up, so a stream runs through all the data.
     if (this.streamed) for (const sample of this.samples.slice(0, first)) feeder.feed(sample);
     return collectAnswers(this.judged, this.heldOut, (i) => feeder.feed(this.samples[first + i]) as Arrays);
-  }
-
-  private subjects(model: Model): Subject[] {
-    return this.runner(model).subjects;
   }
 
   /** Real inputs, since the time of a product after a ReLU depends on them. */

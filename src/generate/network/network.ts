@@ -32,7 +32,7 @@ export class Network {
   readonly weights: NativeBlock;
   readonly #memory: NativeBlock;
   readonly #entries = new Map<string, (weights: bigint, memory: bigint) => number>();
-  readonly #entryName: (stage: "layers" | "head" | "survey", rows: number) => string;
+  readonly #entryName: (stage: plans.Stage, rows: number) => string;
   readonly #library: LibraryHandle;
   readonly #embed: (token: number, position: number, row: Float32Array) => void;
   readonly #ports: Record<plans.PortName, Float32Array>;
@@ -152,7 +152,7 @@ export class Network {
     return defined(this.plan.rowCounts.find((rows) => rows >= count));
   }
 
-  #call(stage: "layers" | "head" | "survey", count: number): void {
+  #call(stage: plans.Stage, count: number): void {
     const name = this.#entryName(stage, this.#rowsFor(count));
     if (!this.#entries.has(name)) this.#entries.set(name, this.#library.func(name, "int32_t", ["void *", "void *"]));
     this.#entries.get(name)?.(this.weights.address, this.#memory.address);

@@ -88,5 +88,6 @@ export interface Layout {
 }
 
 /** `layers` runs tokens through all layers, and `head` scores some. `survey` does both, as far as to record inputs. */
-export const entryOf = (network: number, stage: "layers" | "head" | "survey", rows: number): string =>
-  `network${network}_${stage}${rows}`;
+export type Stage = "layers" | "head" | "survey";
+
+export const entryOf = (network: number, stage: Stage, rows: number): string => `network${network}_${stage}${rows}`;

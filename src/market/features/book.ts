@@ -13,7 +13,7 @@ function level(values: (view: View) => Float64Array): FeatureDefinition {
   };
 }
 
-export function imbalance(depth: number): Feature {
+function imbalance(depth: number): Feature {
   return instant(depth, ({ bidSizes, askSizes }, row, at) => {
     let bids = 0;
     let asks = 0;
