@@ -31,7 +31,10 @@ export interface Surroundings {
 }
 
 type Kind = keyof typeof ATTRIBUTE_KINDS;
-type Attribute<K extends Kind> = NonNullable<AttributeProto[K]>;
+type Stored<K extends Kind> = NonNullable<AttributeProto[K]>;
+type Attribute<K extends Kind> = NonNullable<
+  (Omit<AttributeProto, "int" | "ints"> & { int: number; ints: number[] })[K]
+>;
 
 /** An axis counted from the front, given one that may count from the back. */
 export function axisIn(rank: number, axis: number): number {
@@ -120,11 +123,18 @@ export class Call {
     return this.list(index, name) ?? refuse(`"${name}" is missing`);
   }
 
-  find<K extends Kind>(kind: K, name: string): Attribute<K> | undefined {
+  /** An attribute as the file has it, with all 64 bits of its integers. */
+  exact<K extends Kind>(kind: K, name: string): Stored<K> | undefined {
     const attribute = this.attributes.get(name);
     this.unread.delete(name);
     if (attribute && attribute.kind !== ATTRIBUTE_KINDS[kind]) refuse(`attribute "${name}" must be of type ${kind}`);
-    return attribute?.[kind] as Attribute<K> | undefined;
+    return attribute?.[kind] as Stored<K> | undefined;
+  }
+
+  /** Integers become numbers, rounded past 2^53. */
+  find<K extends Kind>(kind: K, name: string): Attribute<K> | undefined {
+    const value = kind === "ints" ? this.exact("ints", name)?.map(Number) : this.exact(kind, name);
+    return (typeof value === "bigint" ? Number(value) : value) as Attribute<K> | undefined;
   }
 
   /** An attribute, which is required unless it has a default. */

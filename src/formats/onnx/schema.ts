@@ -54,7 +54,7 @@ export const ATTRIBUTE_KINDS = {
 const ATTRIBUTE = message({
   name: single(1, string, ""),
   float: single(2, float, 0),
-  int: single(3, integer, 0),
+  int: single(3, int64, 0n),
   string: single(4, string, ""),
   tensor: single(5, TENSOR, undefined),
   graph: single(
@@ -63,7 +63,7 @@ const ATTRIBUTE = message({
     undefined,
   ),
   floats: repeated(7, float),
-  ints: repeated(8, integer),
+  ints: repeated(8, int64),
   strings: repeated(9, string),
   kind: single(20, integer, 0),
   /** Inside a function: the attribute of the calling node that this one stands for. */

@@ -1,12 +1,12 @@
 // Small compositions that several families of operators share.
 import { range } from "../../../base/lists.ts";
-import { type DType, type Shape, sizeOf, tensorOf } from "../../../base/tensor.ts";
+import { type DType, type Scalar, type Shape, sizeOf, tensorOf } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Operand, Ops } from "../../../graph/ops.ts";
 import { checkedShape } from "../../checks.ts";
 import { MAX_TABLE, spend } from "../budget.ts";
 
-export function vector(ops: Ops, dtype: DType, values: readonly number[]): Node {
+export function vector(ops: Ops, dtype: DType, values: readonly Scalar[]): Node {
   return ops.literal(tensorOf(dtype, [values.length], values));
 }
 

@@ -14,7 +14,7 @@ function constant(ops: Ops, call: Call): Result {
     ["float", "float32"],
     ["int", "int64"],
   ] as const) {
-    const [one, many] = [call.find(kind, `value_${kind}`), call.find(`${kind}s`, `value_${kind}s`)];
+    const [one, many] = [call.exact(kind, `value_${kind}`), call.exact(`${kind}s`, `value_${kind}s`)];
     if (one !== undefined) return ops.full(dtype, [], one);
     if (many) return vector(ops, dtype, many);
   }
