@@ -53,7 +53,7 @@ function resampler(ops: Ops, call: Call): (x: Node, axis: number, stretch: Stret
   );
   const early = call.opset < 11;
   const placement = early ? PLACEMENTS.asymmetric : call.choice("coordinate_transformation_mode", PLACEMENTS);
-  const round = early ? Math.floor : call.choice("nearest_mode", ROUNDINGS);
+  const round = early ? undefined : call.choice("nearest_mode", ROUNDINGS);
   const linear: Filter = { radius: 1, weight: (distance) => 1 - distance };
   const filter = call.choice("mode", { nearest: undefined, linear, cubic: cubic(call.float("cubic_coeff_a", -0.75)) });
 
@@ -67,7 +67,8 @@ function resampler(ops: Ops, call: Call): (x: Node, axis: number, stretch: Stret
         axis,
         each("int32", (place) => Math.min(Math.max(neighbour(place), 0), stretch.from - 1)),
       );
-    if (!filter) return sample(round);
+    // Opsets that cannot name a rounding go up along an axis that shrinks, and down along one that grows.
+    if (!filter) return sample(round ?? (stretch.scale < 1 ? Math.ceil : Math.floor));
     check(isFloat(x.dtype), `it cannot interpolate ${x.dtype}`);
     const terms = range(2 * filter.radius).map((tap) => {
       const neighbour = (place: number): number => Math.floor(place) + 1 - filter.radius + tap;
