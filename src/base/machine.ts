@@ -2,7 +2,6 @@
 export type Bytes = "signed" | "unsigned" | "paired";
 
 const AVX512 = ["avx512f", "avx512dq", "avx512bw", "avx512vl", "fma"] as const;
-/** On x86-64, V8 keeps two of the 16 vector registers for itself. */
 const WASM = { lanes: 4, bytes: "signed" as Bytes, hasByteDot: false, features: [] } as const;
 
 /** What each instruction set offers, best first. `features` are the names that Linux lists in /proc/cpuinfo. */
@@ -20,7 +19,7 @@ export const INSTRUCTION_SETS = {
   neon: { lanes: 4, registers: 32, bytes: "signed" as Bytes, hasByteDot: false, features: ["asimd"] },
   /** Whatever 128-bit vectors the C compiler may assume. */
   baseline: { lanes: 4, registers: 16, bytes: "signed" as Bytes, hasByteDot: false, features: [] },
-  /** Relaxed SIMD adds a multiply-add that is fused where the processor can. */
+  /** Has a multiply-add, fused where the processor can. On x86-64, V8 keeps two of the 16 registers for itself. */
   "wasm-relaxed": { ...WASM, registers: 14 },
   /** A product needs a register of its own until it is added. */
   wasm: { ...WASM, registers: 13 },

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { PretickError } from "../base/errors.ts";
 import { formatShape, type Shape, sameShape, sizeOf } from "../base/tensor.ts";
 import { reading } from "../runtime/files.ts";
+import { decodeHalf, FLOAT16 } from "./half-floats.ts";
 
 /** The format's own limit. */
 const MAX_HEADER_BYTES = 100_000_000;
@@ -51,13 +52,6 @@ function readHeader(path: string, descriptor: number): [string, Entry][] {
   });
 }
 
-function float16Value(bits: number): number {
-  const [exponent, fraction] = [(bits >> 10) & 31, (bits & 1023) / 1024];
-  const special = fraction === 0 ? Number.POSITIVE_INFINITY : Number.NaN;
-  const size = exponent === 31 ? special : exponent === 0 ? fraction * 2 ** -14 : (1 + fraction) * 2 ** (exponent - 15);
-  return bits >> 15 ? -size : size;
-}
-
 let float16Table: Float32Array | undefined;
 
 /** Widens the halves that fill the second half of `values`, in place. */
@@ -69,7 +63,7 @@ function widen(values: Float32Array, dtype: string): void {
     for (let i = 0; i < length; i++) words[i] = halves[i] << 16;
     return;
   }
-  float16Table ??= Float32Array.from({ length: 2 ** 16 }, (_, bits) => float16Value(bits));
+  float16Table ??= Float32Array.from({ length: 2 ** 16 }, (_, bits) => decodeHalf(bits, FLOAT16));
   for (let i = 0; i < length; i++) values[i] = float16Table[halves[i]];
 }
 

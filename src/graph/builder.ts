@@ -111,7 +111,7 @@ export class Builder {
       x.dtype,
       squeezed(shape),
     );
-    return this.unsqueeze(merged, shape);
+    return this.reaxis(merged, shape);
   }
 
   concat(operands: readonly Node[], axis: number): Node {
@@ -229,8 +229,8 @@ export class Builder {
     const stateSlots = initial.map(({ dtype, shape }) => this.input("state", dtype, squeezed(shape)));
     const rowSlots = sequences.map(({ dtype }, i) => this.input("row", dtype, squeezed(rowShapes[i])));
     const next = checkedStep({
-      states: stateSlots.map((slot, i) => this.unsqueeze(slot, initial[i].shape)),
-      rows: rowSlots.map((slot, i) => this.unsqueeze(slot, rowShapes[i])),
+      states: stateSlots.map((slot, i) => this.reaxis(slot, initial[i].shape)),
+      rows: rowSlots.map((slot, i) => this.reaxis(slot, rowShapes[i])),
     });
     const shapes = [...initial.map(({ shape }) => shape), ...next.rows.map(({ shape }) => [length, ...shape])];
     const outputs = [...next.states, ...next.rows].map((output) => this.squeeze(output));
@@ -241,7 +241,7 @@ export class Builder {
     const results = outputs.map(({ dtype }, index) => {
       if (shapes[index].includes(0)) return this.literal(zeros(dtype, shapes[index]));
       if (length === 0) return initial[index];
-      return this.unsqueeze(
+      return this.reaxis(
         this.intern({ op: "result", index }, `${index}`, [scan], dtype, squeezed(shapes[index])),
         shapes[index],
       );
@@ -279,10 +279,6 @@ export class Builder {
   /** Drops every axis of extent 1. */
   squeeze(x: Node): Node {
     return this.reaxis(x, squeezed(x.shape));
-  }
-
-  private unsqueeze(x: Node, shape: Shape): Node {
-    return this.reaxis(x, shape);
   }
 
   /** A reshape that only adds and drops axes of extent 1. */

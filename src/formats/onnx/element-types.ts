@@ -2,12 +2,7 @@ import type { DType } from "../../base/tensor.ts";
 import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { refuse } from "../checks.ts";
-
-/** A 16-bit float format. The graph holds its values as float32. */
-export interface HalfFormat {
-  readonly fractionBits: number;
-  readonly maxExponent: number;
-}
+import { BFLOAT16, FLOAT16, type HalfFormat } from "../half-floats.ts";
 
 export interface ElementType {
   readonly dtype: DType;
@@ -32,13 +27,13 @@ const ELEMENT_TYPES: readonly (ElementType | string)[] = [
   { dtype: "int64" },
   "string",
   { dtype: "bool" },
-  { dtype: "float32", half: { fractionBits: 10, maxExponent: 15 } },
+  { dtype: "float32", half: FLOAT16 },
   { dtype: "float64" },
   { dtype: "uint32" },
   { dtype: "uint64" },
   "complex64",
   "complex128",
-  { dtype: "float32", half: { fractionBits: 7, maxExponent: 127 } },
+  { dtype: "float32", half: BFLOAT16 },
   "float8e4m3fn",
   "float8e4m3fnuz",
   "float8e5m2",
@@ -56,14 +51,6 @@ export function elementType(code: number): ElementType {
   return typeof type === "string"
     ? refuse(`element type ${type} is not supported; export with float32 or an integer type`)
     : type;
-}
-
-export function decodeHalf(bits: number, { fractionBits, maxExponent }: HalfFormat): number {
-  const sign = bits & 0x8000 ? -1 : 1;
-  const biased = (bits & 0x7fff) >> fractionBits;
-  const fraction = (bits & ((1 << fractionBits) - 1)) / (1 << fractionBits);
-  if (biased > 2 * maxExponent) return fraction === 0 ? sign * Infinity : Number.NaN;
-  return sign * (biased === 0 ? 2 * fraction : 1 + fraction) * 2 ** (biased - maxExponent);
 }
 
 const FLOAT32_EXPONENT_BITS = 0x7f800000;

@@ -10,7 +10,8 @@ import {
   tensorOf,
 } from "../../base/tensor.ts";
 import { at, check, checkedShape } from "../checks.ts";
-import { decodeHalf, elementType } from "./element-types.ts";
+import { decodeHalf } from "../half-floats.ts";
+import { elementType } from "./element-types.ts";
 import { decode } from "./protobuf.ts";
 import { TENSOR, type TensorProto } from "./schema.ts";
 

@@ -2,6 +2,7 @@ import { range } from "../../base/lists.ts";
 import { isFloat, limitsOf } from "../../base/tensor.ts";
 import { type Elementwise, scalarFunction } from "../../graph/elementwise.ts";
 import type { Node, NodeOf } from "../../graph/node.ts";
+import { ROUNDER, ROUNDER_BITS } from "../precision/words.ts";
 import type { Arithmetic } from "./arithmetic.ts";
 import { boundsOf, covers, hullOf, type IntegerFunction } from "./bounds.ts";
 import { affine, clamped, needsTable, type Real, realOf, UNBOUNDED, type Value, valueAt } from "./real.ts";
@@ -17,8 +18,6 @@ type MapNode = NodeOf<"map">;
 
 /** Smooth functions, which a table follows closely. */
 const TABULATED: readonly Elementwise[] = ["exp", "log", "sqrt", "pow", "tanh", "sigmoid", "softplus", "erf"];
-/** A quantized layer rounds by adding this, and reading the float's bits. */
-const ROUNDER = 1.5 * 2 ** 23;
 
 const isWord = (x: Element<Operand>): x is Word => !isConstant(x) && "bytes" in x;
 const bytesOf = (x: Element<Operand>): readonly Value[] => (isWord(x) ? x.bytes : [x, 0, 0, 0]);
@@ -113,12 +112,13 @@ export function operationsOf(arithmetic: Arithmetic): Algebra<Operand> {
     return covers({ low, high }, boundsOf(count)) ? realOf(count) : unsupported(`it may not fit ${node.dtype}`);
   }
 
+  /** The bitcast in a quantized layer's `nearestInteger`. */
   function roundByBits(node: MapNode, x: Value): Value {
     const count = arithmetic.count(affine(x, 1, -ROUNDER), 1);
     if (node.dtype !== "int32" || !covers({ low: -(2 ** 22), high: 2 ** 22 }, boundsOf(count))) {
       unsupported("it works on the bits of a number");
     }
-    return realOf(count, 1, Number(scalarFunction("bitcast", "float32", "int32")(ROUNDER, 0, 0)));
+    return realOf(count, 1, ROUNDER_BITS);
   }
 
   function map(node: MapNode, operands: readonly Value[]): Value {

@@ -4,8 +4,8 @@ import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 
 /** Adding this to a small float leaves the nearest integer in its low bits. */
-const ROUNDER = 1.5 * 2 ** 23;
-const ROUNDER_BITS = 0x4b400000;
+export const ROUNDER = 1.5 * 2 ** 23;
+export const ROUNDER_BITS = 0x4b400000;
 
 /** The nearest int32 to a float32 of at most 22 bits. Unlike a cast it has nothing to saturate, so it takes two steps. */
 export const nearestInteger = (x: Node, ops: Ops): Node =>

@@ -4,12 +4,8 @@ import { type Graph, type Node, type NodeOf, topological } from "../../graph/nod
 export class Taint {
   private readonly answers = new Map<Node, boolean>();
 
-  constructor(sources: Iterable<Node> = []) {
-    for (const source of sources) this.add(source);
-  }
-
-  add(source: Node): void {
-    this.answers.set(source, true);
+  constructor(sources: Iterable<Node>) {
+    for (const source of sources) this.answers.set(source, true);
   }
 
   has(node: Node): boolean {
