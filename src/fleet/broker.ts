@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { unescape as percentDecode } from "node:querystring";
 import { JetStreamApiCodes, JetStreamApiError } from "@nats-io/jetstream";
 import { type KV, Kvm } from "@nats-io/kv";
 import { connect, credsAuthenticator, type Msg, type NatsConnection, type Subscription } from "@nats-io/transport-node";
@@ -28,7 +29,7 @@ export interface Stored<Value> {
 export function connectionOptions({ broker = DEFAULT_BROKER, creds }: BrokerOptions) {
   const urls = broker.split(",").map((url) => URL.parse(url.includes("://") ? url : `nats://${url}`));
   if (!urls.every((url) => url !== null)) throw new PretickError(`a broker's address is like ${DEFAULT_BROKER}`);
-  const [user, pass] = [urls[0].username, urls[0].password].map((part) => decodeURIComponent(part) || undefined);
+  const [user, pass] = [urls[0].username, urls[0].password].map((part) => percentDecode(part) || undefined);
   return {
     servers: urls.map(({ host }) => host),
     ...(pass ? { user, pass } : { token: user }),
@@ -85,19 +86,17 @@ export class Broker {
     if (!this.connection.isClosed()) this.connection.publish(this.subject(...tokens), JSON.stringify(value));
   }
 
-  /** Messages that do not fit the schema, or that `take` refuses with a `PretickError`, go to `onRefused`. */
+  /** Messages that do not fit the schema, or that `take` refuses with a `PretickError`, are dropped. */
   subscribe<Schema extends z.ZodType>(
     tokens: readonly string[],
     schema: Schema,
     take: (value: z.output<Schema>, message: Msg) => void,
-    onRefused: (error: PretickError) => void = () => {},
   ): Subscription {
     const callback = (failure: Error | null, message: Msg): void => {
       try {
         if (!failure) take(parseJson(schema, message.string(), "a message"), message);
       } catch (error) {
         if (!(error instanceof PretickError)) throw error;
-        onRefused(error);
       }
     };
     return this.connection.subscribe(this.subject(...tokens), { callback });
@@ -135,7 +134,7 @@ export class Broker {
       await asking(this.#files.put(`${hash}.${i}`, bytes.subarray(i * CHUNK_BYTES, (i + 1) * CHUNK_BYTES)));
   }
 
-  /** Gives the file with that hash, or nothing. */
+  /** Rejects unless what the broker has is the file with that hash. */
   async download(file: FileRef): Promise<Uint8Array> {
     const chunks: Uint8Array[] = [];
     for (const i of range(Math.ceil(file.size / CHUNK_BYTES))) {

@@ -86,7 +86,8 @@ export async function followQuorum(
   onDecision: (decision: Decision) => void,
 ): Promise<{ close(): Promise<void> }> {
   const { keyring, pipeline } = options;
-  const ballot = new Ballot(options, Date.now(), onDecision);
+  let closed = false;
+  const ballot = new Ballot(options, Date.now(), (decision) => closed || onDecision(decision));
   const broker = await Broker.connect(keyring.fleet, options);
   const learnKeys = (): Promise<void> => pullKeys(broker, keyring).catch(() => {});
   await learnKeys();
@@ -98,11 +99,13 @@ export async function followQuorum(
   let timer: NodeJS.Timeout;
   const wait = (): void => {
     ballot.close(Date.now());
-    timer = setTimeout(wait, ballot.nextDeadline - Date.now());
+    // `onDecision` may just have closed it.
+    if (!closed) timer = setTimeout(wait, ballot.nextDeadline - Date.now());
   };
   wait();
   return {
     close() {
+      closed = true;
       clearInterval(keys);
       clearTimeout(timer);
       return broker.close();

@@ -4,6 +4,10 @@ import { PretickError } from "../base/errors.ts";
 
 export const COMPILING = { niceness: 10, seconds: 600 };
 
+/** Not a debugger, which has its port already, nor a script that was given on the command line. */
+const isInherited = (word: string, i: number, words: readonly string[]): boolean =>
+  !/^--(inspect|eval|input-type)|^-e$/.test(word) && !/^(-e|--eval|--input-type)$/.test(words[i - 1] ?? "");
+
 type Methods = Record<string, (...args: never[]) => unknown>;
 
 interface Reply {
@@ -25,7 +29,7 @@ export class Aside<Api extends Methods> {
     this.#child = fork(module, {
       serialization: "advanced",
       stdio: ["ignore", "ignore", "inherit", "ipc"],
-      execArgv: process.execArgv.filter((flag) => !/^--(inspect|eval|input-type)|^-e$/.test(flag)),
+      execArgv: process.execArgv.filter(isInherited),
     });
     // At once, since its threads inherit the priority that it has when they start.
     if (this.#child.pid) setPriority(this.#child.pid, Math.max(niceness, getPriority()));

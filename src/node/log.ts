@@ -2,8 +2,7 @@ import { destination, type Logger, pino, stdTimeFunctions } from "pino";
 
 export type { Logger };
 
-export const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
-export type LogLevel = (typeof LOG_LEVELS)[number];
+export type LogLevel = "debug" | "info" | "warn" | "error" | "silent";
 
 /** One JSON object a line, on standard error, which leaves standard output to results. */
 export function createLogger(level: LogLevel = "info"): Logger {

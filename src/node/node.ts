@@ -63,9 +63,18 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     this.log = log;
     this.#files = pipelines;
     this.record = new AuditRecord(join(dir, "record.jsonl"), log);
-    this.stations = sources.map((source, i) =>
-      new Station(source, { ...options, dir, cpu: cpus?.[i] }, this).on("progress", () => this.emit("progress")),
-    );
+    const stations: Station[] = [];
+    try {
+      for (const [i, source] of sources.entries())
+        stations.push(
+          new Station(source, { ...options, dir, cpu: cpus?.[i] }, this).on("progress", () => this.emit("progress")),
+        );
+    } catch (error) {
+      // Their threads would keep the process alive, and the caller has no node to close.
+      for (const station of stations) void station.close();
+      throw error;
+    }
+    this.stations = stations;
     if (options.onSignal) this.onSignal(options.onSignal);
     this.ended = Promise.all(this.stations.map(({ runner }) => runner.ended)).then(() => {});
     this.ended.catch(() => {});

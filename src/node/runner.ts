@@ -67,6 +67,9 @@ export class Runner<Version extends Servable> extends EventEmitter<Events<Versio
         if (notice.kind === "warning") this.emit("warning", notice.message);
         if (notice.kind === "fault") reject(new PretickError(`pipeline ${source.name}: ${notice.message}`));
       });
+      this.#worker.on("exit", (code) => {
+        if (!this.#closed) reject(new PretickError(`pipeline ${source.name}: its thread exited, with code ${code}`));
+      });
     }).finally(() => this.#readAll());
     this.#ready = new Promise((resolve) =>
       this.#worker.on("message", ({ kind }: Notice) => kind === "ready" && resolve(kind)),
@@ -128,8 +131,8 @@ export class Runner<Version extends Servable> extends EventEmitter<Events<Versio
   }
 
   async close(): Promise<void> {
-    await this.#worker.terminate();
     this.#closed = true;
+    await this.#worker.terminate();
     this.#readAll();
   }
 

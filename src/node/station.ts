@@ -73,6 +73,7 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
   readonly #services: Services;
   readonly #options: StationOptions;
   readonly #telemetry: Telemetry;
+  readonly #packers = new Set<Aside<Packer>>();
   #watched: { readonly version?: Version; readonly drift: DriftWatch };
   #lastServed: string | undefined;
   #timer: NodeJS.Timeout | undefined;
@@ -139,6 +140,7 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
   /** Compiles the model of a pipeline file aside, and changes to it if it works. */
   async load(source: PipelineSource, moment?: Moment): Promise<string> {
     const packer = new Aside<Packer>(sibling("./release/packer", import.meta.url), COMPILING.niceness);
+    this.#packers.add(packer);
     try {
       const own = ownHash(source);
       const { release, bundle, checks } = await packer.call(COMPILING.seconds, "packPipeline", source);
@@ -155,6 +157,7 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
       throw error;
     } finally {
       packer.close();
+      this.#packers.delete(packer);
     }
   }
 
@@ -170,6 +173,7 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
   async close(): Promise<void> {
     this.#closed = true;
     clearTimeout(this.#timer);
+    for (const packer of this.#packers) packer.close();
     await this.updater.close();
     await this.runner.close();
   }

@@ -256,7 +256,9 @@ export class Updater {
     const { id, by, release } = version;
     this.#attempt?.trial.close();
     [this.good, this.#attempt] = [version, undefined];
-    await store.update({ good: [{ id, by, release }, ...store.state.good.slice(0, 1)], trial: undefined });
+    // Reloading an unchanged file must not push out the model before it.
+    const before = store.state.good.filter((other) => other.id !== id).slice(0, 1);
+    await store.update({ good: [{ id, by, release }, ...before], trial: undefined });
     await store.sweep();
   }
 

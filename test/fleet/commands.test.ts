@@ -60,6 +60,17 @@ describeWithBroker("pretick fleet", () => {
     });
   });
 
+  it("decides no more once a quorum is closed from its own callback", async () => {
+    const fleet = await startFleet();
+    const options = { pipeline: "alpha", nodes: ["n0", "n1", "n2"], every: 10, deadline: 5 };
+    const joined = { ...options, keyring: Keyring.read(fleet.trust), broker: fleet.broker.url };
+    let [close, closings] = [undefined as (() => unknown) | undefined, 0];
+    ({ close } = await followQuorum(joined, () => close?.() && closings++));
+    await eventually(() => expect(closings).toBeGreaterThan(0));
+    await new Promise((resolve) => setTimeout(resolve, 100));
+    expect(closings).toBe(1);
+  });
+
   it("publishes signals, and a quorum of them outvotes a wrong node and outlasts a silent one", async () => {
     const fleet = await startFleet();
     const controller = await fleet.connect();

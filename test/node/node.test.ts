@@ -1,5 +1,7 @@
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { execFile } from "node:child_process";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import { expect, it } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { syntheticLines } from "../../src/market/feeds/synthetic.ts";
@@ -133,6 +135,8 @@ it("restarts on its last good model after kill -9, on a full disk, and on the on
     expect(JSON.parse(readFileSync(join(desk.dir, "pipelines/alpha/state.json"), "utf8")).good).toHaveLength(2),
   );
   const second = (await first.served.status()).release;
+  // The file has not changed, so the first model stays the one before.
+  expect((await first.served.reload()).release).toBe(second);
   await first.served.kill();
   expect(second).not.toBe(first.release);
 
@@ -152,6 +156,47 @@ it("restarts on its last good model after kill -9, on a full disk, and on the on
   await eventually(() =>
     expect(readFileSync(join(desk.dir, "record.jsonl"), "utf8")).toMatch(/\{"cut sho\n\{.*"unusable".*hash is wrong/),
   );
+});
+
+it("exits if its second pipeline's state is damaged", async () => {
+  const desk = new Desk(linear(1));
+  mkdirSync(join(desk.dir, "pipelines/alpha"), { recursive: true });
+  writeFileSync(join(desk.dir, "pipelines/alpha/state.json"), "{");
+  const pipelines = [example("binance/pipeline.json"), desk.pipeline];
+  const { closed, log } = startCommand(["serve", ...pipelines, "--synthetic", "--dir", desk.dir]);
+  expect(await closed).toEqual([2, null]);
+  expect(log.at(-1)?.msg).toMatch(/state\.json/);
+});
+
+it("exits if a handler ends its pipeline's thread", async () => {
+  const desk = new Desk(linear(1));
+  const handler = join(desk.folder, "handler.js");
+  writeFileSync(handler, "export default () => process.exit(3);");
+  const { closed, log } = startCommand([
+    "serve",
+    desk.pipeline,
+    "--feed",
+    desk.feed,
+    "--dir",
+    desk.dir,
+    "--handler",
+    handler,
+  ]);
+  expect(await closed).toEqual([2, null]);
+  expect(log.at(-1)?.msg).toMatch(/thread exited, with code 3/);
+});
+
+it("starts from `node -e`, and exits when it is closed during a reload", async () => {
+  const desk = new Desk(linear(1));
+  const options = { pipelines: [desk.pipeline], feed: [desk.feed], dir: desk.dir };
+  const script = `import(process.argv[1]).then(async ({ startNode }) => {
+    const node = await startNode(JSON.parse(process.argv[2]));
+    node.reload("alpha").then(console.log, ({ message }) => console.log(message));
+    await node.close();
+  })`;
+  const library = new URL("../../build/node/index.js", import.meta.url).href;
+  const { stdout } = await promisify(execFile)(process.execPath, ["-e", script, library, JSON.stringify(options)]);
+  expect(stdout).toBe("it was stopped\n");
 });
 
 it("carries on when its log cannot be written", async () => {

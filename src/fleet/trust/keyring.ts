@@ -82,10 +82,9 @@ export class Keyring {
     return writeDurably(path, `${JSON.stringify(this.#file, null, 2)}\n`);
   }
 
-  /** Takes the changes that it does not have yet. A shorter chain undoes nothing. Says whether there were any. */
-  follow(chain: readonly Signed[]): boolean {
-    const news = chain.slice(this.changes.length);
-    for (const signed of news) {
+  /** Takes the changes that it does not have yet. A shorter chain undoes nothing. */
+  follow(chain: readonly Signed[]): void {
+    for (const signed of chain.slice(this.changes.length)) {
       const { version, remove, add } = this.verify("keys", signed, CHANGE).value;
       if (version !== this.changes.length + 1) throw new PretickError("a change of keys is out of order");
       const holders = [...this.holders.filter(({ name }) => !remove.includes(name)), ...add];
@@ -96,7 +95,6 @@ export class Keyring {
       this.#holders = new Map(holders.map((holder) => [holder.key, holder]));
       this.#file.changes.push(signed);
     }
-    return news.length > 0;
   }
 
   change(root: Signer, add: readonly Holder[], remove: readonly string[] = []): void {
