@@ -181,7 +181,7 @@ async function p99BesideTraining(): Promise<number[]> {
   const random = (length: number): Float32Array => Float32Array.from({ length }, Math.random);
   const rows = { features: random(2e5 * release.features.length), targets: random(2e5) };
   const runs: number[][] = [[], []];
-  for (const _ of range(3)) {
+  for (const _ of range(11)) {
     runs[0].push(percentile(await ticksDuring(sleep(2000)), 0.99));
     const trainer = new Aside<TrainingProcess>(built("fleet/federation/training-process"), 19);
     const training = trainer.call(

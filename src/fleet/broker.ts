@@ -22,7 +22,8 @@ export interface BrokerOptions {
 }
 
 export interface Stored<Value> {
-  readonly value: Value;
+  /** Missing if what is stored is malformed. It can still be replaced. */
+  readonly value?: Value;
   readonly revision: number;
 }
 
@@ -104,9 +105,12 @@ export class Broker {
 
   async get<Schema extends z.ZodType>(key: string, schema: Schema): Promise<Stored<z.output<Schema>> | undefined> {
     const entry = await asking(this.#state.get(key));
-    return entry?.operation === "PUT"
-      ? { value: parseJson(schema, entry.string(), key), revision: entry.revision }
-      : undefined;
+    if (entry?.operation !== "PUT") return undefined;
+    try {
+      return { value: parseJson(schema, entry.string(), key), revision: entry.revision };
+    } catch {
+      return { revision: entry.revision };
+    }
   }
 
   async keys(pattern: string): Promise<string[]> {

@@ -119,7 +119,7 @@ export class Controller {
     const { keyring, signer } = this;
     const name = keyring.requireSpeaker("keys", signer.publicKey);
     const pipelines = (await this.broker.keys(orderKey("*"))).map((key) => key.slice(orderKey("").length));
-    const standings = await Promise.all(pipelines.map((pipeline) => this.#standing(pipeline)));
+    const former = keyring.copy();
     const successors = keyring.holders
       .filter((holder) => holder.name === name)
       .map((holder) => ({ ...holder, key: next.publicKey }));
@@ -127,13 +127,16 @@ export class Controller {
     this.#signer = next;
     const again = (signed: Signed): Signed =>
       signed.key === signer.publicKey ? keyring.signAgain("release", next, signed) : signed;
-    for (const { order, revision } of standings) {
+    // Another controller may write meanwhile, and then its pipeline comes round again.
+    for (const pipeline of pipelines) {
+      const { order, revision } = await this.#standing(pipeline, former);
       if (!order || !keyring.speaker("order", next.publicKey)) continue;
       const [stable, rollout] = [
         order.stable && { ...order.stable, release: again(order.stable.release) },
         { ...order.rollout, release: again(order.rollout.release) },
       ];
-      await this.#write({ ...order, stable, rollout, earlier: order.earlier.map(again) }, { revision });
+      if (!(await this.#write({ ...order, stable, rollout, earlier: order.earlier.map(again) }, { revision })))
+        pipelines.push(pipeline);
     }
   }
 
@@ -193,11 +196,11 @@ export class Controller {
   async step(pipeline: string): Promise<Order | undefined> {
     const standing = await this.#standing(pipeline);
     const { order } = standing;
+    const reports = this.roster.running(pipeline);
+    // An order that some node has seen replaced is a replay. Signing it anew would bring it back to life.
+    const isCurrent = order && reports.every(({ serial }) => serial <= order.serial);
     const next =
-      order &&
-      this.#signer &&
-      this.roster.millisUntilComplete === 0 &&
-      advance(order, this.roster.running(pipeline), Date.now());
+      isCurrent && this.#signer && this.roster.millisUntilComplete === 0 && advance(order, reports, Date.now());
     return next && (await this.#write(next, standing)) ? next : order;
   }
 
@@ -248,12 +251,12 @@ export class Controller {
     return { format: 1, pipeline, serial: attempt, stable: order?.stable, earlier: order?.earlier ?? [], rollout };
   }
 
-  async #standing(pipeline: string): Promise<Standing> {
+  async #standing(pipeline: string, keyring = this.keyring): Promise<Standing> {
     const stored = await this.broker.get(orderKey(pipeline), SIGNED);
-    if (!stored) return {};
+    if (!stored?.value) return { revision: stored?.revision };
     if (!this.keyring.speaker("order", stored.value.key)) await this.syncKeys();
     try {
-      const order = this.keyring.verify("order", stored.value, ORDER).value;
+      const order = keyring.verify("order", stored.value, ORDER).value;
       return { order: order.pipeline === pipeline ? order : undefined, revision: stored.revision };
     } catch (error) {
       if (!(error instanceof PretickError)) throw error;

@@ -26,6 +26,7 @@ export interface Follower {
 export interface Site {
   readonly name: string;
   readonly log: Logger;
+  /** In the order of the pipelines in `status()`. */
   readonly followers: readonly Follower[];
   readonly federates: boolean;
   status(): NodeStatus;
@@ -58,9 +59,10 @@ export class Member {
   }
 
   report(): void {
-    const { name, federates } = this.#site;
+    const { name, federates, followers } = this.#site;
     this.#lastTime = Math.max(this.#lastTime + 1, Date.now());
-    const status = { ...this.#site.status(), time: this.#lastTime, keys: this.#keyring.changes.length, federates };
+    const pipelines = this.#site.status().pipelines.map((own, i) => ({ ...own, serial: followers[i].serial }));
+    const status = { node: name, pipelines, time: this.#lastTime, keys: this.#keyring.changes.length, federates };
     this.broker?.publish(["status", name], this.#keyring.sign("status", this.#signer, status));
   }
 
@@ -130,6 +132,7 @@ export class Member {
     const stored = await broker.get(orderKey(follower.pipeline), SIGNED);
     if (!stored || stored.revision === this.#seen.get(follower.pipeline)) return;
     this.#seen.set(follower.pipeline, stored.revision);
+    if (!stored.value) throw new PretickError(`refused a malformed order for ${follower.pipeline}`);
     // What a key has ordered holds no longer once the key is removed.
     if (this.#orderedBy.get(follower) === stored.value.key && !this.#keyring.speaker("order", stored.value.key))
       follower.take(follower.serial, []);

@@ -71,10 +71,17 @@ export class Roster {
     });
   }
 
+  #makeRoom(): boolean {
+    if (this.#heard.size < MOST_STRANGERS) return true;
+    for (const [key, { at }] of this.#heard)
+      if (Date.now() - at > SILENT_AFTER_MILLIS && !this.#keyring.speaker("status", key)) this.#heard.delete(key);
+    return this.#heard.size < MOST_STRANGERS;
+  }
+
   #hear(signed: Signed): void {
     const { key } = signed;
     const last = this.#heard.get(key);
-    if (!last && this.#heard.size >= MOST_STRANGERS && !this.#keyring.speaker("status", key)) return;
+    if (!last && !this.#keyring.speaker("status", key) && !this.#makeRoom()) return;
     const status = this.#keyring.open("status", signed, STATUS);
     if (status.time <= (last?.status.time ?? 0) || Math.abs(status.time - Date.now()) > MOST_SKEW_MILLIS)
       throw new PretickError(`a status of ${status.node} is old, or its clock is wrong`);

@@ -14,6 +14,8 @@ const DRIFT = z.object({
 
 const PIPELINE_STATUS = z.object({
   pipeline: NAME,
+  /** Of the newest order that it has seen. */
+  serial: z.int(),
   release: HASH.optional(),
   ticks: z.number(),
   signals: z.number(),

@@ -297,7 +297,12 @@ function inStep(a: Placement, b: Placement): boolean {
   return (
     a.buffer === b.buffer &&
     `${a.steps}` === `${b.steps}` &&
-    a.repeats.length === b.repeats.length &&
-    a.repeats.every(([repeat, step], i) => repeat === b.repeats[i][0] && step === b.repeats[i][1])
+    moveAlike(a.repeats, b.repeats) &&
+    moveAlike(a.cursors, b.cursors)
   );
 }
+
+type Moves = readonly (readonly [by: unknown, step: number])[];
+
+const moveAlike = (a: Moves = [], b: Moves = []): boolean =>
+  a.length === b.length && a.every(([by, step], i) => by === b[i][0] && step === b[i][1]);

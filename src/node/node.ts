@@ -45,6 +45,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
   /** Once a fleet manages it, its models change only by signed release. */
   managed = false;
   readonly #files: readonly string[];
+  #reloads: Promise<unknown> = Promise.resolve();
 
   constructor(options: NodeOptions) {
     super();
@@ -99,7 +100,12 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     const index = this.stations.findIndex(({ source }) => source.name === pipeline);
     if (index < 0) throw new PretickError(`this node has no pipeline ${JSON.stringify(pipeline)}`);
     if (this.managed) throw new PretickError("this node is in a fleet, and changes its models only by signed release");
-    return this.stations[index].load({ ...readPipeline(this.#files[index]), name: pipeline }, moment);
+    // In turn, or an older file that compiles slowly would replace a newer one.
+    const reloaded = this.#reloads.then(() =>
+      this.stations[index].load({ ...readPipeline(this.#files[index]), name: pipeline }, moment),
+    );
+    this.#reloads = reloaded.catch(() => {});
+    return reloaded;
   }
 
   status(): NodeStatus {

@@ -139,6 +139,7 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
 
   /** Compiles the model of a pipeline file aside, and changes to it if it works. */
   async load(source: PipelineSource, moment?: Moment): Promise<string> {
+    if (this.#closed) throw new PretickError("the node has stopped");
     const packer = new Aside<Packer>(sibling("./release/packer", import.meta.url), COMPILING.niceness);
     this.#packers.add(packer);
     try {

@@ -192,6 +192,7 @@ it("starts from `node -e`, and exits when it is closed during a reload", async (
   const script = `import(process.argv[1]).then(async ({ startNode }) => {
     const node = await startNode(JSON.parse(process.argv[2]));
     node.reload("alpha").then(console.log, ({ message }) => console.log(message));
+    await new Promise(setImmediate);
     await node.close();
   })`;
   const library = new URL("../../build/node/index.js", import.meta.url).href;

@@ -201,3 +201,15 @@ it("runs a pipeline of classical preprocessing", async () => {
   ];
   expect(await outputsOf(floats([2, Number.NaN], [1, 2]), nodes)).toEqual([[1072.5]]);
 });
+
+it("keeps all 64 bits of a Constant, as exporters write the end of x[2:]", async () => {
+  const end = node("end", "Constant", "", { value_ints: [2n ** 63n - 1n] });
+  const nodes = [node("start", "Constant", "", { value_ints: [2] }), end, node("y", "Slice", "x start end")];
+  expect(await outputsOf(floats([1, 2, 3, 4]), nodes)).toEqual([[3, 4]]);
+});
+
+it("shrinks by a nearest Resize of opset 10 as ONNX Runtime does", async () => {
+  const more = { opset: 10, initializers: { scales: { dims: [4], data: [1, 1, 1, 0.6] } } };
+  const nodes = [node("y", "Resize", "x scales", { mode: "nearest" })];
+  expect(await outputsOf(floats([1, 2, 3, 4], [1, 1, 1, 4]), nodes, more)).toEqual([[1, 3]]);
+});

@@ -33,7 +33,7 @@ export type InputSpec =
 export type AttributeSpec =
   | number
   | string
-  | readonly number[]
+  | readonly (number | bigint)[]
   | { readonly float: number }
   | { readonly floats: readonly number[] }
   | { readonly strings: readonly string[] }

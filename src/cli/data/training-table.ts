@@ -5,6 +5,7 @@ import { readHead } from "../../base/unpack.ts";
 import { check, quoted } from "../../formats/checks.ts";
 import { canonicalName } from "../../market/features/syntax.ts";
 import { playBars } from "../../market/feeds/bars.ts";
+import { requireReadable } from "../../market/feeds/place.ts";
 import { type DataOptions, InstrumentFilter, openCsv, Table } from "../../market/feeds/table.ts";
 import { looksLikeTime } from "../../market/feeds/time.ts";
 import { Market } from "../../market/market.ts";
@@ -151,6 +152,7 @@ function readUndated(
 
 /** Reads a CSV or Parquet file, oldest row first. */
 export async function readTrainingTable(path: string, choice: TableChoice): Promise<TrainingTable> {
+  requireReadable(path);
   try {
     return await readTable(path, choice);
   } catch (cause) {

@@ -35,7 +35,7 @@ export async function readHistory(controller: Controller, pipeline: string): Pro
   const stored = await controller.broker.get(key, SIGNED);
   let rounds: RoundRecord[] = [];
   try {
-    const history = stored && controller.keyring.verify("round", stored.value, HISTORY).value;
+    const history = stored?.value && controller.keyring.verify("round", stored.value, HISTORY).value;
     if (history?.pipeline === pipeline) rounds = history.rounds;
   } catch (error) {
     // Its key has been removed. Nothing depends on past rounds.

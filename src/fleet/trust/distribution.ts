@@ -1,3 +1,4 @@
+import { PretickError } from "../../base/errors.ts";
 import type { Broker } from "../broker.ts";
 import type { Keyring } from "./keyring.ts";
 import { SIGNED } from "./keys.ts";
@@ -10,6 +11,7 @@ export async function pullKeys(broker: Broker, keyring: Keyring): Promise<void> 
     const known = [...keyring.changes];
     const next = await broker.get(keyOf(known.length + 1), SIGNED);
     if (!next) return;
+    if (!next.value) throw new PretickError(`the broker's change of keys ${known.length + 1} is damaged`);
     keyring.follow([...known, next.value]);
   }
 }

@@ -89,7 +89,7 @@ export function decode<T>(type: Message<T>, file: Uint8Array, what: string): T {
 }
 
 /** Numbers are integers, and bytes may be a message. */
-export type FieldValue = number | string | Uint8Array | { readonly float: number };
+export type FieldValue = number | bigint | string | Uint8Array | { readonly float: number };
 
 /** A message, from its fields by number. */
 export function encode(fields: Record<number, FieldValue | readonly FieldValue[] | undefined>): Uint8Array {
@@ -97,7 +97,7 @@ export function encode(fields: Record<number, FieldValue | readonly FieldValue[]
   for (const [key, values] of Object.entries(fields))
     for (const value of [values ?? []].flat()) {
       const tagged = (wire: WireType): BinaryWriter => writer.tag(Number(key), wire);
-      if (typeof value === "number") tagged(WireType.Varint).int64(BigInt(value));
+      if (typeof value === "number" || typeof value === "bigint") tagged(WireType.Varint).int64(BigInt(value));
       else if (typeof value === "string") tagged(WireType.LengthDelimited).string(value);
       else if ("float" in value) tagged(WireType.Bit32).float(value.float);
       else tagged(WireType.LengthDelimited).bytes(value);

@@ -15,7 +15,7 @@ const MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "
 const SINCE_1970 = /^(\d{9,19})(?:[.,](\d+))?$/;
 const DATES = [
   /^(?<year>\d{4})[-/.](?<month>\d\d?)[-/.](?<day>\d\d?)/,
-  /^(?<year>(?:19|20)\d\d)(?<month>\d\d)(?<day>\d\d)(?=$|[ T]|\d{6}$)/,
+  /^(?<year>(?:19|20)\d\d)(?<month>\d\d)(?<day>\d\d)(?=$|[ T]|\d{4}(?:\d\d)?$)/,
   /^(?<first>\d\d?)[-/.](?<second>\d\d?)[-/.](?<year>\d{4}|\d\d)/,
   /^(?<day>\d\d?)[- ](?<month>[a-z]{3,9})[- ](?<year>\d{4}|\d\d)/i,
   /^(?<month>[a-z]{3,9})\.? (?<day>\d\d?),? (?<year>\d{4})/i,
