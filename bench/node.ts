@@ -1,4 +1,5 @@
 // What a node adds to a tick: telemetry, a hot swap, and training beside it. And how soon it rolls back.
+import { spawn } from "node:child_process";
 import { copyFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
@@ -180,7 +181,7 @@ async function p99BesideTraining(): Promise<number[]> {
   const { release, source } = await packPipeline(readPipeline(EXAMPLE));
   const random = (length: number): Float32Array => Float32Array.from({ length }, Math.random);
   const rows = { features: random(2e5 * release.features.length), targets: random(2e5) };
-  const runs: number[][] = [[], []];
+  const runs: number[][] = [[], [], []];
   for (const _ of range(11)) {
     runs[0].push(percentile(await ticksDuring(sleep(2000)), 0.99));
     const trainer = new Aside<TrainingProcess>(built("fleet/federation/training-process"), 19);
@@ -195,6 +196,9 @@ async function p99BesideTraining(): Promise<number[]> {
     );
     runs[1].push(percentile(await ticksDuring(training), 0.99));
     trainer.close();
+    const spinner = spawn("sh", ["-c", "while :; do :; done"]);
+    runs[2].push(percentile(await ticksDuring(sleep(2000)), 0.99));
+    spinner.kill();
   }
   await node.close();
   return runs.map(median);
@@ -215,8 +219,8 @@ try {
   console.log(
     `From a fault to the last good model: ${median(rollbacks).toFixed(0)} ms, and at most ${Math.max(...rollbacks).toFixed(0)} ms.`,
   );
-  const [idle, training] = await p99BesideTraining();
-  console.log(`A tick's p99: ${idle.toFixed(2)} µs, and ${training.toFixed(2)} µs beside training.`);
+  const [idle, training, spinning] = (await p99BesideTraining()).map((p99) => p99.toFixed(2));
+  console.log(`A tick's p99 in µs: ${idle} alone, ${training} beside training, ${spinning} beside an empty loop.`);
 } finally {
   rmSync(folder, { recursive: true });
 }
