@@ -13,3 +13,6 @@ export function defined<T>(value: T | undefined, what = "a value"): T {
   invariant(value !== undefined, `${what} is missing`);
   return value;
 }
+
+/** For a message. */
+export const quoted = (names: readonly string[]): string => names.map((name) => JSON.stringify(name)).join(", ");

@@ -13,16 +13,21 @@ export interface KernelTime extends KernelReport {
   readonly phase?: Phase;
 }
 
+export function sharesOf(kernelTicks: BigUint64Array | undefined): number[] {
+  const ticks = Array.from(defined(kernelTicks, "the profile"), Number);
+  const all = total(ticks) || 1;
+  return ticks.map((own) => own / all);
+}
+
 /** Counting slows a profiling build, so its shares are applied to `micros`, the time without counters. */
 export async function profileKernels(profiled: Model, micros: number, schedule: Schedule): Promise<KernelTime[]> {
   const { kernels, stream } = profiled.explain();
   const counted = stream ? await countTicks(profiled, schedule) : await countRuns(profiled, schedule);
-  const ticks = Array.from(defined(counted, "the profile"), Number);
-  const allTicks = total(ticks) || 1;
+  const shares = sharesOf(counted);
   const times = (stream?.kernels ?? kernels).map((kernel, i) => ({
     ...kernel,
-    share: ticks[i] / allTicks,
-    micros: (ticks[i] / allTicks) * micros,
+    share: shares[i],
+    micros: shares[i] * micros,
   }));
   return times.filter(({ phase }: KernelTime) => phase !== "catch-up");
 }

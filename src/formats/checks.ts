@@ -28,8 +28,6 @@ export function choose<T>(what: string, name: string, choices: Readonly<Record<s
   return refuse(`${what} is "${name}", but must be one of ${Object.keys(choices).join(", ")}`);
 }
 
-export const quoted = (names: readonly string[]): string => names.map((name) => JSON.stringify(name)).join(", ");
-
 /** Says where a refusal from `action` arose. */
 export function at<T>(place: () => string, action: () => T): T {
   try {

@@ -172,3 +172,10 @@ export function forEachIndex(
     }
   }
 }
+
+/** The same map, into only that box of its source. */
+export const within = (map: IndexMap, box: readonly Interval[]): IndexMap =>
+  rebase(
+    map,
+    box.map(([start]) => start),
+  );

@@ -25,6 +25,10 @@ export class Ops extends Builder {
     return this.map(fn, ...this.broadcastAll(this.nodes(operands)));
   }
 
+  reverse(x: Node, axis: number): Node {
+    return this.slice(x, axis, x.shape[axis] - 1, x.shape[axis], -1);
+  }
+
   add(a: Operand, b: Operand): Node {
     return this.apply("add", a, b);
   }

@@ -1,6 +1,6 @@
 import { range } from "../base/lists.ts";
 import { sizeOf } from "../base/tensor.ts";
-import { boxMap, contains, image, reach, rebase, wholeBox } from "../graph/index-map.ts";
+import { boxMap, contains, image, reach, wholeBox, within } from "../graph/index-map.ts";
 import { baseOf, mapOf, type Node, type NodeOf, scanOperands } from "../graph/node.ts";
 import type { Ops } from "../graph/ops.ts";
 import { type Fetch, partOf } from "../graph/parts.ts";
@@ -37,13 +37,7 @@ export class Cutter {
     const origin = this.ops.origin;
     const part = partOf(base, box, this.ops, this.narrow);
     this.ops.origin = origin;
-    return this.ops.view(
-      part,
-      rebase(
-        mapOf(view),
-        box.map(([start]) => start),
-      ),
-    );
+    return this.ops.view(part, within(mapOf(view), box));
   };
 
   slice(x: Node, axis: number, start: number, end: number, fetch = this.narrow): Node {

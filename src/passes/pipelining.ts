@@ -1,5 +1,5 @@
 import { range } from "../base/lists.ts";
-import { compose, image, rebase } from "../graph/index-map.ts";
+import { compose, image, within } from "../graph/index-map.ts";
 import { baseOf, type Graph, isPointwise, mapOf, type Node, type NodeOf, topological } from "../graph/node.ts";
 import { type Fetch, partOf } from "../graph/parts.ts";
 import { countFlops } from "../graph/work.ts";
@@ -37,13 +37,7 @@ export function cutForThreads(graph: Graph, threads: number): Graph {
       const box = image(map);
       const isPart = box.some(([start, end], axis) => end - start < base.shape[axis]);
       if (!isPart || !isPointwise(base) || base.known || shared.has(base)) return cutter.narrow(operand, outer);
-      return ops.view(
-        partOf(base, box, ops, forStretch),
-        rebase(
-          map,
-          box.map(([start]) => start),
-        ),
-      );
+      return ops.view(partOf(base, box, ops, forStretch), within(map, box));
     };
     return {
       node(node, inputs) {

@@ -10,8 +10,8 @@ import {
   hull,
   identityMap,
   image,
-  rebase,
   wholeBox,
+  within,
 } from "../graph/index-map.ts";
 import { baseOf, type Graph, mapOf, type Node, type NodeOf, topological } from "../graph/node.ts";
 import { Ops } from "../graph/ops.ts";
@@ -70,13 +70,7 @@ export function sliceToDemand(graph: Graph): Graph {
       parts.get(base)?.find(({ box }) => contains(box, image(map))),
       "a demanded part",
     );
-    return ops.view(
-      value,
-      rebase(
-        map,
-        box.map(([start]) => start),
-      ),
-    );
+    return ops.view(value, within(map, box));
   };
   for (const node of order) {
     if (node.op === "scan" && results.has(node))

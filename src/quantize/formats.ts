@@ -1,5 +1,6 @@
+import type { Integers } from "../passes/precision/integer-weights.ts";
 import type { Layer } from "../passes/precision/layers.ts";
-import { canTake, type Integers, type Precision } from "../passes/precision/quantize.ts";
+import { canTake, type Precision } from "../passes/precision/quantize.ts";
 import type { Format } from "./precisions.ts";
 import { type Channel, rangesOf } from "./statistics.ts";
 

@@ -1,8 +1,9 @@
 import { PretickError } from "../base/errors.ts";
-import { range, total } from "../base/lists.ts";
+import { range } from "../base/lists.ts";
 import { sizeOf, type TypedArray } from "../base/tensor.ts";
 import { type Feeder, type Sample, sessionFeeder, streamFeeder, WholeInputs } from "../bench/feeding.ts";
 import { percentile, type Subject, timeCalls } from "../bench/latency.ts";
+import { sharesOf } from "../bench/profile.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import type { Model } from "../runtime/model.ts";
 import type { Arrays } from "../runtime/ports.ts";
@@ -98,9 +99,7 @@ export class Trials {
     const { subjects, kernelTicks } = this.runner(profiled);
     kernelTicks?.fill(0n);
     await timeCalls(subjects[0], { seconds: ROUNDS * SECONDS_PER_ROUND });
-    const ticks = Array.from(kernelTicks ?? [], Number);
-    const all = total(ticks) || 1;
-    return ticks.map((own) => own / all);
+    return sharesOf(kernelTicks);
   }
 
   private feeder(model: Model): Feeder {

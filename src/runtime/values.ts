@@ -1,4 +1,4 @@
-import { PretickError } from "../base/errors.ts";
+import { PretickError, quoted } from "../base/errors.ts";
 import {
   ARRAY_TYPES,
   formatShape,
@@ -21,7 +21,7 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !isList(value) && kindOf(value) !== "Map";
 
 export const quoteNames = (tensors: readonly { readonly name: string }[]): string =>
-  tensors.map(({ name }) => JSON.stringify(name)).join(", ");
+  quoted(tensors.map(({ name }) => name));
 
 /** Copies `values` into the input's array, refusing what would otherwise be wrapped, truncated or read as zero. */
 export function copyInput({ name, dtype, dims }: TensorInfo, values: unknown, target: TypedArray): void {

@@ -1,9 +1,9 @@
-import { PretickError } from "../base/errors.ts";
+import { PretickError, quoted } from "../base/errors.ts";
 import { validate } from "../base/json-file.ts";
 import { total, unique } from "../base/lists.ts";
 import type { Shape } from "../base/tensor.ts";
 import { openModelFile } from "../compiler/source.ts";
-import { check, quoted } from "../formats/checks.ts";
+import { check } from "../formats/checks.ts";
 import { withInitializers, withoutAliases, withoutExternalData } from "../formats/onnx/edit.ts";
 import { decodeModel } from "../formats/onnx/schema.ts";
 import { MASK_LEVEL, type TrainableTensor, trainableTensors } from "../formats/onnx/trainable.ts";

@@ -1,6 +1,7 @@
+import { quoted } from "../base/errors.ts";
 import { range, total } from "../base/lists.ts";
 import { sizeOf } from "../base/tensor.ts";
-import { check, quoted } from "../formats/checks.ts";
+import { check } from "../formats/checks.ts";
 import type { Graph, ModelGraph, Node } from "../graph/node.ts";
 import { Ops } from "../graph/ops.ts";
 import { rolesOf } from "../passes/stream/roles.ts";

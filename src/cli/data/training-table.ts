@@ -1,8 +1,8 @@
 import { looksNumeric } from "../../base/csv-dialect.ts";
-import { PretickError } from "../../base/errors.ts";
+import { PretickError, quoted } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
 import { readHead } from "../../base/unpack.ts";
-import { check, quoted } from "../../formats/checks.ts";
+import { check } from "../../formats/checks.ts";
 import { canonicalName } from "../../market/features/syntax.ts";
 import { playBars } from "../../market/feeds/bars.ts";
 import { requireReadable } from "../../market/feeds/place.ts";

@@ -1,3 +1,4 @@
+import { quoted } from "../../base/errors.ts";
 import {
   type DType,
   formatShape,
@@ -10,7 +11,7 @@ import {
   tensorOf,
 } from "../../base/tensor.ts";
 import type { Ops } from "../../graph/ops.ts";
-import { at, check, checkedShape, quoted, refuse } from "../checks.ts";
+import { at, check, checkedShape, refuse } from "../checks.ts";
 import { elementType, type Value } from "./element-types.ts";
 import type { DimensionProto, GraphProto, ValueInfoProto } from "./schema.ts";
 

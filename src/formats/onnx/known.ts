@@ -1,10 +1,11 @@
+import { quoted } from "../../base/errors.ts";
 import { total } from "../../base/lists.ts";
 import { isFloat, sizeOf, type Tensor } from "../../base/tensor.ts";
 import { evaluate } from "../../graph/interpreter.ts";
 import { baseOf, type Node, type NodeOf, topological } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { allNodes } from "../../graph/work.ts";
-import { check, quoted, refuse } from "../checks.ts";
+import { check, refuse } from "../checks.ts";
 import { MAX_TABLE, spend } from "./budget.ts";
 import { workOf } from "./limits.ts";
 

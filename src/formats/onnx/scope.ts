@@ -1,6 +1,7 @@
+import { quoted } from "../../base/errors.ts";
 import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
-import { at, check, checkedShape, quoted, refuse } from "../checks.ts";
+import { at, check, checkedShape, refuse } from "../checks.ts";
 import { Call, type Result, type Surroundings } from "./call.ts";
 import type { Constants } from "./constants.ts";
 import type { Value } from "./element-types.ts";

@@ -7,7 +7,6 @@ import { baseOf, type Graph, mapOf, type Node, type NodeOf, scanOperands, topolo
 import type { Ops } from "../../graph/ops.ts";
 import { Tape } from "./tape.ts";
 import { type Factors, sumTerms, type Term } from "./terms.ts";
-import { reversed } from "./views.ts";
 
 /** A gradient for each output that has one. */
 export type Seeds = readonly (Node | undefined)[];
@@ -60,7 +59,7 @@ export function scanGradient(
   const results = ops.scan(
     length,
     carried.map((state, i) => seeds[state] ?? ops.full(later[i].dtype, later[i].shape, 0)),
-    read.map((row) => reversed(ops, defined(sequences.get(row)), 0)),
+    read.map((row) => ops.reverse(defined(sequences.get(row)), 0)),
     (now) => {
       const actual = [...now.states, ...now.rows];
       const step = ops.inline(
@@ -71,7 +70,7 @@ export function scanGradient(
     },
   );
 
-  for (const [i, node] of stacked.entries()) sequences.set(node, reversed(ops, results.rows[i], 0));
+  for (const [i, node] of stacked.entries()) sequences.set(node, ops.reverse(results.rows[i], 0));
   const overTime = (factor: Node): Node => {
     const base = baseOf(factor);
     return ops.view(sequences.get(base) ?? repeated(ops, base, length), withLeadingAxis(mapOf(factor), length));

@@ -23,9 +23,6 @@ export interface Piece {
 
 const gcd = (a: number, b: number): number => (b === 0 ? a : gcd(b, a % b));
 
-export const reversed = (ops: Ops, x: Node, axis: number): Node =>
-  ops.slice(x, axis, x.shape[axis] - 1, x.shape[axis], -1);
-
 function runsBackwards(operands: readonly Node[], axis: number): boolean {
   const steps = operands.map((x) => flatIndex(mapOf(x), baseOf(x).shape).steps[axis]);
   return steps.some((step) => step < 0) && steps.every((step) => step <= 0);
@@ -48,7 +45,7 @@ export function pullBack(ops: Ops, source: Shape, map: IndexMap, factors: readon
     const ordered = factors.map((factor) => ops.transpose(factor, [...kept, ...repeating]));
     // A scan's gradients lie in reverse order. A sum that keeps that order can take time and batch as one axis.
     const backwards = range(kept.length).filter((axis) => runsBackwards(ordered, axis));
-    const flip = (x: Node): Node => backwards.reduce((sofar, axis) => reversed(ops, sofar, axis), x);
+    const flip = (x: Node): Node => backwards.reduce((sofar, axis) => ops.reverse(sofar, axis), x);
     const [a, b] = ordered.map(flip);
     return flip(b ? ops.contract(a, b, repeating.length) : ops.reduce("add", a, repeating.length));
   };
@@ -68,7 +65,7 @@ export function pullBack(ops: Ops, source: Shape, map: IndexMap, factors: readon
 /** Turns the axes from `first` on, which move by `steps` along one axis of the source, into that axis. */
 function joinAxes(ops: Ops, given: Node, first: number, steps: readonly number[]): Node {
   if (steps.length === 0) return ops.reshape(given, given.shape.toSpliced(first, 0, 1));
-  let x = steps.reduce((sofar, step, i) => (step < 0 ? reversed(ops, sofar, first + i) : sofar), given);
+  let x = steps.reduce((sofar, step, i) => (step < 0 ? ops.reverse(sofar, first + i) : sofar), given);
   let inner = Math.abs(steps[steps.length - 1]);
   for (let i = steps.length - 2; i >= 0; i--) {
     const outer = Math.abs(steps[i]);

@@ -1,7 +1,7 @@
 import { range } from "../../base/lists.ts";
 import type { Machine } from "../../base/machine.ts";
 import { bytesPer, isFloat, limitsOf } from "../../base/tensor.ts";
-import { boxMap, image, rebase } from "../../graph/index-map.ts";
+import { boxMap, image, within } from "../../graph/index-map.ts";
 import { evaluate } from "../../graph/interpreter.ts";
 import { baseOf, type Graph, mapOf, type Node, variesAlong } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
@@ -81,10 +81,7 @@ function byteProduct(
   const shape = x.shape.with(channels.axis, channels.count / 4);
   const spread = (words: Node): Node =>
     ops.view(words, {
-      ...rebase(
-        mapOf(x),
-        box.map(([start]) => start),
-      ),
+      ...within(mapOf(x), box),
       shape,
     });
   const inputs = packWords(ops.sub(ops.view(baseOf(x), boxMap(box)), least), channels.own, 4, ops);

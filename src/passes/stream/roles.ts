@@ -1,4 +1,4 @@
-import { PretickError } from "../../base/errors.ts";
+import { PretickError, quoted } from "../../base/errors.ts";
 import { formatShape, sameShape } from "../../base/tensor.ts";
 import type { ModelGraph } from "../../graph/node.ts";
 import type { Role } from "../../runtime/manifest.ts";
@@ -13,8 +13,6 @@ export interface StreamOptions {
   readonly early?: readonly string[];
 }
 
-const quote = (names: readonly string[]): string => names.map((name) => JSON.stringify(name)).join(", ");
-
 /** The role of each input, or undefined if the options ask for no stream. */
 export function rolesOf(model: ModelGraph, options: StreamOptions): Role[] | undefined {
   const [windows, states] = [
@@ -25,9 +23,9 @@ export function rolesOf(model: ModelGraph, options: StreamOptions): Role[] | und
   const [names, named] = [model.inputs.map(({ name }) => name), [...windows.keys(), ...states.keys(), ...early]];
   for (const [i, name] of named.entries()) {
     if (!names.includes(name))
-      throw new PretickError(`the model has no input ${quote([name])} to stream; its inputs are ${quote(names)}`);
+      throw new PretickError(`the model has no input ${quoted([name])} to stream; its inputs are ${quoted(names)}`);
     if (named.indexOf(name) < i)
-      throw new PretickError(`input ${quote([name])} can be only one of window, state and early`);
+      throw new PretickError(`input ${quoted([name])} can be only one of window, state and early`);
   }
   if (windows.size > 0 && states.size > 0)
     throw new PretickError(
@@ -41,7 +39,7 @@ export function rolesOf(model: ModelGraph, options: StreamOptions): Role[] | und
   }
   return model.inputs.map(({ name, dtype, shape }): Role => {
     const [axis, feeder] = [windows.get(name), states.get(name)];
-    const described = `input ${quote([name])} is ${dtype} ${formatShape(shape)}`;
+    const described = `input ${quoted([name])} is ${dtype} ${formatShape(shape)}`;
     if (axis !== undefined) {
       if (!(shape.at(axis) ?? 0)) throw new PretickError(`${described}, so it has no axis ${axis} to slide along`);
       if (shape.at(axis) === 1)
@@ -54,12 +52,12 @@ export function rolesOf(model: ModelGraph, options: StreamOptions): Role[] | und
     const output = model.outputNames.indexOf(feeder);
     if (output < 0)
       throw new PretickError(
-        `the model has no output ${quote([feeder])} to feed ${quote([name])}; its outputs are ${quote(model.outputNames)}`,
+        `the model has no output ${quoted([feeder])} to feed ${quoted([name])}; its outputs are ${quoted(model.outputNames)}`,
       );
     const next = model.outputs[output];
     if (next.dtype !== dtype || !sameShape(next.shape, shape))
       throw new PretickError(
-        `${described}, so output ${quote([feeder])}, ${next.dtype} ${formatShape(next.shape)}, cannot feed it`,
+        `${described}, so output ${quoted([feeder])}, ${next.dtype} ${formatShape(next.shape)}, cannot feed it`,
       );
     return { kind: "state", output };
   });

@@ -35,9 +35,6 @@ export function alongAxis(ops: Ops, values: Node, rank: number, axis: number): N
 export const addAxis = (ops: Ops, x: Node, axis: number): Node => ops.reshape(x, x.shape.toSpliced(axis, 0, 1));
 export const splitAxis = (ops: Ops, x: Node, axis: number, ...extents: number[]): Node =>
   ops.reshape(x, checkedShape(x.shape.toSpliced(axis, 1, ...extents)));
-export const reverse = (ops: Ops, x: Node, axis: number): Node =>
-  ops.slice(x, axis, x.shape[axis] - 1, x.shape[axis], -1);
-
 /** Like `pad`, but a negative margin crops. */
 export function padOrCrop(ops: Ops, x: Node, axis: number, before: number, after: number, fill: Operand): Node {
   checkedShape(x.shape.with(axis, x.shape[axis] + before + after));

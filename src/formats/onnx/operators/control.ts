@@ -10,7 +10,7 @@ import { axisIn, type Call, type Family } from "../call.ts";
 import type { Value } from "../element-types.ts";
 import { guardedBy } from "../guard.ts";
 import { peekScalar } from "../known.ts";
-import { positions, reverse } from "./common.ts";
+import { positions } from "./common.ts";
 
 /** A loop that cannot be a scan is written out, for at most this many iterations. */
 const MAX_UNROLLED = 4096;
@@ -46,7 +46,7 @@ function scanOver(ops: Ops, call: Call, operands: readonly Node[], firstInput: n
   const [inputAxis, outputAxis] = [setting("scan_input_axes"), setting("scan_output_axes")];
   const inputDirection = setting(call.opset < 9 ? "directions" : "scan_input_directions");
   const outputDirection = setting("scan_output_directions");
-  const oriented = (x: Node, direction: number): Node => (direction ? reverse(ops, x, 0) : x);
+  const oriented = (x: Node, direction: number): Node => (direction ? ops.reverse(x, 0) : x);
 
   const sequences = operands
     .slice(stateCount)

@@ -3,7 +3,7 @@ import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
 import type { Call, Family } from "../call.ts";
-import { addAxis, alongAxis, axesFrom, padOrCrop, reverse, splitAxis, withBias } from "./common.ts";
+import { addAxis, alongAxis, axesFrom, padOrCrop, splitAxis, withBias } from "./common.ts";
 import {
   automaticPadding,
   padded,
@@ -88,7 +88,7 @@ function convTranspose(ops: Ops, call: Call): Node {
     const before = wanted ? (round ?? Math.ceil)(Math.max(cropped, 0) / 2) : slide.before;
     return { ...slide, stride: 1, before: overlap - before, after: overlap - (cropped - before) + extra[i] };
   });
-  const mirrored = axesFrom(weights, 2).reduce((sofar, axis) => reverse(ops, sofar, axis), weights);
+  const mirrored = axesFrom(weights, 2).reduce((sofar, axis) => ops.reverse(sofar, axis), weights);
   return withChannelBias(
     ops,
     correlate(ops, spread, ops.moveAxis(grouped(ops, call, mirrored), 1, 2), slides),

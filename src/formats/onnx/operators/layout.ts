@@ -4,7 +4,7 @@ import type { Node } from "../../../graph/node.ts";
 import { broadcastShape, type Operand, type Ops } from "../../../graph/ops.ts";
 import { check, checkedShape } from "../../checks.ts";
 import { axesIn, axisIn, type Call, type Family } from "../call.ts";
-import { addAxis, padOrCrop, reverse } from "./common.ts";
+import { addAxis, padOrCrop } from "./common.ts";
 
 function reshape(ops: Ops, call: Call): Node {
   const [x, keepsZero] = [call.input(0), call.flag("allowzero")];
@@ -84,7 +84,7 @@ const BORDERS: Readonly<Record<string, Border>> = {
   },
   wrap: (ops, x, axis, before, after) => padCyclically(ops, x, axis, before, after, x),
   reflect: (ops, x, axis, before, after) => {
-    const wayBack = ops.slice(reverse(ops, x, axis), axis, 1, Math.max(x.shape[axis] - 2, 0));
+    const wayBack = ops.slice(ops.reverse(x, axis), axis, 1, Math.max(x.shape[axis] - 2, 0));
     return padCyclically(ops, x, axis, before, after, ops.concat([x, wayBack], axis));
   },
 };

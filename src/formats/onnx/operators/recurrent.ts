@@ -6,7 +6,7 @@ import { check, choose, refuse } from "../../checks.ts";
 import type { Call, Family, Lowering } from "../call.ts";
 import { numbersOf, peek } from "../known.ts";
 import { ACTIVATIONS, type Activation } from "./activations.ts";
-import { alongAxis, clamp, positions, reverse, withBias } from "./common.ts";
+import { alongAxis, clamp, positions, withBias } from "./common.ts";
 
 type Transform = (x: Node) => Node;
 
@@ -164,7 +164,7 @@ export function recur(ops: Ops, call: Call, cell: Cell, operands: Operands): Nod
 
   const runs = backwards.map((reversed, direction) => {
     const own = (x: Node): Node => ops.at(x, 0, direction);
-    const inOrder = (x: Node): Node => (reversed ? reverse(ops, x, 0) : x);
+    const inOrder = (x: Node): Node => (reversed ? ops.reverse(x, 0) : x);
     const layer: Layer = {
       hidden,
       fromInput: (x) => ops.matmul(x, own(inputWeights)),

@@ -5,7 +5,7 @@ import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
 import { axesIn, axisIn, type Call, type Family, type Lowering } from "../call.ts";
-import { addAxis, axesFrom, isNaNAt, positions, reverse, square } from "./common.ts";
+import { addAxis, axesFrom, isNaNAt, positions, square } from "./common.ts";
 import { putAlong, takeAlong } from "./indexing.ts";
 
 /** TopK compares every pair of elements along its axis. */
@@ -81,7 +81,7 @@ function running(fn: Reducer): Lowering {
   return (ops, call) => {
     const { shape, dtype } = call.input(0);
     const [axis, backwards] = [axisIn(shape.length, call.integer(1, "axis")), call.flag("reverse")];
-    const orient = (x: Node): Node => (backwards ? reverse(ops, x, axis) : x);
+    const orient = (x: Node): Node => (backwards ? ops.reverse(x, axis) : x);
     const delayed = ops.pad(
       orient(call.input(0)),
       axis,
