@@ -15,10 +15,12 @@ const LOOP_CYCLES = { pass: 0.6, exit: 6 };
 const NEAR_LIMIT = 0.15;
 /** A product that waits for its weights streams them fastest in short runs. */
 const CYCLES_PER_EXTRA_SUM = 0.03;
+/** A tile that does not follow the last one in memory waits until the hardware has found its weights' trail. */
+const RESTART_CYCLES = 120;
 /** Long code misses the instruction caches, and takes long to build. */
 const CYCLES_PER_INSTRUCTION_WRITTEN = 0.06;
-/** The share of the first-level cache that a tile's operand can keep, and that a whole operand can. */
-const L1_SHARE = { tile: 0.7, whole: 0.4 };
+/** The share of the first-level cache that a tile's operand can keep, a whole operand, and the tiles that a step ended on. */
+const L1_SHARE = { tile: 0.7, whole: 0.4, lastTiles: 0.85 };
 
 /** Enough independent sums to hide their latency. */
 export const CHAINS = LATENCY * PER_CYCLE.operations;
@@ -110,6 +112,7 @@ export class CostModel {
     let cycles =
       Math.max(operations / PER_CYCLE.operations, loads / PER_CYCLE.loads, stores / PER_CYCLE.stores) +
       LOOP_CYCLES.pass;
+    if (schedule.reading === "alternating") cycles += RESTART_CYCLES;
     let instructions = operations + loads + stores;
     for (let scope = 1; scope < this.scopes.length; scope++) {
       const fold = this.fold(scope, schedule, widths);
@@ -187,7 +190,7 @@ export class CostModel {
       const kept = innermost !== undefined && operand.steps[innermost] === 0;
       if (kept ? perTile <= this.l1 * L1_SHARE.tile : whole <= this.l1 * L1_SHARE.whole) continue;
       // A tile that is left over always runs last, and takes the room of the others.
-      const room = this.l1 * L1_SHARE.tile - (whole % perTile);
+      const room = this.l1 * L1_SHARE.lastTiles - (whole % perTile);
       const stillThere = reading === "alternating" ? Math.max(0, Math.floor(room / perTile)) * perTile : 0;
       // An odd register has a word to itself.
       const registers = this.registers(steppedAxes(operand.steps), widths, vectorAxes[scope]);
