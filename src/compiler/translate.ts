@@ -7,7 +7,7 @@ import { Assembler } from "../kernels/assembler.ts";
 import { allRoutines, callsOf, type Program, type Routine } from "../kernels/ir.ts";
 import { type LinkedMemory, type LinkedWeights, linkMemory, linkWeights } from "../kernels/link.ts";
 import { lowerGraph, placementIn } from "../kernels/lower.ts";
-import { portSlot, type Slot, whole } from "../kernels/stages.ts";
+import { portSlot, type Slot, whole } from "../kernels/slots.ts";
 import type { Buffer, Placement } from "../kernels/storage.ts";
 import { streamMachine } from "../kernels/stream/machine.ts";
 import { StreamRoutines } from "../kernels/stream/routines.ts";

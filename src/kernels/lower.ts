@@ -20,7 +20,7 @@ import type { Assembler } from "./assembler.ts";
 import { copyFormula, formulaOf } from "./formula.ts";
 import { chooseFused } from "./fusion.ts";
 import type { Repeat } from "./ir.ts";
-import { homeFor, type Slot, type Target, whole } from "./stages.ts";
+import { homeFor, type Slot, type Target, whole } from "./slots.ts";
 import { currentRow, denseLayout, type Placement, viewed } from "./storage.ts";
 
 /** Turns a graph into kernel calls. An output goes to its target, or if it has none, wherever is best. Returns where. */

@@ -1,71 +1,15 @@
 import { getOrAdd, leastBy, range, total } from "../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../base/machine.ts";
-import { type DType, type Shape, sizeOf } from "../base/tensor.ts";
-import { type IndexMap, type Interval, identityMap, reach, wholeBox } from "../graph/index-map.ts";
+import { sizeOf } from "../base/tensor.ts";
+import { type Interval, reach, wholeBox } from "../graph/index-map.ts";
+import { bind } from "./bind.ts";
 import { copyFormula, type Formula } from "./formula.ts";
 import type { Repeat } from "./ir.ts";
-import { type Nest, type Normalized, nestKey, normalize, steppedAxes, type Term } from "./nest.ts";
+import { type Normalized, nestKey, normalize, steppedAxes, type Term } from "./nest.ts";
 import { panelWidth } from "./panels.ts";
 import { type Choice, chooseSchedule } from "./search.ts";
-import {
-  candidateLayouts,
-  currentRow,
-  denseLayout,
-  isWeights,
-  type Layout,
-  type Placement,
-  viewed,
-} from "./storage.ts";
-
-/** Somewhere to put a tensor. The first kernel that writes to it settles its layout, unless that is given. */
-export interface Slot {
-  readonly dtype: DType;
-  readonly shape: Shape;
-  readonly depth: number;
-  /** The axis that had best be outermost: the one along which separate kernels or steps fill it. */
-  readonly outermost?: number;
-  /** Each index of the first axis is to be contiguous. */
-  readonly byRows?: boolean;
-  home?: Home;
-}
-
-export interface Home {
-  readonly placement: Placement;
-  /** The contiguous axis, if its rows are padded to whole vectors. */
-  readonly paddedAxis?: number;
-}
-
-/** The part of a slot that one kernel writes. */
-export interface Target {
-  readonly slot: Slot;
-  /** From the kernel's index to the slot's. With `row`, the kernel's index is preceded by that scan's step. */
-  readonly position: IndexMap;
-  readonly row?: Repeat;
-}
-
-export const whole = (slot: Slot): Target => ({ slot, position: identityMap(slot.shape) });
-
-export function homeFor(
-  { dtype, depth }: Slot,
-  layout: Layout,
-  stored: DType = dtype === "bool" ? "int32" : dtype,
-): Home {
-  return {
-    placement: { buffer: { dtype: stored, size: layout.size, depth }, offset: 0, steps: layout.strides, repeats: [] },
-    paddedAxis: layout.paddedAxis,
-  };
-}
-
-export function layoutsFor({ shape, outermost, byRows }: Slot, lanes: number): Layout[] {
-  const layouts = candidateLayouts(shape, lanes, outermost);
-  return byRows && shape[0] > 1 && sizeOf(shape) > shape[0] ? layouts.filter(({ strides }) => strides[0] > 1) : layouts;
-}
-
-/** A slot that the user reads or writes: dense, row-major, and of the type that the model declares. */
-export function portSlot({ dtype, shape }: Pick<Slot, "dtype" | "shape">): Slot {
-  const slot = { dtype, shape, depth: 0 };
-  return { ...slot, home: homeFor(slot, denseLayout(shape), dtype) };
-}
+import { type Home, homeFor, layoutsFor, type Target, whole } from "./slots.ts";
+import { candidateLayouts, currentRow, isWeights, type Layout, type Placement, viewed } from "./storage.ts";
 
 /** One call of one nest, ready to emit. */
 export interface Stage extends Normalized, Choice {
@@ -262,47 +206,3 @@ function destination({ position, row }: Target, { placement }: Home): Placement 
   const part = viewed(placement, position);
   return row ? currentRow(part, row) : part;
 }
-
-/** Makes a nest of a formula. Reads that walk the same buffer in step share a pointer. */
-function bind(
-  formula: Formula,
-  result: Placement,
-  padded: boolean,
-  inScan: boolean,
-): { nest: Nest; operands: Placement[] } {
-  const operands: Placement[] = [{ ...result, steps: formula.axes.map((_, axis) => result.steps[axis] ?? 0) }];
-  const packed = [false];
-  const terms = formula.terms.map((term): Term => {
-    if (!("operand" in term)) return term;
-    const source = formula.sources[term.operand];
-    const isPacked = term.kind === "read" && Boolean(source.buffer.constant ?? source.buffer.given?.paneled);
-    const twin = operands.findIndex((other, i) => i > 0 && !packed[i] && inStep(other, source));
-    if (term.kind === "read" && !isPacked && twin > 0)
-      return { ...term, operand: twin, offset: source.offset - operands[twin].offset };
-    packed.push(isPacked);
-    return { ...term, operand: operands.push(source) - 1 };
-  });
-  const described = range(operands.length).map((i) => ({
-    dtype: operands[i].buffer.dtype,
-    steps: operands[i].steps,
-    packed: packed[i],
-    paneled: operands[i].buffer.given?.paneled,
-    halving: packed[i] ? (operands[i].buffer.constant ?? operands[i].buffer.given)?.halving : undefined,
-  }));
-  const revisited = inScan && operands.some(({ repeats }, i) => packed[i] && repeats.length === 0);
-  return { nest: { axes: formula.axes, operands: described, terms, padded, revisited }, operands };
-}
-
-function inStep(a: Placement, b: Placement): boolean {
-  return (
-    a.buffer === b.buffer &&
-    `${a.steps}` === `${b.steps}` &&
-    moveAlike(a.repeats, b.repeats) &&
-    moveAlike(a.cursors, b.cursors)
-  );
-}
-
-type Moves = readonly (readonly [by: unknown, step: number])[];
-
-const moveAlike = (a: Moves = [], b: Moves = []): boolean =>
-  a.length === b.length && a.every(([by, step], i) => by === b[i][0] && step === b[i][1]);

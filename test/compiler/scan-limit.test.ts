@@ -4,7 +4,7 @@ import { Ops } from "../../src/graph/ops.ts";
 import { Assembler } from "../../src/kernels/assembler.ts";
 import { linkMemory, linkWeights } from "../../src/kernels/link.ts";
 import { lowerGraph, placementIn } from "../../src/kernels/lower.ts";
-import { portSlot, whole } from "../../src/kernels/stages.ts";
+import { portSlot, whole } from "../../src/kernels/slots.ts";
 import { ENTRIES, type Manifest } from "../../src/runtime/manifest.ts";
 import { WasmExecutable } from "../../src/runtime/wasm/executable.ts";
 import { printWasm } from "../../src/targets/wasm/print.ts";

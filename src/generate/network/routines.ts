@@ -8,7 +8,7 @@ import type { Routine, Step } from "../../kernels/ir.ts";
 import { linkMemory, linkWeights } from "../../kernels/link.ts";
 import { lowerGraph } from "../../kernels/lower.ts";
 import { paneledSize } from "../../kernels/panels.ts";
-import { whole } from "../../kernels/stages.ts";
+import { whole } from "../../kernels/slots.ts";
 import type { Buffer, Placement } from "../../kernels/storage.ts";
 import { assign, Control, invoke, plus } from "../../kernels/stream/control.ts";
 import { attend, feedForward, mix, norm, project, type Scope, score } from "./graphs.ts";

@@ -4,7 +4,7 @@ import { boxMap, wholeBox } from "../../graph/index-map.ts";
 import type { Assembler } from "../assembler.ts";
 import { copyFormula } from "../formula.ts";
 import { placementIn } from "../lower.ts";
-import { type Slot, type Target, whole } from "../stages.ts";
+import { type Slot, type Target, whole } from "../slots.ts";
 import type { Placement } from "../storage.ts";
 import { atMost, type Control, choose, type Formula, plus, type Word } from "./control.ts";
 

@@ -10,7 +10,7 @@ import type { Role } from "../../runtime/manifest.ts";
 import type { Assembler } from "../assembler.ts";
 import type { Routine } from "../ir.ts";
 import { lowerGraph, placementIn } from "../lower.ts";
-import { homeFor, layoutsFor, portSlot, type Slot, type Target, whole } from "../stages.ts";
+import { homeFor, layoutsFor, portSlot, type Slot, type Target, whole } from "../slots.ts";
 import type { Buffer, Placement } from "../storage.ts";
 import { Control, type Word } from "./control.ts";
 import { Cursors, copyTo, RingBuffer } from "./ring-buffer.ts";
