@@ -138,6 +138,33 @@ test("Tardis changes make one tick per message, and a new snapshot replaces the 
   expect(ticks.map(({ bids, asks }) => [...bids, ...asks].join(" "))).toEqual(["9,1 11,1", "10,2 11,1", "5,1 6,1"]);
 });
 
+test("Tardis's trades are merged with its book, day after day, and leave the book as it is", async () => {
+  const file = (columns: string, ...rows: string[]) =>
+    scratchFile(
+      "tardis.csv",
+      [`exchange,symbol,local_timestamp,${columns}`, ...rows.map((row) => `x,Y,170000000000000${row}`)].join("\n"),
+    );
+  const book = (...rows: string[]) => file("is_snapshot,side,price,amount", ...rows);
+  const trades = (...rows: string[]) => file("side,price,amount", ...rows);
+  const paths = [
+    book("0,true,bid,9,1", "0,true,ask,11,1", "2,false,bid,10,2", "2,false,ask,11,3"),
+    book("5,false,bid,10,0"),
+    trades("1,buy,11,4", "2,sell,9,1"),
+    trades("7,sell,9,2"),
+  ];
+  const ticks = await ticksOf(paths);
+  expect(ticks.map(({ time, bids, asks, flow }) => `${(time / 1000n) % 10n} ${bids} ${asks} ${flow}`)).toEqual([
+    "0 9,1 11,1 0",
+    "1 9,1 11,1 4",
+    "2 9,1 11,1 3",
+    "2 10,2 11,3 3",
+    "5 9,1 11,3 3",
+    "7 9,1 11,3 1",
+  ]);
+  const broken = trades("1,buy,11,4", "3,up,9,1");
+  await expect(ticksOf([paths[0], broken])).rejects.toThrow(new RegExp(`^${broken}: line 3: side is "up"`));
+});
+
 test.each(["", "000000000"])(
   "Databento CSV follows orders, and finds a lost one (prices end in '%s')",
   async (scale) => {

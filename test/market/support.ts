@@ -35,7 +35,7 @@ export function levelsOf(book: Book, depth: number): { bids: number[][]; asks: n
   return { bids: pairs(bidPrices, bidSizes), asks: pairs(askPrices, askSizes) };
 }
 
-export async function ticksOf(path: string, options: DataOptions = {}, depth = 1, columns: string[] = []) {
+export async function ticksOf(paths: string | string[], options: DataOptions = {}, depth = 1, columns: string[] = []) {
   const market = new Market(depth, columns);
   const tick = () => ({
     time: timestampOf(market),
@@ -44,7 +44,7 @@ export async function ticksOf(path: string, options: DataOptions = {}, depth = 1
     columns: [...market.columns],
   });
   const ticks: ReturnType<typeof tick>[] = [];
-  await recordedFeed([path], options)(market, () => ticks.push(tick()));
+  await recordedFeed([paths].flat(), options)(market, () => ticks.push(tick()));
   return ticks;
 }
 

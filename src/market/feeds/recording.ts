@@ -9,7 +9,7 @@ import { DatabentoDecoder } from "./databento/records.ts";
 import { isLobster, playLobster } from "./lobster.ts";
 import { located, requireReadable } from "./place.ts";
 import { type DataOptions, openCsv, Table } from "./table.ts";
-import { isTardis, playTardis } from "./tardis.ts";
+import { isTardis, playTardis, type TardisFile } from "./tardis.ts";
 
 /** Plays files one after another, each in the format that its content shows, as fast as they can be read. */
 export function recordedFeed(paths: readonly string[], options: DataOptions = {}): Feed {
@@ -19,11 +19,16 @@ export function recordedFeed(paths: readonly string[], options: DataOptions = {}
     for (const path of paths) {
       await player.play(path).catch((error: unknown) => Promise.reject(located(error, path)));
     }
+    if (player.tardis.length === 0) return;
+    if (player.tardis.length < paths.length) throw new PretickError("Tardis files cannot be played with other kinds");
+    await playTardis(player.tardis, options, market, onTick);
   };
 }
 
 /** Keeps the decoders from file to file, since one may continue another's book. */
 class Player {
+  /** Set aside, to be played together: its trades and its books are in separate files. */
+  readonly tardis: TardisFile[] = [];
   readonly #options: DataOptions;
   readonly #market: Market;
   readonly #onTick: () => void;
@@ -52,8 +57,9 @@ class Player {
       : await openCsv(path, options.decimal);
     const table = new Table(source, options.header);
     if (isDatabento(table)) return playDatabentoCsv(table, options, this.#databentoDecoder(), onTick);
-    if (isTardis(table)) return playTardis(table, options, this.#withoutColumns(), onTick);
-    return playBars(table, options, market, onTick);
+    if (!isTardis(table)) return playBars(table, options, market, onTick);
+    this.#withoutColumns();
+    this.tardis.push({ path, table });
   }
 
   #databentoDecoder(): DatabentoDecoder {

@@ -44,10 +44,12 @@ const normalized = (heading: string): string =>
 export class Table {
   readonly source: TableSource;
   readonly header: readonly string[];
+  readonly #width: number;
 
   constructor(source: TableSource, header = source.header) {
     this.source = source;
     this.header = header;
+    this.#width = widthOf(header);
   }
 
   /** The column of the first of these headings that it has, whatever their case; or -1. */
@@ -89,18 +91,19 @@ export class Table {
   }
 
   /** Any fault that `take` finds is reported with its line. */
-  async forEach(take: (cells: readonly string[]) => void): Promise<void> {
-    const width = widthOf(this.header);
-    for await (const { line, cells } of this.source.rows()) {
-      try {
-        if (cells.length < width || widthOf(cells) > this.header.length) {
-          throw new PretickError(`it has ${cells.length} columns, not ${width}`);
-        }
-        take(cells);
-      } catch (error) {
-        throw located(error, `${this.source.rowName} ${line}`);
+  read<T>({ line, cells }: Row, take: (cells: readonly string[]) => T): T {
+    try {
+      if (cells.length < this.#width || widthOf(cells) > this.header.length) {
+        throw new PretickError(`it has ${cells.length} columns, not ${this.#width}`);
       }
+      return take(cells);
+    } catch (error) {
+      throw located(error, `${this.source.rowName} ${line}`);
     }
+  }
+
+  async forEach(take: (cells: readonly string[]) => void): Promise<void> {
+    for await (const row of this.source.rows()) this.read(row, take);
   }
 
   #nameOf(column: number): string {

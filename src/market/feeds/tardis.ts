@@ -1,32 +1,80 @@
-import type { Market } from "../market.ts";
+import type { Instant, Market } from "../market.ts";
+import { located } from "./place.ts";
 import { type DataOptions, InstrumentFilter, type Table } from "./table.ts";
 import { parseTime } from "./time.ts";
 
 type RowReader = (cells: readonly string[]) => void;
 
+export interface TardisFile {
+  readonly path: string;
+  readonly table: Table;
+}
+
+/** A row that waits for its turn. Asking for the next one plays it. */
+interface Event {
+  readonly time: Instant;
+  /** The changes of one message share a time, and the book is whole only after the last of them. */
+  readonly isChange: boolean;
+}
+
 export const isTardis = (table: Table): boolean => table.find("local_timestamp") >= 0 && table.find("exchange") >= 0;
 
-/** Plays Tardis's incremental book, book snapshots, quotes or trades, at their receive times. */
+const holdsChanges = (table: Table): boolean => table.find("is_snapshot") >= 0;
+const holdsTrades = ({ table }: TardisFile): boolean => !holdsChanges(table) && table.find("side") >= 0;
+const compare = (a: Instant, b: Instant): number => a.seconds - b.seconds || a.nanos - b.nanos;
+
+async function* eventsOf(
+  files: readonly TardisFile[],
+  market: Market,
+  instruments: InstrumentFilter,
+  hasBook: boolean,
+): AsyncGenerator<Event, undefined> {
+  for (const { path, table } of files) {
+    try {
+      const [clock, symbol] = [table.require("local_timestamp"), table.require("symbol")];
+      const isChange = holdsChanges(table);
+      const read = isChange
+        ? changeReader(table, market)
+        : (topReader(table, market) ?? tradeReader(table, market, hasBook));
+      for await (const row of table.source.rows()) {
+        const time = table.read(row, (cells) => instruments.accepts(cells[symbol]) && parseTime(cells[clock]));
+        if (!time) continue;
+        yield { time, isChange };
+        table.read(row, (cells) => {
+          market.advance(time);
+          read(cells);
+        });
+      }
+    } catch (error) {
+      throw located(error, path);
+    }
+  }
+}
+
+/** Plays Tardis's incremental books, book snapshots or quotes, merged with its trades by their receive times. */
 export async function playTardis(
-  table: Table,
+  files: readonly TardisFile[],
   options: DataOptions,
   market: Market,
   onTick: () => void,
 ): Promise<void> {
-  const [time, symbol] = [table.require("local_timestamp"), table.require("symbol")];
   const instruments = new InstrumentFilter(options.symbol);
-  const incremental = table.find("is_snapshot") >= 0;
-  const read = incremental ? changeReader(table, market) : (topReader(table, market) ?? tradeReader(table, market));
-  let pending: string | undefined;
-  await table.forEach((cells) => {
-    if (!instruments.accepts(cells[symbol])) return;
-    // The changes of one message share a time, and the book is whole only after the last of them.
-    if (pending !== undefined && !(incremental && pending === cells[time])) onTick();
-    pending = cells[time];
-    market.advance(parseTime(pending));
-    read(cells);
-  });
-  if (pending !== undefined) onTick();
+  const [trades, books] = [files.filter(holdsTrades), files.filter((file) => !holdsTrades(file))];
+  const lanes = [trades, books].map((own) => eventsOf(own, market, instruments, books.length > 0));
+  try {
+    const heads = [(await lanes[0].next()).value, (await lanes[1].next()).value];
+    for (;;) {
+      const [trade, book] = heads;
+      const lane = trade && (!book || compare(trade.time, book.time) <= 0) ? 0 : 1;
+      const event = heads[lane];
+      if (!event) return;
+      const next = (await lanes[lane].next()).value;
+      heads[lane] = next;
+      if (!(event.isChange && next && compare(next.time, event.time) === 0)) onTick();
+    }
+  } finally {
+    for (const lane of lanes) await lane.return(undefined);
+  }
 }
 
 function changeReader(table: Table, market: Market): RowReader {
@@ -56,10 +104,10 @@ function topReader(table: Table, market: Market): RowReader | undefined {
   return (cells) => market.setBook(levels(cells, bids), levels(cells, asks));
 }
 
-function tradeReader(table: Table, market: Market): RowReader {
+function tradeReader(table: Table, market: Market, hasBook: boolean): RowReader {
   const [side, price, amount] = ["side", "price", "amount"].map((name) => table.require(name));
   return (cells) => {
     market.trade(table.choice(cells, side, { buy: 1, sell: -1, unknown: 0 }) * table.finite(cells, amount));
-    market.setPrice(table.finite(cells, price));
+    if (!hasBook) market.setPrice(table.finite(cells, price));
   };
 }
