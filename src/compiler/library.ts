@@ -6,6 +6,7 @@ import type { ModelGraph } from "../graph/node.ts";
 import { replaceFile } from "../runtime/files.ts";
 import { hostInstructionSets, targetMachine } from "../runtime/host.ts";
 import { checkPrefix, printLibrary } from "../targets/c/library.ts";
+import { asIdentifier } from "../targets/c/library-api.ts";
 import type { TargetOptions } from "./targets.ts";
 import { translate } from "./translate.ts";
 
@@ -18,7 +19,7 @@ export interface LibraryOptions {
 
 /** Settles a library's name and target, so that they can be refused before any long work. */
 export function libraryFor(folder: string, options: LibraryOptions): { name: string; target: InstructionSet } {
-  const { name = basename(resolve(folder)), targets = hostInstructionSets().slice(0, 1) } = options;
+  const { name = asIdentifier(basename(resolve(folder))), targets = hostInstructionSets().slice(0, 1) } = options;
   if (targets.length !== 1)
     throw new PretickError("a C library is for one target: build one for each, under its own --name");
   checkPrefix(name);

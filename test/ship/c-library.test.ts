@@ -54,8 +54,11 @@ describeWith(["make --version", "c++ --version", "clang --version"], "a C librar
     expect(execute(folder, "./main")).toBe("an early input has no value yet\n-1 -1 0 60\n30\n");
   });
 
-  test("needs a name that C can use", async () => {
-    const { code, stderr } = await pretick("build", MODEL, "--emit", "c", "-o", join(scratchFolder(), "my model"));
+  test("makes its name of the folder's, unless C cannot use that", async () => {
+    const folder = join(scratchFolder(), "My model-2");
+    await json("build", MODEL, "--emit", "c", "-o", folder);
+    expect(readFileSync(join(folder, "my_model_2.mk"), "utf8")).toContain("libmy_model_2_model.a");
+    const { code, stderr } = await pretick("build", MODEL, "--emit", "c", "-o", join(scratchFolder(), "2027"));
     expect([code, stderr]).toEqual([2, expect.stringContaining("give --name")]);
   });
 });

@@ -36,11 +36,11 @@ export function quoteBytes(bytes: Uint8Array): string {
 
 export const quote = (text: string): string => quoteBytes(new TextEncoder().encode(text));
 
+export const asIdentifier = (text: string): string => (text.toLowerCase().match(/[a-z0-9]+/g) ?? []).join("_");
+
 /** Each port's name as part of an identifier. If any would be empty or clash, all go by their position. */
 function withIdentifiers<P extends Port>(ports: readonly P[]): (P & { readonly id: string })[] {
-  const ids = ports.map(({ name }) =>
-    (name.toLowerCase().match(/[a-z0-9]+/g) ?? []).join("_").slice(0, MAX_NAME_LENGTH),
-  );
+  const ids = ports.map(({ name }) => asIdentifier(name).slice(0, MAX_NAME_LENGTH));
   const usable = !ids.includes("") && new Set(ids).size === ids.length;
   return ports.map((port, i) => ({ ...port, id: usable ? ids[i] : `${i}` }));
 }
