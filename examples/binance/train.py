@@ -17,6 +17,7 @@ with open(files[0], newline="") as file:
     header = next(csv.reader(file))
 names = [name for name in header[1:] if not name.startswith("label(")]
 rows = np.concatenate([np.loadtxt(file, delimiter=",", skiprows=1) for file in files])
+rows = rows[np.isfinite(rows).all(axis=1)]  # A row of NaN marks a break, which only a window needs to know of.
 features, label = rows[:, 1 : 1 + len(names)], rows[:, 1 + len(names)]
 
 # Neighbouring ticks are nearly copies of each other, so a few minutes of them need a strong penalty.

@@ -80,6 +80,29 @@ test("only a ready tick gives a signal, and a bad book starts the warm-up again"
   ]);
 });
 
+test("a silence starts the features and the model again", async () => {
+  const features = ["return(10ms)"];
+  const model = { file: modelFile(features, summing([1, 2, 1])), options: { window: { x: 1 } } };
+  const moved = (millis: number): Quote => [millis, 199, 1, 201, 1];
+  const quotes = [steady(0), steady(10), steady(20), moved(3_600_000), moved(3_600_010), moved(3_600_020)];
+  const ticks = await play({ features, model }, quotes);
+  expect(ticks.map(({ status, score }) => (status === "ready" ? score : status))).toEqual([
+    ...["warming", "warming", 0],
+    ...["warming", "warming", 0],
+  ]);
+});
+
+test("so does a silence of the book alone, though trades go on", async () => {
+  const pipeline = (await loadPipeline({ features: ["return(1s)"] })).create();
+  const statuses = [100, 100, 0, 0, 200, 200].map((mid, i) => {
+    pipeline.market.advance({ seconds: START_SECONDS + 2 * i, nanos: 0 });
+    if (mid) pipeline.market.setBook([[mid - 1, 1]], [[mid + 1, 1]]);
+    else pipeline.market.trade(1);
+    return pipeline.tick();
+  });
+  expect(statuses).toEqual(["warming", "ready", "ready", "ready", "warming", "ready"]);
+});
+
 test("a window takes every row of a burst, and only the last is answered", async () => {
   const features = ["bidSize(1)"];
   const file = { features, model: { file: modelFile(features, summing([1, 3, 1])), options: { window: { x: 1 } } } };

@@ -146,6 +146,19 @@ test("labels look exactly their horizon ahead, and rows without a future are lef
   ]);
 });
 
+test.each<[string, Quote, number]>([
+  ["a crossed book", [35, 101, 1, 101, 1], 40],
+  ["a feature that is not finite", [35, 99, 1e39, 101, 1], 40],
+  ["a silence", [30, 99, 1, 101, 1], 60_000],
+])("a row of NaN marks %s in the training data", async (_, odd, resumed) => {
+  const path = join(scratchFolder(), "features.csv");
+  const run = (start: number, size: number) => range(4).map((i): Quote => [start + 10 * i, 99, size, 101, 1]);
+  const plan = await loadPipeline({ features: ["bidSize(1)"], labels: ["1ms"] });
+  await writeFeatures(path, plan, quotesFeed([...run(0, 1), odd, ...run(resumed, 2)]));
+  const sizes = readFileSync(path, "utf8").trim().split("\n").slice(1);
+  expect(sizes.map((line) => line.split(",")[1]).join()).toMatch(/^(1,)+NaN,2,2,2$/);
+});
+
 test("the command compares pipelines on the synthetic feed, and its report keeps names as text", async () => {
   const config = JSON.parse(readFileSync(EXAMPLE, "utf8"));
   const other = { ...config, name: "<script>x</script>", model: { file: example("binance/model.onnx"), threshold: 1 } };

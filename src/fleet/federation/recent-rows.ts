@@ -14,9 +14,9 @@ export class RecentRows {
     this.#width = width;
     this.#rows = new RowQueue(width + 1);
     this.#numbered = new Float64Array(width + 1);
-    this.#labeller = new Labeller(width + 1, [horizon], ({ values }) => {
+    this.#labeller = new Labeller(width + 1, [horizon], ({ values, afterBreak }) => {
       // A row of NaN keeps windows from spanning a hole.
-      if (values[0] !== this.#last + 1) this.#append(values.subarray(1).map(() => Number.NaN));
+      if (afterBreak || values[0] !== this.#last + 1) this.#append(values.subarray(1).map(() => Number.NaN));
       this.#last = values[0];
       this.#append(values.subarray(1));
       while (this.#rows.length > most) this.#rows.dropOldest();

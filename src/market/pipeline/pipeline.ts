@@ -28,9 +28,10 @@ export class Pipeline implements Signal {
   status: Status = "warming";
   score = Number.NaN;
   side: Side = 0;
-  /** A silence longer than `staleAfter` came before this tick. It may be a hole in the data. */
+  /** A silence longer than `staleAfter` came before this tick, so the features and the model have started again. */
   afterSilence = false;
   #lastTime = Number.NaN;
+  #lastBookTime = Number.NaN;
   readonly #staleAfter: number;
   readonly #trustBeyondSnapshot: boolean;
   /** The features have seen ticks since they were last reset. */
@@ -53,16 +54,15 @@ export class Pipeline implements Signal {
   /** Takes the market's present state into the features. The model is not asked, so there is no signal yet. */
   update(): Status {
     const { features, market } = this;
-    this.afterSilence = !market.periodic && market.time - this.#lastTime > this.#staleAfter;
+    this.afterSilence = this.#followsSilence();
     this.#lastTime = market.time;
+    this.#lastBookTime = market.bookTime;
     this.score = Number.NaN;
     this.side = 0;
     this.#unanswered = false;
     this.status = this.#bookStatus();
-    if (this.status !== "ready") {
-      if (this.#remembering) this.#forget();
-      return this.status;
-    }
+    if (this.#remembering && (this.afterSilence || this.status !== "ready")) this.#forget();
+    if (this.status !== "ready") return this.status;
     this.#remembering = true;
     if (features.update(market)) {
       // A window must take even a row that is not finite, or it would close up over the hole.
@@ -113,6 +113,13 @@ export class Pipeline implements Signal {
       this.update();
       respond();
     });
+  }
+
+  /** Rows that all lie further apart than `staleAfter`, such as daily bars, hold until the next one. */
+  #followsSilence(): boolean {
+    const { time, bookTime, depth, periodic, resolution } = this.market;
+    if (periodic && resolution > this.#staleAfter) return false;
+    return time - this.#lastTime > this.#staleAfter || (depth > 0 && bookTime - this.#lastBookTime > this.#staleAfter);
   }
 
   #bookStatus(): Status {

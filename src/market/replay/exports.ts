@@ -52,11 +52,15 @@ function writeCsv(
   });
 }
 
+/** A row of NaN stands wherever a live model's window would have a break. */
 export function writeFeatures(path: string, plan: PipelinePlan, feed: Feed): Promise<void> {
   const { features, labels } = plan.config;
   const header = ["time_ns", ...features, ...labels.map((label) => `label(${label})`)];
   return writeCsv(path, header, (add) =>
-    labelledRows(plan, feed, (row) => add(`${timestampOf(row)},${row.values.join()}`)),
+    labelledRows(plan, feed, (row) => {
+      if (row.afterBreak) add(`${timestampOf(row)}${",NaN".repeat(row.values.length)}`);
+      add(`${timestampOf(row)},${row.values.join()}`);
+    }),
   );
 }
 

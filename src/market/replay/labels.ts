@@ -6,10 +6,12 @@ import type { Pipeline, Status } from "../pipeline/pipeline.ts";
 export interface LabelledRow extends Instant {
   /** The features, and then the labels. Valid only during the call. */
   readonly values: Float64Array;
+  /** It does not directly follow the last row, so no window of rows may hold both. */
+  readonly afterBreak: boolean;
 }
 
 /** Where a waiting row has these, before its values. */
-const [TIME, SECONDS, NANOS, MID, VALUES] = [0, 1, 2, 3, 4];
+const [TIME, SECONDS, NANOS, MID, AFTER_BREAK, VALUES] = [0, 1, 2, 3, 4, 5];
 
 /** Whether the last tick's book can be trusted, though the features may not be warm. */
 export const hasPrices = ({ status, features }: Pipeline): boolean => isPriced(status, features.view.mid);
@@ -36,6 +38,9 @@ export class Labeller {
   /** For each horizon, how many of the waiting rows have that label. */
   readonly #labelled: number[];
   #mid = Number.NaN;
+  /** The last tick left a row. */
+  #unbroken = false;
+  #emitted = false;
 
   constructor(width: number, horizons: readonly number[], emit: (row: LabelledRow) => void) {
     this.#horizons = horizons;
@@ -58,9 +63,12 @@ export class Labeller {
     }
     this.#labelBefore(time);
     this.#mid = mid;
+    const afterBreak = afterSilence || !this.#unbroken;
+    this.#unbroken = false;
     if (!row || status !== "ready" || Number.isNaN(mid)) return;
+    this.#unbroken = true;
     const at = waiting.append();
-    waiting.values.set([time, seconds, nanos, mid], at);
+    waiting.values.set([time, seconds, nanos, mid, Number(afterBreak)], at);
     waiting.values.set(row, at + VALUES);
   }
 
@@ -81,7 +89,9 @@ export class Labeller {
     }
     for (let whole = Math.min(...labelled); whole > 0; whole--) {
       const row = values.subarray(waiting.start, waiting.start + width);
-      this.#emit({ seconds: row[SECONDS], nanos: row[NANOS], values: row.subarray(VALUES) });
+      const afterBreak = this.#emitted && row[AFTER_BREAK] === 1;
+      this.#emit({ seconds: row[SECONDS], nanos: row[NANOS], values: row.subarray(VALUES), afterBreak });
+      this.#emitted = true;
       waiting.dropOldest();
       for (const i of labelled.keys()) labelled[i]--;
     }
