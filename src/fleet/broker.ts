@@ -7,6 +7,7 @@ import type { z } from "zod";
 import { PretickError } from "../base/errors.ts";
 import { parseJson } from "../base/json-file.ts";
 import { range } from "../base/lists.ts";
+import { isLoopback } from "../node/access.ts";
 import { type FileRef, requireIntact, shortId } from "../node/release/release.ts";
 import { reading } from "../runtime/files.ts";
 
@@ -28,8 +29,10 @@ export interface Stored<Value> {
 }
 
 export function connectionOptions({ broker = DEFAULT_BROKER, creds }: BrokerOptions) {
-  const urls = broker.split(",").map((url) => URL.parse(url.includes("://") ? url : `nats://${url}`));
-  if (!urls.every((url) => url !== null)) throw new PretickError(`a broker's address is like ${DEFAULT_BROKER}`);
+  const addresses = broker.split(",").map((url) => (url.includes("://") ? url : `nats://${url}`).trim());
+  if (!addresses.every((address) => URL.canParse(address)))
+    throw new PretickError(`a broker's address is like ${DEFAULT_BROKER}`);
+  const urls = addresses.map((address) => new URL(address));
   const [user, pass] = [urls[0].username, urls[0].password].map((part) => percentDecode(part) || undefined);
   return {
     servers: urls.map(({ host }) => host),
@@ -76,6 +79,12 @@ export class Broker {
         cause,
       });
     }
+  }
+
+  /** Whether only this machine can speak on it: it is reached on loopback, listens nowhere else, and has no cluster. */
+  get isOnLoopback(): boolean {
+    const { host = "", cluster } = this.connection.info ?? {};
+    return !cluster && [host, this.connection.getServer().replace(/:\d+$/, "")].every(isLoopback);
   }
 
   subject(...tokens: string[]): string {

@@ -1,13 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { PretickError } from "../base/errors.ts";
-import { parseJson, validate } from "../base/json-file.ts";
+import { validate } from "../base/json-file.ts";
 import { unique } from "../base/lists.ts";
 import type { Package } from "../node/release/pack.ts";
-import { hashOf, RELEASE, type Release } from "../node/release/release.ts";
+import type { Release } from "../node/release/release.ts";
 import { GATES, type GateOptions } from "../node/trial/gates.ts";
 import { Broker, type BrokerOptions } from "./broker.ts";
 import { uploadPackage, vouchFor } from "./releases.ts";
 import { advance, type Count, countVotes, settle } from "./rollout/advance.ts";
+import { idOf, releaseBefore, releaseIn, releaseNamed } from "./rollout/history.ts";
 import {
   after,
   isUnderWay,
@@ -42,9 +43,6 @@ interface Standing {
   readonly order?: Order;
   readonly revision?: number;
 }
-
-/** For a release inside an order that has been verified. */
-export const releaseIn = ({ text }: Signed): Release => parseJson(RELEASE, text, "a release");
 
 /**
  * Starts and drives rollouts. It remembers nothing: each step reads the order, and replaces it only if nobody else has.
@@ -96,9 +94,18 @@ export class Controller {
     return changeKeys(this.broker, this.keyring, (next) => next.change(this.signer, add, remove));
   }
 
-  /** A node without a `key` is enrolled under the one that it shows on the broker. By default, all that are waiting are. */
+  /**
+   * On loopback, a node without a `key` is enrolled under the one that it shows on the broker, and by default all that
+   * are waiting are. Elsewhere anybody could show a key under a node's name.
+   */
   async enroll(nodes?: readonly { readonly name: string; readonly key?: string }[]): Promise<Holder[]> {
-    if (!nodes?.every(({ key }) => key)) await this.roster.complete();
+    if (!nodes?.every(({ key }) => key)) {
+      if (!this.broker.isOnLoopback)
+        throw new PretickError(
+          "other machines can reach this broker, so a key shown on it may be anybody's: enroll each node as NAME=KEY, with the key that the node logs as it starts",
+        );
+      await this.roster.complete();
+    }
     const waiting = this.roster.nodes.filter(({ enrolled }) => !enrolled);
     const shownBy = (name: string): string => {
       const [first, second] = waiting.filter(({ node }) => node === name);
@@ -164,32 +171,37 @@ export class Controller {
     return next.rollout.attempt;
   }
 
-  /** Signs an earlier release again, for all nodes at once: by default, the one before the present. */
+  /**
+   * Signs an earlier release again, for all nodes at once. By default that is the stable one during a rollout, and
+   * otherwise the one before it. A pipeline's first rollout has nothing before it, and is aborted.
+   */
   async rollBack(pipeline: string, id?: string): Promise<Order> {
     const [members, standing] = [await this.#members(pipeline), await this.#standing(pipeline)];
     const { order } = standing;
-    const known = [order?.stable?.release ?? [], order?.earlier ?? []].flat();
-    const chosen = id ? known.filter(({ text }) => hashOf(text).startsWith(id)) : known.slice(1, 2);
-    if (chosen.length !== 1)
+    if (!id && order && !order.stable && isUnderWay(order.rollout)) return this.abort(pipeline);
+    const chosen = order && (id ? releaseNamed(order, id) : releaseBefore(order));
+    if (!chosen)
       throw new PretickError(`${pipeline} has no ${id ? `one release ${id}` : "earlier release"} to go back to`);
     const release = {
-      ...vouchFor(this.keyring, chosen[0], pipeline).release,
-      rollbackTo: hashOf(chosen[0].text),
+      ...vouchFor(this.keyring, chosen, pipeline).release,
+      rollbackTo: idOf(chosen),
       note: undefined,
     };
     const begun = this.#begin(pipeline, order, release, { gates: GATES.parse({}), plan: PLAN.parse({}), members });
     const next = settle(begun, begun.rollout);
-    return (await this.#write(next, standing)) ? next : this.rollBack(pipeline, id);
+    // If another rollback came first, this one must not go a step further than was meant.
+    return (await this.#write(next, standing)) ? next : this.rollBack(pipeline, idOf(chosen));
   }
 
   /** Sends every node back to its last good release. */
-  async abort(pipeline: string): Promise<void> {
+  async abort(pipeline: string): Promise<Order> {
     const standing = await this.#standing(pipeline);
     const { order } = standing;
     if (!order || !isUnderWay(order.rollout)) throw new PretickError(`no rollout of ${pipeline} is under way`);
     const reason = `${this.keyring.speaker("order", this.signer.publicKey)} stopped it`;
     const rollout: Rollout = { ...order.rollout, stage: "aborted", since: Date.now(), reason };
-    if (!(await this.#write({ ...order, rollout }, standing))) await this.abort(pipeline);
+    const next = { ...order, rollout };
+    return (await this.#write(next, standing)) ? next : this.abort(pipeline);
   }
 
   /** Moves a rollout on, if its gates allow. */

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { PretickError } from "../base/errors.ts";
 import type { EdgeNode } from "../node/node.ts";
 import type { Station } from "../node/station.ts";
+import { isSigned } from "../node/updater.ts";
 import type { BrokerOptions } from "./broker.ts";
 import { type FederationPolicy, Learner } from "./federation/learner.ts";
 import { type Follower, Member, type Site } from "./member.ts";
@@ -52,7 +53,8 @@ function keepVoting({ source, runner }: Station, every: number, cast: (vote: Vot
     const head = runner.ring.refresh();
     if (head > lastHead) [lastHead, lastMoved] = [head, time];
     const { score } = runner.ring.tickAt(head - 1);
-    if (Number.isFinite(score) && time - lastMoved <= source.config.staleAfter / 1e6)
+    const isReleased = runner.serving && isSigned(runner.serving);
+    if (isReleased && Number.isFinite(score) && time - lastMoved <= source.config.staleAfter / 1e6)
       cast({ pipeline: source.name, every, time, score });
     schedule(time);
   };
@@ -64,7 +66,10 @@ function keepVoting({ source, runner }: Station, every: number, cast: (vote: Vot
   return () => clearTimeout(timer);
 }
 
-/** Puts a node under a fleet's orders. It returns at once: the node runs whether or not the broker is there. */
+/**
+ * Puts a node under a fleet's orders, and withdraws its own models. It returns at once: the node runs whether or not
+ * the broker is there.
+ */
 export function joinFleet(node: EdgeNode, options: JoinOptions): { readonly key: string; close(): Promise<void> } {
   const { name, log, stations } = node;
   const { vote: every } = options;
@@ -90,7 +95,7 @@ export function joinFleet(node: EdgeNode, options: JoinOptions): { readonly key:
     keysChanged,
   };
   const member = new Member(site, keyring, signer, options);
-  node.managed = true;
+  node.requireSigned();
   node.on("progress", () => member.report());
   if (options.publish) node.onSignal((signal) => member.broker?.publish(["signals", signal.pipeline, name], signal));
   const cast = (vote: Vote): void =>

@@ -1,7 +1,7 @@
-import { hashOf } from "../node/release/release.ts";
-import { type Controller, releaseIn } from "./controller.ts";
+import type { Controller } from "./controller.ts";
 import { type RoundRecord, readHistory } from "./federation/history.ts";
 import { type Count, countVotes } from "./rollout/advance.ts";
+import { idOf, releaseIn } from "./rollout/history.ts";
 import type { Rollout } from "./rollout/order.ts";
 import type { Sighting } from "./roster.ts";
 import type { Signed } from "./trust/keys.ts";
@@ -39,7 +39,7 @@ export interface Overview {
 
 function summarize({ keyring }: Controller, signed: Signed): ReleaseSummary {
   const { note, rollbackTo, bundle, deltas } = releaseIn(signed);
-  const [id, by] = [hashOf(signed.text), keyring.speaker("release", signed.key)];
+  const [id, by] = [idOf(signed), keyring.speaker("release", signed.key)];
   return { id, by, note, rollbackTo, bundleBytes: bundle.size, updateBytes: (deltas[0] ?? bundle).size };
 }
 

@@ -13,6 +13,7 @@ import { AuditRecord } from "./record.ts";
 import { NAME } from "./release/release.ts";
 import { type NodeSignal, Station, type StationOptions, type StationStatus } from "./station.ts";
 import { Metrics } from "./telemetry.ts";
+import { ONLY_SIGNED } from "./updater.ts";
 
 export const DEFAULT_DIR = "pretick-node";
 
@@ -24,6 +25,8 @@ export interface NodeOptions extends Partial<Omit<StationOptions, "cpu">> {
   /** By default, the host's. */
   readonly name?: string;
   readonly log?: Logger;
+  /** For a node that will join a fleet: from its first tick on, only signed releases answer. */
+  readonly signedOnly?: boolean;
   onSignal?(signal: NodeSignal): void;
 }
 
@@ -42,9 +45,8 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
   readonly stations: readonly Station[];
   /** Resolves when every feed has ended. Rejects if one fails. */
   readonly ended: Promise<void>;
-  /** Once a fleet manages it, its models change only by signed release. */
-  managed = false;
   readonly #files: readonly string[];
+  #signedOnly = false;
   #reloads: Promise<unknown> = Promise.resolve();
 
   constructor(options: NodeOptions) {
@@ -76,6 +78,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
       throw error;
     }
     this.stations = stations;
+    if (options.signedOnly) this.requireSigned();
     if (options.onSignal) this.onSignal(options.onSignal);
     this.ended = Promise.all(this.stations.map(({ runner }) => runner.ended)).then(() => {});
     this.ended.catch(() => {});
@@ -83,6 +86,12 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
 
   onSignal(listener: (signal: NodeSignal) => void): void {
     for (const station of this.stations) station.onSignal(listener);
+  }
+
+  /** Withdraws the pipelines' own models. From now on, only a fleet's releases answer. */
+  requireSigned(): void {
+    this.#signedOnly = true;
+    for (const station of this.stations) station.requireSigned();
   }
 
   /** Gives every pipeline its model. */
@@ -95,11 +104,14 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     await Promise.all(this.stations.map((station) => station.start()));
   }
 
-  /** Reads a pipeline's file again, and changes to its model if that works. Resolves to the id of that release. */
-  async reload(pipeline: string, moment?: Moment): Promise<string> {
+  /**
+   * Reads a pipeline's file again, and changes to its model if that works. Resolves to the id of that release, or to
+   * null if the file has no model any more.
+   */
+  async reload(pipeline: string, moment?: Moment): Promise<string | null> {
     const index = this.stations.findIndex(({ source }) => source.name === pipeline);
     if (index < 0) throw new PretickError(`this node has no pipeline ${JSON.stringify(pipeline)}`);
-    if (this.managed) throw new PretickError("this node is in a fleet, and changes its models only by signed release");
+    if (this.#signedOnly) throw new PretickError(ONLY_SIGNED);
     // In turn, or an older file that compiles slowly would replace a newer one.
     const reloaded = this.#reloads.then(() =>
       this.stations[index].load({ ...readPipeline(this.#files[index]), name: pipeline }, moment),

@@ -1,13 +1,11 @@
 import { EventEmitter } from "node:events";
-import { readFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { PretickError } from "../base/errors.ts";
 import { sibling } from "../base/sibling.ts";
 import { timestampOf } from "../market/market.ts";
 import type { PipelineSource } from "../market/pipeline/load.ts";
 import type { Status } from "../market/pipeline/pipeline.ts";
 import type { Side } from "../market/pipeline/scorer.ts";
-import { reading } from "../runtime/files.ts";
 import { Aside, COMPILING } from "./aside.ts";
 import type { DriftOptions } from "./drift/index.ts";
 import { type DriftStatus, DriftWatch } from "./drift-watch.ts";
@@ -15,12 +13,15 @@ import type { HotOptions, Moment } from "./hot/protocol.ts";
 import type { Tick } from "./hot/ring.ts";
 import type { Logger } from "./log.ts";
 import type { AuditRecord } from "./record.ts";
+import { differingFile, featureFilesOf } from "./release/feature-files.ts";
+import { isCurrent } from "./release/origin.ts";
 import type { Packer } from "./release/packer.ts";
-import { DRIFT_KINDS, type DriftKind, hashOf, shortId } from "./release/release.ts";
+import { DRIFT_KINDS, type DriftKind, hashOf, type NamedFile, shortId } from "./release/release.ts";
+import { needsRestart, requireReloadable } from "./reloadable.ts";
 import { Runner } from "./runner.ts";
 import { Store } from "./store.ts";
 import { type Metrics, Telemetry } from "./telemetry.ts";
-import { type Progress, Updater } from "./updater.ts";
+import { isSigned, type Progress, Updater } from "./updater.ts";
 import type { Version } from "./version.ts";
 
 const STEP_MILLIS = 20;
@@ -74,6 +75,10 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
   readonly #options: StationOptions;
   readonly #telemetry: Telemetry;
   readonly #packers = new Set<Aside<Packer>>();
+  readonly #created = Date.now() + 1;
+  #featureFiles: readonly NamedFile[] = [];
+  /** Set once only signed releases may answer. Resolves when the thread has no other model. */
+  #signedOnly: Promise<void> | undefined;
   #watched: { readonly version?: Version; readonly drift: DriftWatch };
   #lastServed: string | undefined;
   #timer: NodeJS.Timeout | undefined;
@@ -110,21 +115,33 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
     this.runner.wakesOnSignals = true;
   }
 
+  /** From now on, only a fleet's releases answer. */
+  requireSigned(): void {
+    this.#signedOnly ??= this.updater.requireSigned();
+  }
+
   /** Loads the last good model, or the pipeline's own if that has changed. A fleet's release outranks the pipeline's own. */
   async open(): Promise<void> {
-    const { updater, source } = this;
+    const { updater, source, store } = this;
     await this.runner.ready();
-    await updater.resume();
-    if (!source.config.model || updater.good?.release.sequence) return;
+    this.#featureFiles = await featureFilesOf(source, this.#created);
+    if (store.damage) this.#services.record.add(source.name, "recovered", { reason: store.damage });
+    // On a full disk, the node runs on what it has read.
+    await store.repair().catch(() => {});
+    await updater.resume(this.#featureFiles);
+    if (this.#signedOnly || !source.config.model || (updater.good && isSigned(updater.good))) return;
+    if ([updater.good, updater.scheduled].some((version) => isCurrent(version?.origin, source))) return;
+    const { scheduled } = store.state;
     try {
-      if (!updater.good || ownHash(source) !== this.store.state.own) await this.load(source);
+      // A scheduled model that has to be built again keeps its moment.
+      await this.load(source, isCurrent(scheduled?.origin, source) ? scheduled?.moment : undefined);
     } catch (error) {
       if (!updater.good || !(error instanceof PretickError)) throw error;
       this.#services.log.error({ pipeline: source.name, reason: error.message }, "keeping the last good model");
     }
   }
 
-  start(): Promise<void> {
+  async start(): Promise<void> {
     const { updater } = this;
     const step = async (): Promise<void> => {
       const before = updater.progress;
@@ -134,31 +151,23 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
       if (keys.some((key) => before?.[key] !== updater.progress?.[key])) this.emit("progress");
       if (!this.#closed) this.#timer = setTimeout(step, STEP_MILLIS);
     };
+    await this.#signedOnly;
     return this.runner.start().then(() => void step());
   }
 
-  /** Compiles the model of a pipeline file aside, and changes to it if it works. */
-  async load(source: PipelineSource, moment?: Moment): Promise<string> {
+  /** Changes to the model of a pipeline file if it works, or to none if the file has none. Resolves to its release. */
+  async load(source: PipelineSource, moment: Moment = {}): Promise<string | null> {
     if (this.#closed) throw new PretickError("the node has stopped");
-    const packer = new Aside<Packer>(sibling("./release/packer", import.meta.url), COMPILING.niceness);
-    this.#packers.add(packer);
     try {
-      const own = ownHash(source);
-      const { release, bundle, checks } = await packer.call(COMPILING.seconds, "packPipeline", source);
-      const id = hashOf(JSON.stringify(release));
-      await this.updater.adopt(
-        { id, by: `the file ${source.config.model?.file}`, release },
-        { bundle, checks },
-        moment,
-      );
-      await this.store.update({ own });
-      return id;
+      requireReloadable(this.source.config, source.config);
+      if (source.config.model) return await this.#build(source, moment);
+      if (moment.sequence || moment.time)
+        throw new PretickError("the file has no model, and a model can only be withdrawn at once: name no moment");
+      await this.updater.withdraw();
+      return null;
     } catch (error) {
       this.#services.record.add(source.name, "refused", { reason: (error as Error).message });
       throw error;
-    } finally {
-      packer.close();
-      this.#packers.delete(packer);
     }
   }
 
@@ -177,6 +186,23 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
     for (const packer of this.#packers) packer.close();
     await this.updater.close();
     await this.runner.close();
+  }
+
+  async #build(source: PipelineSource, moment: Moment): Promise<string> {
+    const packer = new Aside<Packer>(sibling("./release/packer", import.meta.url), COMPILING.niceness);
+    this.#packers.add(packer);
+    try {
+      const { release, origin, bundle, checks } = await packer.call(COMPILING.seconds, "packPipeline", source);
+      const changed = differingFile(release.featureFiles ?? [], this.#featureFiles);
+      if (changed) throw needsRestart(changed);
+      const id = hashOf(JSON.stringify(release));
+      const by = `the file ${source.config.model?.file}`;
+      await this.updater.adopt({ id, by, release, origin }, { bundle, checks }, moment);
+      return id;
+    } finally {
+      packer.close();
+      this.#packers.delete(packer);
+    }
   }
 
   #watch(version: Version | undefined) {
@@ -217,9 +243,4 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
     if (this.#lastServed) metrics.release.set({ pipeline, release: this.#lastServed }, 1);
     record.add(pipeline, "serving", { release: version?.id ?? null, by: version?.by, from: sequence });
   }
-}
-
-function ownHash({ config: { model, features }, folder }: PipelineSource): string {
-  const path = resolve(folder, model?.file ?? "");
-  return hashOf(JSON.stringify([model, features, hashOf(reading(`the model ${path}`, () => readFileSync(path)))]));
 }

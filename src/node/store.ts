@@ -1,10 +1,12 @@
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
-import { open, readdir, rm, writeFile } from "node:fs/promises";
+import { copyFile, open, readdir, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
+import { PretickError } from "../base/errors.ts";
 import { readJson } from "../base/json-file.ts";
 import { reading, replaceFile } from "../runtime/files.ts";
-import { type FileRef, HASH, requireIntact, VOUCHED } from "./release/release.ts";
+import { ORIGIN } from "./release/origin.ts";
+import { type FileRef, NAMED_FILE, requireIntact, VOUCHED } from "./release/release.ts";
 
 /** Whole or not at all, private, and still there after a power cut. */
 export async function writeDurably(path: string, content: string | Uint8Array): Promise<void> {
@@ -16,12 +18,25 @@ export async function writeDurably(path: string, content: string | Uint8Array): 
 export const REFUSAL = z.object({ attempt: z.int(), verdict: z.enum(["fail", "declined"]), reason: z.string() });
 export type Refusal = z.infer<typeof REFUSAL>;
 
+/** A release on a node's disk. Only one that the node has built itself has an origin. */
+const KEPT = VOUCHED.extend({ origin: ORIGIN.optional() });
+export type Kept = z.infer<typeof KEPT>;
+
+const FORMAT = 2;
+/** Written together, so that either can stand in for the other. */
+const STATE_FILES = ["state.json", "state.copy.json"];
+
+/** Format 1 has no origins, so a node builds its own model once more, and it has no `scheduled` or `assumedFiles`. */
 const STATE = z.object({
-  format: z.literal(1, "this Pretick reads a node's state of format 1: upgrade it"),
+  format: z.literal([1, FORMAT]).transform(() => FORMAT),
   /** The last good release, then the one before it. */
-  good: z.array(VOUCHED).default([]),
-  /** The hash of the pipeline's own model and settings, when they were last built. */
-  own: HASH.optional(),
+  good: z.array(KEPT).default([]),
+  /** A reloaded model that waits for its moment. */
+  scheduled: KEPT.extend({
+    moment: z.object({ sequence: z.number().optional(), time: z.number().optional() }),
+  }).optional(),
+  /** Releases of format 1 name no files of features. They are held to these, which the node had when it first met one. */
+  assumedFiles: z.array(NAMED_FILE).optional(),
   /** The release that is live on trial, and how often the node has started it. */
   trial: z.object({ attempt: z.int(), starts: z.int() }).optional(),
   refused: z.array(REFUSAL).default([]),
@@ -30,22 +45,52 @@ const STATE = z.object({
 });
 export type State = z.infer<typeof STATE>;
 
+/** The state in a file, or what is wrong with it. That of a later Pretick is not damaged, and must not be replaced. */
+function readState(path: string): State | PretickError {
+  let format: number;
+  try {
+    ({ format } = readJson(z.object({ format: z.int() }), path));
+    if (format <= FORMAT) return readJson(STATE, path);
+  } catch (error) {
+    if (error instanceof PretickError) return error;
+    throw error;
+  }
+  throw new PretickError(`${path} is of format ${format}, and this Pretick reads formats 1 and ${FORMAT}: upgrade it`);
+}
+
 /** What a node keeps of one pipeline: a state, and files under their hashes. Starting from it needs no write. */
 export class Store {
   state: State;
+  /** What was wrong with `state.json`, if the state had to come from its copy, or begin anew. */
+  readonly damage: string | undefined;
   readonly #folder: string;
   #writing: Promise<unknown> = Promise.resolve();
 
   constructor(folder: string) {
     mkdirSync(join(folder, "files"), { recursive: true, mode: 0o700 });
     this.#folder = folder;
-    this.state = existsSync(this.#statePath) ? readJson(STATE, this.#statePath) : STATE.parse({ format: 1 });
+    const [path, copyPath] = this.#statePaths;
+    const empty = STATE.parse({ format: FORMAT });
+    const found = existsSync(path) ? readState(path) : empty;
+    const usable = found instanceof PretickError && existsSync(copyPath) ? readState(copyPath) : found;
+    this.state = usable instanceof PretickError ? empty : usable;
+    this.damage = found instanceof PretickError ? found.message : undefined;
+  }
+
+  /** Makes both files whole again if one is damaged or missing, and keeps what was damaged. */
+  async repair(): Promise<void> {
+    const [path, copyPath] = this.#statePaths;
+    if (this.damage) await copyFile(path, `${path}.damaged`);
+    if (this.damage || (existsSync(path) && !existsSync(copyPath))) await this.update({});
   }
 
   /** The change holds in memory even if it cannot be written. */
   update(change: Partial<State>): Promise<void> {
     this.state = { ...this.state, ...change };
-    const written = this.#writing.then(() => writeDurably(this.#statePath, JSON.stringify(this.state, null, 2)));
+    const written = this.#writing.then(async () => {
+      const text = JSON.stringify(this.state, null, 2);
+      for (const path of this.#statePaths.reverse()) await writeDurably(path, text);
+    });
     this.#writing = written.catch(() => {});
     return written;
   }
@@ -62,14 +107,15 @@ export class Store {
     return writeDurably(this.#pathOf(file.hash), requireIntact(file, bytes));
   }
 
-  /** Removes the files that no good release needs, and what a crash left half written. */
+  /** Removes the files that no good or scheduled release needs, and what a crash left half written. */
   async sweep(): Promise<void> {
-    const needed = this.state.good.flatMap(({ release }) => [release.bundle.hash, release.checks.hash]);
+    const { good, scheduled = [] } = this.state;
+    const needed = good.concat(scheduled).flatMap(({ release }) => [release.bundle.hash, release.checks.hash]);
     for (const name of await readdir(this.#pathOf(""))) if (!needed.includes(name)) await rm(this.#pathOf(name));
   }
 
-  get #statePath(): string {
-    return join(this.#folder, "state.json");
+  get #statePaths(): string[] {
+    return STATE_FILES.map((name) => join(this.#folder, name));
   }
 
   #pathOf(hash: string): string {

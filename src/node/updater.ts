@@ -4,12 +4,13 @@ import type { PipelineSource } from "../market/pipeline/load.ts";
 import { requireFeatures } from "../market/pipeline/open-model.ts";
 import type { Moment } from "./hot/protocol.ts";
 import type { AuditRecord } from "./record.ts";
-import { type ReleaseFiles, requireIntact, type Vouched } from "./release/release.ts";
+import { differingFile } from "./release/feature-files.ts";
+import { type NamedFile, type Release, type ReleaseFiles, requireIntact, type Vouched } from "./release/release.ts";
 import type { Runner } from "./runner.ts";
-import type { Refusal, Store } from "./store.ts";
+import type { Kept, Refusal, Store } from "./store.ts";
 import { GATES, type Gates, type Judgement } from "./trial/gates.ts";
 import { Trial } from "./trial/trial.ts";
-import { loadVersion, requireSameStates, type Version } from "./version.ts";
+import { describeStates, loadVersion, requireSameStates, type Version } from "./version.ts";
 
 /** A release that the fleet would like a pipeline to run. The node decides. */
 export interface Wish extends Vouched {
@@ -54,12 +55,23 @@ const KEPT_REFUSALS = 16;
 /** For a rollback, or a node's own file: it need only work, on its test vectors and on this many of the last ticks. */
 const SMOKE = { ticks: 1000, gates: GATES.parse({ quality: "none" }) };
 
+export const ONLY_SIGNED = "this node is in a fleet, and changes its models only by signed release";
+
+/** A node gives its own models the sequence 0, and takes any other only with a signature. */
+export const isSigned = ({ release }: Vouched): boolean => release.sequence > 0;
+
 /** Changes a pipeline's model, only ever to one that has passed on this node, and back if it then fails. */
 export class Updater {
   /** What the pipeline falls back on. */
   good: Version | undefined;
+  /** A reloaded model that waits for its moment. */
+  scheduled: Version | undefined;
   progress: Progress | undefined;
   readonly #parts: UpdaterParts;
+  #featureFiles: readonly NamedFile[] = [];
+  #signedOnly = false;
+  /** Refusals for the node's features. They are not stored, since a restart may bring the right ones. */
+  readonly #misfits: Refusal[] = [];
   #wishes: readonly Wish[] = [];
   #attempt: Attempt | undefined;
   #notBefore = 0;
@@ -75,22 +87,29 @@ export class Updater {
     );
   }
 
-  /** Starts the newest good release that is still whole, and still fits the pipeline. */
-  async resume(): Promise<void> {
-    const { store, runner, record, source } = this.#parts;
-    for (const vouched of store.state.good) {
-      try {
-        const { features, bundle, checks } = vouched.release;
-        requireFeatures(features, source.config.features);
-        const version = loadVersion(vouched, { bundle: store.read(bundle), checks: store.read(checks) });
-        await runner.swap(version, "reset");
-        this.good = version;
-        return;
-      } catch (error) {
-        if (!(error instanceof PretickError)) throw error;
-        record.add(source.name, "unusable", { release: vouched.id, reason: error.message });
-      }
-    }
+  /** Starts the newest good release that is still whole and fits the pipeline, and takes up a scheduled reload again. */
+  async resume(featureFiles: readonly NamedFile[]): Promise<void> {
+    const { store, runner, source } = this.#parts;
+    const { good, scheduled } = store.state;
+    const takesOwn = !this.#signedOnly && source.config.model !== undefined;
+    this.#featureFiles = featureFiles;
+    for (const kept of good.filter((one) => takesOwn || isSigned(one)))
+      this.good ??= await this.#revive(kept, (version) => runner.swap(version, "reset"));
+    if (!scheduled) return;
+    if (takesOwn) this.scheduled = await this.#revive(scheduled, (version) => this.#lend(version, scheduled.moment));
+    else await store.update({ scheduled: undefined }).catch(() => {});
+    this.#recordSchedule();
+  }
+
+  /** From now on, only signed releases answer. Resolves when the thread has given up any other model. */
+  requireSigned(): Promise<void> {
+    this.#signedOnly = true;
+    return this.#inTurn(async () => {
+      const { runner } = this.#parts;
+      await this.#unschedule().catch(() => {});
+      if (this.good && !isSigned(this.good)) this.good = undefined;
+      if (runner.serving && !isSigned(runner.serving)) await this.#returnToGood();
+    });
   }
 
   /** The best first. */
@@ -98,23 +117,46 @@ export class Updater {
     this.#wishes = wishes;
   }
 
-  /** Changes to a model that needs no rollout. Rejects, and changes nothing, unless it works. */
-  adopt(vouched: Vouched, files: ReleaseFiles, moment?: Moment): Promise<void> {
+  /** Changes to a model that needs no rollout, at once or at `moment`. Rejects, and changes nothing, unless it works. */
+  adopt(kept: Kept, files: ReleaseFiles, moment: Moment = {}): Promise<void> {
     return this.#inTurn(async () => {
-      const { trial, version } = await this.#examine(vouched, files, undefined);
+      const { store, runner } = this.#parts;
+      if (this.#signedOnly) throw new PretickError(ONLY_SIGNED);
+      const { trial, version } = await this.#examine(kept, files, undefined);
       trial.close();
       await this.#keep(version);
+      const replaced = this.scheduled;
+      const stored = store.state.scheduled;
+      await store.update({ scheduled: { ...kept, moment } }).catch((error: Error) => {
+        store.state.scheduled = stored;
+        throw error;
+      });
       await this.#lend(version, moment);
-      await this.#commit(version);
+      this.scheduled = version;
+      // Its moment may have come in the meantime.
+      if (replaced && runner.serving === replaced) await this.#commit(replaced);
+      await this.#commitIfDue();
+      this.#recordSchedule();
+    });
+  }
+
+  /** Leaves the pipeline without a model. */
+  withdraw(): Promise<void> {
+    return this.#inTurn(async () => {
+      if (this.#signedOnly) throw new PretickError(ONLY_SIGNED);
+      this.good = undefined;
+      await this.#parts.runner.withdraw();
+      await this.#unschedule();
     });
   }
 
   /** Call it often: it looks at the evidence, and takes the next step if there is one. */
   step(): Promise<void> {
     return this.#inTurn(async () => {
+      await this.#commitIfDue();
       const wish = this.#wanted();
       if (this.#attempt && this.#attempt.wish.attempt !== wish?.attempt) await this.#leave(this.#attempt);
-      if (!this.#attempt) await this.#rehearse();
+      if (!this.#attempt && !this.scheduled) await this.#rehearse();
       if (!wish || Date.now() < this.#notBefore) return;
       await (this.#attempt ? this.#advance(wish, this.#attempt) : this.#begin(wish)).catch((error: Error) => {
         // The broker or the disk, which is no fault of the model's.
@@ -131,6 +173,7 @@ export class Updater {
       this.#attempt?.trial.close();
       if (this.#attempt?.lent) await this.#parts.store.update({ trial: undefined }).catch(() => {});
       this.#attempt = undefined;
+      await this.#commitIfDue().catch(() => {});
     });
   }
 
@@ -138,6 +181,53 @@ export class Updater {
     const done = this.#queue.then(work);
     this.#queue = done.catch(() => {});
     return done;
+  }
+
+  /** Loads a release from the disk and starts it, or records why it cannot. */
+  async #revive(kept: Kept, start: (version: Version) => Promise<void>): Promise<Version | undefined> {
+    const { store, record, source } = this.#parts;
+    const { id, release } = kept;
+    try {
+      this.#requireFit(release);
+      const version = loadVersion(kept, { bundle: store.read(release.bundle), checks: store.read(release.checks) });
+      await start(version);
+      return version;
+    } catch (error) {
+      if (!(error instanceof PretickError)) throw error;
+      record.add(source.name, "unusable", { release: id, reason: error.message });
+      return undefined;
+    }
+  }
+
+  /** Refuses a release that was made for other features than this node computes, by their names or by their code. */
+  #requireFit({ features, featureFiles }: Release): void {
+    const { store, source } = this.#parts;
+    requireFeatures(features, source.config.features);
+    if (!featureFiles && !store.state.assumedFiles)
+      store.update({ assumedFiles: [...this.#featureFiles] }).catch(() => {});
+    const file = differingFile(this.#featureFiles, featureFiles ?? store.state.assumedFiles ?? []);
+    if (file)
+      throw new PretickError(
+        `its features were made with another ${file} than the node has loaded: give both the same, and restart the node`,
+      );
+  }
+
+  #recordSchedule(): void {
+    const { store, record, runner, source } = this.#parts;
+    if (this.scheduled && this.scheduled !== runner.serving)
+      record.add(source.name, "scheduled", { release: this.scheduled.id, moment: store.state.scheduled?.moment });
+  }
+
+  async #commitIfDue(): Promise<void> {
+    const { scheduled } = this;
+    if (scheduled && this.#parts.runner.serving === scheduled) await this.#commit(scheduled);
+  }
+
+  async #unschedule(): Promise<void> {
+    if (!this.scheduled) return;
+    this.scheduled = undefined;
+    await this.#parts.runner.cancel();
+    await this.#parts.store.update({ scheduled: undefined });
   }
 
   /** The first changes cost the thread its optimised code. So they are made as it starts, from a model to itself. */
@@ -149,7 +239,8 @@ export class Updater {
   }
 
   #wanted(): Wish | undefined {
-    const refusalOf = ({ attempt }: Wish) => this.#parts.store.state.refused.find((one) => one.attempt === attempt);
+    const refusals = [...this.#misfits, ...this.#parts.store.state.refused];
+    const refusalOf = ({ attempt }: Wish) => refusals.find((one) => one.attempt === attempt);
     const isNewer = ({ release }: Wish): boolean => release.sequence > (this.good?.release.sequence ?? 0);
     const [best] = this.#wishes;
     const refusal = best && refusalOf(best);
@@ -168,6 +259,13 @@ export class Updater {
     const { trial: earlier } = this.#parts.store.state;
     if (earlier?.attempt === wish.attempt && earlier.starts >= MOST_STARTS_ON_TRIAL)
       return this.#refuse(wish, { verdict: "fail", reason: `the node died ${earlier.starts} times while it was live` });
+    try {
+      this.#requireFit(wish.release);
+    } catch (error) {
+      const { message: reason } = error as Error;
+      this.#misfits.push({ attempt: wish.attempt, verdict: "fail", reason });
+      return this.#parts.record.add(this.#parts.source.name, "refused", { release: wish.id, reason });
+    }
     if (this.progress?.attempt !== wish.attempt) this.#report(wish, "fetching", { verdict: "inconclusive" });
     const files = await wish.fetch(this.good);
     for (const name of ["bundle", "checks"] as const) requireIntact(wish.release[name], files[name]);
@@ -179,10 +277,10 @@ export class Updater {
     }
   }
 
-  async #examine(vouched: Vouched, files: ReleaseFiles, gates: Gates | undefined) {
+  async #examine(vouched: Kept, files: ReleaseFiles, gates: Gates | undefined) {
     const { source, runner } = this.#parts;
     const { release } = vouched;
-    requireFeatures(release.features, source.config.features);
+    this.#requireFit(release);
     const trial = new Trial(runner.ring, gates ?? SMOKE.gates);
     try {
       const running = gates &&
@@ -247,18 +345,22 @@ export class Updater {
 
   #lend(version: Version, moment?: Moment): Promise<void> {
     const { onSwap = "replay", rollbackTo } = version.release;
+    const { runner } = this.#parts;
     // What a bad model has made of the state is not worth carrying.
-    return this.#parts.runner.swap(version, rollbackTo && onSwap === "carry" ? "replay" : onSwap, moment);
+    const canCarry = !rollbackTo && (!runner.serving || describeStates(runner.serving) === describeStates(version));
+    return runner.swap(version, onSwap === "carry" && !canCarry ? "replay" : onSwap, moment);
   }
 
   async #commit(version: Version): Promise<void> {
     const { store } = this.#parts;
-    const { id, by, release } = version;
+    const { id, by, release, origin } = version;
     this.#attempt?.trial.close();
     [this.good, this.#attempt] = [version, undefined];
+    if (version === this.scheduled) this.scheduled = undefined;
+    const scheduled = this.scheduled && store.state.scheduled;
     // Reloading an unchanged file must not push out the model before it.
     const before = store.state.good.filter((other) => other.id !== id).slice(0, 1);
-    await store.update({ good: [{ id, by, release }, ...before], trial: undefined });
+    await store.update({ good: [{ id, by, release, origin }, ...before], scheduled, trial: undefined });
     await store.sweep();
   }
 
@@ -269,11 +371,14 @@ export class Updater {
     this.#attempt = undefined;
     if (!lent) return;
     await runner.cancel();
-    if (runner.serving === version)
-      await (this.good
-        ? runner.swap(this.good, this.good.release.onSwap === "reset" ? "reset" : "replay")
-        : runner.withdraw());
+    if (runner.serving === version) await this.#returnToGood();
     await store.update({ trial: undefined }).catch(() => {});
+  }
+
+  #returnToGood(): Promise<void> {
+    const { good } = this;
+    const { runner } = this.#parts;
+    return good ? runner.swap(good, good.release.onSwap === "reset" ? "reset" : "replay") : runner.withdraw();
   }
 
   async #refuse({ attempt, id }: Wish, finding: Omit<Refusal, "attempt">): Promise<void> {

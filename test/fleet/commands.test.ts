@@ -45,7 +45,7 @@ describeWithBroker("pretick fleet", () => {
     expect(back.result.release.rollbackTo).toBe(first.result.release.id);
     await whenRunning(served, back.result.release.id);
     const ids = [first, second, back].map(({ result }) => result.release.id.slice(0, 12));
-    expect(releasesOf(served[1])).toEqual([null, ...ids]);
+    expect(served.map(releasesOf)).toEqual([ids, ids]);
     expect(served.map(({ signals }) => isUnbroken(signals))).toEqual([true, true]);
     expect((await fleet.command("status")).result.pipelines[0].stable.id).toBe(back.result.release.id);
   });
@@ -78,11 +78,14 @@ describeWithBroker("pretick fleet", () => {
     controller.broker.subscribe(["signals", "alpha", "n0"], z.looseObject({ sequence: z.int() }), (signal) =>
       published.push(signal),
     );
-    const desks = [1, 1, -50].map((weight) => new Desk(linear(weight)));
-    const served = await Promise.all(
-      desks.map((desk, i) => fleet.serve(desk, `n${i}`, ["--vote", "100ms", "--publish"])),
-    );
-    await controller.enroll(served.map(({ key }, i) => ({ name: `n${i}`, key })));
+    const { served } = await fleet.nodes(controller, 2, () => ["--vote", "100ms", "--publish"]);
+    const liar = new Signer();
+    await controller.enroll([{ name: "n2", key: liar.publicKey }]);
+    const lying = setInterval(() => {
+      const vote = { pipeline: "alpha", every: 100, time: 100 * Math.round(Date.now() / 100), score: -50 };
+      controller.broker.publish(["votes", "alpha", "n2"], controller.keyring.sign("vote", liar, vote));
+    }, 50);
+    onTestFinished(() => clearInterval(lying));
     const decisions: Decision[] = [];
     const options = { pipeline: "alpha", nodes: ["n0", "n1", "n2"], every: 100, deadline: 500 };
     const quorum = await followQuorum(
@@ -94,7 +97,7 @@ describeWithBroker("pretick fleet", () => {
     await eventually(() => expect(withVotes(3).length).toBeGreaterThan(10));
     for (const { score } of withVotes(3)) expect(Math.abs(score ?? Infinity)).toBeLessThan(1);
 
-    await served[2].kill();
+    clearInterval(lying);
     await eventually(() =>
       expect(decisions.at(-1)).toMatchObject({
         score: expect.any(Number),

@@ -4,12 +4,12 @@ import { expect, it, onTestFinished } from "vitest";
 import { z } from "zod";
 import { total } from "../../src/base/lists.ts";
 import { readHistory } from "../../src/fleet/federation/history.ts";
-import { type Controller, Coordinator, keepControl } from "../../src/fleet/index.ts";
+import { Coordinator, keepControl } from "../../src/fleet/index.ts";
 import { Market, Top } from "../../src/market/index.ts";
 import { createLogger } from "../../src/node/log.ts";
-import { eventually, isUnbroken, linear, type Served } from "../node/support.ts";
+import { eventually, isUnbroken, type Served } from "../node/support.ts";
 import { worldOf } from "../node/world.js";
-import { describeWithBroker, packageOf, QUICK, releasesOf, startFleet } from "./support.ts";
+import { describeWithBroker, QUICK, releasesOf, startFleet } from "./support.ts";
 
 const TRAINING = { rows: 1000, epochs: 10, learningRate: 0.02 };
 const GATES = { ...QUICK, minBlocks: 100 };
@@ -27,17 +27,11 @@ function slopeOf({ signals }: Served, seed: number): number {
   return total(pairs.map(([x, y]) => x * y)) / total(pairs.map(([x]) => x * x));
 }
 
-async function startFrom(controller: Controller, weight: number) {
-  const attempt = await controller.rollOut(await packageOf(linear(weight)), { gates: QUICK, plan: { steps: [] } });
-  expect((await controller.finish("alpha", attempt)).stage).toBe("done");
-}
-
 describeWithBroker("federation", () => {
   it("recovers from a change of regime unattended, and leaves a node whose market did not change as it was", async () => {
     const fleet = await startFleet();
     const controller = await fleet.connect();
     const { desks, served } = await fleet.nodes(controller, 3, () => ["--federate", "--drift-window", "50"]);
-    await startFrom(controller, 1.05);
     await eventually(async () => {
       for (const node of served) expect((await node.status()).drift.outcomes.state).toBe("steady");
     });
@@ -75,7 +69,6 @@ describeWithBroker("federation", () => {
       "--epsilon",
       "1e5",
     ]);
-    await startFrom(controller, 1.05);
     await eventually(() => expect(Math.min(...served.map(({ signals }) => signals.length))).toBeGreaterThan(1500));
     const coordinator = (combining: object) =>
       new Coordinator(controller, { training: TRAINING, combining, gates: GATES });

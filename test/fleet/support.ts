@@ -5,6 +5,7 @@ import { expect, onTestFinished } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { Controller, Keyring, packPipeline, readPipeline, Signer } from "../../src/fleet/index.ts";
 import { startLocalBroker } from "../../src/fleet/local-broker.ts";
+import { idOf } from "../../src/fleet/rollout/history.ts";
 import { Desk, eventually, linear, type Served, startCommand } from "../node/support.ts";
 import type { ModelSpec } from "../support/onnx-writer.ts";
 import { scratchFolder } from "../support/scratch.ts";
@@ -74,13 +75,30 @@ export async function startFleet() {
     serve: (desk: Desk, name: string, flags: readonly string[] = []) =>
       desk.serve(["--name", name, "--trust", trust, "--broker", fleet.broker.url, ...flags]),
 
-    /** Real node processes, enrolled, each running `linear(1)` on a feed of its own. */
+    /** Real node processes, enrolled, each running a release of `linear(1)` on a feed of its own. */
     async nodes(controller: Controller, count: number, flagsOf: (i: number) => string[] = () => []) {
       const desks = range(count).map((i) => new Desk(linear(1), { seed: i + 1 }));
       const served = await Promise.all(desks.map((desk, i) => fleet.serve(desk, `n${i}`, flagsOf(i))));
-      await controller.enroll(served.map(({ key }, i) => ({ name: `n${i}`, key })));
-      await eventually(() => expect(controller.roster.running("alpha")).toHaveLength(count));
+      await fleet.enroll(controller, served);
+      await fleet.release(controller, linear(1));
       return { desks, served };
+    },
+
+    async enroll(controller: Controller, served: readonly Served[]) {
+      await controller.enroll(served.map(({ key }, i) => ({ name: `n${i}`, key })));
+      await eventually(() => expect(controller.roster.running("alpha")).toHaveLength(served.length));
+    },
+
+    /** Rolls a model out, and resolves to its id once every node has kept it. */
+    async release(controller: Controller, model: ModelSpec) {
+      const attempt = await controller.rollOut(await packageOf(model), { gates: QUICK, plan: { steps: [] } });
+      const { stage, release } = await controller.finish("alpha", attempt);
+      expect(stage).toBe("done");
+      await eventually(() => {
+        for (const { progress } of controller.roster.running("alpha"))
+          expect(progress).toMatchObject({ attempt, phase: "done" });
+      });
+      return idOf(release);
     },
 
     async command(...args: string[]) {
@@ -96,7 +114,7 @@ export async function startFleet() {
 
 /** The releases that have answered a node's ticks, in turn. */
 export const releasesOf = ({ signals }: Served) =>
-  signals.map(({ release }) => release).filter((id, i, all) => id !== all[i - 1]);
+  signals.flatMap(({ release }) => release ?? []).filter((id, i, all) => id !== all[i - 1]);
 
 export const whenRunning = (nodes: readonly Served[], id: string) =>
   eventually(() =>

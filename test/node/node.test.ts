@@ -158,14 +158,14 @@ it("restarts on its last good model after kill -9, on a full disk, and on the on
   );
 });
 
-it("exits if its second pipeline's state is damaged", async () => {
+it("exits if its second pipeline's state is of a later format", async () => {
   const desk = new Desk(linear(1));
   mkdirSync(join(desk.dir, "pipelines/alpha"), { recursive: true });
-  writeFileSync(join(desk.dir, "pipelines/alpha/state.json"), "{");
+  writeFileSync(join(desk.dir, "pipelines/alpha/state.json"), '{ "format": 99 }');
   const pipelines = [example("binance/pipeline.json"), desk.pipeline];
   const { closed, log } = startCommand(["serve", ...pipelines, "--synthetic", "--dir", desk.dir]);
   expect(await closed).toEqual([2, null]);
-  expect(log.at(-1)?.msg).toMatch(/state\.json/);
+  expect(log.at(-1)?.msg).toMatch(/state\.json is of format 99/);
 });
 
 it("exits if a handler ends its pipeline's thread", async () => {

@@ -11,6 +11,8 @@ import { type ModelSpec, node, writeModel } from "../support/onnx-writer.ts";
 import { ROOT, scratchFolder } from "../support/scratch.ts";
 
 export const FEATURES = ["imbalance(1)", "bidSize(1)"];
+/** The same features, with the imbalance from a plugin that `Desk.setSign` writes. */
+export const TILT = { plugins: ["tilt.js"], features: ["tilt", "bidSize(1)"] };
 export const TOKEN = "a-token-for-these-tests";
 
 export const eventually = <T>(check: () => T | Promise<T>): Promise<T> =>
@@ -60,6 +62,7 @@ export class Desk {
   readonly pipeline = join(this.folder, "pipeline.json");
   readonly feed = join(this.folder, "feed.js");
   readonly dir = join(this.folder, "node");
+  #file = { name: "alpha", features: FEATURES, labels: ["2ms"], model: undefined as { file: string } | undefined };
 
   constructor(model: ModelSpec | Uint8Array | undefined, { seed = 1, ...settings }: Record<string, unknown> = {}) {
     const [world, steering] = [join(import.meta.dirname, "world.js"), join(this.folder, "feed.json")].map((path) =>
@@ -75,15 +78,37 @@ export class Desk {
   setModel(model: ModelSpec | Uint8Array | undefined, settings: object = {}): this {
     const file = model instanceof Uint8Array ? "model.bin" : "model.onnx";
     if (model) writeFileSync(join(this.folder, file), model instanceof Uint8Array ? model : writeModel(model));
-    writeFileSync(join(this.folder, `${file}.features.json`), JSON.stringify(FEATURES));
-    const pipeline = {
-      name: "alpha",
-      features: FEATURES,
-      labels: ["2ms"],
-      model: model && { file, threshold: 0.3, ...settings },
-    };
-    writeFileSync(this.pipeline, JSON.stringify(pipeline));
+    return this.setFeatures({ model: model && { file, threshold: 0.3, ...settings } });
+  }
+
+  /** Changes keys of the pipeline's file. Its model is taken to be trained on its features. */
+  setFeatures(keys: object): this {
+    this.#file = { ...this.#file, ...keys };
+    const { model, features } = this.#file;
+    if (model) writeFileSync(join(this.folder, `${model.file}.features.json`), JSON.stringify(features));
+    writeFileSync(this.pipeline, JSON.stringify(this.#file));
     return this;
+  }
+
+  /** Writes the plugin of `TILT`, whose sign comes through two imports, from ES modules into CommonJS. */
+  setSign(sign: number): this {
+    const update = "row[at] = (sign * (bidSizes[0] - askSizes[0])) / (bidSizes[0] + askSizes[0])";
+    const files = {
+      "tilt.js": `import sign from "./settings.cjs";
+        export const tilt = () => ({ depth: 1, memory: 0, update({ bidSizes, askSizes }, row, at) { ${update}; } });`,
+      "settings.cjs": 'module.exports = require("./sign.cjs");',
+      "sign.cjs": `module.exports = ${sign};`,
+    };
+    for (const [name, text] of Object.entries(files)) writeFileSync(join(this.folder, name), text);
+    return this;
+  }
+
+  /** Runs a node for so many ticks, and gives the last. */
+  async play(ticks = 20, flags: readonly string[] = []): Promise<NodeSignal> {
+    this.steer({ until: ticks, end: true });
+    const { signals, closed } = await this.serve(flags);
+    await closed;
+    return signals[ticks - 1];
   }
 
   steer(conditions: object): void {

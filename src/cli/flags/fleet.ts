@@ -73,8 +73,8 @@ export function defineFleet(program: Command): void {
     .option("--json", "print JSON")
     .action(async (name, flags) => (await keys()).init(name, flags));
 
-  fleetCommand(fleet, "enroll [nodes...]", "add waiting nodes to the keyring: NAME, or NAME=KEY to be sure of the key")
-    .option("--all", "every node that is waiting")
+  fleetCommand(fleet, "enroll [nodes...]", "add nodes to the keyring: NAME=KEY, or NAME if the broker is on loopback")
+    .option("--all", "every node that is waiting, if the broker is on loopback")
     .action(async (nodes, flags) => (await keys()).enroll(nodes, flags));
 
   fleetCommand(fleet, "keys", "list the keyring, or change it")
@@ -108,7 +108,7 @@ export function defineFleet(program: Command): void {
     lazily(async () => (await commands()).abort),
   );
   fleetCommand(fleet, "rollback <pipeline>", "sign an earlier release again, for all nodes at once")
-    .option("--to <release>", "the start of its id; default: the one before the present")
+    .option("--to <release>", "the start of its id; default: the stable one during a rollout, else the one before it")
     .action(lazily(async () => (await commands()).rollback));
 
   withFederation(fleetCommand(fleet, "round <pipeline>", "hold one federated round, and roll out its result")).action(

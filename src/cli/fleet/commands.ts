@@ -64,8 +64,7 @@ export function rollout(file: string, flags: ReleaseFlags): Promise<boolean> {
 
 export const abort = (pipeline: string, flags: FleetFlags): Promise<boolean> =>
   withController(flags, true, async (controller) => {
-    await controller.abort(pipeline);
-    show(controller, await present(controller, pipeline), flags);
+    show(controller, (await controller.abort(pipeline)).rollout, flags);
     return true;
   });
 

@@ -54,7 +54,15 @@ export async function demo({
     for (const seed of range(nodes + 1).slice(1)) {
       const name = `edge-${seed}`;
       const node = keep(
-        await startNode({ pipelines: [PIPELINE], name, dir: join(dir, name), synthetic: seed, speed: SPEED, log }),
+        await startNode({
+          pipelines: [PIPELINE],
+          name,
+          dir: join(dir, name),
+          synthetic: seed,
+          speed: SPEED,
+          log,
+          signedOnly: true,
+        }),
       );
       enrolled.push({ name, key: keep(joinFleet(node, { broker, trust, federate: {} })).key });
     }

@@ -142,7 +142,7 @@ export class Coordinator {
 
   /** As the base was built, with its test rows. Nodes calibrate drift anew, since the old reference is what they left. */
   async #rebuild(base: Release, onnx: Uint8Array): Promise<Package> {
-    const { pipeline, features, score, onSwap, source: { options = {}, targets = [] } = {} } = base;
+    const { pipeline, features, featureFiles, score, onSwap, source: { options = {}, targets = [] } = {} } = base;
     const { bundle } = await buildBundle(openModelFile(onnx), options, targets as InstructionSet[]);
     const { rows } = parseJson(
       CHECKS,
@@ -150,6 +150,9 @@ export class Coordinator {
       "checks",
     );
     const source = { ...fileRef(onnx), options, targets };
-    return { ...packBundle(bundle, { pipeline, features, score, onSwap, source }, { rows }), source: onnx };
+    return {
+      ...packBundle(bundle, { pipeline, features, featureFiles, score, onSwap, source }, { rows }),
+      source: onnx,
+    };
   }
 }

@@ -16,6 +16,8 @@ import { scorerOf } from "../../market/pipeline/scorer.ts";
 import { encodeBundle, isBundle } from "../../runtime/bundle.ts";
 import { hostInstructionSets } from "../../runtime/host.ts";
 import { Lender, statesOf } from "../hot/loan.ts";
+import { featureFilesOf } from "./feature-files.ts";
+import { type Origin, originOf } from "./origin.ts";
 import { type Reference, referenceFrom } from "./reference.ts";
 import { type Checks, fileRef, RELEASE, type Release, type ReleaseFiles } from "./release.ts";
 import { scoreRows } from "./vectors.ts";
@@ -26,6 +28,7 @@ const SCORED_ROWS = 64;
 export interface Package extends ReleaseFiles {
   readonly release: Release;
   readonly source?: Uint8Array;
+  readonly origin?: Origin;
 }
 
 export interface PackOptions extends Partial<Reference> {
@@ -37,7 +40,7 @@ export async function buildBundle(file: ModelFile, options: CompileOptions, targ
   checkOptions(options);
   const { graph, identity, externals } = readModel(file, options);
   const bundle = encodeBundle(await buildTargets(graph, targets, { ...options, identity }), crc32);
-  return { bundle, selfContained: externals.size === 0 };
+  return { bundle, externals };
 }
 
 /** Runs a bundle once, to store what it answers. Without real `rows`, random ones will do. */
@@ -58,7 +61,9 @@ export function packBundle(
   const rows = real.length >= count ? real.slice(0, count) : range(count).map(invented);
   const checks = Buffer.from(JSON.stringify({ rows, scores: scoreRows(scorer, rows), drift } satisfies Checks));
   model.dispose();
-  const release = { format: 1, sequence: 0, ...about, bundle: fileRef(bundle), checks: fileRef(checks) };
+  // A model trained from a release of format 1 knows no more of its features' files than that did.
+  const format = about.featureFiles ? 2 : 1;
+  const release = { format, sequence: 0, ...about, bundle: fileRef(bundle), checks: fileRef(checks) };
   return { release: validate(RELEASE, release, "release"), bundle, checks };
 }
 
@@ -68,16 +73,18 @@ export async function packPipeline(pipeline: PipelineSource, settings: PackOptio
   if (!model) throw new PretickError(`pipeline ${pipeline.name} has no model`);
   const { file, options, onSwap, ...score } = model;
   const path = resolve(pipeline.folder, file);
+  const featureFiles = await featureFilesOf(pipeline);
   try {
     const bytes = await readModelFor(path, features);
     const { targets = [instructionSetFor(options) ?? hostInstructionSets()[0]], data = [] } = settings;
     const built = isBundle(bytes) ? undefined : await buildBundle(openModelFile(path), options, targets);
     const bundle = built?.bundle ?? bytes;
-    const source = built?.selfContained && extname(path).toLowerCase() === ".onnx" ? bytes : undefined;
-    const about = { pipeline: pipeline.name, features, score, onSwap };
+    const source = built?.externals.size === 0 && extname(path).toLowerCase() === ".onnx" ? bytes : undefined;
+    const about = { pipeline: pipeline.name, features, featureFiles, score, onSwap };
     const checks = data.length > 0 ? await referenceFrom(pipeline, bundle, score, { ...settings, data }) : {};
     const trainable = source && { ...fileRef(source), options, targets: [...targets] };
-    return { ...packBundle(bundle, { ...about, source: trainable }, checks), source };
+    const origin = originOf(pipeline, bytes, built?.externals);
+    return { ...packBundle(bundle, { ...about, source: trainable }, checks), source, origin };
   } catch (error) {
     throw located(error, `model ${file}`);
   }

@@ -12,6 +12,9 @@ export const HASH = z.string().regex(/^[0-9a-f]{64}$/);
 export const FILE = z.object({ hash: HASH, size: z.int().min(0).max(MAX_FILE_BYTES) });
 export type FileRef = z.infer<typeof FILE>;
 
+export const NAMED_FILE = z.object({ name: z.string(), hash: HASH });
+export type NamedFile = z.infer<typeof NAMED_FILE>;
+
 export const hashOf = (content: Uint8Array | string): string => createHash("sha256").update(content).digest("hex");
 export const fileRef = (bytes: Uint8Array): FileRef => ({ hash: hashOf(bytes), size: bytes.length });
 /** Enough of a hash for people. */
@@ -25,7 +28,7 @@ export function requireIntact(file: FileRef, bytes: Uint8Array): Uint8Array {
 
 /** A model, and all that a node needs to check and run it. Its id is the hash of its JSON. */
 export const RELEASE = z.object({
-  format: z.literal(1, "this Pretick reads releases of format 1: upgrade it"),
+  format: z.literal([1, 2], "this Pretick reads releases of formats 1 and 2: upgrade it"),
   pipeline: NAME,
   /** Grows with each release of a pipeline. 0 for a node's own file. */
   sequence: z.int().nonnegative(),
@@ -33,6 +36,8 @@ export const RELEASE = z.object({
   /** An earlier release, whose files this one brings back. */
   rollbackTo: HASH.optional(),
   features: FEATURE_NAMES,
+  /** The plugins, their imports and the context snapshots that a node must have. Format 1 does not say. */
+  featureFiles: z.array(NAMED_FILE).optional(),
   score: SCORE,
   onSwap: STATE_POLICY.optional(),
   bundle: FILE,

@@ -1,0 +1,21 @@
+import { isDeepStrictEqual } from "node:util";
+import { PretickError } from "../base/errors.ts";
+import type { PipelineConfig } from "../market/pipeline/config.ts";
+
+const isTable = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** The paths, such as `feed.symbol`, at which two values differ. */
+function differences(ours: unknown, theirs: unknown, path: readonly string[] = []): string[] {
+  if (!isTable(ours) || !isTable(theirs)) return isDeepStrictEqual(ours, theirs) ? [] : [path.join(".")];
+  return Object.keys({ ...ours, ...theirs }).flatMap((key) => differences(ours[key], theirs[key], [...path, key]));
+}
+
+export const needsRestart = (what: string): PretickError =>
+  new PretickError(`a reload changes only the model, but ${what} changed too: restart the node, or undo that`);
+
+/** A pipeline's thread reads all but the model once, as it starts. */
+export function requireReloadable(running: PipelineConfig, next: PipelineConfig): void {
+  const changed = differences({ ...running, model: null }, { ...next, model: null });
+  if (changed.length > 0) throw needsRestart(changed.join(", "));
+}
