@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import os
 import secrets
 import sys
 import tempfile
@@ -18,9 +17,14 @@ from ._bundle import ALIGNMENT, Artifact, PretickError
 HUGE_PAGE = 2 << 20
 HUGE_PAGES_FROM = 256 << 10
 
+# Linux's own numbers. A Python that was built for old systems, as conda-forge's is, lacks some of its names and calls.
+MADV_HUGEPAGE = 14
+MFD_CLOEXEC = 1
+
 Memory = NDArray[np.uint8]
 
 _libc = ctypes.PyDLL(None)
+_HAS_MEMFD = sys.platform == "linux" and hasattr(_libc, "memfd_create")
 
 
 def _address(memory: Memory) -> ctypes.c_void_p:
@@ -39,7 +43,7 @@ def _place(weights: memoryview) -> Memory:
     """Large weights go on huge pages, where they do not evict each other from the L2 cache."""
     if len(weights) >= HUGE_PAGES_FROM and sys.platform == "linux":
         pages = np.frombuffer(mmap.mmap(-1, len(weights) + 2 * HUGE_PAGE, mmap.MAP_PRIVATE), np.uint8)
-        _libc.madvise(_address(pages), ctypes.c_size_t(pages.size), mmap.MADV_HUGEPAGE)
+        _libc.madvise(_address(pages), ctypes.c_size_t(pages.size), MADV_HUGEPAGE)
         block = _aligned(pages, len(weights), HUGE_PAGE)
     else:
         block = allocate(len(weights))
@@ -49,8 +53,9 @@ def _place(weights: memoryview) -> Memory:
 
 def _open(code: memoryview) -> ctypes.PyDLL:
     """Calls keep the interpreter's lock: that is faster, and no other thread can unload the code under them."""
-    if sys.platform == "linux":
-        with open(os.memfd_create("pretick"), "wb") as file:
+    descriptor = _libc.memfd_create(b"pretick", MFD_CLOEXEC) if _HAS_MEMFD else -1
+    if descriptor >= 0:
+        with open(descriptor, "wb") as file:
             file.write(code)
             file.flush()
             # The loader takes a path that it knows for the code that it has, so each load spells it differently.

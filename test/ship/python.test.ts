@@ -11,7 +11,9 @@ import { saveBundle } from "../../src/runtime/files.ts";
 import { example, ROOT, scratchFolder } from "../support/scratch.ts";
 import { describeWith } from "../support/tools.ts";
 
-const PYTHON = process.env.PRETICK_PYTHON ?? "python3";
+const { PRETICK_PYTHON = "python3", PRETICK_CONDA_PYTHON = "conda-python" } = process.env;
+/** The second is built for old systems, and lacks some of the first's system calls. */
+const PYTHONS = { "the usual Python": PRETICK_PYTHON, "conda-forge's Python": PRETICK_CONDA_PYTHON };
 
 /** Picks one row of a window of three. */
 function lookup() {
@@ -21,7 +23,7 @@ function lookup() {
   return buildModel(graph, { window: { x: 0 }, early: ["index"], threads: 2 });
 }
 
-describeWith([`${PYTHON} -c "import numpy"`], "the Python module", () => {
+function testModule(python: string): void {
   test("passes its tests, on bundles and answers from Node", async () => {
     const cwd = scratchFolder();
     const model = await compile(example("signal.onnx"), { window: { ticks: 1 } });
@@ -39,11 +41,14 @@ describeWith([`${PYTHON} -c "import numpy"`], "the Python module", () => {
     };
     writeFileSync(join(cwd, "node.json"), JSON.stringify(answers));
     const env = { ...process.env, PYTHONPATH: join(ROOT, "python") };
-    const { status, stderr } = spawnSync(PYTHON, ["-B", "-m", "unittest", "test_pretick"], {
+    const { status, stderr } = spawnSync(python, ["-B", "-m", "unittest", "test_pretick"], {
       cwd,
       env,
       encoding: "utf8",
     });
     expect(status, stderr).toBe(0);
   });
-});
+}
+
+for (const [name, python] of Object.entries(PYTHONS))
+  describeWith([`${python} -c "import numpy"`], `the module, on ${name},`, () => testModule(python));
