@@ -1,12 +1,13 @@
-import { resolve } from "node:path";
 import { type InferenceSession, type InferenceSessionHandler, type SessionHandler, Tensor } from "onnxruntime-common";
 import { PretickError } from "../base/errors.ts";
-import { isFloat, type TypedArray } from "../base/tensor.ts";
+import { formatShape, isFloat, sameShape, type TypedArray } from "../base/tensor.ts";
 import { compile } from "../compiler/compile.ts";
 import { openModelFile } from "../compiler/source.ts";
+import { withoutExternalData } from "../formats/onnx/edit.ts";
 import { elementType } from "../formats/onnx/element-types.ts";
 import { fixedExtent } from "../formats/onnx/inputs.ts";
 import { decodeModel, type GraphProto, type ValueInfoProto } from "../formats/onnx/schema.ts";
+import type { TensorInfo } from "../runtime/manifest.ts";
 import type { Model } from "../runtime/model.ts";
 import type { Session } from "../runtime/session.ts";
 
@@ -31,18 +32,29 @@ function metadataOf({ name, type }: ValueInfoProto): Metadata {
   return { name, isTensor: true, type: element.dtype, shape };
 }
 
+/** A caller that brings a tensor for an output may read the answer there. */
+function deliver({ name, dtype, dims }: TensorInfo, data: TypedArray, given: Tensor | null): Tensor {
+  if (!given) return new Tensor(dtype, data.slice(), [...dims]);
+  if (given.type !== dtype || !sameShape(given.dims, dims))
+    throw new PretickError(
+      `the tensor for output ${JSON.stringify(name)} must be ${dtype} of shape ${formatShape(dims)}`,
+    );
+  (given.data as TypedArray).set(data as never);
+  return given;
+}
+
 /** What ONNX Runtime's `InferenceSession` asks of a backend. It compiles a variant for each set of input shapes. */
 export class Handler implements InferenceSessionHandler {
   readonly inputMetadata: readonly Metadata[];
   readonly outputMetadata: readonly Metadata[];
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
-  #source: string | Uint8Array | undefined;
+  #source: Uint8Array | undefined;
   readonly #variants = new Map<string, Promise<Variant>>();
   /** Whether the model compiles only with its settings frozen. */
   #freezes = false;
 
-  private constructor(source: string | Uint8Array, { inputs, outputs, initializers }: GraphProto) {
+  private constructor(source: Uint8Array, { inputs, outputs, initializers }: GraphProto) {
     const stored = new Set(initializers.map(({ name }) => name));
     this.#source = source;
     this.inputMetadata = inputs.filter(({ name }) => !stored.has(name)).map(metadataOf);
@@ -51,13 +63,14 @@ export class Handler implements InferenceSessionHandler {
     this.outputNames = this.outputMetadata.map(({ name }) => name);
   }
 
-  static async open(source: string | Uint8Array): Promise<Handler> {
-    const { bytes } = openModelFile(source);
+  static async open(source: string | Uint8Array, options?: InferenceSession.SessionOptions): Promise<Handler> {
+    if (options?.externalData?.length)
+      throw new PretickError("`externalData` is not supported: give the model's path, with its data files beside it");
+    const { bytes, readExternal } = openModelFile(source);
     const { graph } = decodeModel(bytes);
     if (!graph?.outputs.length) throw new PretickError("the file holds no graph with outputs, so it is no ONNX model");
-    const needsPath = typeof source === "string" && graph.initializers.some(({ isExternal }) => isExternal);
-    // Compiling comes later, when the caller may have reused the bytes or removed the file.
-    return new Handler(needsPath ? resolve(source) : new Uint8Array(bytes), graph);
+    // Compiling comes later, when the caller may have reused the bytes, or replaced the files.
+    return new Handler(withoutExternalData(bytes, readExternal), graph);
   }
 
   async run(feeds: Feeds, fetches: SessionHandler.FetchesType): Promise<SessionHandler.ReturnType> {
@@ -66,7 +79,7 @@ export class Handler implements InferenceSessionHandler {
     session.run(Object.fromEntries(model.inputs.map(({ name }) => [name, taken[name].data as TypedArray])));
     const fetched = model.outputs.filter(({ name }) => Object.hasOwn(fetches, name));
     return Object.fromEntries(
-      fetched.map(({ name, dtype, dims }) => [name, new Tensor(dtype, session.outputs[name].slice(), [...dims])]),
+      fetched.map((port) => [port.name, deliver(port, session.outputs[port.name], fetches[port.name])]),
     );
   }
 

@@ -1,8 +1,10 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import * as real from "onnxruntime-node";
 import { expect, test } from "vitest";
 import * as ours from "../../src/onnxruntime/index.ts";
-import { example } from "../support/scratch.ts";
+import { node, writeModel } from "../support/onnx-writer.ts";
+import { example, scratchFile } from "../support/scratch.ts";
 import { describeShared, loadCases, mismatches, type Tensors } from "../support/shared.ts";
 
 type Runtime = Pick<typeof real, "InferenceSession" | "Tensor">;
@@ -58,6 +60,28 @@ test("a program for onnxruntime-node does the same on Pretick", async () => {
 
 test("it is Pretick that answers", async () => {
   await expect(ours.InferenceSession.create(example("ticks.csv"))).rejects.toMatchObject({ name: "PretickError" });
+});
+
+test("a tensor that the caller brings for an output is filled, if it fits", async () => {
+  const session = await ours.InferenceSession.create(MODEL);
+  const feeds = { ticks: new ours.Tensor(Float32Array.from({ length: 64 }, Math.sin), [1, 16, 4]) };
+  const { odds } = await session.run(feeds);
+  const own = new Float32Array(odds.size);
+  await session.run(feeds, { odds: new ours.Tensor(own, odds.dims) });
+  expect(own).toEqual(odds.data);
+  await expect(session.run(feeds, { odds: new ours.Tensor(new Float32Array(99)) })).rejects.toThrow("of shape");
+});
+
+test("a session keeps the external weights that it was created with", async () => {
+  const initializers = { w: { dims: [1], external: { location: "weights" } } };
+  const spec = { inputs: { x: [1] }, initializers, nodes: [node("y", "Mul", "x w")], outputs: ["y"] };
+  const path = scratchFile("model.onnx", writeModel(spec));
+  const weights = join(dirname(path), "weights");
+  writeFileSync(weights, Float32Array.of(2));
+  const session = await ours.InferenceSession.create(path);
+  writeFileSync(weights, Float32Array.of(-2));
+  expect((await session.run({ x: new ours.Tensor(Float32Array.of(3)) })).y.data).toEqual(Float32Array.of(6));
+  await expect(ours.InferenceSession.create(path, { externalData: ["other"] })).rejects.toThrow("not supported");
 });
 
 describeShared("the drop-in on shared models", () => {
