@@ -1,10 +1,7 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { range } from "../../src/base/lists.ts";
-import { compile } from "../../src/index.ts";
 import { FrameReader, frame } from "../../src/node/inference/grpc-frames.ts";
 import { ByteBudget, type Job, WorkQueue } from "../../src/node/inference/queue.ts";
-import { Runner, separatesSamples } from "../../src/node/inference/runners.ts";
-import { type NodeSpec, node, writeModel } from "../support/onnx-writer.ts";
 import { forSeeds } from "../support/random.ts";
 
 describe("the work queue", () => {
@@ -39,26 +36,4 @@ describe("gRPC frames", () => {
       }
       expect([read, reader.empty]).toEqual([messages, true]);
     }));
-});
-
-describe("a batch is run sample by sample", () => {
-  const initializers = { zero: { dims: [1], dtype: "int64", data: [0] }, tiny: { dims: [1], data: [1e-6] } } as const;
-  const cases: [string, boolean, ...NodeSpec[]][] = [
-    ["a softmax over features", true, node("y", "Softmax", "x", { axis: 1 })],
-    ["a choice of feature", true, node("y", "ArgMax", "x", { axis: 1 })],
-    ["a softmax over samples", false, node("y", "Softmax", "x", { axis: 0 })],
-    ["a running sum", false, node("y", "CumSum", "x zero")],
-    ["a total", false, node("y", "ReduceSum", "x zero")],
-    ["the batch's size", false, node("n", "Size", "x"), node("f", "Cast", "n", { to: 1 }), node("y", "Div", "x f")],
-    [
-      "a trace of the other samples",
-      false,
-      ...[node("sum", "ReduceSum", "x zero"), node("trace", "Mul", "sum tiny"), node("y", "Add", "x trace")],
-    ],
-  ];
-  it.each(cases)("with %s: %s", async (_, expected, ...nodes) => {
-    const bytes = writeModel({ inputs: { x: ["batch", 4] }, initializers, nodes, outputs: ["y"] });
-    const runner = async (batch: number) => new Runner(await compile(bytes, { batch, backend: "wasm" }));
-    expect(await new WorkQueue().run(separatesSamples(await runner(1), await runner(3), 3))).toBe(expected);
-  });
 });

@@ -13,7 +13,7 @@ import { node, writeModel } from "../support/onnx-writer.ts";
 import { example, scratchFile, scratchFolder } from "../support/scratch.ts";
 import { describeShared, loadCases } from "../support/shared.ts";
 import { execute } from "../support/tools.ts";
-import { floats, modelFile, scaling, serve, summing } from "./server.ts";
+import { floats, LAGGED, modelFile, scaling, serve, summing } from "./server.ts";
 
 const TOKEN = "0123456789abcdef";
 const x = floats("x", [1, 2], [1, 2]);
@@ -125,6 +125,13 @@ describe("pretick serve", () => {
     expect(await infer({ inputs: [floats("x", [2, 1], [1, 5])] })).toMatchObject(answer(-4, 0));
     expect(await infer({ inputs: [floats("x", [3, 1], [1, 5, 6])] })).toMatchObject(answer(-5, -1, 0));
     expect(await infer({ inputs: [floats("x", [1, 1], [1])] })).toMatchObject(answer(0));
+  });
+
+  it("gives the right answer where the first axis is time, and the lag shows only in longer requests", async () => {
+    const { infer } = await serve(modelFile(LAGGED));
+    const request = (rows: number) => ({ inputs: [floats("x", [rows, 1], range(rows + 1).slice(1))] });
+    expect(await infer(request(3))).toMatchObject(answer(1, 2, 3));
+    expect(await infer(request(8))).toMatchObject(answer(1, 2, 3, 4, 5, 5, 5, 5));
   });
 
   it("keeps sequences apart, bounds them, and swaps the model under them only if the new one works", async () => {

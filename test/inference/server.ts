@@ -21,6 +21,16 @@ export const summing = (factor: number): ModelSpec => ({
   outputs: ["next"],
 });
 
+const integers = (...data: number[]) => ({ dims: [data.length], dtype: "int64", data }) as const;
+
+/** y[t] = x[t] - x[t - 5]. */
+export const LAGGED: ModelSpec = {
+  inputs: { x: ["time", 1] },
+  initializers: { pads: integers(5, 0, 0, 0), start: integers(0), end: integers(-5) },
+  nodes: [node("padded", "Pad", "x pads"), node("past", "Slice", "padded start end start"), node("y", "Sub", "x past")],
+  outputs: ["y"],
+};
+
 export const modelFile = (spec: ModelSpec) => scratchFile("m.onnx", writeModel(spec));
 
 export const floats = (name: string, shape: number[], data: unknown[]) => ({ name, datatype: "FP32", shape, data });

@@ -1,15 +1,10 @@
-import { seededUniform } from "../../base/random.ts";
-import { ARRAY_TYPES, sameShape, sizeOf, type TypedArray } from "../../base/tensor.ts";
+import { ARRAY_TYPES, sizeOf, type TypedArray } from "../../base/tensor.ts";
 import type { TensorInfo } from "../../runtime/manifest.ts";
 import type { Model } from "../../runtime/model.ts";
 import type { Arrays } from "../../runtime/ports.ts";
 import type { Session } from "../../runtime/session.ts";
 import type { NamedTensor } from "./protocol.ts";
 import type { Job } from "./queue.ts";
-import { allFinite, randomInputs } from "./trial.ts";
-
-/** Of an output's largest element: what two orders of the same sums may differ by. */
-const ROUNDING = 1e-4;
 
 /** Sample `index` of `count`, in a tensor whose first axis is the batch. */
 function sampleOf(data: TypedArray, index: number, count: number): TypedArray {
@@ -51,46 +46,4 @@ export class Runner {
     }
     return outputs;
   }
-}
-
-function agree(a: TypedArray, b: TypedArray, share = 0): boolean {
-  const [x, y] = [a, b].map((data) => Array.from<number | bigint, number>(data, Number));
-  const slack = share * x.filter(Number.isFinite).reduce((most, value) => Math.max(most, Math.abs(value)), 0);
-  return x.every((value, i) => Object.is(value, y[i]) || Math.abs(value - y[i]) <= slack);
-}
-
-/**
- * Whether `batch`, compiled for `count` samples, does what `single` does for each. A symbolic first axis may be time, or
- * assets that the model ranks against each other. Without clear evidence the answer is no, which is slower but safe.
- */
-export function* separatesSamples(single: Runner, batch: Runner, count: number): Job<boolean> {
-  const { inputs, outputs } = batch.model;
-  const isStack = (whole: TensorInfo, part: TensorInfo): boolean =>
-    part.dims.length > 0 && sameShape(whole.dims, stacked(part, count).dims);
-  const split = inputs.filter((port, i) => isStack(port, single.model.inputs[i]));
-  if (!inputs.every((port, i) => split.includes(port) || sameShape(port.dims, single.model.inputs[i].dims)))
-    return false;
-  if (!outputs.every((port, i) => isStack(port, single.model.outputs[i]))) return false;
-
-  const uniform = seededUniform(1);
-  const draws = [uniform, ...[2, 200, 2e5].map((width) => () => width * (uniform() - 0.5)), () => Number.NaN];
-  const informative = new Set<string>();
-  for (const draw of draws) {
-    const given = randomInputs(inputs, uniform, draw);
-    const [together, apart] = [yield* batch.run(given), yield* single.run(given, count)];
-    if (!together.every(({ data }, i) => agree(data, apart[i].data, ROUNDING))) return false;
-    for (const { name, data } of together)
-      if (allFinite(data) && !agree(sampleOf(data, 0, count), sampleOf(data, 1, count))) informative.add(name);
-
-    // However little the other samples matter, they would change some bit of this one.
-    for (const [trial, otherDraw] of draws.entries()) {
-      yield;
-      const kept = (data: TypedArray): TypedArray => sampleOf(data, trial % count, count);
-      const others = randomInputs(split, uniform, otherDraw);
-      for (const { name } of split) kept(others[name]).set(kept(given[name]) as never);
-      const again = yield* batch.run({ ...given, ...others });
-      if (!together.every(({ data }, i) => agree(kept(data), kept(again[i].data)))) return false;
-    }
-  }
-  return informative.size === outputs.length;
 }

@@ -49,7 +49,7 @@ export class Service {
 
   static async open(path: string, options: ServiceOptions): Promise<Service> {
     const build = buildingAside(options.signal);
-    const workplace = { build, options: options.compile, queue: new WorkQueue() };
+    const workplace = { build, options: options.compile, queue: new WorkQueue(), stopping: options.signal };
     return new Service(path, await Version.load(path, 1, workplace), workplace, options);
   }
 

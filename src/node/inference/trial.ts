@@ -6,11 +6,11 @@ import type { Arrays } from "../../runtime/ports.ts";
 
 export const allFinite = (data: TypedArray): boolean => data.every((value) => Number.isFinite(Number(value)));
 
-/** Floats come from `draw`. Integers are 0 or 1, which nearly any index or flag can be. */
-export function randomInputs(ports: readonly TensorInfo[], uniform: () => number, draw = uniform): Arrays {
+/** Integers are 0 or 1, which nearly any index or flag can be. */
+export function randomInputs(ports: readonly TensorInfo[], uniform: () => number): Arrays {
   return Object.fromEntries(
     ports.map(({ name, dtype, dims }) => {
-      const values = range(sizeOf(dims)).map(() => (isFloat(dtype) ? draw() : Math.round(uniform())));
+      const values = range(sizeOf(dims)).map(() => (isFloat(dtype) ? uniform() : Math.round(uniform())));
       return [name, tensorOf(dtype, dims, values).data];
     }),
   );

@@ -8,12 +8,12 @@ import type { Model } from "../../runtime/model.ts";
 import type { Arrays } from "../../runtime/ports.ts";
 import { Refusal } from "../access.ts";
 import type { Build, Built, Files } from "./build-aside.ts";
+import { BatchProofs } from "./proofs.ts";
 import { type GivenTensor, type NamedTensor, readInputs, refuseShape, requireAll } from "./protocol.ts";
 import { overloaded, type WorkQueue } from "./queue.ts";
-import { Runner, separatesSamples } from "./runners.ts";
+import { Runner } from "./runners.ts";
 
 const MAX_BATCH = 1 << 20;
-const TRIAL_BATCH = 3;
 /** For a model that mixes its samples: its largest batch, how many sizes stay compiled, and how many may wait to be. */
 const MAX_MIXED_BATCH = 4096;
 const MAX_SIZES = 32;
@@ -23,6 +23,7 @@ export interface Workplace {
   readonly build: Build;
   readonly options: CompileOptions;
   readonly queue: WorkQueue;
+  readonly stopping: AbortSignal;
 }
 
 /** A request's inputs, checked. */
@@ -52,7 +53,8 @@ export class Version {
   readonly #batches: Built["batches"];
   readonly #workplace: Workplace;
   readonly #sized = new Map<number, Promise<Runner>>();
-  #separable: Promise<boolean> | undefined;
+  /** Absent where the format says that samples do not affect each other. */
+  readonly #proofs: BatchProofs | undefined;
   #lastBuild: Promise<unknown> = Promise.resolve();
   #waitingBuilds = 0;
 
@@ -77,7 +79,8 @@ export class Version {
     this.#single = new Runner(model);
     this.#batches = batches;
     this.#workplace = workplace;
-    if (batches?.separable) this.#separable = Promise.resolve(true);
+    if (batches && !batches.separable)
+      this.#proofs = new BatchProofs(batches.files, (size) => this.#optionsFor(size), workplace.stopping);
   }
 
   read(given: readonly GivenTensor[]): Batch {
@@ -101,12 +104,9 @@ export class Version {
   }
 
   async #runMany({ inputs, size }: Batch): Promise<NamedTensor[]> {
-    const { queue } = this.#workplace;
-    this.#separable ??= this.#compiledFor(TRIAL_BATCH)
-      .then((trial) => queue.run(separatesSamples(this.#single, trial, TRIAL_BATCH)))
-      .catch(() => false);
-    const job = (await this.#separable) ? this.#single.run(inputs, size) : (await this.#compiledFor(size)).run(inputs);
-    return queue.run(job);
+    const separates = await (this.#proofs?.separates(size) ?? true);
+    const job = separates ? this.#single.run(inputs, size) : (await this.#compiledFor(size)).run(inputs);
+    return this.#workplace.queue.run(job);
   }
 
   /** The sizes that were used longest ago make room. */
@@ -128,13 +128,17 @@ export class Version {
     return runner;
   }
 
-  async #compile(size: number): Promise<Runner> {
-    const { build, options } = this.#workplace;
-    const { window: _window, state: _state, early: _early, ...whole } = options;
+  #optionsFor(size: number): CompileOptions {
+    const { window: _window, state: _state, early: _early, ...whole } = this.#workplace.options;
     const shapes = Object.fromEntries(
       this.signature.inputs.map(({ name, dims }) => [name, dims.map((extent) => (extent === -1 ? size : extent))]),
     );
-    const built = await build({ source: this.#batches?.files as Files, options: { ...whole, shapes } });
+    return { ...whole, shapes };
+  }
+
+  async #compile(size: number): Promise<Runner> {
+    const { build, options } = this.#workplace;
+    const built = await build({ source: this.#batches?.files as Files, options: this.#optionsFor(size) });
     return new Runner(await loadBuilt(built, options));
   }
 }
