@@ -8,12 +8,21 @@ import { defineRunning } from "./flags/running.ts";
 import { defineServe } from "./flags/serve.ts";
 import { defineTrain } from "./flags/train.ts";
 
+/** These feed a model the samples of a file. */
+const SAMPLING = ["run", "quantize", "train", "build"];
+
+async function checkBeforeWork(command: Command): Promise<void> {
+  await (await import("./paths/commands.ts")).checkPaths(command);
+  if (SAMPLING.includes(command.name())) await (await import("./leading-axis.ts")).checkLeadingAxis(command);
+}
+
 export function createProgram(): Command {
   const { description, version } = createRequire(import.meta.url)("../../package.json");
   const program = new Command("pretick")
     .description(description)
     .version(version)
     .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "pretick:")) })
+    .hook("preAction", (_, command) => checkBeforeWork(command))
     .exitOverride();
   for (const define of [
     defineRunning,

@@ -1,5 +1,4 @@
 import { writeFile } from "node:fs/promises";
-import { resolve } from "node:path";
 import { PretickError } from "../base/errors.ts";
 import { recordedFeed } from "../market/feeds/recording.ts";
 import { syntheticFeed } from "../market/feeds/synthetic.ts";
@@ -31,7 +30,6 @@ export async function replay(path: string, data: readonly string[], flags: Repla
   const model = [path, ...compare].find((file) => /\.(onnx|ptk)$/i.test(file));
   if (model) throw new PretickError(`${model} is a model: give a pipeline file that names it, and its features`);
   if (synthetic === data.length > 0) throw new PretickError("give either recordings to play, or --synthetic");
-  refuseOverwriting([path, ...compare, ...data], [signalsOut, featuresOut, contextOut, flags.report]);
   const plans = await Promise.all([path, ...compare].map((file) => loadPipeline(file)));
   const generated = synthetic ? syntheticFeed(undefined, seed === true ? undefined : seed) : undefined;
   const feedOf = ({ config }: PipelinePlan): Feed => generated ?? recordedFeed(data, config.data);
@@ -46,7 +44,8 @@ export async function replay(path: string, data: readonly string[], flags: Repla
   if (signalsOut) await writeSignals(signalsOut, plan, feedOf(plan));
   if (featuresOut) await writeFeatures(featuresOut, plan, feedOf(plan));
   if (contextOut) await writeContext(contextOut, plan, feedOf(plan));
-  if (flags.report) await replaceFile(flags.report, (draft) => writeFile(draft, htmlReport(sourceOf(data), studies)));
+  if (flags.report)
+    await replaceFile(flags.report, (draft) => writeFile(draft, htmlReport(sourceOf(data), studies), { flush: true }));
 
   const [first, ...compared] = studies;
   report({ synthetic, ...first, compared }, flags.json, () => [
@@ -57,12 +56,4 @@ export async function replay(path: string, data: readonly string[], flags: Repla
       notes.map(printable).join("\n"),
     ]),
   ]);
-}
-
-function refuseOverwriting(inputs: readonly string[], outputs: readonly (string | undefined)[]): void {
-  const used = new Set(inputs.map((input) => resolve(input)));
-  for (const output of outputs.filter((name) => name !== undefined)) {
-    if (used.has(resolve(output))) throw new PretickError(`${output} is also an input or another output`);
-    used.add(resolve(output));
-  }
 }

@@ -1,6 +1,5 @@
-import { accessSync, constants, existsSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
-import { dirname, extname, resolve } from "node:path";
 import { parseDuration } from "../base/duration.ts";
 import { quoted } from "../base/errors.ts";
 import { parseJson, readJson } from "../base/json-file.ts";
@@ -40,12 +39,9 @@ interface TrainFlags
 
 const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
-/** Whatever would be ignored, or would fail only after the training. */
+/** Whatever would be ignored. */
 function checkFlags(flags: TrainFlags, architecture: string | undefined): void {
-  const { output, checkpoint, loss } = flags;
-  check(extname(output).toLowerCase() === ".onnx", `${output}: the name must end in .onnx`);
-  check(!checkpoint || resolve(checkpoint) !== resolve(output), "--checkpoint and --output must be different files");
-  accessSync(dirname(output), constants.W_OK);
+  const { loss } = flags;
   check(!flags.quantiles || loss === "quantile", "--quantiles needs --loss quantile");
   check(!flags.bins || loss === "cross-entropy", "--bins needs --loss cross-entropy");
   check(!flags.hidden || architecture, "--hidden is for a new model: name mlp or lstm instead of a file");

@@ -75,7 +75,7 @@ test("pretick build writes several targets, and the other commands take the bund
   expect(await json("bench", path, "--time", "5ms")).toMatchObject({ instructionSet: best });
   expect(await json("inspect", path)).toMatchObject({ inputs: [{ name: "ticks" }] });
   expect((await pretick(...run, "--threads", "2")).stderr).toContain("--threads needs the original model");
-  expect(await json("build", path, "-o", path, "--target", "baseline")).toMatchObject({
+  expect(await json("build", path, "-o", join(scratchFolder(), "baseline.ptk"), "--target", "baseline")).toMatchObject({
     targets: [{ instructionSet: "baseline" }],
   });
 });

@@ -59,7 +59,8 @@ describe("pretick train", () => {
     });
 
     const kept = readFileSync(output);
-    const { code, stdout } = await pretick("train", output, ...common, "--learning-rate", "1e12");
+    const start = scratchFile("start.onnx", kept);
+    const { code, stdout } = await pretick("train", start, ...common, "--learning-rate", "1e12");
     expect([code, stdout]).toEqual([1, expect.stringMatching(/diverged.*\n.*Nothing was written/)]);
     expect(readFileSync(output)).toEqual(kept);
   });

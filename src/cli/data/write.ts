@@ -45,6 +45,8 @@ const ENCODERS: Readonly<Record<string, Encoder>> = {
   ".csv": encodeCsv,
 };
 
+export const OUTPUT_ENDINGS = Object.keys(ENCODERS);
+
 export async function printOutputs(
   tensors: readonly TensorInfo[],
   results: AsyncIterable<Arrays>,
@@ -63,7 +65,7 @@ export async function writeOutputs(
 ): Promise<void> {
   const encode = byExtension(path, ENCODERS);
   await replaceFile(path, async (draft) => {
-    const file = createWriteStream(draft);
+    const file = createWriteStream(draft, { flush: true });
     await once(file, "open");
     await pipeline(encode(tensors, results), file);
   });

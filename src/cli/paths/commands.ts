@@ -1,0 +1,125 @@
+// What each command reads and writes.
+import type { Command, OptionValues } from "commander";
+import { isPipeline } from "../pipeline-file.ts";
+import { checkUses, type NamedUse, type Use } from "./check.ts";
+import { BUNDLE, CHECKPOINT, CSV, type Format, HTML, JSON_LINES, JSON_VALUE, ONNX, SVG } from "./formats.ts";
+import { partsOfModel, partsOfPipeline, partsOfRecording } from "./inputs.ts";
+
+/** What one value of an option or argument means for the files. */
+type Role = (path: string, flags: OptionValues) => Use[] | Promise<Use[]>;
+
+const withParts =
+  (partsOf: (path: string) => string[]): Role =>
+  (path) => [{ kind: "input", path }, ...partsOf(path).map((part): Use => ({ kind: "input", path: part, of: path }))];
+
+const output =
+  (format: Format, appends = false): Role =>
+  (path) => [{ kind: "output", path, format, appends }];
+
+const input = withParts(() => []);
+const model = withParts(partsOfModel);
+const pipeline = withParts(partsOfPipeline);
+const recording = withParts(partsOfRecording);
+const notAPath: Role = () => [];
+
+const samples: Role = async (path, flags) => {
+  const { OUTPUT_ENDINGS } = await import("../data/write.ts");
+  return output({ name: "its ending says", endings: OUTPUT_ENDINGS, chosenByEnding: true })(path, flags);
+};
+
+const LIBRARY_FILES = /^\w+(_model\.[ch]|_weights\.c|_kernels\d+\.c|\.mk)$/;
+const VERILOG_FILES = /^(\w+\.(v|hex)|Makefile)$/;
+const NODE_FILES = /^(record\.jsonl|node\.key|privacy\.json|pipelines\/[^/]+\/(state\.json|files\/.*))$/;
+
+const compiled: Role = (path, flags) => {
+  const { target, emit, name = "model" } = flags;
+  if (target?.includes("verilog"))
+    return [{ kind: "folder", path, writes: (file) => VERILOG_FILES.test(file) || file === `${name}.json` }];
+  if (emit === "c") return [{ kind: "folder", path, writes: (file) => LIBRARY_FILES.test(file) }];
+  return output(BUNDLE)(path, flags);
+};
+
+/** A keyring is read, and only ever written back with more in it. */
+const nodeFolder: Role = (path) => [
+  { kind: "folder", path, writes: (file) => NODE_FILES.test(file) },
+  { kind: "input", path: `${path}/keyring.json`, of: path },
+];
+
+/** `fleet init` and `fleet keys` make each of their files only where there is none. */
+const newFleetFolder: Role = (path) => [{ kind: "folder", path, writes: () => false }];
+
+const LISTENING = { "--token-file": input, "--tls-cert": input, "--tls-key": input };
+const FLEET = { "--dir": input, "--key": input, "--creds": input };
+
+/** By command, the role of each argument and option that names a file or a folder. */
+export const PATHS: Readonly<Record<string, Readonly<Record<string, Role>>>> = {
+  run: { model, "--input": input, "--set": input, "--expect": input, "--output": samples },
+  bench: { model, "--arrivals": input },
+  inspect: { model },
+  build: { model, "--data": input, "--output": compiled },
+  quantize: { model, "--data": input, "--set": input, "--output": compiled, "--chart": output(SVG) },
+  replay: {
+    pipeline,
+    data: recording,
+    "--compare": pipeline,
+    "--report": output(HTML),
+    "--signals-out": output(CSV),
+    "--features-out": output(CSV),
+    "--context-out": output(JSON_VALUE),
+  },
+  train: {
+    model: (path, flags) => (["mlp", "lstm"].includes(path) ? [] : model(path, flags)),
+    "--data": input,
+    "--output": output(ONNX),
+    "--checkpoint": output(CHECKPOINT),
+  },
+  serve: {
+    files: (path, flags) => (isPipeline(path) ? pipeline : model)(path, flags),
+    ...LISTENING,
+    "--feed": recording,
+    "--handler": input,
+    "--trust": input,
+    "--creds": input,
+    "--dir": nodeFolder,
+    "--signals-out": output(JSON_LINES, true),
+  },
+  generate: { model: input, "--draft": input, "--prompt-file": input },
+  "fleet demo": {},
+  "fleet init": { "--dir": newFleetFolder },
+  "fleet enroll": FLEET,
+  "fleet keys": FLEET,
+  "fleet status": FLEET,
+  "fleet rollout": { ...FLEET, file: pipeline, "--data": recording },
+  "fleet abort": { ...FLEET, pipeline: notAPath },
+  "fleet rollback": { ...FLEET, pipeline: notAPath },
+  "fleet round": { ...FLEET, pipeline: notAPath },
+  "fleet control": { ...FLEET, ...LISTENING },
+};
+
+const fullName = (command: Command): string =>
+  command.parent?.parent ? `${fullName(command.parent)} ${command.name()}` : command.name();
+
+/** The values that a command was given, by the names that `PATHS` uses. */
+function valuesOf(command: Command): Map<string | undefined, string | string[] | undefined> {
+  const { registeredArguments, processedArgs, options } = command;
+  const values = new Map([
+    ...registeredArguments.map((argument, i) => [argument.name(), processedArgs[i]] as const),
+    ...options.map((option) => [option.long, command.getOptionValue(option.attributeName())] as const),
+  ]);
+  // A node has a folder even if none is named.
+  if (command.name() === "serve" && command.args.every(isPipeline))
+    values.set("--dir", values.get("--dir") ?? "pretick-node");
+  return values;
+}
+
+/** Runs before every command, so that none starts work whose result it could not keep, or that would cost a file. */
+export async function checkPaths(command: Command): Promise<void> {
+  const values = valuesOf(command);
+  const uses: NamedUse[] = [];
+  for (const [name, role] of Object.entries(PATHS[fullName(command)] ?? {})) {
+    const by = name.startsWith("--") ? name : `<${name}>`;
+    for (const path of [values.get(name) ?? []].flat())
+      for (const use of await role(path, command.opts())) uses.push({ ...use, by });
+  }
+  checkUses(uses);
+}
