@@ -11,6 +11,8 @@ export type DecimalMark = "." | ",";
 export interface Dialect {
   readonly delimiter: string;
   readonly decimal: DecimalMark;
+  /** Whether the other mark is known to group thousands, so that 1,234 is a whole number. */
+  readonly grouped: boolean;
   /** The most cells that any early row fills. Titles fill far fewer. */
   readonly width: number;
 }
@@ -24,8 +26,14 @@ export interface Row {
 const DELIMITERS = ["\t", ";", "|", ",", " "];
 const HEAD_BYTES = 1 << 18;
 
-/** A comma that cannot be grouping thousands, as the one in 1,234 might. */
-const DECIMAL_COMMA = /^[+-]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,})?,\d+)(e[+-]?\d+)?$/i;
+const CURRENCY_SIGN = /^([+-]?)\p{Sc}\s?|\s?\p{Sc}$/u;
+/** Numbers with their thousands grouped, by their decimal mark. */
+const GROUPED = {
+  ".": /^[+-]?[1-9]\d{0,2}([,'’\u00a0\u202f ])\d{3}(\1\d{3})*(\.\d+)?$/,
+  ",": /^[+-]?[1-9]\d{0,2}([.'’\u00a0\u202f ])\d{3}(\1\d{3})*(,\d+)?$/,
+};
+/** The mark in 1,234 or 1.234 may be either kind. */
+const AMBIGUOUS = /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/;
 
 const PARSING: Options = {
   bom: true,
@@ -52,6 +60,17 @@ export function parseCell(cell: string, decimal: DecimalMark): Scalar | undefine
   return parseNumber(cell.replace(decimal, ".").replace("−", "-"));
 }
 
+/** A number as it is shown to people, with a currency sign or grouped thousands. */
+export function parseAmount(cell: string, decimal: DecimalMark, grouped: boolean): Scalar | undefined {
+  const text = cell.replace(CURRENCY_SIGN, "$1");
+  const separator = GROUPED[decimal].exec(text)?.[1];
+  if (separator === undefined) return parseCell(text, decimal);
+  return grouped || !AMBIGUOUS.test(text) ? parseCell(text.replaceAll(separator, ""), decimal) : undefined;
+}
+
+export const looksLikeAmount = (cell: string): boolean =>
+  (parseAmount(cell, ".", true) ?? parseAmount(cell, ",", true)) !== undefined;
+
 export const filled = (cells: readonly string[]): string[] => cells.filter((cell) => cell !== "");
 
 export const widthOf = (cells: readonly string[]): number => cells.findLastIndex((cell) => cell !== "") + 1;
@@ -62,17 +81,27 @@ export function isTitle({ cells }: Row, { width }: Dialect): boolean {
   return 2 * filled(cells).length <= width && !filled(cells).every(looksNumeric);
 }
 
+/** The mark that most numbers need, so that a stray list such as "1,81" is outvoted. */
+function marksOf(numbers: readonly string[], stated?: DecimalMark): Pick<Dialect, "decimal" | "grouped"> {
+  const clear = numbers.map((cell) => cell.replace(CURRENCY_SIGN, "$1")).filter((cell) => !AMBIGUOUS.test(cell));
+  const unreadWith = (mark: DecimalMark): number =>
+    clear.filter((cell) => parseAmount(cell, mark, false) === undefined).length;
+  const decimal = stated ?? (unreadWith(",") < unreadWith(".") ? "," : ".");
+  const other = decimal === "." ? "," : ".";
+  return { decimal, grouped: stated !== undefined || clear.some((cell) => GROUPED[decimal].exec(cell)?.[1] === other) };
+}
+
 /** The delimiter is the one that cuts the start of the file into the most numbers. */
 export async function sniffDialect(path: string, decimal?: DecimalMark): Promise<Dialect> {
   const head = await readHead(path, HEAD_BYTES);
   const readings = DELIMITERS.map((delimiter) => {
     const rows: string[][] = parseAll(head, { ...PARSING, delimiter, skip_records_with_error: true });
-    return { delimiter, rows, numbers: rows.flat().filter(looksNumeric) };
+    return { delimiter, rows, numbers: rows.flat().filter(looksLikeAmount) };
   });
   const { delimiter, rows, numbers } = leastBy(readings, (reading) => -reading.numbers.length);
   return {
     delimiter,
-    decimal: decimal ?? (numbers.some((cell) => DECIMAL_COMMA.test(cell)) ? "," : "."),
+    ...marksOf(numbers, decimal),
     width: rows.reduce((widest, row) => Math.max(widest, filled(row).length), 0),
   };
 }

@@ -19,8 +19,23 @@ const parsers = {
   dateFromDays: (days: number) => isoTime(BigInt(days) * 86_400n, 1n).slice(0, 10),
 };
 
+const PER_SECOND = { MILLIS: 1_000n, MICROS: 1_000_000n, NANOS: 1_000_000_000n };
+
+/** The units in a second, for a column of times of day. */
+function clockUnitOf({ logical_type: logical, converted_type: converted }: SchemaElement): bigint | undefined {
+  if (logical?.type === "TIME") return PER_SECOND[logical.unit];
+  if (converted === "TIME_MILLIS") return PER_SECOND.MILLIS;
+  return converted === "TIME_MICROS" ? PER_SECOND.MICROS : undefined;
+}
+
 /** A time that was stored without a zone names none here either, so that `data.timeZone` applies to it. */
-function cellReader({ logical_type: logical }: SchemaElement): (value: unknown) => string {
+function cellReader(element: SchemaElement): (value: unknown) => string {
+  const { logical_type: logical } = element;
+  const perSecond = clockUnitOf(element);
+  if (perSecond) {
+    return (value) =>
+      typeof value === "number" || typeof value === "bigint" ? isoTime(BigInt(value), perSecond).slice(11, -1) : "";
+  }
   const isLocal = logical?.type === "TIMESTAMP" && !logical.isAdjustedToUTC;
   return (value) => (isLocal ? String(value ?? "").replace(/Z$/, "") : String(value ?? ""));
 }

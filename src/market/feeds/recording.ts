@@ -1,7 +1,7 @@
 import { PretickError } from "../../base/errors.ts";
 import { readBytes, readHead } from "../../base/unpack.ts";
 import type { Feed, Market } from "../market.ts";
-import { playBars } from "./bars.ts";
+import { playBars, type TableReading } from "./bars.ts";
 import { BinanceRecording } from "./binance/recording.ts";
 import { isDatabento, playDatabentoCsv } from "./databento/csv.ts";
 import { DbnReader } from "./databento/dbn.ts";
@@ -9,12 +9,23 @@ import { DatabentoDecoder } from "./databento/records.ts";
 import { isLobster, playLobster } from "./lobster.ts";
 import { located, requireReadable } from "./place.ts";
 import { type DataOptions, openCsv, Table } from "./table.ts";
+import { Instruments } from "./tables/instruments.ts";
 import { isTardis, playTardis, type TardisFile } from "./tardis.ts";
 
+/** Hears how a table was understood, before its first tick. */
+type TableListener = (reading: TableReading, path: string) => void;
+
+/** Formats that are known by their first bytes and not read, so that none is taken for another. */
+const UNREAD: readonly (readonly [head: RegExp, fault: string])[] = [
+  [/^(ARROW1|FEA1)/, "it is a Feather file, which cannot be read; save it as Parquet or CSV"],
+  [/^.NUMPY/, "it is a NumPy array, which cannot be read as market data; save it as Parquet or CSV"],
+  [/^\s*\{\s*"topic"\s*:/, "it holds Bybit's messages, which cannot be read; Tardis's CSV of them can"],
+];
+
 /** Plays files one after another, each in the format that its content shows, as fast as they can be read. */
-export function recordedFeed(paths: readonly string[], options: DataOptions = {}): Feed {
+export function recordedFeed(paths: readonly string[], options: DataOptions = {}, onTable?: TableListener): Feed {
   return async (market, onTick) => {
-    const player = new Player(options, market, onTick);
+    const player = new Player(options, market, onTick, onTable);
     for (const path of paths) requireReadable(path);
     for (const path of paths) {
       await player.play(path).catch((error: unknown) => Promise.reject(located(error, path)));
@@ -32,11 +43,15 @@ class Player {
   readonly #options: DataOptions;
   readonly #market: Market;
   readonly #onTick: () => void;
+  readonly #onTable: TableListener | undefined;
+  readonly #instruments: Instruments;
   #binance: BinanceRecording | undefined;
   #databento: DatabentoDecoder | undefined;
 
-  constructor(options: DataOptions, market: Market, onTick: () => void) {
+  constructor(options: DataOptions, market: Market, onTick: () => void, onTable?: TableListener) {
     this.#options = options;
+    this.#onTable = onTable;
+    this.#instruments = new Instruments(options);
     this.#market = market;
     this.#onTick = onTick;
   }
@@ -44,6 +59,7 @@ class Player {
   async play(path: string): Promise<void> {
     const [options, market, onTick] = [this.#options, this.#market, this.#onTick];
     const head = (await readHead(path, 64)).toString();
+    for (const [pattern, fault] of UNREAD) if (pattern.test(head)) throw new PretickError(fault);
     if (/^\s*[\d.]*\s*\{/.test(head)) {
       this.#binance ??= new BinanceRecording(this.#withoutColumns());
       return this.#binance.play(readBytes(path), onTick);
@@ -57,7 +73,10 @@ class Player {
       : await openCsv(path, options.decimal);
     const table = new Table(source, options.header);
     if (isDatabento(table)) return playDatabentoCsv(table, options, this.#databentoDecoder(), onTick);
-    if (!isTardis(table)) return playBars(table, options, market, onTick);
+    if (!isTardis(table)) {
+      const onReading = (reading: TableReading): void => this.#onTable?.(reading, path);
+      return playBars(table, options, market, onTick, { path, instruments: this.#instruments, onReading });
+    }
     this.#withoutColumns();
     this.tardis.push({ path, table });
   }

@@ -1,7 +1,9 @@
 import {
   type DecimalMark,
   isTitle,
+  looksLikeAmount,
   looksNumeric,
+  parseAmount,
   parseCell,
   type Row,
   readRows,
@@ -10,14 +12,27 @@ import {
 } from "../../base/csv-dialect.ts";
 import { PretickError } from "../../base/errors.ts";
 import { located } from "./place.ts";
+import type { BarStamp, ROLES } from "./tables/layouts.ts";
 import { looksLikeTime, type TimeOptions } from "./time.ts";
 
 /** What a file may leave open. */
 export interface DataOptions extends TimeOptions {
   /** Picks one instrument out of a file with several. */
   readonly symbol?: string;
+  /** Picks one exchange out of a file with several. */
+  readonly exchange?: string;
   readonly timeColumn?: string;
+  /** In the codes of strftime, for times that are not recognised. */
+  readonly timeFormat?: string;
   readonly priceColumn?: string;
+  /** The headings of other columns, by what they hold. */
+  readonly roles?: Readonly<Partial<Record<(typeof ROLES)[number], string>>>;
+  /** Headings that mean nothing to the reader, whatever they look like. */
+  readonly ignore?: readonly string[];
+  /** Where in its bar a row's time lies. */
+  readonly barStamp?: BarStamp;
+  /** Such as "1min", for bars that are stamped at their start. */
+  readonly barLength?: string;
   /** The headings of a file that has none. */
   readonly header?: readonly string[];
   readonly decimal?: DecimalMark;
@@ -28,6 +43,8 @@ export interface TableSource {
   readonly header: readonly string[];
   readonly first: Row;
   readonly decimal: DecimalMark;
+  /** Whether 1,234 is known to be a whole number. */
+  readonly grouped?: boolean;
   readonly rowName: "line" | "row";
   /** The rows of data, afresh at each call. */
   rows(): AsyncIterable<Row>;
@@ -70,9 +87,10 @@ export class Table {
   /** NaN for a missing value. */
   number(cells: readonly string[], column: number): number {
     const cell = cells[column];
-    const value = MISSING.test(cell) ? Number.NaN : parseCell(cell, this.source.decimal);
+    const { decimal, grouped = false } = this.source;
+    const value = MISSING.test(cell) ? Number.NaN : (parseCell(cell, decimal) ?? parseAmount(cell, decimal, grouped));
     if (value !== undefined) return Number(value);
-    const remedy = looksNumeric(cell) ? "; name the decimal mark with data.decimal" : "";
+    const remedy = looksLikeAmount(cell) ? "; name the decimal mark with data.decimal" : "";
     throw new PretickError(`${this.#nameOf(column)} is ${JSON.stringify(cell)}, which is not a number${remedy}`);
   }
 
@@ -86,7 +104,7 @@ export class Table {
   choice<T>(cells: readonly string[], column: number, meanings: Readonly<Record<string, T>>): T {
     const word = cells[column].toLowerCase();
     if (Object.hasOwn(meanings, word)) return meanings[word];
-    const expected = Object.keys(meanings).join(", ");
+    const expected = Object.keys(meanings).filter(Boolean).join(", ");
     throw new PretickError(`${this.#nameOf(column)} is ${JSON.stringify(cells[column])}, not one of ${expected}`);
   }
 
@@ -115,7 +133,8 @@ export async function openCsv(path: string, decimal?: DecimalMark): Promise<Tabl
   const dialect = await sniffDialect(path, decimal);
   let header: readonly string[] = [];
   for await (const first of readRows(path, dialect)) {
-    if (isTitle(first, dialect)) continue;
+    // Under the header, a row with a time is data, however few of its cells are filled.
+    if (isTitle(first, dialect) && !(header.length > 0 && first.cells.some(looksLikeTime))) continue;
     if (!first.cells.some((cell) => looksNumeric(cell) || looksLikeTime(cell))) {
       // Further rows of text give units or tickers.
       if (header.length === 0) header = first.cells;
@@ -124,7 +143,7 @@ export async function openCsv(path: string, decimal?: DecimalMark): Promise<Tabl
     const rows = async function* (): AsyncGenerator<Row> {
       for await (const row of readRows(path, dialect)) if (row.line >= first.line) yield row;
     };
-    return { header, first, decimal: dialect.decimal, rowName: "line", rows };
+    return { header, first, decimal: dialect.decimal, grouped: dialect.grouped, rowName: "line", rows };
   }
   throw new PretickError("it holds no rows of market data");
 }
@@ -132,9 +151,12 @@ export async function openCsv(path: string, decimal?: DecimalMark): Promise<Tabl
 /** Keeps the instruments of one file from being mixed into one book. */
 export class InstrumentFilter {
   readonly #wanted: string | undefined;
+  readonly #key: string;
   #first: string | number | undefined;
 
-  constructor(wanted: string | undefined) {
+  /** `key` is the one under `data` that makes the choice. */
+  constructor(wanted: string | undefined, key = "symbol") {
+    this.#key = key;
     this.#wanted = wanted;
   }
 
@@ -142,7 +164,7 @@ export class InstrumentFilter {
     if (instrument === this.#first) return true;
     if (this.#wanted !== undefined && String(instrument) !== this.#wanted) return false;
     if (this.#first !== undefined) {
-      throw new PretickError(`it holds both "${this.#first}" and "${instrument}"; choose one with data.symbol`);
+      throw new PretickError(`it holds both "${this.#first}" and "${instrument}"; choose one with data.${this.#key}`);
     }
     this.#first = instrument;
     return true;

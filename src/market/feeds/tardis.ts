@@ -1,6 +1,8 @@
 import type { Instant, Market } from "../market.ts";
 import { located } from "./place.ts";
-import { type DataOptions, InstrumentFilter, type Table } from "./table.ts";
+import type { DataOptions, Table } from "./table.ts";
+import { Headings } from "./tables/headings.ts";
+import { Instruments } from "./tables/instruments.ts";
 import { parseTime } from "./time.ts";
 
 type RowReader = (cells: readonly string[]) => void;
@@ -26,25 +28,29 @@ const compare = (a: Instant, b: Instant): number => a.seconds - b.seconds || a.n
 async function* eventsOf(
   files: readonly TardisFile[],
   market: Market,
-  instruments: InstrumentFilter,
+  instruments: Instruments,
   hasBook: boolean,
 ): AsyncGenerator<Event, undefined> {
   for (const { path, table } of files) {
     try {
-      const [clock, symbol] = [table.require("local_timestamp"), table.require("symbol")];
+      const clock = table.require("local_timestamp");
+      const { accepts } = instruments.filterFor(new Headings(table, { symbol: "symbol" }, [], []));
+      let isEmpty = true;
       const isChange = holdsChanges(table);
       const read = isChange
         ? changeReader(table, market)
         : (topReader(table, market) ?? tradeReader(table, market, hasBook));
       for await (const row of table.source.rows()) {
-        const time = table.read(row, (cells) => instruments.accepts(cells[symbol]) && parseTime(cells[clock]));
+        const time = table.read(row, (cells) => accepts(cells) && parseTime(cells[clock]));
         if (!time) continue;
+        isEmpty = false;
         yield { time, isChange };
         table.read(row, (cells) => {
           market.advance(time);
           read(cells);
         });
       }
+      if (isEmpty) throw instruments.absent();
     } catch (error) {
       throw located(error, path);
     }
@@ -58,7 +64,7 @@ export async function playTardis(
   market: Market,
   onTick: () => void,
 ): Promise<void> {
-  const instruments = new InstrumentFilter(options.symbol);
+  const instruments = new Instruments(options);
   const [trades, books] = [files.filter(holdsTrades), files.filter((file) => !holdsTrades(file))];
   const lanes = [trades, books].map((own) => eventsOf(own, market, instruments, books.length > 0));
   try {
@@ -80,11 +86,13 @@ export async function playTardis(
 function changeReader(table: Table, market: Market): RowReader {
   const [snapshot, side, price, amount] = ["is_snapshot", "side", "price", "amount"].map((name) => table.require(name));
   const { book } = market;
-  let inSnapshot = false;
+  const clock = table.require("local_timestamp");
+  // The rows of a snapshot share their receive time. Some venues send nothing but snapshots, one after another.
+  let snapshotTime: string | undefined;
   return (cells) => {
-    const wasInSnapshot = inSnapshot;
-    inSnapshot = table.choice(cells, snapshot, { true: true, false: false });
-    if (inSnapshot && !wasInSnapshot) book.clear();
+    const previous = snapshotTime;
+    snapshotTime = table.choice(cells, snapshot, { true: true, false: false }) ? cells[clock] : undefined;
+    if (snapshotTime !== undefined && snapshotTime !== previous) book.clear();
     const ladder = table.choice(cells, side, { bid: book.bids, ask: book.asks });
     ladder.set(table.finite(cells, price), table.finite(cells, amount));
     market.confirmBook();

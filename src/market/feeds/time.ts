@@ -12,16 +12,33 @@ export interface TimeOptions {
 }
 
 const MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
-const SINCE_1970 = /^(\d{9,19})(?:[.,](\d+))?$/;
+/** The lengths left out would fall before 1973, and are times of day. */
+const SINCE_1970 = /^(\d{9,10}(?:\d{3}){0,3})(?:[.,](\d+))?$/;
 const DATES = [
   /^(?<year>\d{4})[-/.](?<month>\d\d?)[-/.](?<day>\d\d?)/,
-  /^(?<year>(?:19|20)\d\d)(?<month>\d\d)(?<day>\d\d)(?=$|[ T]|\d{4}(?:\d\d)?$)/,
+  /^(?<year>(?:19|20)\d\d)(?<month>\d\d)(?<day>\d\d)(?=$|[ TD_-]|\d{4}(?:\d\d(?:\d{3})?)?$)/,
   /^(?<first>\d\d?)[-/.](?<second>\d\d?)[-/.](?<year>\d{4}|\d\d)/,
   /^(?<day>\d\d?)[- ](?<month>[a-z]{3,9})[- ](?<year>\d{4}|\d\d)/i,
   /^(?<month>[a-z]{3,9})\.? (?<day>\d\d?),? (?<year>\d{4})/i,
 ];
 const CLOCK =
-  /^(?:(?:T|,?\s+)?(\d\d?):?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?\s*([ap]m)?)?\s*(Z|UTC|GMT)?(?:([+-]\d\d):?(\d\d)?)?$/i;
+  /^(?:(?:[TD_]|,?\s+)?(\d\d?):?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?\s*([ap]m)?)?\s*(Z|UTC|GMT)?(?:([+-]\d\d):?(\d\d)?)?$/i;
+/** Other ways to write what follows the date, each with the way that `CLOCK` reads. */
+const CLOCK_SPELLINGS: readonly (readonly [RegExp, string])[] = [
+  [/^(\s+\d\d?)[- ]?([ap]m)$/i, "$1:00 $2"],
+  [/^([\sT]?\d{6}) ?(\d{3}|\d{6,7}|\d{9})$/, "$1.$2"],
+  [/^(\s+\d\d:\d\d:\d\d):(\d{3})$/, "$1.$2"],
+];
+/** FIX puts a dash after the date. Without the seconds, it starts an offset. */
+const DASHED_CLOCK = /^-(?=\d\d:\d\d:\d\d)/;
+const MIDNIGHT = /^([T\s]00:00(:00(\.0+)?)?(Z|[+-]00:?00)?)?$/;
+
+function matchClock(text: string): RegExpExecArray | null {
+  const usual = CLOCK.exec(text);
+  if (usual) return usual;
+  const [pattern, spelling] = CLOCK_SPELLINGS.find(([each]) => each.test(text)) ?? [DASHED_CLOCK, " "];
+  return CLOCK.exec(text.replace(pattern, spelling));
+}
 
 /** The wall clock at start-up plus the monotonic one, so that it never steps. */
 export function now(): Instant {
@@ -41,6 +58,15 @@ function splitDate(text: string): { parts: Record<string, string>; clock: string
 
 export const looksLikeTime = (text: string): boolean => SINCE_1970.test(text) || splitDate(text) !== undefined;
 
+/** The date of a time that is only a date, or is at midnight. */
+export function dayOf(text: string): string | undefined {
+  const date = splitDate(text);
+  if (date) return MIDNIGHT.test(date.clock) ? text.slice(0, text.length - date.clock.length) : undefined;
+  if (!SINCE_1970.test(text)) return undefined;
+  const { seconds, nanos } = parseTime(text);
+  return seconds % 86_400 === 0 && nanos === 0 ? new Date(seconds * 1e3).toISOString().slice(0, 10) : undefined;
+}
+
 /** What a date proves about the order of day and month. */
 export function dateOrderOf(text: string): DateOrder | "open" | "irrelevant" {
   const { first, second } = splitDate(text)?.parts ?? {};
@@ -57,7 +83,7 @@ export function parseTime(text: string, { dateOrder, timeZone }: TimeOptions = {
     const split = whole.length - 3 * Math.ceil((whole.length - 10) / 3);
     return { seconds: Number(whole.slice(0, split)), nanos: nanosOf(whole.slice(split) + decimals) };
   }
-  const clock = date && CLOCK.exec(date.clock);
+  const clock = date && matchClock(date.clock);
   if (!date || !clock) throw new PretickError(`${JSON.stringify(text)} is not a time; write it as 2024-01-31 13:45:00`);
 
   const { first, second, year: yearText } = date.parts;
@@ -73,7 +99,9 @@ export function parseTime(text: string, { dateOrder, timeZone }: TimeOptions = {
   const fields = [century + Number(yearText), month, Number(dayText), hour, Number(minutes), Number(seconds)] as const;
 
   const asUtc = new Date(Date.UTC(...fields));
-  if (asUtc.getUTCMonth() !== month || asUtc.getUTCHours() !== hour || asUtc.getUTCMinutes() !== Number(minutes)) {
+  const exists =
+    asUtc.getUTCMonth() === month && asUtc.getUTCHours() === hour && asUtc.getUTCMinutes() === Number(minutes);
+  if (!exists || (half?.toLowerCase() === "am" && Number(hours) > 12)) {
     throw new PretickError(`there is no such time as ${JSON.stringify(text)}`);
   }
   const offset = offsetHours ? Number(offsetHours) * 3600 + Number(offsetHours[0] + offsetMinutes) * 60 : 0;

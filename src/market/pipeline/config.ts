@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { parseDuration } from "../../base/duration.ts";
 import { canonicalName } from "../features/syntax.ts";
+import { ROLES } from "../feeds/tables/layouts.ts";
 
 const isDuration = (text: string): boolean => (parseDuration(text) ?? 0) > 0;
 const durationText = z.string().refine(isDuration, "expected a time above 0 with its unit, such as 100ms");
@@ -48,9 +49,15 @@ const EXECUTION = z.strictObject({
 
 const DATA = z.strictObject({
   symbol: z.string().optional(),
+  exchange: z.string().optional(),
   header: z.array(z.string()).optional(),
   timeColumn: z.string().optional(),
+  timeFormat: z.string().optional(),
   priceColumn: z.string().optional(),
+  roles: z.partialRecord(z.enum(ROLES), z.string()).optional(),
+  ignore: z.array(z.string()).optional(),
+  barStamp: z.enum(["start", "end"]).optional(),
+  barLength: durationText.optional(),
   dateOrder: z.enum(["day-first", "month-first"]).optional(),
   timeZone: z.string().refine(isTimeZone, "expected a zone such as America/New_York").optional(),
   decimal: z.enum([".", ","]).optional(),

@@ -1,0 +1,240 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import type { TableReading } from "../../src/market/feeds/bars.ts";
+import { type DataOptions, loadPipeline, Market, recordedFeed } from "../../src/market/index.ts";
+import { scratchFile } from "../support/scratch.ts";
+import { describeShared, SHARED } from "../support/shared.ts";
+import { ticksOf } from "./support.ts";
+
+/** Rows are parted by a slash between spaces. */
+const fileOf = (rows: string, name = "data.csv") => scratchFile(name, rows.replaceAll(" / ", "\n"));
+const iso = (time: bigint) => new Date(Number(time / 1_000_000n)).toISOString().replace(/(:00)?(\.000)?Z$/, "");
+
+/** Each tick as its time, its price or its quotes, and the flow so far if there is any. */
+async function played(paths: string | string[], options?: DataOptions) {
+  const ticks = await ticksOf(paths, options, 2);
+  return ticks.map(({ time, bids, asks, flow }) => {
+    const levels = [...bids, ...asks].map(([price, size]) => (size === Infinity ? `${price}` : `${price}x${size}`));
+    return [iso(time), ...new Set(levels), ...(flow ? [`flow ${flow}`] : [])].join(" ");
+  });
+}
+
+describe("the time of a row", () => {
+  test.each<[string, DataOptions?]>([
+    ["date,time,price / 2024-01-31,0D09:30:00.250000000,1 / 2024-01-31,0D13:45:00,2"],
+    ["date,time,price / 2024-01-31 00:00:00,0 days 09:30:00.25,1 / 2024-01-31 00:00:00,0 days 13:45:00,2"],
+    ["date,time,price / 1706659200000,09:30:00.25,1 / 1706659200000,13:45,2"],
+    ["date,time,price / 2024-01-31,1706693400250,1 / 2024-01-31,1706708700000,2"],
+    ["date,time,price / 20240131,93000250,1 / 20240131,134500000,2"],
+    ["date,timestamp,price / 2024-01-31,09:30:00.25,1 / 2024-01-31,1:45 PM,2"],
+    ["TradeDate,UpdateTime,price / 20240131,09:30:00.25,1 / 20240131,13:45:00,2"],
+    ["<DATE>,<TIME>,<MSEC>,<LAST> / 20240131,093000,250,1 / 20240131,134500,0,2"],
+    ["time,price,stamp_us / 1706693400,1,1706693400250000 / 1706708700,2,1706708700000000"],
+    ["time,price / 240131/093000.25,1 / 240131/134500.0,2", { timeFormat: "%y%m%d/%H%M%S.%f" }],
+    [
+      "date,time,price / Wed 31JAN2024,10.30.00.25 AM+0100,1 / Wed 31JAN2024,1.45.00.0 PMZ,2",
+      { timeFormat: "%a %d%b%Y %I.%M.%S.%f %p%z" },
+    ],
+    ["time,end_time,price / 1706693400.25,1706799999,1 / 1706708700,1706799999,2"],
+    ["d,t,price / 20240131,09:30:00.25,1 / 20240131,13:45:00,2", { timeColumn: "t", roles: { date: "d" } }],
+  ])("%s", async (rows, options) =>
+    expect(await played(fileOf(rows), options)).toEqual(["2024-01-31T09:30:00.250 1", "2024-01-31T13:45 2"]),
+  );
+});
+
+describe("a bar is known at its end", () => {
+  const bars = (header: string, ...times: string[]) => [header, ...times.map((time) => `${time},2,3,1,2`)].join(" / ");
+  const endsOf = async (rows: string, options?: DataOptions, name?: string) =>
+    (await ticksOf(fileOf(rows, name), options)).map(({ time }) => iso(time));
+  const OHLC = "open,high,low,close";
+
+  test.each<[string, DataOptions?, string?]>([
+    [bars(`open_time,${OHLC}`, "2024-01-31 09:30", "2024-01-31 09:31")],
+    [bars(`Start,${OHLC}`, "2024-01-31 09:31", "2024-01-31 09:30")],
+    [bars(`ticker,window_start,${OHLC}`, "A,1706693400000000000", "A,1706693460000000000")],
+    [bars(`timestamp,closeTime,${OHLC}`, "1706693400,1706693460", "1706693460,1706693520")],
+    [bars(`t,close_time,${OHLC}`, "1706693400,1706693460", "1706693460,1706693520"), { timeColumn: "t" }],
+    [bars(`date,start,end,${OHLC}`, "2024-01-31,09:30,09:31", "2024-01-31,09:31,09:32")],
+    [bars(`time,${OHLC}`, "2024-01-31 09:30", "2024-01-31 09:31"), { barStamp: "start" }],
+    [bars(`time,${OHLC}`, "2024-01-31 09:26", "2024-01-31 09:27"), { barStamp: "start", barLength: "5min" }],
+    [bars(`open_time,${OHLC}`, "2024-01-31 09:31", "2024-01-31 09:32"), { barStamp: "end" }],
+    [bars(`Gmt time,${OHLC}`, "31.01.2024 09:30:00.000", "31.01.2024 09:31:00.000")],
+    [bars(`time,tick_volume,spread,${OHLC}`, "1706693400,5,1", "1706693460,5,1")],
+    [
+      bars(
+        "<DATE>,<TIME>,<TICKVOL>,<SPREAD>,<OPEN>,<HIGH>,<LOW>,<CLOSE>",
+        "2024.01.31,09:30,5,1",
+        "2024.01.31,09:31,5,1",
+      ),
+    ],
+    ["2024.01.31,09:30,2,3,1,2,5 / 2024.01.31,09:31,2,3,1,2,5"],
+    ["20240131 043000;2;3;1;2;0 / 20240131 043100;2;3;1;2;0", {}, "DAT_ASCII_EURUSD_M1_2024.csv"],
+  ])("%s %j", async (rows, options, name) =>
+    expect(await endsOf(rows, options, name)).toEqual(["2024-01-31T09:31", "2024-01-31T09:32"]),
+  );
+
+  test("a short first bar and a pause change no other bar's length", async () => {
+    const starts = ["09:30", "10:00", "11:00", "12:00", "15:00"].map((clock) => `2024-01-31 ${clock}`);
+    const ends = await endsOf(bars(`start,${OHLC}`, ...starts));
+    expect(ends.map((end) => end.slice(11))).toEqual(["10:00", "11:00", "12:00", "13:00", "16:00"]);
+  });
+
+  test("days and months follow the calendar", async () => {
+    const options = { barStamp: "start", timeZone: "America/New_York" } as const;
+    const days = bars(`date,${OHLC}`, "2024-11-01", "2024-11-02", "2024-11-03", "2024-11-04");
+    expect(await endsOf(days, options)).toEqual(["02T04", "03T04", "04T05", "05T05"].map((end) => `2024-11-${end}:00`));
+    const months = bars(`start,${OHLC}`, "2023-01-01", "2023-02-01", "2023-03-01");
+    expect(await endsOf(months)).toEqual(["02", "03", "04"].map((month) => `2023-${month}-01T00:00`));
+  });
+
+  test.each<[string, TableReading["barStamp"], DataOptions?]>([
+    [bars(`time,${OHLC}`, "1706693400"), "unknown"],
+    ["date,close / 2024-01-31,1", "unknown"],
+    [bars(`time,${OHLC}`, "1706693400"), "end", { barStamp: "end" }],
+    [bars(`start,${OHLC}`, "1706693400", "1706693460"), "start"],
+    ["time,bid,ask / 1706693400,1,2", undefined],
+  ])("the reader reports of %s that the stamp is %s", async (rows, barStamp, options) => {
+    const readings: TableReading[] = [];
+    await recordedFeed([fileOf(rows)], options, (reading) => readings.push(reading))(new Market(), () => {});
+    expect(readings.map((reading) => reading.barStamp)).toEqual([barStamp]);
+  });
+});
+
+describe("the prices of a row", () => {
+  const T = 1706693400;
+  test.each<[string, string, DataOptions?]>([
+    [`time,side,price,size / ${T},Sell,10,3`, "10 flow -3"],
+    [`timestamp,price,qty,isBuyerMaker / ${T},10,3,False`, "10 flow 3"],
+    [`time,dir,p,q / ${T},B,10,3`, "10 flow 3", { priceColumn: "p", roles: { side: "dir", size: "q" } }],
+    [`time,level,price / ${T},4,10`, "10", { ignore: ["level"] }],
+    [`time,sym,bid,ask,bsize,asize / ${T},A,9,11,1,2`, "9x1 11x2"],
+    [
+      `time,last,bid1,bid_size1,ask1,ask_size1,bid2,bid_size2,ask2,ask_size2 / ${T},5,9,1,11,2,8,3,12,4`,
+      "9x1 8x3 11x2 12x4",
+    ],
+    [`time,exchange,symbol,price / ${T},x,A,1 / ${T},y,A,2 / ${T},x,B,3`, "2", { exchange: "y" }],
+    [`ticker,exchange,price,size,sip_timestamp / A,4,10,3,${T}000000000`, "10"],
+    ["<DATE>,<TIME>,<BID>,<ASK>,<LAST>,<VOLUME>,<FLAGS> / 2024.01.31,09:30:00.000,9,11,9,3,94", "9 11 flow -3"],
+    ["20240131 043000000,9,11,0", "9 11"],
+    ["20240131 093000 0000000;10;9;11;3", "9 11"],
+    [`time,close / ${T},"$1,234.50"`, "1234.5"],
+    [`time;close / ${T};1.234,5 €`, "1234.5"],
+    [`time,close,volume / ${T},"1,234","1,234,567"`, "1234"],
+    [`time,close / ${T},"1,234"`, "1234", { decimal: "." }],
+  ])("%s", async (rows, tick, options) =>
+    expect(await played(fileOf(rows), options)).toEqual([`2024-01-31T09:30 ${tick}`]),
+  );
+
+  test("a first row with few values is not taken for a title", async () => {
+    const rows = "date,close,a,b,c / 2024-01-30,1,,, / 2024-01-31,2,1,1,1";
+    expect(await played(fileOf(rows))).toEqual(["2024-01-30T00:00 1", "2024-01-31T00:00 2"]);
+  });
+
+  test.each<[string, string, DataOptions?]>([
+    ["date,time,price / 2024-01-31,34200.5,1", 'time is "34200.5", which is not a time of day'],
+    ["date,time,price / 2024-01-31,34200000000000,1", "which is not a time of day"],
+    ["date,hour,price / 2024-01-31,9,1 / 2024-01-31,10,2", 'hour, "10", is not understood'],
+    ["time,price / 2024-01-31 09:30,1", "does not fit data.timeFormat", { timeFormat: "%Y-%m-%d" }],
+    ["time,price / 09:30,1", "needs a year, a month and a day", { timeFormat: "%H:%M" }],
+    ["time,price / 34200000000000,1", "is not a time"],
+    [`time,side,price,size / ${T},b,9,1 / ${T},a,11,1`, 'line 3: side is "a", so its rows seem to be the levels'],
+    [`time,side,price,size / ${T},buy,9,1 / ${T},sell,11,0`, "size is 0, so its rows seem to be the levels"],
+    [`time,kind,price / ${T},trade,9 / ${T},Ask,11`, 'kind is "Ask"'],
+    [`time,level,bid,ask / ${T},1,9,11 / ${T},2,8,12`, 'a column "level"'],
+    [`time,order_id,price,size / ${T},7,9,1`, 'a column "order_id"'],
+    [`time,sym,price / ${T},A,1 / ${T},B,2`, 'both "A" and "B"; choose one with data.symbol'],
+    [`time,symbol,venue,price / ${T},A,x,1 / ${T},A,y,2`, 'both "x" and "y"; choose one with data.exchange'],
+    [`time,symbol,strike,price / ${T},A,90,1 / ${T},A,95,2`, 'strike is both "90" and "95"'],
+    [`time,name,high,low,close / ${T},A,2,1,1 / ${T},B,9,8,8`, "1 of its 2 bars repeat a time, first 1706693400"],
+    [`time,symbol,price / ${T},A,1`, 'no row has data.symbol, "a"', { symbol: "a" }],
+    [`start,high,low,close / ${T},2,1,1`, "set data.barLength"],
+    [`${T},5,5,5,5,1 / ${T + 60},4,6,5,5,1`, "name the columns with data.header"],
+    [`${T},9,11`, "name the columns with data.header"],
+    [`time,close / ${T},"1,234"`, "name the decimal mark with data.decimal"],
+    [`time,close,conditions / ${T},1.125,"1,81"`, "name the decimal mark with data.decimal"],
+  ])("refuses %s", (rows, message, options) => expect(played(fileOf(rows), options)).rejects.toThrow(message));
+
+  test("two files of two symbols are not joined", () =>
+    expect(played(["A", "B"].map((symbol) => fileOf(`time,symbol,price / ${T},${symbol},1`)))).rejects.toThrow(
+      'both "A" and "B"',
+    ));
+});
+
+describeShared("reported files", () => {
+  const report = (...parts: string[]) => join(SHARED, "reports", ...parts);
+
+  async function replay(name: string) {
+    const folder = report("market", name);
+    const plan = await loadPipeline(join(folder, "pipeline.json"));
+    const paths = readdirSync(folder).flatMap((file) => (file.startsWith("data.") ? join(folder, file) : []));
+    const ticks: { status: string; time: bigint; mid: number }[] = [];
+    await plan.create().run(recordedFeed(paths, plan.config.data), ({ status, timestamp, features }) => {
+      ticks.push({ status, time: timestamp, mid: features.row[0] });
+    });
+    return ticks;
+  }
+
+  test.each([
+    "bars_with_extra_column",
+    "binance_archive_headings",
+    "binance_klines",
+    "compact_time_with_fraction",
+    "date_and_unread_time",
+    "grouped_thousands",
+    "hour_with_am_pm",
+    "kdb_timestamps",
+    "mt5_python_milliseconds",
+    "mt5_ticks_unchanged_side",
+    "quoted_list_sets_decimal",
+    "tardis_snapshots_only",
+  ])("%s plays as expected", async (name) => {
+    const rows = readFileSync(report("market", name, "expected.csv"), "utf8")
+      .trim()
+      .split("\n")
+      .slice(1);
+    // Binance ends a bar in its last millisecond.
+    const early = name === "binance_klines" ? 1_000_000n : 0n;
+    const expected = rows.map((row) => row.split(","));
+    expect(await replay(name)).toEqual(
+      expected.map(([time, mid]) => ({ status: "ready", time: BigInt(time) - early, mid: Number(mid) })),
+    );
+  });
+
+  test.each([
+    ["depth_rows_as_prices", "the levels or orders of a book"],
+    ["feather_bars", "it is a Feather file"],
+    ["bybit_book", "it holds Bybit's messages"],
+  ])("%s is refused for what it is", (name, message) => expect(replay(name)).rejects.toThrow(message));
+
+  test.each([
+    ["cm-trades-old", "2020-06-04T05:56:32.508 9635 flow -1", "2020-06-04T05:56:33.508 9636"],
+    ["spot-klines", "2025-01-01T00:59:59.999 4.155", "2025-01-01T01:59:59.999 4.17"],
+    [
+      "spot-trades",
+      "2025-01-01T00:00:00.010 93576 flow -0.00136",
+      `2025-01-01T00:00:00.074 93576 flow ${0.00212 - 0.00136}`,
+    ],
+    ["um-aggTrades", "2025-01-01T00:00:00.010 100.1 flow 2", "2025-01-01T00:00:01.010 100 flow -1"],
+    ["um-bookTicker", "2024-01-01T00:00:00.015 100x3 100.1x1", "2024-01-01T00:00:01.015 100x4 100.1x1"],
+    ["um-klines", "2025-01-01T00:59:59.999 105", "2025-01-01T01:59:59.999 110"],
+    ["um-trades", "2025-01-01T00:00:00.010 100.1 flow 2", "2025-01-01T00:00:01.010 100 flow -1"],
+  ])("Binance's %s, with and without a header", async (name, ...ticks) => {
+    const path = report("other/binance_archive", `${name}.csv`);
+    expect(await played(path)).toEqual(ticks);
+    expect(await played(fileOf(readFileSync(path, "utf8").replace(/^[a-z].*\n/, "")))).toEqual(ticks);
+  });
+
+  test("Parquet's dates and times of day are joined", async () =>
+    expect(await played(report("other/parquet_date_and_time/date-time.parquet"))).toEqual([
+      "2024-01-02T09:30 1",
+      "2024-01-02T09:31 2",
+    ]));
+
+  test("Tardis's exchanges are not merged", () => {
+    const paths = ["binance-futures_quotes", "bybit_trades"].map((name) =>
+      report("other/tardis_two_exchanges", `${name}.csv`),
+    );
+    return expect(played(paths)).rejects.toThrow('both "bybit" and "binance-futures"; choose one with data.exchange');
+  });
+});
