@@ -7,8 +7,8 @@ import { Headings } from "./tables/headings.ts";
 import { Instruments } from "./tables/instruments.ts";
 import type { BarStamp } from "./tables/layouts.ts";
 import { type Prices, pricesOf } from "./tables/prices.ts";
-import { RowOrder } from "./tables/row-order.ts";
 import { recognise } from "./tables/recognise.ts";
+import { RowOrder } from "./tables/row-order.ts";
 
 /** How a table was understood. */
 export interface TableReading {

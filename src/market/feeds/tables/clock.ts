@@ -252,7 +252,12 @@ function formattedClock(format: string, headings: Headings, options: TimeOptions
   return { columns, stamp: stampOf(column, headings), byDate: !/%[HI]/.test(format), text, read };
 }
 
-export async function clockOf(headings: Headings, sample: Sample, options: TimeOptions, format?: string): Promise<Clock> {
+export async function clockOf(
+  headings: Headings,
+  sample: Sample,
+  options: TimeOptions,
+  format?: string,
+): Promise<Clock> {
   if (format !== undefined) return formattedClock(format, headings, options);
   const times = new TimeColumns(headings, sample);
   const named = headings.named("time");
