@@ -61,7 +61,7 @@ export async function quantize(path: string, flags: QuantizeFlags): Promise<bool
     result.layers.length > 0 ? layerTable(result.layers) : "",
     variantTable(result),
     frontierText(result),
-    verdict(result, output),
+    verdict(result, output, precision !== undefined && precision !== "float32"),
   ]);
   return model !== undefined;
 }
@@ -101,10 +101,12 @@ function variantTable({ frontier, before, after }: QuantizeReport): string {
   return table([headings, ...frontier.toSorted((a, b) => a.error - b.error).map(row)], "llrrrrrr");
 }
 
-function verdict({ before, after, maxError, samples }: QuantizeReport, output: string | undefined): string {
+function verdict({ before, after, maxError, samples }: QuantizeReport, output: string | undefined, forced: boolean): string {
   const checked = `on ${formatCount(samples.heldOut)} held-out samples`;
+  if (!after && forced)
+    return `This format does not keep the error within ${formatPercent(maxError)} ${checked}. Nothing was written. Try another, raise --max-error, or leave out --precision to search.`;
   if (!after)
-    return `No variant was faster with an error of at most ${formatPercent(maxError ?? Infinity)} ${checked}. Nothing was written.`;
+    return `No variant was faster with an error of at most ${formatPercent(maxError)} ${checked}. Nothing was written.`;
   const result = `${formatNumber(before.micros / after.micros)}x the speed of float32, with an error of ${formatPercent(after.error)} ${checked}.`;
   return `${result} ${output ? `Wrote ${output}.` : "Add --output to keep it."}`;
 }

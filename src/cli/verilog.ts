@@ -1,6 +1,7 @@
 import { buildVerilog, type VerilogReport } from "../fpga/design.ts";
 import type { Resources } from "../fpga/folder.ts";
 import { busWidth } from "../passes/fixed-point/ports.ts";
+import { DEFAULT_MAX_ERROR } from "../quantize/precisions.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import { compileOptions, type ModelFlags } from "./arguments.ts";
 import type { CsvOptions } from "./data/csv.ts";
@@ -18,8 +19,6 @@ export interface VerilogFlags extends ModelFlags, CsvOptions {
   readonly simulate?: boolean;
   readonly synthesize?: boolean;
 }
-
-const DEFAULT_MAX_ERROR = 0.05;
 
 const RESOURCE_NAMES: Record<keyof Resources, string> = {
   luts: "look-up tables",
@@ -40,6 +39,7 @@ function summary(design: VerilogReport): string[][] {
     ["memory", `${formatCount(design.memoryBits)} bits`],
     ["error", `${formatPercent(design.error)} on ${formatCount(heldOut)} ${madeUp ? "made-up" : "held-out"} samples`],
     ["flipped decisions", formatPercent(design.flips)],
+    ["overflows", formatPercent(design.overflows)],
   ];
 }
 

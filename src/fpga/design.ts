@@ -6,17 +6,19 @@ import type { Port } from "../passes/fixed-point/ports.ts";
 import type { Fidelity } from "../quantize/fidelity.ts";
 import { gather } from "../quantize/quantize.ts";
 import type { ModelSource } from "../runtime/files.ts";
-import { printBench, printMakefile, printVectors } from "../targets/verilog/bench.ts";
+import { FLAG_DIGIT, printBench, printMakefile, printVectors } from "../targets/verilog/bench.ts";
 import { BANNER, type Circuit, printModule } from "../targets/verilog/module.ts";
-import { decodeRow, encodeRow, fidelityOf, interpretRows } from "./evaluate.ts";
+import { decodeRow, encodeRow, fidelityOf, interpretRows, overflowed } from "./evaluate.ts";
 import { type Resources, type Simulation, saveFiles, simulate, synthesize } from "./folder.ts";
 import { checked, type VerilogOptions } from "./options.ts";
 import { inInt8, readForCircuit } from "./prepare.ts";
-import { extremeRows, isFiniteRow, madeUpRows, rowOf, tensorsOf } from "./samples.ts";
+import { clippedRanges, extremeRows, isFiniteRow, madeUpRows, rowOf, tensorsOf } from "./samples.ts";
 
 export interface VerilogReport extends Circuit, Fidelity {
   readonly inputs: readonly Port[];
   readonly outputs: readonly Port[];
+  /** The share of the held-out samples that set the overflow flag. They count in the error too. */
+  readonly overflows: number;
   /** `madeUp` if there was no data, so that the errors are not those on real inputs. */
   readonly samples: { readonly calibration: number; readonly heldOut: number; readonly madeUp: boolean };
 }
@@ -31,7 +33,7 @@ export interface SavedDesign {
 
 export interface Design {
   readonly report: VerilogReport;
-  /** Exactly what the hardware answers, by the interpreter. */
+  /** Exactly what the hardware answers, by the interpreter. A sample that sets its overflow flag is an error. */
   run(samples: readonly Sample[]): Record<string, readonly number[]>[];
   /** Writes the Verilog, its test bench and vectors, a description of the ports, and a Makefile. */
   save(folder: string): Promise<SavedDesign>;
@@ -66,18 +68,20 @@ export async function buildVerilog(source: ModelSource, options: VerilogOptions 
   }
   const heldOut = thinned(rows.slice(rows.length >> 1), SAMPLES.heldOut);
 
-  const fixed = toFixedPoint(await inInt8(model, calibration), forests, calibration);
+  const fixed = toFixedPoint(await inInt8(model, calibration), forests, calibration, clippedRanges(model));
   const { text, circuit } = printModule(name, fixed, reuse);
   const extremes = extremeRows(fixed.inputs);
   const asked = [...extremes, ...heldOut.map((row) => encodeRow(fixed, row))];
   const answered = interpretRows(fixed.graph, asked);
+  const judged = answered.slice(extremes.length);
   const report = {
     ...circuit,
     ...fidelityOf(
       model,
       heldOut,
-      answered.slice(extremes.length).map((row) => decodeRow(fixed, row)),
+      judged.map((row) => decodeRow(fixed, row)),
     ),
+    overflows: judged.filter((row) => overflowed(fixed, row)).length / judged.length,
     samples: { calibration: calibration.length, heldOut: heldOut.length, madeUp: !given },
     inputs: fixed.inputs,
     outputs: fixed.outputs,
@@ -88,7 +92,7 @@ export async function buildVerilog(source: ModelSource, options: VerilogOptions 
     [`${name}.json`, `${JSON.stringify({ about: BANNER, version: FORMAT_VERSION, ...report }, null, 2)}\n`],
     [`${name}_tb.v`, printBench(name, fixed, circuit, vectors)],
     [`${name}_inputs.hex`, printVectors(fixed.inputs, asked.slice(0, vectors))],
-    [`${name}_outputs.hex`, printVectors(fixed.outputs, answered.slice(0, vectors))],
+    [`${name}_outputs.hex`, printVectors([...fixed.outputs, FLAG_DIGIT], answered.slice(0, vectors))],
     ["Makefile", printMakefile(name)],
   ]);
 
@@ -101,6 +105,12 @@ export async function buildVerilog(source: ModelSource, options: VerilogOptions 
         fixed.graph,
         own.map((row) => encodeRow(fixed, row)),
       );
+      const first = answers.findIndex((row) => overflowed(fixed, row));
+      if (first >= 0) {
+        throw new PretickError(
+          `sample ${first} overflows the circuit, since it lies far outside the calibrated range: build with data that has such samples in its first half, or with a wider range`,
+        );
+      }
       return answers.map((row) =>
         Object.fromEntries(decodeRow(fixed, row).map((values, i) => [model.outputNames[i], values])),
       );

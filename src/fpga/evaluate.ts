@@ -32,6 +32,8 @@ export function interpretRows(graph: Graph, rows: readonly Row[]): Row[] {
 
 export const encodeRow = ({ inputs }: FixedPoint, row: Row): Row => inputs.map((port, i) => encode(port, row[i]));
 export const decodeRow = ({ outputs }: FixedPoint, row: Row): Row => outputs.map((port, i) => decode(port, row[i]));
+/** Whether a row of the fixed-point graph's outputs has its overflow flag set. */
+export const overflowed = ({ outputs }: FixedPoint, row: Row): boolean => row[outputs.length][0] !== 0;
 
 /** How far `answers` are from those of the model itself. */
 export function fidelityOf(model: ModelGraph, rows: readonly Row[], answers: readonly Row[]): Fidelity {

@@ -7,12 +7,13 @@ import { readGraph } from "../compiler/read.ts";
 import { openModelFile } from "../compiler/source.ts";
 import { readBooster } from "../formats/trees/read.ts";
 import { type ModelGraph, type Node, topological } from "../graph/node.ts";
-import { checkForCircuit, type Row } from "../passes/fixed-point/lower.ts";
+import { checkForCircuit, type Rounded, type Row } from "../passes/fixed-point/lower.ts";
 import { runPasses } from "../passes/pipeline.ts";
 import { layersOf } from "../passes/precision/layers.ts";
 import { Workshop } from "../quantize/workshop.ts";
 import type { ModelSource } from "../runtime/files.ts";
 import { quoteNames } from "../runtime/values.ts";
+import { withFixedSteps } from "./int8.ts";
 
 /** The passes weigh their choices for some CPU. Always the same one, so that a design does not depend on the host. */
 const MACHINE: Machine = { instructionSet: "avx512vnni", caches: MODEST_CACHES };
@@ -38,14 +39,14 @@ export function readForCircuit(source: ModelSource, options: ReadOptions, output
 
 export const isByte = ({ known, dtype }: Node): boolean => !known && (dtype === "int8" || dtype === "uint8");
 
-/** The graph that `quantize` gives a CPU for `int8-static`. A file that was quantized elsewhere stays as it is. */
-export async function inInt8(graph: ModelGraph, rows: readonly Row[]): Promise<ModelGraph> {
-  if (layersOf(graph).length === 0 || topological(graph.outputs).some(isByte)) return graph;
+/** The graph with its layers in int8. A file that was quantized elsewhere stays as it is. */
+export async function inInt8(graph: ModelGraph, rows: readonly Row[]): Promise<Rounded> {
+  if (layersOf(graph).length === 0 || topological(graph.outputs).some(isByte)) return { ...graph, levels: new Set() };
   const samples = rows.map((row) =>
     Object.fromEntries(graph.inputs.map(({ name, dtype, shape }, i) => [name, tensorOf(dtype, shape, row[i]).data])),
   );
   const workshop = await Workshop.calibrate(graph, samples, (probe) =>
     buildModel(probe, { backend: "wasm", cache: false, optimized: () => probe }),
   );
-  return workshop.variant(workshop.uniform("int8-static"), MACHINE);
+  return withFixedSteps(graph, workshop.channels);
 }

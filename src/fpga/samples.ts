@@ -44,12 +44,23 @@ function askForData(): never {
   );
 }
 
+/** The bytes that a file which was quantized elsewhere makes straight from its inputs. */
+function inputBytes(graph: Graph): Node[] {
+  const isPointwise = (node: Node): boolean => node.known || ["input", "view", "merge", "map"].includes(node.op);
+  return topological(graph.outputs).filter((node) => isByte(node) && topological([node]).every(isPointwise));
+}
+
+/** Where a model reads its features only as bytes: the ranges beyond which it clips them itself. */
+export function clippedRanges(graph: Graph): Bounds[] | undefined {
+  const bytes = new Set(inputBytes(graph));
+  const readsFloats = topological(graph.outputs, (node) => bytes.has(node)).some(({ op }) => op === "input");
+  return readsFloats ? undefined : quantizedRanges(graph);
+}
+
 /** For a file that was quantized elsewhere: the range within which each feature's byte moves, if all have one. */
 function quantizedRanges(graph: Graph): Bounds[] | undefined {
-  const isPointwise = (node: Node): boolean => node.known || ["input", "view", "merge", "map"].includes(node.op);
-  const bytes = topological(graph.outputs).filter((node) => isByte(node) && topological([node]).every(isPointwise));
   const features = featuresOf(graph);
-  const columns = unroll(bytes, features, {
+  const columns = unroll(inputBytes(graph), features, {
     map: (node, operands) => derive(operands, (values) => applyToNumbers(node, values)),
   });
   const ends = [...features.values()].flat().map((): number[] => []);

@@ -1,8 +1,7 @@
-import type { Integers } from "../passes/precision/integer-weights.ts";
 import type { Layer } from "../passes/precision/layers.ts";
 import { canTake, type Precision } from "../passes/precision/quantize.ts";
 import type { Format } from "./precisions.ts";
-import { type Channel, rangesOf } from "./statistics.ts";
+import { type Channel, centreOf } from "./statistics.ts";
 
 /** Undefined for float32, and for a format that the layer cannot take. */
 export function precisionFor(
@@ -10,15 +9,16 @@ export function precisionFor(
   layer: Layer,
   channels: readonly Channel[] | undefined,
 ): Precision | undefined {
-  const fixed = (weights: Integers): Precision[] => (channels ? [{ weights, activations: rangesOf(channels) }] : []);
-  const choices: Record<Format, () => Precision[]> = {
-    float32: () => [],
-    float16: () => [{ weights: "float16" }],
-    bfloat16: () => [{ weights: "bfloat16" }],
-    int16: () => [{ weights: "int16" }, ...fixed("int16")],
-    "int8-dynamic": () => [{ weights: "int8" }],
-    "int8-static": () => fixed("int8"),
-    int4: () => [{ weights: "int4" }, ...fixed("int4")],
+  const centre = channels && centreOf(channels);
+  const choices: Record<Format, Precision | undefined> = {
+    float32: undefined,
+    float16: { weights: "float16" },
+    bfloat16: { weights: "bfloat16" },
+    int16: { weights: "int16", centre },
+    "int8-dynamic": { weights: "int8", centre },
+    "int8-static": { weights: "int8", centre: channels?.map(({ mean }) => mean) },
+    int4: { weights: "int4", centre },
   };
-  return choices[format]().find((precision) => canTake(layer, precision));
+  const precision = choices[format];
+  return precision && canTake(layer, precision) ? precision : undefined;
 }

@@ -9,8 +9,6 @@ export interface Effect {
   readonly errors: readonly number[];
 }
 
-/** Fixed ranges clip what calibration did not foresee, so they must be this much faster to be chosen. */
-const CLIPPING_HANDICAP = 1.1;
 /** Errors only roughly add up as predicted, so plans are tried on both sides of the budget. */
 const SHARES_OF_BUDGET = [0.3, 0.6, 0.85, 1.1, 1.6, 3];
 
@@ -21,8 +19,7 @@ export function plansAround(budget: number, effects: readonly Effect[]): Plan[] 
     layers.map((i) =>
       leastBy(
         effects.filter(({ errors }) => Number.isFinite(errors[i])),
-        ({ format, micros, errors }) =>
-          micros[i] * (format === "int8-static" ? CLIPPING_HANDICAP : 1) + price * errors[i] ** 2,
+        ({ micros, errors }) => micros[i] + price * errors[i] ** 2,
       ),
     );
   const errorOf = (chosen: readonly Effect[]): number =>

@@ -10,8 +10,12 @@ export const FORMATS = {
 } as const;
 export type Format = keyof typeof FORMATS;
 
-export const REDUCED = (Object.keys(FORMATS) as Format[]).filter((format) => format !== "float32");
+/** What the search tries. `int8-static` is no faster than `int8-dynamic`, and coarser in a calm market. */
+export const REDUCED: readonly Format[] = ["float16", "bfloat16", "int16", "int8-dynamic", "int4"];
 
-/** Plain `int8` is whichever of its two kinds does better. */
+/** The budget of error where a format is forced and none is given. */
+export const DEFAULT_MAX_ERROR = 0.05;
+
+/** Plain `int8` is `int8-dynamic`. */
 export type Forced = Format | "int8";
 export const PRECISIONS = [...Object.keys(FORMATS), "int8"] as readonly Forced[];

@@ -13,7 +13,7 @@ import { type ModelSource, saveBundle } from "../runtime/files.ts";
 import { hostMachine } from "../runtime/host.ts";
 import type { Model } from "../runtime/model.ts";
 import { isRecord, show } from "../runtime/values.ts";
-import { type Forced, PRECISIONS } from "./precisions.ts";
+import { DEFAULT_MAX_ERROR, type Forced, PRECISIONS } from "./precisions.ts";
 import type { QuantizeReport } from "./report.ts";
 import { Search, type Variant } from "./search.ts";
 import { Trials } from "./trials.ts";
@@ -27,7 +27,7 @@ export interface QuantizeOptions extends Omit<CompileOptions, "profile"> {
     | ((exact: Model) => Promise<Pick<QuantizeOptions, "data" | "set">>);
   /** For a stream: the early inputs that the ticks do not bring. */
   readonly set?: Sample;
-  /** The greatest error, as a share of how much an output varies: 0.01 is 1%. */
+  /** The greatest error, as a share of how much an output varies: 0.01 is 1%. With `precision`, 5% by default. */
   readonly maxError?: number;
   /** One format for every layer that can take it, instead of a search. */
   readonly precision?: Forced;
@@ -75,7 +75,7 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
   const {
     data,
     set,
-    maxError,
+    maxError = DEFAULT_MAX_ERROR,
     precision,
     prune = precision === undefined || precision === "float32",
     onProgress,

@@ -31,7 +31,7 @@ export interface LayerReport {
 }
 
 export interface QuantizeReport {
-  readonly maxError?: number;
+  readonly maxError: number;
   readonly samples: { readonly calibration: number; readonly heldOut: number };
   readonly before: Measured;
   /** Missing if no variant is both faster and within the budget. */

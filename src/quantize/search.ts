@@ -22,7 +22,7 @@ const PRUNING_STRENGTHS = [0.1, 0.5, 2, 6];
 
 export interface SearchSettings {
   readonly machine: Machine;
-  readonly maxError?: number;
+  readonly maxError: number;
   readonly precision?: Forced;
   readonly prune: boolean;
   readonly build: Build;
@@ -55,16 +55,16 @@ export class Search {
   }
 
   async run(graph: ModelGraph, exact: Model): Promise<{ best?: Variant; report: QuantizeReport }> {
-    const { maxError = Infinity, precision, prune, step } = this.settings;
+    const { maxError, precision, prune, step } = this.settings;
     step("calibrating");
     const original = await Workshop.calibrate(graph, this.trials.calibration, this.settings.build);
     const float32 = await this.measure(original, original.uniform(), exact);
     const pruned =
-      prune && maxError < Infinity
+      prune
         ? await this.tryPruning(float32, precision === "float32" ? maxError : PRUNING_SHARE * maxError)
         : float32;
     const { workshop } = pruned;
-    const plans = precision ? this.forcedPlans(workshop, precision) : await this.searchedPlans(pruned, maxError);
+    const plans = precision ? [workshop.uniform(precision === "int8" ? "int8-dynamic" : precision)] : await this.searchedPlans(pruned, maxError);
     const variants: Variant[] = [];
     for (const plan of new Map(plans.map((plan) => [plan.join(), plan])).values())
       if (plan.some((format) => format !== "float32")) variants.push(await this.measure(workshop, plan));
@@ -78,7 +78,7 @@ export class Search {
       maxError,
     );
     const report: QuantizeReport = {
-      maxError: this.settings.maxError,
+      maxError,
       samples: { calibration: this.trials.calibration.length, heldOut: this.trials.heldOut },
       before: float32.measured,
       after: best?.measured,
@@ -144,12 +144,6 @@ export class Search {
       if (this.isFaster(variant, best)) best = variant;
     }
     return best;
-  }
-
-  private forcedPlans(workshop: Workshop, precision: Forced): Plan[] {
-    return precision === "int8"
-      ? [workshop.uniform("int8-dynamic", "int8-static"), workshop.uniform("int8-static")]
-      : [workshop.uniform(precision)];
   }
 
   private async searchedPlans(base: Variant, budget: number): Promise<Plan[]> {

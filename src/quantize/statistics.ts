@@ -3,7 +3,7 @@ import { evaluate } from "../graph/interpreter.ts";
 import { Ops } from "../graph/ops.ts";
 import type { Layer } from "../passes/precision/layers.ts";
 import type { Pruning } from "../passes/precision/prune.ts";
-import type { Activations } from "../passes/precision/quantize.ts";
+import type { Arrays } from "../runtime/ports.ts";
 
 /** What calibration saw of one channel of a layer's input, and how strongly the layer's weights take it in. */
 export interface Channel {
@@ -12,12 +12,12 @@ export interface Channel {
   readonly mean: number;
   readonly variance: number;
   readonly gain: number;
+  /** Its value when the model's inputs are at rest. */
+  readonly rest: number;
 }
 
-/** Other data will reach further than the calibration data did. */
-const HEADROOM = 1.3;
-/** A channel that calibration saw little of still gets this share of a typical channel's range. */
-const LEAST_RANGE = 0.5;
+/** A value within this many standard deviations of the mean is a fair centre. */
+const NEAR = 2;
 /** Fewer units than a vector's worth save nothing. */
 const UNITS_AT_A_TIME = 16;
 
@@ -55,8 +55,8 @@ export class ChannelStatistics {
     }
   }
 
-  /** Undefined if the layer has no channels, or one was never finite. */
-  result(): Channel[] | undefined {
+  /** `atRest` is the output for `restingInputs`. Undefined if the layer has no channels, or one was never finite. */
+  result(atRest: Float32Array): Channel[] | undefined {
     const { channels } = this.layer;
     if (!channels || this.channels.some(({ count }) => count === 0)) return undefined;
     const ops = new Ops();
@@ -69,26 +69,36 @@ export class ChannelStatistics {
       mean,
       variance: own / count,
       gain: Math.sqrt(squares[i]),
+      rest: atRest[4 * channels.count + i],
     }));
   }
 }
 
-/** The range to quantize each channel to. */
-export function rangesOf(channels: readonly Channel[]): Activations {
-  const effects = channels.map(({ low, high, gain }) => (high - low) * gain).sort((a, b) => a - b);
-  const typical = effects[effects.length >> 1] || effects[effects.length - 1];
-  // What comes out of a ReLU never goes below zero.
-  const floor = channels.every(({ low }) => low >= 0) ? 0 : -Infinity;
-  const ranges = channels.map(({ low, high, gain }) => {
-    const width = Math.max(HEADROOM * (high - low), gain > 0 ? (LEAST_RANGE * typical) / gain : 0, 1e-20);
-    const start = Math.max(floor, (low + high - width) / 2);
-    return [Math.fround(start), start + width];
-  });
-  return {
-    low: ranges.map(([low]) => low),
-    high: ranges.map(([, high]) => high),
-    mean: channels.map(({ mean }) => mean),
+/** What inputs come to when nothing moves: zero, or the mean for those that lie far from it, as prices do. */
+export function restingInputs(samples: readonly Arrays[]): Arrays {
+  const atRest = (name: string, i: number): number => {
+    const values = samples.map((sample) => Number(sample[name][i])).filter(Number.isFinite);
+    const mean = total(values) / values.length;
+    const variance = total(values.map((value) => (value - mean) ** 2)) / values.length;
+    return mean ** 2 > NEAR ** 2 * variance ? mean : 0;
   };
+  return Object.fromEntries(
+    Object.entries(samples[0]).map(([name, first]) => [
+      name,
+      first instanceof Float32Array || first instanceof Float64Array ? first.map((_, i) => atRest(name, i)) : first,
+    ]),
+  );
+}
+
+/**
+ * The values from which to measure a layer's input, or undefined for zeros. Measured from rest, the rounding shrinks
+ * with the inputs in a calm market. Where rest is far from all that calibration saw, the mean serves.
+ */
+export function centreOf(channels: readonly Channel[]): number[] | undefined {
+  const distance = total(channels.map(({ rest, mean, gain }) => ((rest - mean) * gain) ** 2));
+  const isNear = distance <= NEAR ** 2 * total(channels.map(({ variance, gain }) => variance * gain ** 2));
+  const centre = channels.map(({ rest, mean }) => (isNear ? rest : mean));
+  return centre.some((value) => value !== 0) ? centre : undefined;
 }
 
 /** Drops the channels that together make at most `share` of the variation in the layer's result. */

@@ -12,7 +12,7 @@ import type { Arrays } from "../runtime/ports.ts";
 import { compareAnswers } from "./fidelity.ts";
 import { precisionFor } from "./formats.ts";
 import type { Format } from "./precisions.ts";
-import { type Channel, ChannelStatistics } from "./statistics.ts";
+import { type Channel, ChannelStatistics, restingInputs } from "./statistics.ts";
 import { collectAnswers } from "./trials.ts";
 
 /** A format for each layer. */
@@ -62,18 +62,15 @@ export class Workshop {
       const outputs = session.run(sample);
       for (const [i, own] of statistics.entries()) own.add(outputs[i]);
     }
+    const atRest = session.run(restingInputs(samples));
+    const channels = statistics.map((own, i) => own.result(atRest[i]));
     model.dispose();
-    return new Workshop(
-      graph,
-      statistics.map((own) => own.result()),
-      samples,
-      build,
-    );
+    return new Workshop(graph, channels, samples, build);
   }
 
-  /** Each layer in the first of these formats that it can take, or else in float32. */
-  uniform(...formats: Format[]): Plan {
-    return this.layers.map((_, i) => formats.find((format) => this.precisionsIn(format)[i]) ?? "float32");
+  /** Each layer in this format if it can take it, or else in float32. */
+  uniform(format: Format = "float32"): Plan {
+    return this.precisionsIn(format).map((precision) => (precision ? format : "float32"));
   }
 
   variant(plan: Plan, machine: Machine): ModelGraph {

@@ -15,22 +15,18 @@ import { crampedMachine, differences, graphOf, RUNNABLE_SETS, runCompiled } from
 import { forSeeds, Random } from "../support/random.ts";
 import { GraphMaker } from "../support/random-graph.ts";
 
-const unitRange = (count: number) => ({
-  low: range(count).fill(-1),
-  high: range(count).fill(1),
-  mean: range(count).fill(0.1),
-});
+const centre = (count: number) => range(count).map((i) => 0.1 * Math.sin(i));
 
 /** Each with the error that it may cause, relative to the result's size. */
 const FORMATS: [(channels: number) => Precision, number][] = [
   [() => ({ weights: "float16" }), 5e-4],
   [() => ({ weights: "bfloat16" }), 4e-3],
   [() => ({ weights: "int8" }), 1e-2],
-  [(channels) => ({ weights: "int8", activations: unitRange(channels) }), 1e-2],
+  [(channels) => ({ weights: "int8", centre: centre(channels) }), 1e-2],
   [() => ({ weights: "int16" }), 1e-3],
-  [(channels) => ({ weights: "int16", activations: unitRange(channels) }), 1e-3],
+  [(channels) => ({ weights: "int16", centre: centre(channels) }), 1e-3],
   [() => ({ weights: "int4" }), 0.11],
-  [(channels) => ({ weights: "int4", activations: unitRange(channels) }), 0.11],
+  [(channels) => ({ weights: "int4", centre: centre(channels) }), 0.11],
 ];
 
 function distance(a: Tensor, b: Tensor) {
@@ -46,7 +42,7 @@ function layersInEachFormat(random: Random) {
     maker.ops.input(`x${i}`, "float32", [random.pick([1, 1, 5, 14]), random.pick([9, 32, 67, 256])]),
   );
   const outputs = inputs.map((x, i) =>
-    i % 2 === 1 && random.chance() ? maker.layers.causalConvolution(x) : maker.linear(x),
+    random.chance() ? maker.layers.causalConvolution(x) : maker.linear(x),
   );
   return {
     graph: { inputs, outputs, outputNames: outputs.map((_, i) => `y${i}`) },
@@ -112,7 +108,7 @@ describe.each(RUNNABLE_SETS)("on %s", (instructionSet) => {
   });
 });
 
-it.each([2, 3, 4, 5])(
+it.each([2, 3, 4, 5, 6])(
   "a row with NaN or infinity gives NaN in integers, and no other row does (format %i)",
   async (format) => {
     const random = new Random(1);
@@ -122,7 +118,7 @@ it.each([2, 3, 4, 5])(
     const [y] = await runCompiled(graph, [x], {
       optimized: (machine) => quantize(graph, [FORMATS[format][0](32)], machine),
     });
-    expect(range(64).map((i) => Number.isFinite(y.data[i]))).toEqual(range(64).map((i) => i < 16 || i >= 48));
+    expect(range(64).map((i) => !Number.isNaN(y.data[i]))).toEqual(range(64).map((i) => i < 16 || i >= 48));
   },
 );
 

@@ -2,7 +2,7 @@ import { getOrAdd, range, total } from "../../base/lists.ts";
 import { type Bounds, clampTo, hullOf } from "./bounds.ts";
 import { affine, gentler, type Line, powerOfTwoBelow, type Real, realOf, UNBOUNDED, type Value } from "./real.ts";
 import type { Integer, Signal, Signals } from "./signals.ts";
-import { probesOf, tabulate } from "./table.ts";
+import { faithfulRange, probesOf, tabulate } from "./table.ts";
 import { isConstant, varies } from "./unroll.ts";
 
 /** A value that the model does not itself round gets at least this many steps over its calibrated range. */
@@ -78,7 +78,9 @@ export class Arithmetic {
       const { middle } = this.observe(x.signal, x.at);
       const reach = REACH.value * STEPS * this.stepFor(x);
       const bounds = { low: middle - reach, high: middle + reach };
-      return tabulate(this.signals, x.signal, this.domainOf(x), (level) => clampTo(x.at(level), bounds) / step || 0);
+      const domain = this.domainOf(x);
+      this.signals.require(x.signal, faithfulRange(x, this.seenOf(x.signal), domain, bounds, step));
+      return tabulate(this.signals, x.signal, domain, (level) => clampTo(x.at(level), bounds) / step || 0);
     });
   }
 
@@ -155,7 +157,7 @@ export class Arithmetic {
     const unit = 2 ** shift;
     const [centre, reach] = [Math.round(middle / unit), 2 * steps * REACH.value];
     return {
-      signal: this.signals.clamp(this.signals.apply("shr", signal, shift), {
+      signal: this.signals.saturate(this.signals.apply("shr", signal, shift), {
         low: centre - reach,
         high: centre + reach,
       }),

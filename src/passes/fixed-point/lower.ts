@@ -4,18 +4,26 @@ import { isFloat, sizeOf } from "../../base/tensor.ts";
 import { type Graph, type ModelGraph, type Node, topological } from "../../graph/node.ts";
 import { countLeaves } from "../../graph/trees.ts";
 import { Arithmetic } from "./arithmetic.ts";
-import { covers, hullOf, signedBounds } from "./bounds.ts";
+import { type Bounds, covers, hullOf, signedBounds } from "./bounds.ts";
 import { type Forests, keySignal, sumOfTrees } from "./decisions.ts";
-import { type Operand, operationsOf, unpacked } from "./operations.ts";
+import { operationsOf } from "./operations.ts";
 import { encode, INPUT_BITS, inputFormat, type Port, sideBySide } from "./ports.ts";
-import { realOf } from "./real.ts";
+import { realOf, type Value } from "./real.ts";
 import { Signals } from "./signals.ts";
-import { blaming, type Element, unroll, unsupported } from "./unroll.ts";
+import { blaming, unroll, unsupported } from "./unroll.ts";
 
 /** The elements of each input, or of each output. */
 export type Row = readonly (readonly number[])[];
 
-/** A model in integers alone. Its graph has a vector for each port, and defines what the hardware computes. */
+/** A model whose layers round their inputs, in the nodes `levels`. Those get a fixed number of bits. */
+export interface Rounded extends ModelGraph {
+  readonly levels: ReadonlySet<Node>;
+}
+
+/**
+ * A model in integers alone. Its graph defines what the hardware computes. It has a vector for each port, and a last
+ * output of one bit: the overflow flag, which is set if any value went beyond what the circuit holds.
+ */
 export interface FixedPoint {
   readonly graph: Graph;
   readonly inputs: readonly Port[];
@@ -58,8 +66,11 @@ export function checkForCircuit(graph: Graph): void {
   }
 }
 
-/** `forests` are those of the graph. The `samples` choose how fine each value's steps are, and must be finite unless trees read them. */
-export function toFixedPoint(model: ModelGraph, forests: Forests, samples: readonly Row[]): FixedPoint {
+/**
+ * `forests` are those of the graph. The `samples` choose how fine each value's steps are, and must be finite unless trees
+ * read them. If the model itself clips its features, `clipped` has the range of each, counted through all the inputs.
+ */
+export function toFixedPoint(model: Rounded, forests: Forests, samples: readonly Row[], clipped?: readonly Bounds[]): FixedPoint {
   const signals = new Signals(samples.length);
   const arithmetic = new Arithmetic(signals);
   const inputs = sideBySide(
@@ -76,7 +87,7 @@ export function toFixedPoint(model: ModelGraph, forests: Forests, samples: reado
     return range(sizeOf(port.dims)).map((k) => signals.element(vectors[i], k, bounds, (sample) => seen[sample][k]));
   });
 
-  const given = new Map<Node, readonly Element<Operand>[]>();
+  const given = new Map<Node, readonly Value[]>();
   if (forests.size > 0) {
     const keys = elements.flat().map((bits) => keySignal(signals, bits));
     for (const [node, rows] of forests) {
@@ -86,19 +97,23 @@ export function toFixedPoint(model: ModelGraph, forests: Forests, samples: reado
       );
     }
   } else {
+    const values = inputs.map(({ fixed }, i) => {
+      const { steps, origins } = defined(fixed);
+      return elements[i].map((signal, k) => ({ signal, step: steps[k], origin: origins[k] }));
+    });
     for (const [i, node] of model.inputs.entries()) {
-      const { steps, origins } = defined(inputs[i].fixed);
-      given.set(
-        node,
-        elements[i].map((signal, k) => realOf(signal, steps[k], origins[k])),
-      );
+      given.set(node, values[i].map(({ signal, step, origin }) => realOf(signal, step, origin)));
+    }
+    // A sender saturates, so a port's ends stand for anything beyond them.
+    for (const [feature, { signal, step, origin }] of values.flat().entries()) {
+      const held = { low: origin + step * signal.low, high: origin + step * signal.high };
+      if (!clipped || !covers(held, clipped[feature])) signals.require(signal, { low: signal.low + 1, high: signal.high - 1 });
     }
   }
 
-  const results = unroll(model.outputs, given, operationsOf(arithmetic)).map((operands, i) =>
+  const results = unroll(model.outputs, given, operationsOf(arithmetic, model.levels)).map((values, i) =>
     blaming(model.outputs[i], () => {
       const { dtype, shape: dims } = model.outputs[i];
-      const values = operands.map(unpacked);
       // One step for the tensor, so that its elements can be compared as they are.
       const { low, high } = arithmetic.stepsFor(values);
       const step = isFloat(dtype) ? Math.max(low, high / MAX_STEP_RATIO) : 1;
@@ -109,7 +124,7 @@ export function toFixedPoint(model: ModelGraph, forests: Forests, samples: reado
     }),
   );
   return {
-    graph: { inputs: vectors, outputs: results.map(({ node }) => node) },
+    graph: { inputs: vectors, outputs: [...results.map(({ node }) => node), signals.stack([signals.overflow()])] },
     inputs,
     outputs: sideBySide(results.map(({ port }) => port)),
   };

@@ -1,35 +1,19 @@
-import { range } from "../../base/lists.ts";
 import { isFloat, limitsOf } from "../../base/tensor.ts";
 import { type Elementwise, scalarFunction } from "../../graph/elementwise.ts";
 import type { Node, NodeOf } from "../../graph/node.ts";
-import { ROUNDER, ROUNDER_BITS } from "../precision/words.ts";
 import type { Arithmetic } from "./arithmetic.ts";
-import { boundsOf, covers, hullOf, type IntegerFunction } from "./bounds.ts";
+import { boundsOf, covers, hullOf, type IntegerFunction, signedBounds } from "./bounds.ts";
 import { affine, clamped, needsTable, type Real, realOf, UNBOUNDED, type Value, valueAt } from "./real.ts";
 import type { Integer } from "./signals.ts";
-import { type Algebra, type Element, isConstant, unsupported, varies } from "./unroll.ts";
+import { type Algebra, isConstant, unsupported, varies } from "./unroll.ts";
 
-/** Four levels that a quantized layer packed for the CPU's byte products, lowest first. */
-interface Word {
-  readonly bytes: readonly Value[];
-}
-export type Operand = Real | Word;
 type MapNode = NodeOf<"map">;
 
 /** Smooth functions, which a table follows closely. */
 const TABULATED: readonly Elementwise[] = ["exp", "log", "sqrt", "pow", "tanh", "sigmoid", "softplus", "erf"];
 
-const isWord = (x: Element<Operand>): x is Word => !isConstant(x) && "bytes" in x;
-const bytesOf = (x: Element<Operand>): readonly Value[] => (isWord(x) ? x.bytes : [x, 0, 0, 0]);
-export const unpacked = (x: Element<Operand>): Value =>
-  isWord(x) ? unsupported("it works on the bits of a number") : x;
-
-function pack(fn: "shl" | "or", [a, b]: readonly Element<Operand>[]): Word {
-  const [x, y] = [bytesOf(a), bytesOf(b)];
-  if (fn === "shl" && isConstant(b) && b % 8 === 0) return { bytes: range(4).map((i) => x[i - b / 8] ?? 0) };
-  if (fn === "or" && x.every((byte, i) => byte === 0 || y[i] === 0)) return { bytes: x.map((byte, i) => byte || y[i]) };
-  return unsupported("it works on the bits of a number");
-}
+/** Calibrated inputs of an int8 layer take 8 bits. These leave room for a wider market. */
+const LEVEL_BITS = 10;
 
 /** Steps with a constant that leave a line a line. */
 function withConstant({ fn, dtype }: MapNode, [a, b]: readonly Value[]): Value | undefined {
@@ -47,8 +31,8 @@ function withConstant({ fn, dtype }: MapNode, [a, b]: readonly Value[]): Value |
 const isWhole = (x: Value): boolean =>
   (isConstant(x) ? [x] : Object.values(x.line ?? [NaN])).every((value) => Math.round(value) === value);
 
-/** What each primitive of a float or quantized graph is in fixed point. */
-export function operationsOf(arithmetic: Arithmetic): Algebra<Operand> {
+/** What each primitive of a float or quantized graph is in fixed point. `levels` are those of `Rounded`. */
+export function operationsOf(arithmetic: Arithmetic, levels: ReadonlySet<Node>): Algebra<Real> {
   const { signals } = arithmetic;
 
   /** The values as counts of one step. Beside their own extreme, that is its step: the winner must equal it exactly. */
@@ -112,21 +96,18 @@ export function operationsOf(arithmetic: Arithmetic): Algebra<Operand> {
     return covers({ low, high }, boundsOf(count)) ? realOf(count) : unsupported(`it may not fit ${node.dtype}`);
   }
 
-  /** The bitcast in a quantized layer's `nearestInteger`. */
-  function roundByBits(node: MapNode, x: Value): Value {
-    const count = arithmetic.count(affine(x, 1, -ROUNDER), 1);
-    if (node.dtype !== "int32" || !covers({ low: -(2 ** 22), high: 2 ** 22 }, boundsOf(count))) {
-      unsupported("it works on the bits of a number");
-    }
-    return realOf(count, 1, ROUNDER_BITS);
+  function round(node: MapNode, x: Value): Value {
+    const count = arithmetic.count(x, 1);
+    if (!levels.has(node)) return realOf(count);
+    const room = boundsOf(count).low < 0 ? signedBounds(LEVEL_BITS) : { low: 0, high: 2 ** LEVEL_BITS - 1 };
+    return realOf(signals.saturate(count, room));
   }
 
   function map(node: MapNode, operands: readonly Value[]): Value {
     const { fn, dtype } = node;
     const [a, b] = operands;
     if (fn === "cast") return cast(node, a);
-    if (fn === "bitcast") return roundByBits(node, a);
-    if (fn === "round") return realOf(arithmetic.count(a, 1));
+    if (fn === "round") return round(node, a);
     // The test for NaN, of which fixed point has none.
     if (fn === "eq" && a === b) return 1;
     const line = withConstant(node, operands);
@@ -149,25 +130,19 @@ export function operationsOf(arithmetic: Arithmetic): Algebra<Operand> {
   }
 
   return {
-    map(node, operands) {
-      const packs = node.dtype === "int32" && (node.fn === "shl" || node.fn === "or");
-      return packs ? pack(node.fn as "shl" | "or", operands) : map(node, operands.map(unpacked));
-    },
-    reduce(node, operands) {
-      const terms = operands.map(unpacked);
+    map,
+    reduce(node, terms) {
       if (node.fn === "mul") return unsupported("there is no circuit for its product over an axis");
       return node.fn === "add" ? arithmetic.sum(terms, Array(terms.length).fill(1)) : extreme(node.fn, node, terms);
     },
-    contract(node, terms, weights) {
+    contract(_, terms, weights) {
       if (!weights.every(Number.isFinite)) unsupported("it has a weight that is not finite");
-      if (!node.bytes) return arithmetic.sum(terms.map(unpacked), weights);
-      const byteWeights = weights.flatMap((word) => range(4).map((i) => (word << (24 - 8 * i)) >> 24));
-      return arithmetic.sum(terms.flatMap(bytesOf), byteWeights);
+      return arithmetic.sum(terms, weights);
     },
     gather(_, table, index) {
       const step = table.every(Number.isInteger) ? 1 : arithmetic.stepFor(hullOf(table.map(Math.abs)).high);
       const entries = table.map((value) => Math.round(value / step));
-      return realOf(signals.lookUp(entries, arithmetic.count(unpacked(index), 1)), step);
+      return realOf(signals.lookUp(entries, arithmetic.count(index, 1)), step);
     },
   };
 }

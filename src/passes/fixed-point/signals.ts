@@ -33,6 +33,7 @@ export class Signals {
   /** The numbers of the calibration samples. */
   readonly samples: readonly number[];
   private readonly signals = new Map<Node, Signal>();
+  private readonly overflows = new Set<Integer>();
   private readonly stacks = new Map<string, Node>();
 
   constructor(samples: number) {
@@ -68,6 +69,24 @@ export class Signals {
   clamp(x: Integer, { low, high }: Bounds): Integer {
     const raised = low === -Infinity ? x : this.apply("max", x, low);
     return high === Infinity ? raised : this.apply("min", raised, high);
+  }
+
+  /** Makes the answer an overflow if `x` leaves the bounds. Either may be infinite. */
+  require(x: Integer, { low, high }: Bounds): void {
+    const own = boundsOf(x);
+    if (own.low < low) this.overflows.add(this.apply("lt", x, low));
+    if (own.high > high) this.overflows.add(this.apply("lt", high, x));
+  }
+
+  /** A clamp that the model does not have, and so an overflow if it acts. */
+  saturate(x: Integer, bounds: Bounds): Integer {
+    this.require(x, bounds);
+    return this.clamp(x, bounds);
+  }
+
+  /** 1 if any value so far left the bounds required of it. */
+  overflow(): Integer {
+    return this.overflows.size > 0 ? this.fold("or", [...this.overflows]) : 0;
   }
 
   select(condition: Integer, a: Integer, b: Integer): Integer {

@@ -1,5 +1,6 @@
 import { range } from "../../base/lists.ts";
 import { type Bounds, clampTo, firstWhere, hullOf } from "./bounds.ts";
+import type { Real } from "./real.ts";
 import type { Integer, Signal, Signals } from "./signals.ts";
 
 /** Either kind fills an 18-kbit block of RAM: bytes that are read as they are, or words that are interpolated. */
@@ -10,6 +11,27 @@ const PROBES = 4096;
 /** Evenly spaced over the bounds, both included. */
 export const probesOf = ({ low, high }: Bounds): number[] =>
   range(PROBES + 1).map((i) => low + ((high - low) * i) / PROBES);
+
+/**
+ * The levels around those `seen` at which a table over `domain` follows `x`: its value is a number within `values`, and
+ * beyond the domain it has levelled off to within a `step`.
+ */
+export function faithfulRange({ signal, at }: Real, seen: Bounds, domain: Bounds, values: Bounds, step: number): Bounds {
+  const isLost = (level: number): boolean => clampTo(at(level), values) !== at(level);
+  const edge = (side: keyof Bounds, outward: 1 | -1): number => {
+    const probes = probesOf({ low: seen[side], high: domain[side] }).map(Math.round);
+    const lost = probes.findIndex(isLost);
+    if (lost === 0) return probes[0] - outward;
+    if (lost > 0) {
+      const [before, after] = [outward * probes[lost - 1], outward * probes[lost]];
+      return outward * (firstWhere((level) => isLost(outward * level), before, after) - 1);
+    }
+    const end = at(domain[side]);
+    const beyond = probesOf({ low: domain[side], high: signal[side] });
+    return beyond.every((level) => Math.abs(at(level) - end) <= step) ? outward * Infinity : domain[side];
+  };
+  return { low: edge("low", -1), high: edge("high", 1) };
+}
 
 /** `fn(signal)`, rounded. Beyond the domain, it keeps the value at the nearer end. */
 export function tabulate(signals: Signals, signal: Signal, domain: Bounds, fn: (level: number) => number): Integer {

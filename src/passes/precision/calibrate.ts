@@ -23,7 +23,7 @@ function inputsOfLayers(graph: Graph, ops: Ops): Map<Node, Node> {
   return inputs;
 }
 
-/** One output per layer: for each channel of its input, the least value, the greatest, the mean and the variance. */
+/** One output per layer: for each channel of its input, the least value, the greatest, the mean, the variance and the last. */
 export function statisticsGraph(graph: Graph): Graph {
   const ops = new Ops();
   const inputs = inputsOfLayers(graph, ops);
@@ -32,10 +32,9 @@ export function statisticsGraph(graph: Graph): Graph {
     const rows = range(x.shape.length - 1);
     const mean = ops.mean(x, rows);
     const centred = ops.sub(x, mean);
-    return ops.stack(
-      [ops.reduceAxes("min", x, rows), ops.reduceAxes("max", x, rows), mean, ops.mean(ops.mul(centred, centred), rows)],
-      0,
-    );
+    const last = rows.reduce((rest) => ops.at(rest, 0, rest.shape[0] - 1), x);
+    const variance = ops.mean(ops.mul(centred, centred), rows);
+    return ops.stack([ops.reduceAxes("min", x, rows), ops.reduceAxes("max", x, rows), mean, variance, last], 0);
   });
   return { inputs: graph.inputs, outputs };
 }

@@ -1,9 +1,8 @@
 import { INSTRUCTION_SETS, type Machine } from "../../base/machine.ts";
 import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
-import { nearestInteger, packWords } from "./words.ts";
-
-const TOP_BITS = 0x80808080 | 0;
+import { largest, stepFor } from "./scales.ts";
+import { nearestInteger, packWords, TOP_BITS } from "./words.ts";
 
 /**
  * The product of rows with integer weights, where both have a scale for each group of channels. A channel far larger
@@ -17,8 +16,8 @@ export function groupedProduct(x: Node, words: Node, scales: Node, machine: Mach
   const { bytes } = INSTRUCTION_SETS[machine.instructionSet];
   const [[rows], [columns, groups, length]] = [x.shape, words.shape];
   const grouped = ops.reshape(x, [rows, groups, 4 * length]);
-  const largest = ops.apply("max", ops.reduceAxes("max", ops.apply("abs", grouped), [2], true), 1e-30);
-  const levels = nearestInteger(ops.add(ops.mul(grouped, ops.div(127, largest)), 128), ops);
+  const magnitude = largest(grouped, [2], ops);
+  const levels = nearestInteger(ops.add(ops.mul(grouped, ops.div(127, magnitude)), 128), ops);
   const signed = ops.apply("xor", packWords(levels, 2, 4, ops), TOP_BITS);
 
   const forColumns = (perRow: Node, ...trailing: number[]): Node =>
@@ -27,5 +26,5 @@ export function groupedProduct(x: Node, words: Node, scales: Node, machine: Mach
   const dots = ops.contract(ops.broadcast(words, inputs.shape), inputs, 1, bytes);
   const surplus = (): Node => ops.contract(ops.full("int32", signed.shape, TOP_BITS), signed, 1, bytes);
   const sums = bytes === "unsigned" ? ops.sub(dots, forColumns(surplus())) : dots;
-  return ops.contract(ops.mul(ops.cast(sums, "float32"), scales), forColumns(ops.mul(largest, 1 / 127)), 1);
+  return ops.contract(ops.mul(ops.cast(sums, "float32"), scales), forColumns(stepFor(magnitude, 127, ops)), 1);
 }

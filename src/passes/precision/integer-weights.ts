@@ -17,7 +17,7 @@ export const INTEGERS = {
 export type Integers = keyof typeof INTEGERS;
 
 interface WeightLayout {
-  readonly axis: number;
+  /** How many of the axes are the result's. */
   readonly rank: number;
   readonly groupWords: number;
   readonly format: Integers;
@@ -26,80 +26,67 @@ interface WeightLayout {
   readonly name: string;
 }
 
-/** `words` has the groups as a new axis at `rank`; `scales` and the bytes' `sums` end with it. `rounded` is what they stand for. */
+/**
+ * `exact` has the result's axes, then any taps, then the channels. In all that comes back the channels' axis counts the
+ * groups, and `words` has the words of a group after it. Taps share their `scales`, and each has its own `sums` of levels.
+ */
 export function quantizeWeights(
   exact: Node,
-  { axis, rank, groupWords, format, topLevel, name }: WeightLayout,
+  { rank, groupWords, format, topLevel, name }: WeightLayout,
   ops: Ops,
-): Record<"words" | "scales" | "sums" | "rounded", Node> {
-  const count = exact.shape[axis];
+): Record<"words" | "scales" | "sums", Node> {
+  const [rows, count] = [exact.shape.slice(0, -1), exact.shape[exact.shape.length - 1]];
   const { perWord, top, unit } = INTEGERS[format];
   const [wordCount, starts, bits] = [Math.ceil(count / perWord), stretchStarts(count, perWord), 32 / perWord];
-  const channelsLast = ops.moveAxis(exact, axis, exact.shape.length - 1);
-  const values = evaluate(channelsLast).data as Float32Array;
-  const [outputs, taps, groups] = [
-    sizeOf(exact.shape.slice(0, rank)),
-    sizeOf(channelsLast.shape.slice(rank, -1)),
-    wordCount / groupWords,
-  ];
-  const [words, scales, sums] = [
-    new Int32Array(outputs * groups * taps * groupWords),
-    new Float32Array(outputs * groups),
-    new Int32Array(outputs * groups),
-  ];
-  const rounded = new Float32Array(values.length);
+  const values = evaluate(exact).data as Float32Array;
+  const [outputs, taps, groups] = [sizeOf(rows.slice(0, rank)), sizeOf(rows.slice(rank)), wordCount / groupWords];
+  const words = new Int32Array(outputs * taps * wordCount);
+  const scales = new Float32Array(outputs * groups);
+  const sums = new Int32Array(outputs * taps * groups);
 
   const forEachWeight = (
-    output: number,
+    row: number,
     group: number,
-    visit: (at: number, word: number, part: number) => void,
+    visit: (value: number, word: number, part: number) => void,
   ): void => {
     for (let channel = 0; channel < count; channel++) {
       const part = Math.floor(channel / wordCount);
-      const word = channel - starts[part] - group * groupWords;
-      if (word >= 0 && word < groupWords)
-        for (let tap = 0; tap < taps; tap++)
-          visit(
-            (output * taps + tap) * count + channel,
-            ((output * groups + group) * taps + tap) * groupWords + word,
-            part,
-          );
+      const word = channel - starts[part];
+      if (Math.floor(word / groupWords) === group) visit(values[row * count + channel], row * wordCount + word, part);
     }
   };
   for (const i of range(outputs * groups)) {
     const [output, group] = [Math.floor(i / groups), i % groups];
-    let [most, all] = [0, 0];
-    forEachWeight(output, group, (at) => {
-      most = Math.max(most, Math.abs(values[at]));
-      all += Math.abs(values[at]);
-    });
-    // Even with every input at its top level, and every weight rounded up, the sum must fit.
-    if (format === "int16") most = Math.max(most, (top * all) / (MAX_SUM / topLevel - taps * count));
+    const ownRows = range(taps).map((tap) => output * taps + tap);
+    let most = 0;
+    for (const row of ownRows) {
+      let all = 0;
+      forEachWeight(row, group, (value) => {
+        most = Math.max(most, Math.abs(value));
+        all += Math.abs(value);
+      });
+      // Even with every input at its top level, and every weight rounded up, the sum must fit.
+      if (format === "int16") most = Math.max(most, (top * all) / (MAX_SUM / topLevel - count));
+    }
     scales[i] = most / top / unit;
-    forEachWeight(output, group, (at, word, part) => {
-      const level = unit * Math.round((values[at] / most) * top || 0);
-      words[word] |= (level & (2 ** bits - 1)) << (bits * part);
-      sums[i] += level;
-      rounded[at] = level * scales[i];
-    });
+    for (const row of ownRows)
+      forEachWeight(row, group, (value, word, part) => {
+        const level = unit * Math.round((value / most) * top || 0);
+        words[word] |= (level & (2 ** bits - 1)) << (bits * part);
+        sums[row * groups + group] += level;
+      });
   }
 
-  const grouped = [...exact.shape.slice(0, rank), groups];
-  const wordDims = [...grouped, ...channelsLast.shape.slice(rank, -1), groupWords];
   const packed: Constant = {
     dtype: "int32",
-    dims: wordDims,
+    dims: [...rows, groups, groupWords],
     data: words,
     halving: format === "int4" ? "nibbles" : undefined,
   };
+  const scaleDims = [...rows.map((extent, axis) => (axis < rank ? extent : 1)), groups];
   return {
-    words: ops.moveAxis(ops.parameter(name, packed), wordDims.length - 1, axis + 1),
-    scales: ops.parameter(name, { dtype: "float32", dims: grouped, data: scales }),
-    sums: ops.parameter(name, { dtype: "int32", dims: grouped, data: sums }),
-    rounded: ops.moveAxis(
-      ops.parameter(name, { dtype: "float32", dims: channelsLast.shape, data: rounded }),
-      exact.shape.length - 1,
-      axis,
-    ),
+    words: ops.parameter(name, packed),
+    scales: ops.parameter(name, { dtype: "float32", dims: scaleDims, data: scales }),
+    sums: ops.parameter(name, { dtype: "int32", dims: [...rows, groups], data: sums }),
   };
 }

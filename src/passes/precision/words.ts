@@ -4,8 +4,11 @@ import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 
 /** Adding this to a small float leaves the nearest integer in its low bits. */
-export const ROUNDER = 1.5 * 2 ** 23;
-export const ROUNDER_BITS = 0x4b400000;
+const ROUNDER = 1.5 * 2 ** 23;
+const ROUNDER_BITS = 0x4b400000;
+
+/** Flipping these takes 128 from each unsigned byte of a word, and leaves it signed. */
+export const TOP_BITS = 0x80808080 | 0;
 
 /** The nearest int32 to a float32 of at most 22 bits. Unlike a cast it has nothing to saturate, so it takes two steps. */
 export const nearestInteger = (x: Node, ops: Ops): Node =>
@@ -45,7 +48,7 @@ export function multiplyWords(
   const { bytes } = INSTRUCTION_SETS[machine.instructionSet];
   if (bytes === "unsigned") return ops.contract(spread(inputs), weights, depth, bytes);
   return ops.add(
-    ops.contract(spread(ops.apply("xor", inputs, 0x80808080 | 0)), weights, depth, bytes),
+    ops.contract(spread(ops.apply("xor", inputs, TOP_BITS)), weights, depth, bytes),
     ops.mul(sums, 128),
   );
 }

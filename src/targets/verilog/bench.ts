@@ -1,9 +1,12 @@
 import type { FixedPoint, Row } from "../../passes/fixed-point/lower.ts";
-import { busWidth, type Port } from "../../passes/fixed-point/ports.ts";
+import { busWidth } from "../../passes/fixed-point/ports.ts";
 import { BANNER, type Circuit } from "./module.ts";
 
+/** An answer's overflow flag is the first hex digit of its line. */
+export const FLAG_DIGIT = { bits: 4 };
+
 /** One line for each row of integers, as `$readmemh` reads it. */
-export function printVectors(ports: readonly Port[], rows: readonly Row[]): string {
+export function printVectors(ports: readonly { readonly bits: number }[], rows: readonly Row[]): string {
   const hex = (value: number, bits: number): string =>
     BigInt.asUintN(bits, BigInt(value))
       .toString(16)
@@ -30,7 +33,7 @@ module ${name}_tb;
   localparam STALL = 4 * LATENCY + 8 * INTERVAL;
 
   reg [IN-1:0] inputs [0:VECTORS-1];
-  reg [OUT-1:0] outputs [0:VECTORS-1];
+  reg [OUT+${FLAG_DIGIT.bits - 1}:0] outputs [0:VECTORS-1];
   integer sent_at [0:VECTORS-1];
   initial $readmemh("${name}_inputs.hex", inputs);
   initial $readmemh("${name}_outputs.hex", outputs);
@@ -39,7 +42,7 @@ module ${name}_tb;
   reg [IN-1:0] s_data = 0;
   reg [31:0] noise = 1;
   wire [OUT-1:0] m_data;
-  wire s_ready, m_valid;
+  wire s_ready, m_valid, m_overflow;
   integer cycle = 0, idle = 0, pass = FULL_RATE, sent = 0, received = 0, latency = 0, interval = 0;
 
   always #5 aclk = !aclk;
@@ -47,7 +50,7 @@ module ${name}_tb;
   ${name}_axis dut (
     .aclk(aclk), .aresetn(aresetn),
     .s_axis_tdata(s_data), .s_axis_tvalid(s_valid), .s_axis_tready(s_ready),
-    .m_axis_tdata(m_data), .m_axis_tvalid(m_valid), .m_axis_tready(m_ready)
+    .m_axis_tdata(m_data), .m_axis_tuser(m_overflow), .m_axis_tvalid(m_valid), .m_axis_tready(m_ready)
   );
 
   task check(input holds, input [8*48-1:0] fault);
@@ -70,7 +73,8 @@ module ${name}_tb;
       check(m_valid || !was_stalled, "an answer was withdrawn");
       if (m_valid) begin
         check(received < sent, "an answer has no sample");
-        check(m_data === outputs[received], "an answer is wrong");
+        check(m_data === outputs[received][OUT-1:0], "an answer is wrong");
+        check(m_overflow === outputs[received][OUT], "an overflow flag is wrong");
       end
       if (m_valid && m_ready) begin
         if (pass == FULL_RATE) latency = cycle - sent_at[received];

@@ -5,6 +5,7 @@ import type { Node } from "../../graph/node.ts";
 import type { Tree } from "../../graph/trees.ts";
 import { BOUNDS, boundsOf, hullOf, type IntegerFunction, signedBounds } from "../../passes/fixed-point/bounds.ts";
 import type { FixedPoint } from "../../passes/fixed-point/lower.ts";
+import { busWidth } from "../../passes/fixed-point/ports.ts";
 import { type Algebra, isConstant, unroll } from "../../passes/fixed-point/unroll.ts";
 import { DELAY, type Operand, type Pipeline, signed, type Wire, widthOf } from "./pipeline.ts";
 import { multiply, parallelSum, sharedSum } from "./sums.ts";
@@ -122,7 +123,8 @@ export function buildDatapath(
   }
   const results = unroll(graph.outputs, given, circuitsOf(pipeline, reuse));
   const lastStage = Math.max(1, pipeline.startFor(results.flat(), DELAY.none).stage);
-  const assignments = outputs.flatMap(({ firstBit, bits }, i) =>
+  const overflowFlag = { firstBit: busWidth(outputs), bits: 1 };
+  const assignments = [...outputs, overflowFlag].flatMap(({ firstBit, bits }, i) =>
     results[i].map(
       (x, k) => `assign result[${firstBit + k * bits} +: ${bits}] = ${signed(pipeline.at(x, lastStage))};`,
     ),

@@ -56,22 +56,24 @@ module ${name}_axis (
   output wire s_axis_tready,
   output wire [${outputTop}:0] m_axis_tdata,
   output wire m_axis_tvalid,
-  input  wire m_axis_tready
+  input  wire m_axis_tready,
+  // Overflow: a value went beyond what the circuit holds, and this answer is not the model's.
+  output wire m_axis_tuser
 );
   // The pipeline never stalls, so no enable has to reach its registers. Instead, a sample is let in only if
   // the queue of answers has room for it.
-  reg [${outputTop}:0] queue [0:${2 ** queueBits - 1}];
+  reg [${outputTop + 1}:0] queue [0:${2 ** queueBits - 1}];
   reg [${queueBits}:0] owed, written, taken;
   reg [${interval.toString(2).length - 1}:0] pause;
   reg [${depth}:1] moving;
   wire accept = s_axis_tvalid && s_axis_tready;
   wire deliver = m_axis_tvalid && m_axis_tready;
   wire [${depth}:0] valid = {moving, accept};
-  wire [${outputTop}:0] result;
+  wire [${outputTop + 1}:0] result;
 
   assign s_axis_tready = aresetn && !owed[${queueBits}] && pause == 0;
   assign m_axis_tvalid = aresetn && written != taken;
-  assign m_axis_tdata = queue[taken[${queueBits - 1}:0]];
+  assign {m_axis_tuser, m_axis_tdata} = queue[taken[${queueBits - 1}:0]];
 
   always @(posedge aclk) begin
     if (valid[${lastStage}]) queue[written[${queueBits - 1}:0]] <= result;
