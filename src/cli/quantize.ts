@@ -101,8 +101,13 @@ function variantTable({ frontier, before, after }: QuantizeReport): string {
   return table([headings, ...frontier.toSorted((a, b) => a.error - b.error).map(row)], "llrrrrrr");
 }
 
-function verdict({ before, after, maxError, samples }: QuantizeReport, output: string | undefined, forced: boolean): string {
+function verdict(
+  { before, after, maxError, samples, frontier }: QuantizeReport,
+  output: string | undefined,
+  forced: boolean,
+): string {
   const checked = `on ${formatCount(samples.heldOut)} held-out samples`;
+  if (forced && frontier.length === 1) return "No layer of this model can take this format. Nothing was written.";
   if (!after && forced)
     return `This format does not keep the error within ${formatPercent(maxError)} ${checked}. Nothing was written. Try another, raise --max-error, or leave out --precision to search.`;
   if (!after)

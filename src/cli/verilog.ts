@@ -47,7 +47,7 @@ export async function writeVerilog(path: string, flags: VerilogFlags): Promise<b
   const { output, name, data: file, range, outputs, reuse, maxError = DEFAULT_MAX_ERROR } = flags;
   const data = file === undefined ? undefined : (inputs: readonly TensorInfo[]) => readSamples(file, inputs, flags);
   const { cache: _, ...reading } = compileOptions(flags);
-  const design = await buildVerilog(path, { ...reading, data, range, outputs, reuse, name });
+  const design = await buildVerilog(path, { ...reading, data, range, outputs, reuse, maxError, name });
   const saved = design.report.error <= maxError ? await design.save(output) : undefined;
   const simulation = flags.simulate ? await saved?.simulate() : undefined;
   const resources = flags.synthesize ? await saved?.synthesize() : undefined;

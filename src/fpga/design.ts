@@ -4,6 +4,7 @@ import { findDecisions } from "../passes/fixed-point/decisions.ts";
 import { type Row, toFixedPoint } from "../passes/fixed-point/lower.ts";
 import type { Port } from "../passes/fixed-point/ports.ts";
 import type { Fidelity } from "../quantize/fidelity.ts";
+import { DEFAULT_MAX_ERROR } from "../quantize/precisions.ts";
 import { gather } from "../quantize/quantize.ts";
 import type { ModelSource } from "../runtime/files.ts";
 import { FLAG_DIGIT, printBench, printMakefile, printVectors } from "../targets/verilog/bench.ts";
@@ -35,7 +36,7 @@ export interface Design {
   readonly report: VerilogReport;
   /** Exactly what the hardware answers, by the interpreter. A sample that sets its overflow flag is an error. */
   run(samples: readonly Sample[]): Record<string, readonly number[]>[];
-  /** Writes the Verilog, its test bench and vectors, a description of the ports, and a Makefile. */
+  /** Writes the Verilog, its test bench and vectors, a description of the ports, and a Makefile. Refuses above `maxError`. */
   save(folder: string): Promise<SavedDesign>;
 }
 
@@ -47,7 +48,15 @@ const thinned = (rows: readonly Row[], count: number): Row[] =>
   rows.filter((_, i) => i % Math.ceil(rows.length / count) === 0);
 
 export async function buildVerilog(source: ModelSource, options: VerilogOptions = {}): Promise<Design> {
-  const { data, range, outputs, reuse = 1, name = "model", ...reading } = checked(options);
+  const {
+    data,
+    range,
+    outputs,
+    reuse = 1,
+    maxError = DEFAULT_MAX_ERROR,
+    name = "model",
+    ...reading
+  } = checked(options);
   const model = readForCircuit(source, reading, outputs);
   const forests = findDecisions(model);
 
@@ -116,6 +125,11 @@ export async function buildVerilog(source: ModelSource, options: VerilogOptions 
       );
     },
     async save(folder) {
+      if (report.error > maxError) {
+        throw new PretickError(
+          `the circuit's error, ${report.error.toPrecision(2)}, is above maxError, ${maxError}, so nothing was written`,
+        );
+      }
       await saveFiles(folder, files);
       return { files: [...files.keys()], simulate: () => simulate(folder), synthesize: () => synthesize(folder) };
     },

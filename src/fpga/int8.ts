@@ -48,10 +48,16 @@ export function withFixedSteps(graph: ModelGraph, seen: readonly (readonly Chann
         ops.literal(tensorOf("float32", like.shape.map(() => 1).with(at, count), range(count).map(valueFor)));
       const perStep = (i: number): number => grids[i].step && 1 / grids[i].step;
 
-      const offsets = ops.sub(source, perChannel(source, own, (i) => grids[i].origin));
+      const offsets = ops.sub(
+        source,
+        perChannel(source, own, (i) => grids[i].origin),
+      );
       const levels = ops.apply("round", ops.mul(offsets, perChannel(source, own, perStep)));
       levelNodes.add(baseOf(levels));
-      const perLevel = ops.mul(exact, perChannel(exact, axis, (i) => grids[i].step));
+      const perLevel = ops.mul(
+        exact,
+        perChannel(exact, axis, (i) => grids[i].step),
+      );
       const scale = ops.div(largest(perLevel, folded, ops), TOP.weight);
       const weights = ops.apply("round", ops.div(perLevel, scale));
       const terms = ops.view(levels, within(mapOf(layer.x), box));
@@ -59,7 +65,10 @@ export function withFixedSteps(graph: ModelGraph, seen: readonly (readonly Chann
 
       // The bias makes the result exact at the mean input.
       const meanLevels = perChannel(exact, axis, (i) => (channels[i].mean - grids[i].origin) * perStep(i));
-      const atMean = ops.mul(exact, perChannel(exact, axis, (i) => channels[i].mean));
+      const atMean = ops.mul(
+        exact,
+        perChannel(exact, axis, (i) => channels[i].mean),
+      );
       const bias = ops.reduceAxes("add", ops.sub(atMean, ops.mul(ops.mul(weights, scale), meanLevels)), folded);
       return ops.add(ops.mul(sums, ops.reshape(scale, scale.shape.slice(0, node.shape.length))), bias);
     },

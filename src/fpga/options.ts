@@ -16,6 +16,8 @@ export interface VerilogOptions extends Omit<ReadOptions, "batch"> {
   readonly outputs?: readonly string[];
   /** How many products of a layer share a multiplier, and so the cycles between samples. */
   readonly reuse?: number;
+  /** The greatest error of a design that may be saved, as for `quantize`. By default 0.05, which is 5%. */
+  readonly maxError?: number;
   /** What the modules' and files' names begin with. */
   readonly name?: string;
 }
@@ -33,6 +35,10 @@ const RULES: Record<Exclude<keyof VerilogOptions, keyof ReadOptions>, Rule> = {
   },
   outputs: { expected: "a list of the names of outputs", accepts: (value) => Array.isArray(value) && value.length > 0 },
   reuse: { expected: "a whole number, 1 or more", accepts: (value) => isExtent(value) && value !== 0 },
+  maxError: {
+    expected: "a share above 0, where 0.01 is 1%",
+    accepts: (value) => typeof value === "number" && value > 0,
+  },
   name: {
     expected: "a letter, then letters, digits or _",
     accepts: (value) => typeof value === "string" && /^[a-z]\w{0,63}$/i.test(value),
@@ -44,8 +50,8 @@ export function checked(options: VerilogOptions): VerilogOptions {
   const { shapes, constants, features, iterations, ...own } = options;
   const [other] = Object.entries(own).find(([name, value]) => !(name in RULES) && value !== undefined) ?? [];
   if (other) throw new PretickError(`the option ${other} does not apply to Verilog`);
-  const { data, range, outputs, reuse, name } = own;
-  checkAgainst(RULES, { data, range, outputs, reuse, name });
+  const { data, range, outputs, reuse, maxError, name } = own;
+  checkAgainst(RULES, { data, range, outputs, reuse, maxError, name });
   checkOptions({ shapes, constants, features, iterations });
   if (data && range) throw new PretickError("give data or a range, not both");
   return options;

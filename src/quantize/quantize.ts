@@ -31,7 +31,7 @@ export interface QuantizeOptions extends Omit<CompileOptions, "profile"> {
   readonly maxError?: number;
   /** One format for every layer that can take it, instead of a search. */
   readonly precision?: Forced;
-  /** Whether to try removing units. By default it does, unless `precision` is given. */
+  /** Whether to try removing units that the data leaves idle. A wider market may need them, so by default it does not. */
   readonly prune?: boolean;
   onProgress?(progress: { readonly done: number; readonly doing: string }): void;
 }
@@ -77,7 +77,7 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
     set,
     maxError = DEFAULT_MAX_ERROR,
     precision,
-    prune = precision === undefined || precision === "float32",
+    prune = precision === "float32",
     onProgress,
     ...compiling
   } = options;

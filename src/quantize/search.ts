@@ -59,12 +59,13 @@ export class Search {
     step("calibrating");
     const original = await Workshop.calibrate(graph, this.trials.calibration, this.settings.build);
     const float32 = await this.measure(original, original.uniform(), exact);
-    const pruned =
-      prune
-        ? await this.tryPruning(float32, precision === "float32" ? maxError : PRUNING_SHARE * maxError)
-        : float32;
+    const pruned = prune
+      ? await this.tryPruning(float32, precision === "float32" ? maxError : PRUNING_SHARE * maxError)
+      : float32;
     const { workshop } = pruned;
-    const plans = precision ? [workshop.uniform(precision === "int8" ? "int8-dynamic" : precision)] : await this.searchedPlans(pruned, maxError);
+    const plans = precision
+      ? [workshop.uniform(precision === "int8" ? "int8-dynamic" : precision)]
+      : await this.searchedPlans(pruned, maxError);
     const variants: Variant[] = [];
     for (const plan of new Map(plans.map((plan) => [plan.join(), plan])).values())
       if (plan.some((format) => format !== "float32")) variants.push(await this.measure(workshop, plan));

@@ -41,9 +41,7 @@ function layersInEachFormat(random: Random) {
   const inputs = FORMATS.map((_, i) =>
     maker.ops.input(`x${i}`, "float32", [random.pick([1, 1, 5, 14]), random.pick([9, 32, 67, 256])]),
   );
-  const outputs = inputs.map((x, i) =>
-    random.chance() ? maker.layers.causalConvolution(x) : maker.linear(x),
-  );
+  const outputs = inputs.map((x) => (random.chance() ? maker.layers.causalConvolution(x) : maker.linear(x)));
   return {
     graph: { inputs, outputs, outputNames: outputs.map((_, i) => `y${i}`) },
     values: inputs.map(({ shape }) => random.floats(shape)),
@@ -71,6 +69,30 @@ describe.each(RUNNABLE_SETS)("on %s", (instructionSet) => {
         expect(distance(compiled[i], floats[i])).toBeGreaterThan(1e-6);
       }
     }));
+
+  it.each(["int8", "int16", "int4"] as const)(
+    "%s scales each position of a strided 2-D convolution alone",
+    async (weights) => {
+      const random = new Random(1);
+      const x = random.floats([7, 6, 128]);
+      for (const i of range(x.data.length)) (x.data as Float32Array)[i] *= 1000 ** Math.floor(i / (6 * 128) - 3);
+      const graph = graphOf([x], (ops, input) => {
+        const shape = [3, 4, 20, 2, 3, 128];
+        const steps = [
+          [2, 0, 0, 1, 0, 0],
+          [0, 1, 0, 0, 1, 0],
+          [0, 0, 0, 0, 0, 1],
+        ];
+        const patches = ops.view(input, { shape, coordinates: steps.map((own) => ({ offset: 0, steps: own })) });
+        const y = ops.contract(patches, ops.broadcast(ops.parameter("w", random.floats(shape.slice(2))), shape), 3);
+        return range(3).map((row) => ops.at(y, 0, row));
+      });
+      const machine = hostMachine(instructionSet);
+      const rows = await runCompiled(graph, [x], { machine, optimized: () => quantize(graph, [{ weights }], machine) });
+      for (const [i, exact] of interpret(graph, [x]).entries())
+        expect(distance(rows[i], exact)).toBeLessThan({ int8: 1e-2, int16: 1e-3, int4: 0.11 }[weights]);
+    },
+  );
 
   it("an int16 sum does not overflow when every input and weight is at its greatest", async () => {
     const full = (dims: number[]) => tensorOf("float32", dims, range(dims[0] * dims[1]).fill(1));
@@ -121,6 +143,30 @@ it.each([2, 3, 4, 5, 6])(
     expect(range(64).map((i) => !Number.isNaN(y.data[i]))).toEqual(range(64).map((i) => i < 16 || i >= 48));
   },
 );
+
+it.each([1e-20, 1, 3e38])("float16 keeps weights of size %d beside ones a million times smaller", async (size) => {
+  const w = tensorOf(
+    "float32",
+    [16, 16],
+    range(256).map((i) => (i < 16 ? size : 1e-6 * size)),
+  );
+  const x = tensorOf(
+    "float32",
+    [2, 16],
+    range(32).map((i) => (i === 0 || i === 17 ? 0.5 : 0)),
+  );
+  const graph = graphOf([x], (ops, input) => ops.matmul(input, ops.parameter("w", w)));
+  const [y] = await runCompiled(graph, [x], {
+    optimized: (machine) => quantize(graph, [{ weights: "float16" }], machine),
+  });
+  expect([Number(y.data[0]) / size, (1e6 * Number(y.data[16])) / size]).toEqual(Array(2).fill(expect.closeTo(0.5, 3)));
+});
+
+it("bfloat16 is not for weights that would round to infinity", () => {
+  const w = tensorOf("float32", [16, 16], range(256).fill(3.4e38));
+  const graph = graphOf([w], (ops, input) => ops.matmul(input, ops.parameter("w", w)));
+  expect(canTake(layersOf(graph)[0], { weights: "bfloat16" })).toBe(false);
+});
 
 it("rounds to the nearest half-precision number, ties to even", () => {
   const values = Float32Array.of(1 + 2 ** -11, 1 + 3 * 2 ** -11, -0.1, 1e6, 1e-5);

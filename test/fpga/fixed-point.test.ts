@@ -22,7 +22,7 @@ const gap = (graph: Graph, row: Row, [answer]: Row) =>
   Math.max(...interpretRows(graph, [row])[0][0].map((value, i) => Math.abs(value - answer[i])));
 
 describe("networks", () => {
-  test("have the levels and weights of the CPU's int8 graph", async () => {
+  test("have the levels and weights of their int8 graph", async () => {
     const model = mlp([16, 32, 16, 16]);
     const samples = data([{ name: "x", dims: [16] }]);
     const rows = samples.map(({ x }) => [[...x]]);
@@ -81,6 +81,51 @@ describe("networks", () => {
     const prices = Array.from({ length: 100 }, (_, i) => ({ x: [99_970 + (i % 20)] }));
     const [answer] = (await buildVerilog(model, { data: prices })).run([{ x: [100_010.25] }]);
     expect(Object.values(answer).flat()).toEqual([10.25, expect.closeTo(1, 3)]);
+  });
+
+  test.each(["Relu", "Tanh", "Softplus"])(
+    "with %s, a wider input is answered well or is an overflow",
+    async (activation) => {
+      const model = mlp([16, 32, 16, 4], activation);
+      const [design, float] = [await buildVerilog(model, { data }), readForCircuit(model, {})];
+      expect(design.report.overflows).toBe(0);
+      const samples = normalData(12)([{ name: "x", dims: [16] }]);
+      const outcomes = [1.5, 5, 8, 1000].map((width) =>
+        samples.map(({ x }) => {
+          const wide = x.map((value) => width * value);
+          let answer: Row;
+          try {
+            answer = Object.values(design.run([{ x: wide }])[0]);
+          } catch (error) {
+            expect(String(error)).toMatch(/sample 0 overflows the circuit/);
+            return "overflow";
+          }
+          expect(gap(float, [[...wide]], answer)).toBeLessThan(0.1 * width);
+          return "answer";
+        }),
+      );
+      expect([new Set(outcomes[0]), new Set(outcomes[3])]).toEqual([new Set(["answer"]), new Set(["overflow"])]);
+    },
+  );
+
+  test("a unit that leaves its range is an overflow, though every input is within its own", async () => {
+    const network = new Network(16);
+    const summing = network.constant({ dims: [16, 16], data: Array(256).fill(1) });
+    const model = network.write([network.dense(network.add("Relu", network.add("MatMul", `x ${summing}`)), 16, 16)]);
+    const design = await buildVerilog(model, { range: [-1, 1] });
+    expect(design.run([{ x: Array(16).fill(1) }, { x: Array(16).fill(-3) }])).toHaveLength(2);
+    expect(() => design.run([{ x: Array(16).fill(1) }, { x: Array(16).fill(3) }])).toThrow(/sample 1 overflows/);
+  });
+
+  test.each([
+    ["Log", -0.5],
+    ["Sqrt", -0.5],
+    ["Exp", 16],
+  ])("%s of %d, which its table does not hold, is an overflow", async (operator, x) => {
+    const network = new Network(1);
+    const design = await buildVerilog(network.write([network.add(operator, "x")]), { range: [1, 7] });
+    expect(design.run([{ x: [8] }])).toHaveLength(1);
+    expect(() => design.run([{ x: [x] }])).toThrow(/overflows/);
   });
 
   test("samples with NaN are left out, and cannot be run", async () => {

@@ -43,6 +43,16 @@ describeWith(["verilator --version", "make --version", "g++ --version"], "in Ver
     expect(await (await design.save(scratchFolder())).simulate()).toMatchObject({ passed: true, interval: 3 });
   });
 
+  test("the overflow flag is raised at the ports' ends, and the bench notices one that is not", async () => {
+    const folder = scratchFolder();
+    const saved = await (await buildVerilog(mlp([2, 2]), { data })).save(folder);
+    const [, ...answers] = readFileSync(join(folder, "model_outputs.hex"), "utf8").trim().split("\n");
+    expect([answers[0][0], answers.at(-1)?.[0]]).toEqual(["1", "0"]);
+    expect(await saved.simulate()).toMatchObject({ passed: true });
+    damage(join(folder, "model_axis.v"), /(\+: 1\] = ).*/, "$10;");
+    expect(await saved.simulate()).toMatchObject({ verdict: expect.stringContaining("an overflow flag is wrong") });
+  });
+
   test("trees match the interpreter, and the bench notices a wrong bit, a lost answer and a missed reset", async () => {
     const folder = scratchFolder();
     const saved = await (await buildVerilog(FILES["lightgbm binary.txt"])).save(folder);
@@ -92,6 +102,16 @@ describe("the folder", () => {
     const folder = scratchFolder();
     const { files } = await (await buildVerilog(network.write(["*/ $system(evil)"]), { data })).save(folder);
     expect(files.filter((file) => readFileSync(join(folder, file), "utf8").includes("evil"))).toEqual(["model.json"]);
+  });
+
+  test("is not saved by the library either if the error is above 5%", async () => {
+    const samples = data([{ name: "x", dims: [2] }]).map(({ x }, i) => ({
+      x: x.map((value) => (i < 100 ? value : 100 * value)),
+    }));
+    const [design, folder] = [await buildVerilog(mlp([2, 2]), { data: samples }), join(scratchFolder(), "out")];
+    expect(design.report.overflows).toBeGreaterThan(0.9);
+    await expect(design.save(folder)).rejects.toThrow(/above maxError, 0.05/);
+    expect(existsSync(folder)).toBe(false);
   });
 
   test("is not written if the error is too large, or the flags are for another target", async () => {

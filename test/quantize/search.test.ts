@@ -93,6 +93,12 @@ it("pruning finds the dead units, at no error", async () => {
   expect(report.frontier[1].error).toBeLessThan(1e-5);
 });
 
+it("by default no variant is pruned, since units that are dead in calm data fire in wider data", async () => {
+  const { report } = await quantize(network(32, 128, 16), { data: samples(40, 32), maxError: 0.01 });
+  expect(report.frontier.filter(({ summary }) => summary.includes("pruned"))).toEqual([]);
+  expect(report.frontier.length).toBeGreaterThan(1);
+});
+
 it("a quantized stream on two threads equals its own session, from a bundle too", async () => {
   const ticks = samples(200, 4, "ticks");
   const { save } = await quantize(example("signal.onnx"), {
@@ -153,9 +159,9 @@ describe("the command", () => {
     ).toBe(true);
   });
 
-  it("writes nothing, and says so, if the budget cannot be met", async () => {
+  it("writes nothing, and says so, if the default budget cannot be met", async () => {
     const output = join(scratchFolder(), "model.ptk");
-    const result = await pretick("quantize", ...files(), "--precision", "int4", "--max-error", "0.1%", "-o", output);
+    const result = await pretick("quantize", ...files(), "--precision", "int4", "-o", output);
     expect(result).toMatchObject({ code: 1, stdout: expect.stringContaining("Nothing was written") });
     expect(existsSync(output)).toBe(false);
   });

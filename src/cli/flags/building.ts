@@ -25,10 +25,14 @@ export function defineBuilding(program: Command): void {
   )
     .requiredOption("--data <file>", "real inputs in order of time, in any format that `run` reads")
     .option("--set <file>", "values of early inputs, for all ticks")
-    .option("--max-error <share>", "of how much an output varies, such as 1%; with --precision, default: 5%", parse.share)
+    .option(
+      "--max-error <share>",
+      "of how much an output varies, such as 1%; with --precision, default: 5%",
+      parse.share,
+    )
     .addOption(new Option("--precision <format>", "force one format on every layer").choices(PRECISIONS))
-    .option("--prune", "try removing units even with --precision")
-    .option("--no-prune", "remove no units")
+    .option("--prune", "also try removing units that the data leaves idle")
+    .option("--no-prune", "remove no units; the default")
     .option("-o, --output <path>", "the bundle to write, such as model.ptk; with --emit c, a folder")
     .option("--chart <file>", "draw latency against error, as SVG");
   withCsvOptions(withBuildOptions(quantize)).action(lazily(async () => (await import("../quantize.ts")).quantize));

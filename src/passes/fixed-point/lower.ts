@@ -70,7 +70,12 @@ export function checkForCircuit(graph: Graph): void {
  * `forests` are those of the graph. The `samples` choose how fine each value's steps are, and must be finite unless trees
  * read them. If the model itself clips its features, `clipped` has the range of each, counted through all the inputs.
  */
-export function toFixedPoint(model: Rounded, forests: Forests, samples: readonly Row[], clipped?: readonly Bounds[]): FixedPoint {
+export function toFixedPoint(
+  model: Rounded,
+  forests: Forests,
+  samples: readonly Row[],
+  clipped?: readonly Bounds[],
+): FixedPoint {
   const signals = new Signals(samples.length);
   const arithmetic = new Arithmetic(signals);
   const inputs = sideBySide(
@@ -102,12 +107,16 @@ export function toFixedPoint(model: Rounded, forests: Forests, samples: readonly
       return elements[i].map((signal, k) => ({ signal, step: steps[k], origin: origins[k] }));
     });
     for (const [i, node] of model.inputs.entries()) {
-      given.set(node, values[i].map(({ signal, step, origin }) => realOf(signal, step, origin)));
+      given.set(
+        node,
+        values[i].map(({ signal, step, origin }) => realOf(signal, step, origin)),
+      );
     }
     // A sender saturates, so a port's ends stand for anything beyond them.
     for (const [feature, { signal, step, origin }] of values.flat().entries()) {
       const held = { low: origin + step * signal.low, high: origin + step * signal.high };
-      if (!clipped || !covers(held, clipped[feature])) signals.require(signal, { low: signal.low + 1, high: signal.high - 1 });
+      if (!clipped || !covers(held, clipped[feature]))
+        signals.require(signal, { low: signal.low + 1, high: signal.high - 1 });
     }
   }
 

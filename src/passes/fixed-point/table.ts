@@ -16,7 +16,13 @@ export const probesOf = ({ low, high }: Bounds): number[] =>
  * The levels around those `seen` at which a table over `domain` follows `x`: its value is a number within `values`, and
  * beyond the domain it has levelled off to within a `step`.
  */
-export function faithfulRange({ signal, at }: Real, seen: Bounds, domain: Bounds, values: Bounds, step: number): Bounds {
+export function faithfulRange(
+  { signal, at }: Real,
+  seen: Bounds,
+  domain: Bounds,
+  values: Bounds,
+  step: number,
+): Bounds {
   const isLost = (level: number): boolean => clampTo(at(level), values) !== at(level);
   const edge = (side: keyof Bounds, outward: 1 | -1): number => {
     const probes = probesOf({ low: seen[side], high: domain[side] }).map(Math.round);

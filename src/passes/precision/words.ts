@@ -47,8 +47,5 @@ export function multiplyWords(
 ): Node {
   const { bytes } = INSTRUCTION_SETS[machine.instructionSet];
   if (bytes === "unsigned") return ops.contract(spread(inputs), weights, depth, bytes);
-  return ops.add(
-    ops.contract(spread(ops.apply("xor", inputs, TOP_BITS)), weights, depth, bytes),
-    ops.mul(sums, 128),
-  );
+  return ops.add(ops.contract(spread(ops.apply("xor", inputs, TOP_BITS)), weights, depth, bytes), ops.mul(sums, 128));
 }
