@@ -5,7 +5,6 @@ import unittest
 from pathlib import Path
 
 import numpy as np
-
 import pretick
 
 NODE = json.loads(Path("node.json").read_text())

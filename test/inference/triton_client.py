@@ -1,13 +1,15 @@
 """Checks a server with NVIDIA's client, as it comes. Usage: triton_client.py CHECK JSON"""
 
+# `refused` calls each lambda at once, so none outlives its turn of a loop.
+# ruff: noqa: B023
+
 import json
 import queue
 import sys
 from pathlib import Path
 
 import numpy as np
-import tritonclient.grpc as grpc
-import tritonclient.http as http
+from tritonclient import grpc, http
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 

@@ -14,7 +14,7 @@ from onnx import numpy_helper
 from torch.nn import functional as F
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "bench"))
-from train import CASES, build, predict, sample_shape  # noqa: E402
+from train import CASES, build, predict, sample_shape
 
 BATCH = 2
 QUANTILES = torch.linspace(0.1, 0.9, 9)

@@ -29,7 +29,7 @@ const samples: Role = async (path, flags) => {
 
 const LIBRARY_FILES = /^\w+(_model\.[ch]|_weights\.c|_kernels\d+\.c|\.mk)$/;
 const VERILOG_FILES = /^(\w+\.(v|hex)|Makefile)$/;
-const NODE_FILES = /^(record\.jsonl|node\.key|privacy\.json|pipelines\/[^/]+\/(state\.json|files\/.*))$/;
+const NODE_FILES = /^(record\.jsonl|node\.key|privacy\.json|pipelines\/[^/]+\/(state(\.copy)?\.json|files\/.*))$/;
 
 const compiled: Role = (path, flags) => {
   const { target, emit, name = "model" } = flags;
