@@ -13,7 +13,7 @@ const FIRST_SLOTS = 1 << 14;
 
 /** The resting orders, in an open-addressed table, and their sums in a book by level. */
 export class Orders {
-  readonly #book: Book;
+  #book: Book;
   #ids = new Int32Array(2 * FIRST_SLOTS);
   /** Pairs of a price and a size, which is negative for an ask, and 0 in a free slot. */
   #terms = new Float64Array(2 * FIRST_SLOTS);
@@ -56,6 +56,15 @@ export class Orders {
     terms[2 * slot + 1] = before > 0 ? before - order.size : before + order.size;
     if (terms[2 * slot + 1] === 0) this.#free(slot);
     return true;
+  }
+
+  /** Adds the orders to another book, which gets their changes from now on. */
+  moveTo(book: Book): void {
+    this.#book = book;
+    for (let at = 0; at < this.#terms.length; at += 2) {
+      const size = this.#terms[at + 1];
+      if (size !== 0) this.#side(size > 0).add(this.#terms[at], Math.abs(size));
+    }
   }
 
   #side(isBid: boolean): Book["bids"] {

@@ -1,59 +1,143 @@
 import { PretickError } from "../../../base/errors.ts";
 import { range } from "../../../base/lists.ts";
-import { type DataOptions, InstrumentFilter, type Table } from "../table.ts";
+import type { DataOptions, Table } from "../table.ts";
 import { parseTime } from "../time.ts";
-import { type DatabentoDecoder, MAX_LEVELS } from "./records.ts";
+import { type DatabentoRecord, NONE, RTYPE, type Schema } from "./record.ts";
+import type { DatabentoDecoder } from "./records.ts";
 
-const NO_PRICE = 2 ** 63;
-/** A price in billionths is at least this, and a plain one without decimals is less. */
-const LEAST_FIXED_PRICE = 1e6;
+/** The largest 64-bit integer stands for no price. A spreadsheet may have rounded it. */
+const NO_PRICE_FROM = 9.2e18;
+const PRICE_HEADING = /^(price|open|high|low|close|(bid|ask)_px_\d\d)$/i;
+const SAMPLED_PRICES = 1000;
 
-export const isDatabento = (table: Table): boolean => table.find("ts_recv") >= 0 && table.find("action") >= 0;
+type Cells = readonly string[];
+type NumberReader = (cells: Cells, column: number) => number;
+type RowReader = (cells: Cells, record: DatabentoRecord) => void;
+
+export function isDatabento(table: Table): boolean {
+  const has = (...names: string[]): boolean => table.find(...names) >= 0;
+  return has("rtype") ? has("ts_recv", "ts_event") : has("ts_recv") && has("action", "bid_px_00");
+}
 
 /** Plays Databento's CSV, with times and prices raw or "pretty". */
-export function playDatabentoCsv(
+export async function playDatabentoCsv(
   table: Table,
   options: DataOptions,
   decoder: DatabentoDecoder,
   onTick: () => void,
 ): Promise<void> {
-  const names = ["ts_recv", "action", "side", "price", "size", "flags"];
-  const [time, action, side, price, size, flags] = names.map((name) => table.require(name));
-  const byId = table.find("symbol") < 0 || /^\d*$/.test(options.symbol ?? "");
-  const instrument = table.require(byId ? "instrument_id" : "symbol");
-  const orderId = table.find("order_id");
-  const levels = range(MAX_LEVELS)
-    .filter((level) => table.find(`bid_px_0${level}`) >= 0)
-    .map((level) => ["bid_px", "ask_px", "bid_sz", "ask_sz"].map((name) => table.require(`${name}_0${level}`)));
-  const instruments = new InstrumentFilter(options.symbol);
-  const { record } = decoder;
-  let scale: number | undefined;
+  const { record, instruments } = decoder;
+  const [rtype, publisher, id, symbol] = ["rtype", "publisher_id", "instrument_id", "symbol"].map((name) =>
+    table.find(name),
+  );
+  const time = table.require("ts_recv", "ts_event");
+  const usualRtype = rtypeByHeadings(table);
+  const numberIn = await numberReader(table);
+  const columns = decoder.columnNames.map((name) => table.require(name));
+  let read: RowReader | undefined;
+  let name = "";
+  decoder.startFile(options.symbol, () => (name ? [name] : []), onTick);
 
-  function priceIn(cells: readonly string[], column: number): number {
+  await table.forEach((cells) => {
+    const schema = decoder.schemaOf(rtype < 0 ? usualRtype : table.finite(cells, rtype));
+    if (!schema) return;
+    Object.assign(record, parseTime(cells[time], options));
+    record.publisher = publisher < 0 ? 0 : table.finite(cells, publisher);
+    record.instrument = id < 0 ? 0 : table.finite(cells, id);
+    if (symbol >= 0 && cells[symbol] !== name) {
+      name = cells[symbol];
+      instruments.forgetIds();
+    }
+    if (!instruments.accepts(record)) return;
+    read ??= schema.holds === "bars" ? barReader(table, numberIn, options) : bookReader(table, numberIn, schema);
+    read(cells, record);
+    for (const [at, column] of columns.entries()) record.columns[at] = numberIn(cells, column);
+    decoder.take(schema);
+  });
+  decoder.endFile();
+}
+
+function rtypeByHeadings(table: Table): number {
+  if (table.find("bid_pb_00") >= 0) return RTYPE.cmbp1;
+  if (table.find("bid_px_00") >= 0) return RTYPE.mbp10;
+  return table.find("order_id") >= 0 ? RTYPE.mbo : RTYPE.trades;
+}
+
+/** Gives prices in the currency, and other numbers as they are. */
+async function numberReader(table: Table): Promise<NumberReader> {
+  const isPrice = table.header.map((heading) => PRICE_HEADING.test(heading));
+  const raw = await countsBillionths(
+    table,
+    range(isPrice.length).filter((column) => isPrice[column]),
+  );
+  return (cells, column) => {
     const value = table.number(cells, column);
-    if (!value || value === NO_PRICE) return value === 0 ? 0 : Number.NaN;
-    scale ??= /^-?\d+$/.test(cells[column]) && Math.abs(value) >= LEAST_FIXED_PRICE ? 1e9 : 1;
-    return value / scale;
-  }
+    if (!isPrice[column]) return value;
+    if (!(value < NO_PRICE_FROM)) return Number.NaN;
+    if (!raw) return value;
+    if (Number.isInteger(value)) return value / 1e9;
+    throw new PretickError(`the price ${cells[column]} has decimals, but those before it count billionths`);
+  };
+}
 
-  return table.forEach((cells) => {
-    if (!instruments.accepts(cells[instrument])) return;
-    Object.assign(record, parseTime(cells[time]));
-    record.action = cells[action].charCodeAt(0);
-    record.side = table.choice(cells, side, { b: "B", a: "A", n: "N" }).charCodeAt(0);
-    record.price = priceIn(cells, price);
-    record.size = table.finite(cells, size);
-    record.flags = table.finite(cells, flags);
+/**
+ * Raw prices are whole. So are plain ones that a spreadsheet has stripped of their zeros, but those are seldom in the
+ * millions, or a multiple of 100,000, which is the least step of a stock. One stub quote must not decide.
+ */
+async function countsBillionths(table: Table, columns: readonly number[]): Promise<boolean> {
+  let sampled = 0;
+  let raw = 0;
+  for await (const row of table.source.rows()) {
+    const prices = table.read(row, (cells) => columns.map((column) => Math.abs(table.number(cells, column))));
+    for (const [at, price] of prices.entries()) {
+      if (price >= NO_PRICE_FROM) return true;
+      if (!price) continue;
+      if (!Number.isInteger(price) || /[.,]\d{9}$/.test(row.cells[columns[at]])) return false;
+      sampled++;
+      if (price >= 1e6 || price % 1e5 === 0) raw++;
+    }
+    if (sampled >= SAMPLED_PRICES || columns.length === 0) break;
+  }
+  return 2 * raw > sampled;
+}
+
+function barReader(table: Table, numberIn: NumberReader, { priceColumn = "close" }: DataOptions): RowReader {
+  const price = table.require(priceColumn);
+  const volume = table.find("volume");
+  return (cells, record) => {
+    record.price = numberIn(cells, price);
+    record.size = volume < 0 ? 0 : table.number(cells, volume);
+  };
+}
+
+function bookReader(table: Table, numberIn: NumberReader, { holds, depth }: Schema): RowReader {
+  const isLevels = holds === "levels";
+  const flags = holds === "orders" ? table.require("flags") : table.find("flags");
+  const orderId = holds === "orders" ? table.require("order_id") : -1;
+  const terms = isLevels && table.find("action") < 0 ? [] : ["action", "side", "price", "size"];
+  const [action, side, price, size] = terms.map((name) => table.require(name));
+  const levels = range(depth)
+    .filter((level) => level === 0 || table.find(`bid_px_0${level}`) >= 0)
+    .map((level) => ["bid_px", "ask_px", "bid_sz", "ask_sz"].map((name) => table.require(`${name}_0${level}`)));
+
+  return (cells, record) => {
+    record.flags = flags < 0 ? 0 : table.finite(cells, flags);
+    record.action = NONE;
+    if (terms.length > 0) {
+      record.action = cells[action].toUpperCase().charCodeAt(0);
+      record.side = table.choice(cells, side, { b: "B", a: "A", n: "N" }).charCodeAt(0);
+      record.price = numberIn(cells, price);
+      record.size = table.finite(cells, size);
+    }
+    record.depth = levels.length;
     for (const [level, [bid, ask, ...sizes]] of levels.entries()) {
       const amounts = sizes.map((column) => table.finite(cells, column));
-      record.levels.set([priceIn(cells, bid), priceIn(cells, ask), ...amounts], 4 * level);
+      record.levels.set([numberIn(cells, bid), numberIn(cells, ask), ...amounts], 4 * level);
     }
-    if (orderId >= 0) {
-      if (!/^\d+$/.test(cells[orderId])) throw new PretickError(`the order id ${cells[orderId]} is not a whole number`);
-      const id = BigInt(cells[orderId]);
-      record.idLow = Number(BigInt.asIntN(32, id));
-      record.idHigh = Number(BigInt.asIntN(32, id >> 32n));
-    }
-    if (orderId >= 0 ? decoder.takeOrder() : decoder.takeLevels(levels.length)) onTick();
-  });
+    if (orderId < 0) return;
+    if (!/^\d+$/.test(cells[orderId])) throw new PretickError(`the order id ${cells[orderId]} is not a whole number`);
+    const id = BigInt(cells[orderId]);
+    record.idLow = Number(BigInt.asIntN(32, id));
+    record.idHigh = Number(BigInt.asIntN(32, id >> 32n));
+  };
 }

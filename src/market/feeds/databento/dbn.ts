@@ -1,80 +1,109 @@
 import { PretickError } from "../../../base/errors.ts";
 import { located } from "../place.ts";
-import { InstrumentFilter } from "../table.ts";
+import { metadataBytes, PRELUDE_BYTES, SymbolMappings } from "./metadata.ts";
+import { BAR_FIELDS, RTYPE, type Schema } from "./record.ts";
 import type { DatabentoDecoder } from "./records.ts";
 
-/** "DBN", the version, and the length of the metadata that follows. */
-const PRELUDE_BYTES = 8;
-const NEWEST_VERSION = 3;
 const HEADER_BYTES = 16;
-const BY_ORDER = 0xa0;
+/** That of a bar too. */
 const ORDER_BYTES = 56;
-/** The record types of trades, MBP-1 and MBP-10 are their numbers of levels. */
-const BY_LEVEL = [0, 1, 10];
 const LEVELS_OFFSET = 48;
 const LEVEL_BYTES = 32;
-/** Status, definitions, imbalance, errors, symbol mappings, system messages and statistics. */
-const isAboutSomethingElse = (type: number): boolean => type >= 0x12 && type <= 0x18;
+const TIME_OFFSET = { bars: 8, trades: 32, levels: 32, orders: 40 } as const;
+const [CLOSE, VOLUME] = ["close", "volume"].map((name) => BAR_FIELDS.indexOf(name));
 
-/** Reads Databento's binary encoding, whose book records are alike in versions 1 to 3. */
+/** Reads Databento's binary encoding, whose market records are alike in versions 1 to 3. */
 export class DbnReader {
   readonly #decoder: DatabentoDecoder;
-  readonly #instruments: InstrumentFilter;
+  readonly #symbol: string | undefined;
+  /** Which of a bar's fields each of the features' columns is. */
+  readonly #columns: readonly number[];
+  #mappings: SymbolMappings | undefined;
   /** The last price that `#readPrice` read. */
   #price = Number.NaN;
   #records = 0;
 
-  constructor(decoder: DatabentoDecoder, instrumentId: string | undefined) {
+  constructor(decoder: DatabentoDecoder, symbol: string | undefined) {
     this.#decoder = decoder;
-    this.#instruments = new InstrumentFilter(instrumentId);
+    this.#symbol = symbol;
+    this.#columns = decoder.columnNames.map((name) => BAR_FIELDS.indexOf(name.toLowerCase()));
   }
 
   async play(chunks: AsyncIterable<Buffer>, onTick: () => void): Promise<void> {
-    let rest: Buffer = Buffer.alloc(0);
-    let toSkip: number | undefined;
+    this.#decoder.startFile(this.#symbol, (id, day) => this.#mappings?.symbolsOf(id, day) ?? [], onTick);
+    let pieces: Buffer[] = [];
+    let held = 0;
+    let needed = PRELUDE_BYTES;
     for await (const chunk of chunks) {
-      rest = Buffer.concat([rest, chunk]);
-      if (toSkip === undefined && rest.length < PRELUDE_BYTES) continue;
-      toSkip ??= metadataBytes(rest);
-      const skipped = Math.min(toSkip, rest.length);
-      toSkip -= skipped;
+      pieces.push(chunk);
+      held += chunk.length;
+      if (held < needed) continue;
+      const bytes = Buffer.concat(pieces);
+      let at = 0;
+      if (!this.#mappings) {
+        needed = metadataBytes(bytes);
+        if (held < needed) continue;
+        this.#mappings = new SymbolMappings(bytes.subarray(0, needed));
+        at = needed;
+        needed = 0;
+      }
       try {
-        rest = rest.subarray(
-          this.#takeRecords(new DataView(rest.buffer, rest.byteOffset, rest.length), skipped, onTick),
-        );
+        pieces = [bytes.subarray(this.#takeRecords(bytes, at))];
       } catch (error) {
         throw located(error, `record ${this.#records + 1}`);
       }
+      held = pieces[0].length;
     }
-    if (rest.length > 0 || toSkip !== 0) throw new PretickError(`it is cut short after record ${this.#records}`);
+    if (held > 0 || !this.#mappings) throw new PretickError(`it is cut short after record ${this.#records}`);
+    this.#decoder.endFile();
   }
 
   /** Returns where the first incomplete record starts. */
-  #takeRecords(view: DataView, at: number, onTick: () => void): number {
-    for (const end = view.byteLength; at < end; this.#records++) {
-      const length = 4 * view.getUint8(at);
+  #takeRecords(bytes: Buffer, at: number): number {
+    const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    for (const end = bytes.length; at < end; this.#records++) {
+      const length = 4 * bytes[at];
       if (at + length > end) break;
-      if (this.#take(view, at, length)) onTick();
+      if (length < HEADER_BYTES) throw new PretickError("it is damaged: its length is less than a header's");
+      const rtype = bytes[at + 1];
+      if (rtype === RTYPE.symbolMapping) {
+        this.#mappings?.takeRecord(bytes.subarray(at, at + length));
+        this.#decoder.instruments.forgetIds();
+      } else {
+        const schema = this.#decoder.schemaOf(rtype);
+        if (schema) this.#take(view, at, length, schema);
+      }
       at += length;
     }
     return at;
   }
 
-  #take(view: DataView, at: number, length: number): boolean {
-    if (length < HEADER_BYTES) throw new PretickError("it is damaged: its length is less than a header's");
-    const type = view.getUint8(at + 1);
-    if (isAboutSomethingElse(type)) return false;
-    if (type !== BY_ORDER && !BY_LEVEL.includes(type)) {
-      throw new PretickError(`its type ${type} is none of MBO, MBP-1, MBP-10, TBBO and trades; export bars as CSV`);
-    }
-    if (length < (type === BY_ORDER ? ORDER_BYTES : LEVELS_OFFSET + type * LEVEL_BYTES)) {
+  #take(view: DataView, at: number, length: number, schema: Schema): void {
+    const { record, instruments } = this.#decoder;
+    const { holds, depth } = schema;
+    if (length < (holds === "orders" || holds === "bars" ? ORDER_BYTES : LEVELS_OFFSET + depth * LEVEL_BYTES)) {
       throw new PretickError("it is damaged: it is too short for its type");
     }
-    if (!this.#instruments.accepts(view.getUint32(at + 4, true))) return false;
-    return type === BY_ORDER ? this.#takeOrder(view, at) : this.#takeLevels(view, at, type);
+    record.publisher = view.getUint16(at + 2, true);
+    record.instrument = view.getUint32(at + 4, true);
+    this.#readTime(view, at + TIME_OFFSET[holds]);
+    if (!instruments.accepts(record)) return;
+    if (this.#columns.length > 0) this.#requireColumns(schema);
+    if (holds === "orders") this.#readOrder(view, at);
+    else if (holds === "bars") this.#readBar(view, at);
+    else this.#readLevels(view, at, depth);
+    this.#decoder.take(schema);
   }
 
-  #takeOrder(view: DataView, at: number): boolean {
+  #requireColumns({ holds }: Schema): void {
+    const missing = holds === "bars" ? this.#columns.indexOf(-1) : 0;
+    if (missing < 0) return;
+    const column = `column(${this.#decoder.columnNames[missing]})`;
+    if (holds === "bars") throw new PretickError(`${column} is none of a bar's ${BAR_FIELDS.join(", ")}`);
+    throw new PretickError(`${column} needs bars or a feature table, not a book's messages`);
+  }
+
+  #readOrder(view: DataView, at: number): void {
     const { record } = this.#decoder;
     record.idLow = view.getInt32(at + 16, true);
     record.idHigh = view.getInt32(at + 20, true);
@@ -82,17 +111,15 @@ export class DbnReader {
     record.flags = view.getUint8(at + 36);
     record.action = view.getUint8(at + 38);
     record.side = view.getUint8(at + 39);
-    this.#readTime(view, at + 40);
-    return this.#decoder.takeOrder();
   }
 
-  #takeLevels(view: DataView, at: number, depth: number): boolean {
+  #readLevels(view: DataView, at: number, depth: number): void {
     const { record } = this.#decoder;
     this.#readTerms(view, at + 16);
     record.action = view.getUint8(at + 28);
     record.side = view.getUint8(at + 29);
     record.flags = view.getUint8(at + 30);
-    this.#readTime(view, at + 32);
+    record.depth = depth;
     for (let level = 0; level < depth; level++) {
       const start = at + LEVELS_OFFSET + level * LEVEL_BYTES;
       for (let side = 0; side < 2; side++) {
@@ -101,7 +128,19 @@ export class DbnReader {
         record.levels[4 * level + 2 + side] = view.getUint32(start + 16 + 4 * side, true);
       }
     }
-    return this.#decoder.takeLevels(depth);
+  }
+
+  #readBar(view: DataView, at: number): void {
+    const { record } = this.#decoder;
+    const field = (index: number): number => {
+      const start = at + HEADER_BYTES + 8 * index;
+      if (index === VOLUME) return Number(view.getBigUint64(start, true));
+      this.#readPrice(view, start);
+      return this.#price;
+    };
+    record.price = field(CLOSE);
+    record.size = field(VOLUME);
+    record.columns.set(this.#columns.map(field));
   }
 
   #readTerms(view: DataView, at: number): void {
@@ -124,9 +163,4 @@ export class DbnReader {
     this.#decoder.record.seconds = nanos < 0 ? seconds - 1 : seconds;
     this.#decoder.record.nanos = nanos < 0 ? nanos + 1e9 : nanos;
   }
-}
-
-function metadataBytes(prelude: Buffer): number {
-  if (prelude[3] > NEWEST_VERSION) throw new PretickError(`DBN version ${prelude[3]} is newer than ${NEWEST_VERSION}`);
-  return PRELUDE_BYTES + prelude.readUInt32LE(4);
 }

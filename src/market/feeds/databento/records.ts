@@ -1,100 +1,203 @@
 import { PretickError } from "../../../base/errors.ts";
-import { type OrderMessage, Orders } from "../../book/orders.ts";
-import type { Instant, Market } from "../../market.ts";
+import type { Market } from "../../market.ts";
+import { Instruments, type SymbolsOf } from "./instruments.ts";
+import {
+  ADD,
+  ASK,
+  BID,
+  CANCEL,
+  CLEAR,
+  DatabentoRecord,
+  FILL,
+  FLAG,
+  isAboutSomethingElse,
+  MODIFY,
+  NONE,
+  SCHEMAS,
+  type Schema,
+  TRADE,
+} from "./record.ts";
+import { Venues } from "./venues.ts";
 
-export const MAX_LEVELS = 10;
 const RESOLUTION_NS = 5000;
-const [ADD, CANCEL, MODIFY, CLEAR, TRADE, FILL, NONE, BID, ASK] = Buffer.from("ACMRTFNBA");
-const FLAG = { last: 128, topOfBook: 64, snapshot: 32, maybeBadBook: 4 } as const;
+/** Stands for the publisher of levels that are already those of all venues. */
+const ALL_VENUES = -1;
 
-/** The record in hand, from either encoding. A price that is not there is NaN. */
-export class DatabentoRecord implements Instant, OrderMessage {
-  seconds = Number.NaN;
-  nanos = 0;
-  action = 0;
-  side = 0;
-  flags = 0;
-  idLow = 0;
-  idHigh = 0;
-  price = Number.NaN;
-  size = Number.NaN;
-  /** For each level: the bid, the ask, and their sizes. */
-  readonly levels = new Float64Array(4 * MAX_LEVELS);
+/** How the bars of several venues make one. Other columns, and the price, come from the venue that traded most. */
+const MERGE: ReadonlyMap<string, (a: number, b: number) => number> = new Map([
+  ["high", Math.max],
+  ["low", Math.min],
+  ["volume", (a: number, b: number) => a + b],
+]);
 
-  get isBid(): boolean {
-    return this.side === BID;
-  }
-}
-
-/** Applies Databento's records to a market. Each method returns whether the record makes a tick. */
+/** Applies Databento's records to a market, file after file. */
 export class DatabentoDecoder {
-  readonly record = new DatabentoRecord();
+  readonly record: DatabentoRecord;
+  readonly instruments = new Instruments();
+  readonly columnNames: readonly string[];
   readonly #market: Market;
-  readonly #orders: Orders;
-  #inSnapshot = false;
+  readonly #venues: Venues;
+  #onTick = (): void => {};
+  /** The present file's. */
+  #rtype = -1;
+  #schema: Schema | undefined;
+  #skipped = 0;
+  /** What the market's book is of. */
+  #series = "";
+  #seriesSchema: Schema | undefined;
+  /** The end of the interval whose tick waits for the other venues' records. */
+  #intervalEnd = Number.NaN;
+  #barVolume = 0;
+  readonly #columns: Float64Array;
 
   constructor(market: Market) {
     this.#market = market;
-    this.#orders = new Orders(market.book);
-    market.resolution = RESOLUTION_NS;
+    this.#venues = new Venues(market.book, market.depth);
+    this.columnNames = market.columnNames;
+    this.record = new DatabentoRecord(this.columnNames.length);
+    this.#columns = new Float64Array(this.columnNames.length);
   }
 
-  /** One event at the exchange may take several records, and the book is whole only after the last. */
-  takeOrder(): boolean {
+  startFile(wanted: string | undefined, symbolsOf: SymbolsOf, onTick: () => void): void {
+    this.instruments.startFile(wanted, symbolsOf);
+    this.#onTick = onTick;
+    this.#rtype = -1;
+    this.#schema = undefined;
+    this.#skipped = 0;
+  }
+
+  endFile(): void {
+    this.#endInterval();
+    this.instruments.endFile();
+    if (this.#skipped > 0 && !this.#schema) {
+      throw new PretickError("it holds no orders, quotes, trades or bars, only records such as statistics or status");
+    }
+  }
+
+  /** Undefined for a record to skip. */
+  schemaOf(rtype: number): Schema | undefined {
+    if (rtype === this.#rtype) return this.#schema;
+    if (isAboutSomethingElse(rtype)) {
+      this.#skipped++;
+      return undefined;
+    }
+    const schema = SCHEMAS.get(rtype);
+    if (!schema) throw new PretickError(`its rtype ${rtype} is not that of orders, quotes, trades or bars`);
+    if (this.#schema) {
+      throw new PretickError(`it mixes ${this.#schema.name} with ${schema.name}; give a file of one schema`);
+    }
+    this.#rtype = rtype;
+    this.#schema = schema;
+    return schema;
+  }
+
+  /** Takes `record`, which `instruments` has accepted. */
+  take(schema: Schema): void {
+    if (this.instruments.series !== this.#series || schema !== this.#seriesSchema) this.#startSeries(schema);
+    if (schema.interval > 0) this.#takeInterval(schema);
+    else this.#takeEvent(schema);
+  }
+
+  /** Another contract's prices do not continue the last one's, so a tick between them tells of a gap. */
+  #startSeries(schema: Schema): void {
+    const market = this.#market;
+    this.#endInterval();
+    if (this.#seriesSchema) {
+      this.#venues.forget();
+      market.advance(this.record);
+      market.book.clear();
+      market.book.broken = true;
+      this.#onTick();
+    }
+    this.#series = this.instruments.series;
+    this.#seriesSchema = schema;
+    market.resolution = schema.interval * 1e9 || RESOLUTION_NS;
+    market.periodic = schema.interval > 0;
+    market.priceOnly = schema.holds === "trades" || schema.holds === "bars";
+  }
+
+  #takeEvent(schema: Schema): void {
+    const { record } = this;
+    const { action, side, size } = record;
+    const market = this.#market;
+    market.advance(record);
+    if (action === TRADE) market.trade(side === BID ? size : side === ASK ? -size : 0);
+    if (schema.holds === "trades") market.setPrice(record.price);
+    else if (schema.holds === "levels") this.#takeLevels(schema);
+    else if (!this.#takeOrder()) return;
+    this.#tick(record.columns);
+  }
+
+  /** One event at the exchange may take several records. Returns whether this is the last, and the book whole. */
+  #takeOrder(): boolean {
     const { record } = this;
     const { action, flags } = record;
-    const { book } = this.#market;
+    const venue = this.#venues.of(record.publisher);
     const inSnapshot = (flags & FLAG.snapshot) !== 0;
-    if (action === CLEAR || (inSnapshot && !this.#inSnapshot)) this.#orders.clear();
-    this.#inSnapshot = inSnapshot;
-    this.#begin();
+    if (action === CLEAR || (inSnapshot && !venue.inSnapshot)) venue.clear();
+    venue.inSnapshot = inSnapshot;
 
     if (action === ADD && flags & FLAG.topOfBook) {
-      const ladder = record.isBid ? book.bids : book.asks;
-      ladder.clear();
-      if (!Number.isNaN(record.price)) ladder.set(record.price, record.size);
-      ladder.markTruncated();
+      venue.setBest(record);
     } else if (action === ADD || action === MODIFY) {
       if (Number.isNaN(record.price) || record.side === NONE)
         throw new PretickError("this order lacks a price or a side");
-      this.#orders.put(record);
+      venue.put(record);
     } else if (action === CANCEL) {
-      if (!this.#orders.reduce(record) && book.started) book.broken = true;
+      venue.cancel(record);
     } else if (action !== CLEAR && action !== TRADE && action !== FILL && action !== NONE) {
       throw new PretickError(`there is no action ${JSON.stringify(String.fromCharCode(action))}`);
     }
-    return this.#finish();
-  }
-
-  /** A record that carries the best `depth` levels, or a bare trade if that is 0. */
-  takeLevels(depth: number): boolean {
-    const { levels, price } = this.record;
-    const { book } = this.#market;
-    this.#begin();
-    if (depth === 0) {
-      this.#market.setPrice(price);
-      return true;
-    }
-    book.clear();
-    for (let at = 4 * (depth - 1); at >= 0; at -= 4) {
-      if (!Number.isNaN(levels[at])) book.bids.set(levels[at], levels[at + 2]);
-      if (!Number.isNaN(levels[at + 1])) book.asks.set(levels[at + 1], levels[at + 3]);
-    }
-    book.markTruncated();
-    this.#finish();
-    return true;
-  }
-
-  #begin(): void {
-    const { action, side, size } = this.record;
-    this.#market.advance(this.record);
-    if (action === TRADE) this.#market.trade(side === BID ? size : side === ASK ? -size : 0);
-  }
-
-  #finish(): boolean {
-    const { flags } = this.record;
-    if (flags & FLAG.maybeBadBook) this.#market.book.broken = true;
-    this.#market.confirmBook();
+    if (flags & FLAG.maybeBadBook) venue.markBroken();
     return (flags & FLAG.last) !== 0;
+  }
+
+  #takeLevels({ consolidated }: Schema): void {
+    const { record } = this;
+    const venue = this.#venues.of(consolidated ? ALL_VENUES : record.publisher);
+    venue.setLevels(record);
+    if (record.flags & FLAG.maybeBadBook) venue.markBroken();
+  }
+
+  /** A sampled quote has the time of its interval's end, and repeats the last trade, which is no new one. */
+  #takeInterval(schema: Schema): void {
+    const { record } = this;
+    const seconds = record.seconds + (schema.holds === "bars" ? schema.interval : 0);
+    const first = seconds !== this.#intervalEnd;
+    if (first) this.#endInterval();
+    this.#intervalEnd = seconds;
+    this.#market.advance({ seconds, nanos: record.nanos });
+    if (schema.holds === "bars") {
+      this.#takeBar(first);
+    } else {
+      this.#takeLevels(schema);
+      this.#columns.set(record.columns);
+    }
+  }
+
+  #takeBar(first: boolean): void {
+    const { price, size, columns } = this.record;
+    const leads = first || size > this.#barVolume;
+    for (const [at, name] of this.columnNames.entries()) {
+      const merge = first ? undefined : MERGE.get(name.toLowerCase());
+      if (merge) this.#columns[at] = merge(this.#columns[at], columns[at]);
+      else if (leads) this.#columns[at] = columns[at];
+    }
+    if (!leads) return;
+    this.#barVolume = size;
+    this.#market.setPrice(price);
+  }
+
+  #endInterval(): void {
+    if (Number.isNaN(this.#intervalEnd)) return;
+    this.#intervalEnd = Number.NaN;
+    this.#tick(this.#columns);
+  }
+
+  #tick(columns: Float64Array): void {
+    if (columns.length > 0) this.#market.columns.set(columns);
+    this.#venues.publish();
+    this.#market.confirmBook();
+    this.#onTick();
   }
 }
