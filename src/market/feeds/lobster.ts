@@ -1,8 +1,8 @@
 import { basename, dirname, join } from "node:path";
 import { PretickError } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
-import type { Ladder } from "../book/ladder.ts";
-import type { Market } from "../market.ts";
+import { Ladder } from "../book/ladder.ts";
+import type { Instant, Market } from "../market.ts";
 import { located, requireReadable } from "./place.ts";
 import { openCsv, Table } from "./table.ts";
 import { nanosOf, parseTime } from "./time.ts";
@@ -12,6 +12,24 @@ const PRICE_SCALE = 10_000;
 const RESOLUTION_NS = 5000;
 const TYPE = { add: 1, execute: 4, executeHidden: 5, cross: 6, halt: 7 } as const;
 const TRADING_RESUMES = 1;
+/** From this day on, Nasdaq calls every hidden order a buy. */
+const HIDDEN_SIDE_MASKED_FROM = "2014-07-14";
+
+interface Day {
+  readonly midnight: number;
+  readonly masksHiddenSide: boolean;
+  readonly bids: CheckedSide;
+  readonly asks: CheckedSide;
+}
+
+interface Message extends Instant {
+  readonly type: number;
+  readonly size: number;
+  /** In ten-thousandths. */
+  readonly price: number;
+  /** That of the resting order. */
+  readonly direction: number;
+}
 
 export const isLobster = (path: string): boolean => NAME.test(basename(path));
 
@@ -29,21 +47,28 @@ export async function playLobster(path: string, market: Market, onTick: () => vo
   const [messages, books] = [await open("message"), await open("orderbook")];
   const midnight = parseTime(date, { timeZone: "America/New_York" }).seconds;
   const bookRows = books.source.rows()[Symbol.asyncIterator]();
-  const sides = [new CheckedSide(market.book.asks, books, 0), new CheckedSide(market.book.bids, books, 2)];
+  const asks = new CheckedSide("ask", books);
+  const bids = new CheckedSide("bid", books);
+  const day = { midnight, masksHiddenSide: date >= HIDDEN_SIDE_MASKED_FROM, bids, asks };
   market.resolution = RESOLUTION_NS;
-  market.book.clear();
+  market.suspended = false;
 
   try {
     for await (const { line, cells } of messages.source.rows()) {
       const row = await bookRows.next();
       try {
         if (row.done) throw new PretickError("the order-book file ends before this message");
-        applyMessage(messages, cells, midnight, market);
-        for (const side of sides) side.reconcile(row.value.cells);
+        const message = readMessage(messages, cells, day);
+        if (message.type <= TYPE.execute) {
+          const change = message.type === TYPE.add ? message.size : -message.size;
+          (message.direction > 0 ? bids : asks).add(message.price / PRICE_SCALE, change);
+        }
+        asks.reconcile(row.value.cells);
+        bids.reconcile(row.value.cells);
+        writeMessage(message, day, market);
       } catch (error) {
         throw located(error, `line ${line}`);
       }
-      market.confirmBook();
       onTick();
     }
     if (!(await bookRows.next()).done) throw new PretickError("the message file ends before the order-book file");
@@ -52,38 +77,74 @@ export async function playLobster(path: string, market: Market, onTick: () => vo
   }
 }
 
-function applyMessage(table: Table, cells: readonly string[], midnight: number, market: Market): void {
+function readMessage(table: Table, cells: readonly string[], { midnight }: Day): Message {
   if (cells.length < 6) throw new PretickError(`it has ${cells.length} columns, not 6`);
   const [time, type, , size, price, direction] = range(6).map((column) => table.finite(cells, column));
-  market.advance({ seconds: midnight + Math.floor(time), nanos: nanosOf(cells[0].split(/[.,]/)[1]) });
-  if (type === TYPE.halt) market.suspended = price !== TRADING_RESUMES;
-  // The direction is the resting order's, so the aggressor's is the other.
-  if (type === TYPE.execute || type === TYPE.executeHidden) market.trade(-direction * size);
-  if (type === TYPE.cross) market.trade(0);
-  if (type > TYPE.execute) return;
-  (direction > 0 ? market.book.bids : market.book.asks).add(price / PRICE_SCALE, type === TYPE.add ? size : -size);
+  const nanos = nanosOf(cells[0].split(/[.,]/)[1]);
+  return { seconds: midnight + Math.floor(time), nanos, type, size, price, direction };
 }
 
+function writeMessage(message: Message, day: Day, market: Market): void {
+  const { type, size, price } = message;
+  market.advance(message);
+  if (type === TYPE.halt) market.suspended = price !== TRADING_RESUMES;
+  if (type === TYPE.execute || type === TYPE.executeHidden) market.trade(aggressorOf(message, day) * size);
+  if (type === TYPE.cross) market.trade(0);
+  market.book.clear();
+  day.bids.writeTo(market.book.bids);
+  day.asks.writeTo(market.book.asks);
+  market.confirmBook();
+}
+
+/** 1 for a buyer, -1 for a seller. Where the file does not say, it is the side of the mid, and 0 at the mid itself. */
+function aggressorOf({ type, price, direction }: Message, { masksHiddenSide, bids, asks }: Day): number {
+  if (type === TYPE.execute || !masksHiddenSide) return -direction;
+  return Math.sign(2 * price - Math.round((bids.best + asks.best) * PRICE_SCALE)) || 0;
+}
+
+/** One side of the book as the messages give it. */
 class CheckedSide {
   readonly #ladder: Ladder;
+  /** The levels of the last row, best first. */
+  readonly #prices: Float64Array;
+  readonly #sizes: Float64Array;
   readonly #table: Table;
   readonly #columns: readonly number[];
   readonly #sign: number;
   /** The worst price of the row before: all levels up to it follow from the messages. */
   #edge: number;
 
-  constructor(ladder: Ladder, table: Table, firstColumn: 0 | 2) {
-    this.#ladder = ladder;
+  constructor(side: "bid" | "ask", table: Table) {
+    const depth = Math.floor(table.source.first.cells.length / 4);
+    this.#ladder = new Ladder(side);
+    this.#prices = new Float64Array(depth);
+    this.#sizes = new Float64Array(depth);
     this.#table = table;
-    this.#columns = range(Math.floor(table.source.first.cells.length / 4)).map((level) => 4 * level + firstColumn);
-    this.#sign = firstColumn === 0 ? -1 : 1;
+    this.#columns = range(depth).map((level) => 4 * level + (side === "ask" ? 0 : 2));
+    this.#sign = side === "ask" ? -1 : 1;
     this.#edge = this.#sign * Infinity;
+  }
+
+  get best(): number {
+    return this.#prices[0];
+  }
+
+  add(price: number, size: number): void {
+    this.#ladder.add(price, size);
+  }
+
+  writeTo(ladder: Ladder): void {
+    for (let level = this.#sizes.length - 1; level >= 0; level--) {
+      if (this.#sizes[level] > 0) ladder.set(this.#prices[level], this.#sizes[level]);
+    }
+    if (Number.isFinite(this.#edge)) ladder.markTruncated();
   }
 
   reconcile(cells: readonly string[]): void {
     const depth = this.#columns.length;
     if (cells.length < 4 * depth) throw new PretickError("its row in the order-book file is cut short");
-    const [prices, sizes] = [new Float64Array(depth), new Float64Array(depth)];
+    const prices = this.#prices;
+    const sizes = this.#sizes;
     this.#ladder.copyTop(prices, sizes);
     this.#ladder.clear();
     const inView = (price: number): boolean => this.#sign * price >= this.#sign * this.#edge;
@@ -98,6 +159,6 @@ class CheckedSide {
       if (size > 0) this.#ladder.set(worst, size);
     }
     this.#edge = Number.isNaN(worst) ? -this.#sign * Infinity : worst;
-    if (!Number.isNaN(worst)) this.#ladder.markTruncated();
+    this.#ladder.copyTop(prices, sizes);
   }
 }
