@@ -1,9 +1,11 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { BinanceMessage, FIELD } from "../../src/market/feeds/binance/message.ts";
 import { loadPipeline, Market, recordedFeed, type Status } from "../../src/market/index.ts";
 import { forSeeds } from "../support/random.ts";
-import { describeShared } from "../support/shared.ts";
-import { binanceLines, levelsOf, linesFeed, recording } from "./support.ts";
+import { describeShared, SHARED } from "../support/shared.ts";
+import { binanceLines, levelsOf, linesFeed, recording, ticksOf } from "./support.ts";
 
 const at = (millis: number, message: object): string => `${1_700_000_000_000 + millis} ${JSON.stringify(message)}`;
 const snapshot = (id: number) => ({
@@ -74,13 +76,85 @@ test("a lost depth message is a gap until a snapshot that is new enough", async 
   expect(await statusesOf(lines)).toEqual(["warming", "ready", "gap", "gap", "gap", "ready", "ready"]);
 });
 
-test("a partial depth stream does not disturb the book", async () => {
-  const lines = inTurn(
-    snapshot(5),
-    { stream: "x@depth5@100ms", data: depth(8, 9) },
-    { stream: "x@depth@100ms", data: depth(6, 9) },
+const ladder = (best: number, step: number, count: number) =>
+  Array.from({ length: count }, (_, level) => [String(best + step * level), "1"]);
+const futuresPartial = (u: number, bid: number, bids = 5) => ({
+  ...depth(u, u),
+  pu: u - 1,
+  b: ladder(bid, -1, bids),
+  a: ladder(101, 1, 5),
+});
+const spotPartial = (lastUpdateId: number, bid: number, symbol = "x") => ({
+  stream: `${symbol}@depth5@100ms`,
+  data: { lastUpdateId, bids: ladder(bid, -1, 5), asks: ladder(101, 1, 5) },
+});
+async function bidsOf(depth: number, ...messages: object[]): Promise<string[]> {
+  const market = new Market(depth);
+  const ticks: string[] = [];
+  await linesFeed(inTurn(...messages))(market, () => {
+    const { bids } = levelsOf(market.book, depth);
+    ticks.push(market.book.broken ? "gap" : `${bids[0][0]}..${bids.at(-1)?.[0]}`);
+  });
+  return ticks;
+}
+
+test.each<[string, (id: number, bid: number) => object]>([
+  ["spot", spotPartial],
+  ["futures", (id, bid) => ({ stream: "x@depth5", data: futuresPartial(id, bid) })],
+  ["futures, with no stream's name", futuresPartial],
+])("partial depth alone is the book: %s", async (_, partial) => {
+  expect(await bidsOf(5, partial(5, 100), partial(9, 98), partial(7, 99))).toEqual(["100..96", "98..94"]);
+});
+
+test("unnamed partial depth may be thin, and changes that fill five levels are still changes", async () => {
+  expect(await bidsOf(5, futuresPartial(5, 100), futuresPartial(6, 98, 3))).toEqual(["100..96", "98..96"]);
+  const changes = { ...futuresPartial(6, 0), b: ladder(1, 1, 5) };
+  expect(await bidsOf(7, snapshot(5), changes)).toEqual(["9..8", "9..1"]);
+});
+
+test("partial depth beside the changes leaves the deep book whole, and mends a gap", async () => {
+  const deep = { lastUpdateId: 5, bids: ladder(100, -1, 30), asks: ladder(101, 1, 30) };
+  const messages = [deep, spotPartial(6, 99), depth(6, 6, [["100", "0"]]), spotPartial(7, 99), depth(9, 9)];
+  expect(await bidsOf(8, ...messages, spotPartial(9, 97))).toEqual(["100..93", "99..95", "99..92", "gap", "97..93"]);
+});
+
+test("the depth stream that shows RPI orders is another book", async () => {
+  const changes = { ...depth(6, 6, [["10", "1"]]), pu: 5 };
+  expect(await bidsOf(1, snapshot(5), { stream: "x@rpiDepth@500ms", data: changes })).toEqual(["9..9"]);
+});
+
+const futuresQuote = { ...quote(9, "9"), e: "bookTicker", T: 1 };
+test.each([
+  [quote(1, "9"), futuresQuote, "from futures, but those before it are from spot"],
+  [depth(1, 2), { ...depth(3, 4), pu: 2 }, "from futures, but"],
+  [{ ...trade, M: true }, { ...trade, e: "aggTrade", a: 1, f: 1, l: 1 }, "from futures, but"],
+  [{ ...snapshot(5), E: 1, T: 1 }, { ...trade, M: true }, "from spot, but those before it are from futures"],
+  [futuresQuote, spotPartial(1, 100), "from spot, but"],
+  [spotPartial(1, 100), spotPartial(2, 100, "y"), "about Y, not X"],
+  [futuresQuote, { ...snapshot(5), symbol: "Y" }, "about Y, not X"],
+])("two instruments are not merged %#", (first, second, message) =>
+  expect(statusesOf(inTurn(first, second))).rejects.toThrow(`line 2: this message is ${message}`),
+);
+
+/** Which of 400 quotes, 100 ms apart, are stale. `lateness` is in ms, and negative for an event time that is ahead. */
+async function staleAmong(clockAhead: number, lateness: (index: number) => number): Promise<number[]> {
+  const lines = Array.from({ length: 400 }, (_, i) =>
+    at(100 * i, { ...quote(i, "9"), E: 1_700_000_000_000 + 100 * i - clockAhead - lateness(i) - (i % 7) }),
   );
-  expect(await statusesOf(lines)).toEqual(["ready", "ready"]);
+  return (await statusesOf(lines, "mid")).flatMap((status, i) => (status === "stale" ? [i] : []));
+}
+
+test.each([0, -1270, 2000])("wrong event times leave the feed sound, with a clock %i ms ahead", async (clock) => {
+  for (const wrong of [[0], [1], [50], [50, 51, 52, 53, 54, 55], [50, 200, 350]]) {
+    for (const by of [6000, 3_600_000]) {
+      expect(await staleAmong(clock, (i) => (wrong.includes(i) ? -by : i === 300 ? 6000 : 0))).toEqual([300]);
+    }
+  }
+});
+
+test.each([0, -20_000, 20_000])("a late feed stays stale, with a clock %i ms ahead", async (clock) => {
+  expect(await staleAmong(clock, (i) => (i >= 20 ? 8000 : 0))).toHaveLength(380);
+  expect(await staleAmong(clock, (i) => (i < 20 || i === 399 ? 8000 : 0))).toEqual([399]);
 });
 
 test("futures follow pu, since their ids have holes", async () => {
@@ -129,12 +203,37 @@ test("deeper levels go stale when depth stops and quotes go on", async () => {
   expect(await statusesOf(lines, "mid")).not.toContain("stale");
 });
 
-test("a trade counts once, and only if it met the book", async () => {
+test("a trade counts once, and only if it met resting orders", async () => {
+  const others = ["INSURANCE_FUND", "ADL", "NA", "RPI"].map((X) => ({ ...trade, X, q: "50" }));
   const market = new Market();
-  await linesFeed(
-    inTurn(trade, { ...trade, e: "aggTrade", a: 5 }, { ...trade, X: "INSURANCE_FUND" }, { result: null }),
-  )(market, () => {});
-  expect(market.flow).toBe(-1);
+  await linesFeed(inTurn(trade, { ...trade, e: "aggTrade", a: 5 }, ...others, { result: null }))(market, () => {});
+  expect(market.flow).toBe(-51);
+});
+
+describeShared("reported Binance files", () => {
+  const reported = (name: string): string => join(SHARED, "reports/other", name);
+
+  test.each([
+    ["", false],
+    ["-8s-late", true],
+  ])("event times in microseconds play as those in milliseconds: us%s", async (suffix, late) => {
+    const [micro, milli] = await Promise.all(
+      ["us", "ms"].map((unit) =>
+        statusesOf(readFileSync(reported(`binance_microseconds/${unit}${suffix}.txt`), "utf8").split("\n"), "mid"),
+      ),
+    );
+    expect(micro).toEqual(milli);
+    expect(micro.includes("stale")).toBe(late);
+  });
+
+  test("partial depth with no stream's name replaces the book", async () => {
+    const ticks = await ticksOf(reported("binance_unwrapped_depth5/raw-ws.txt"));
+    expect(ticks.map(({ bids }) => bids[0][0])).toEqual([100, 99]);
+  });
+
+  test("trades with RPI orders count", async () => {
+    expect((await ticksOf(reported("binance_rpi/trades.txt"))).map(({ flow }) => flow)).toEqual([0, 1, 51]);
+  });
 });
 
 describeShared("real Binance recordings", () => {
@@ -168,6 +267,15 @@ describeShared("real Binance recordings", () => {
     const after = lines.length - next;
     expect(new Set((await statusesOf(lines)).slice(-after))).toEqual(new Set(["ready"]));
     expect(new Set((await statusesOf(lines.toSpliced(dropped, 1))).slice(-after))).toEqual(new Set(["gap"]));
+  });
+
+  test.each(names.slice(2))("no real change is taken for partial depth without its stream's name: %s", (name) => {
+    const message = new BinanceMessage();
+    const kinds = binanceLines(name)
+      .filter((line) => line.includes("depthUpdate"))
+      .map((line) => Buffer.from(line.slice(line.indexOf('"data":') + 7, -1)))
+      .map((bytes) => message.read(bytes, 0, bytes.length));
+    expect(new Set(kinds)).toEqual(new Set(["depth"]));
   });
 
   test("a file continues the book of the one before, and keeps every digit of its times", async () => {

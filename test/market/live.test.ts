@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { type WebSocket, WebSocketServer } from "ws";
+import { type VerifyClientCallbackAsync, type WebSocket, WebSocketServer } from "ws";
 import { binanceFeed, loadPipeline, Market, type Status } from "../../src/market/index.ts";
 import { describeShared } from "../support/shared.ts";
 import { binanceLines, levelsOf, linesFeed } from "./support.ts";
@@ -10,16 +10,33 @@ import { binanceLines, levelsOf, linesFeed } from "./support.ts";
 /** A local stand-in for Binance, and a pipeline that listens to it. */
 async function listen(
   snapshots: () => string | undefined,
-  options: { venue?: "usdm"; silenceMs?: number; onSignal?: () => void } = {},
+  options: {
+    venue?: "usdm";
+    silenceMs?: number;
+    retryMs?: number;
+    onSignal?: () => void;
+    /** For the first request for a snapshot, or the first handshake. */
+    retryAfter?: { depth?: string; stream?: string };
+    onConnection?: (socket: WebSocket, url: string) => void;
+  } = {},
 ) {
   const requests: string[] = [];
+  const askedAt = { depth: [] as number[], stream: [] as number[] };
   const server = createServer((request, response) => {
     const body = snapshots();
     requests.push(request.url ?? "");
-    response.writeHead(body ? 200 : 503).end(body);
+    const retryAfter = askedAt.depth.push(Date.now()) === 1 && options.retryAfter?.depth;
+    if (retryAfter) response.writeHead(429, { "Retry-After": retryAfter }).end();
+    else response.writeHead(body ? 200 : 503).end(body);
   });
   const sockets: WebSocket[] = [];
-  new WebSocketServer({ server }).on("connection", (socket, request) => {
+  const verifyClient: VerifyClientCallbackAsync = (_, answer) => {
+    const retryAfter = askedAt.stream.push(Date.now()) === 1 && options.retryAfter?.stream;
+    if (retryAfter) answer(false, 429, "", { "Retry-After": retryAfter });
+    else answer(true);
+  };
+  new WebSocketServer({ server, verifyClient }).on("connection", (socket, request) => {
+    options.onConnection?.(socket, request.url ?? "");
     sockets.push(socket);
     requests.push(request.url ?? "");
   });
@@ -35,7 +52,7 @@ async function listen(
     depthUrl: `http://${host}/depth`,
     signal: stop.signal,
     venue: options.venue,
-    retryMs: 5,
+    retryMs: options.retryMs ?? 5,
     silenceMs: options.silenceMs,
     onError: ({ message }) => errors.push(message),
   });
@@ -49,7 +66,7 @@ async function listen(
     await Promise.allSettled([running]);
     server.close();
   });
-  return { sockets, requests, errors, statuses, pipeline, running };
+  return { sockets, askedAt, requests, errors, statuses, pipeline, running };
 }
 
 const eventually = (check: () => void) => vi.waitFor(check, { timeout: 30_000, interval: 5 });
@@ -75,6 +92,64 @@ test("USD-margined futures take trades over a second connection, and the two are
   ]);
   sockets[1].close();
   await eventually(() => expect(sockets).toHaveLength(4));
+});
+
+const QUOTE = JSON.stringify({ e: "bookTicker", u: 1, s: "BTCUSDT", b: "100", B: "1", a: "101", A: "1" });
+const levels = (best: number, step: number) => [0, 1, 2, 3, 4].map((level) => [String(best + step * level), "1"]);
+const SNAPSHOT = JSON.stringify({ lastUpdateId: 1, bids: levels(100, -1), asks: levels(101, 1) });
+
+test("one dead connection of two is noticed, and a quiet one that answers is kept", async () => {
+  let probes = 0;
+  let tradesAlive = true;
+  const onConnection = (socket: WebSocket, url: string): void => {
+    const isTrades = url.startsWith("/market");
+    socket.on("message", () => {
+      if (isTrades) probes++;
+      if (!isTrades || tradesAlive) socket.send('{"result":["btcusdt@aggTrade"],"id":1}');
+    });
+  };
+  const { sockets, errors, statuses } = await listen(() => SNAPSHOT, { venue: "usdm", silenceMs: 400, onConnection });
+  await eventually(() => expect(probes).toBeGreaterThan(2));
+  expect([sockets.length, errors, statuses]).toEqual([2, [], ["ready"]]);
+  tradesAlive = false;
+  await eventually(() => expect(sockets.length).toBeGreaterThan(2));
+  expect(errors[0]).toMatch(/\/market\/stream has been silent/);
+  expect(statuses[1]).toBe("stale");
+});
+
+test("a snapshot's Retry-After outlasts the connection", async () => {
+  const onConnection = (socket: WebSocket) => socket.send(QUOTE);
+  const { sockets, askedAt, errors } = await listen(() => SNAPSHOT, { retryAfter: { depth: "1" }, onConnection });
+  await eventually(() => expect(errors).toEqual([expect.stringContaining("answered 429")]));
+  sockets[0].terminate();
+  await eventually(() => expect(askedAt.depth).toHaveLength(2));
+  expect(askedAt.depth[1] - askedAt.depth[0]).toBeGreaterThan(990);
+});
+
+test.each(["seconds", "a date"])("a handshake's Retry-After is obeyed, as %s", async (form) => {
+  const until = 1000 * Math.ceil(Date.now() / 1000 + 0.5);
+  const stream = form === "seconds" ? "1" : new Date(until).toUTCString();
+  const { sockets, askedAt, errors } = await listen(() => undefined, { retryAfter: { stream } });
+  await eventually(() => expect(sockets).toHaveLength(1));
+  expect(askedAt.stream[1]).toBeGreaterThan((form === "seconds" ? askedAt.stream[0] + 1000 : until) - 10);
+  expect(errors).toEqual([expect.stringContaining("answered 429")]);
+});
+
+test("after the notice of a shutdown, a new connection takes over with no gap and no trade twice", async () => {
+  const trade = (t: number) => JSON.stringify({ e: "trade", s: "BTCUSDT", t, p: "101", q: "1", m: false });
+  const { sockets, statuses, errors, pipeline } = await listen(() => SNAPSHOT, { retryMs: 50 });
+  await eventually(() => expect(sockets).toHaveLength(1));
+  sockets[0].send(QUOTE);
+  await eventually(() => expect(pipeline.status).toBe("ready"));
+  const retired = once(sockets[0], "close");
+  sockets[0].send('{"stream":"!serverShutdown","data":{"e":"serverShutdown","E":1770123456789}}');
+  sockets[0].send(trade(1));
+  await retired;
+  await eventually(() => expect(sockets).toHaveLength(2));
+  const changes = { e: "depthUpdate", s: "BTCUSDT", U: 2, u: 2, b: [["100", "7"]], a: [] };
+  for (const message of [trade(1), trade(2), JSON.stringify(changes)]) sockets[1].send(message);
+  await eventually(() => expect(levelsOf(pipeline.market.book, 1).bids).toEqual([[100, 7]]));
+  expect([pipeline.market.trades, statuses, errors]).toEqual([2, ["warming", "ready"], []]);
 });
 
 test("an error in the listener ends the feed", async () => {

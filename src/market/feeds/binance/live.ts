@@ -1,10 +1,9 @@
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
-import WebSocket from "ws";
 import { PretickError } from "../../../base/errors.ts";
 import type { Feed, Market } from "../../market.ts";
 import { now } from "../time.ts";
 import { BinanceDecoder } from "./decoder.ts";
+import { Embargo, Route } from "./route.ts";
 
 interface Venue {
   readonly streamUrl: string;
@@ -44,7 +43,7 @@ export interface BinanceOptions {
   readonly onError?: (error: Error) => void;
   /** The first pause before trying again. It doubles while the failures go on. */
   readonly retryMs?: number;
-  /** A connection or a request that is silent for this long is taken for dead. */
+  /** A connection or a request that is silent for this long, though it was asked to answer, is taken for dead. */
   readonly silenceMs?: number;
 }
 
@@ -64,9 +63,11 @@ class LiveBinance {
   /** Aborted with whatever the tick's listener throws, which no retry can mend. */
   readonly #failure = new AbortController();
   readonly #stopped: AbortSignal;
+  readonly #streamEmbargo = new Embargo();
+  readonly #depthEmbargo = new Embargo();
 
   constructor(options: BinanceOptions, market: Market, onTick: () => void) {
-    const { signal = new AbortController().signal, retryMs = 1000, silenceMs = 60_000 } = options;
+    const { signal = new AbortController().signal, retryMs = 1000, silenceMs = 10_000 } = options;
     const { onError = (error) => process.emitWarning(error) } = options;
     const venue = VENUES[options.venue ?? "spot"];
     const { symbol, streamUrl = venue.streamUrl, depthUrl = venue.depthUrl } = options;
@@ -84,10 +85,11 @@ class LiveBinance {
       if (this.#stopped.aborted) break;
       if (performance.now() - opened > MAX_RETRY_MS) failures = 0;
       this.#market.suspended = true;
-      this.#market.book.broken = true;
+      this.#decoder.markBroken();
       this.#market.advance(now());
       this.#tick();
-      await pause(this.#backoff(failures), this.#stopped);
+      this.#streamEmbargo.extend(this.#backoff(failures));
+      await this.#streamEmbargo.wait(this.#stopped);
     }
     this.#failure.signal.throwIfAborted();
   }
@@ -96,68 +98,62 @@ class LiveBinance {
     return Math.min(MAX_RETRY_MS, this.#options.retryMs * 2 ** failures);
   }
 
-  /** Resolves when any connection has closed. `ws` answers Binance's pings. */
+  /** Resolves when any route has ended. */
   async #connect(): Promise<void> {
-    const { symbol, streamUrl, routes, silenceMs, onError } = this.#options;
-    const sockets = Object.entries(routes).map(([path, names]) => {
-      const streams = names.map((name) => `${symbol.toLowerCase()}@${name}`).join("/");
-      return new WebSocket(`${streamUrl}${path}?streams=${streams}`, { perMessageDeflate: false });
-    });
-    const closed = new AbortController();
-    const close = (): void => {
-      closed.abort();
-      for (const socket of sockets) socket.terminate();
-    };
-    const fail = (error: Error): void => {
-      if (!closed.signal.aborted) onError(error);
+    const { symbol, streamUrl, silenceMs, retryMs, onError } = this.#options;
+    const closing = new AbortController();
+    const closed = closing.signal;
+    const close = (): void => closing.abort();
+    const onEnd = (error?: Error): void => {
+      if (error && !closed.aborted) onError(error);
       close();
     };
-    let heard = false;
     let syncing = false;
-    const watchdog = setInterval(() => {
-      if (!heard) fail(new PretickError(`${streamUrl} has been silent for ${silenceMs} ms`));
-      heard = false;
-    }, silenceMs);
-
-    const receive = (bytes: Buffer): void => {
-      if (closed.signal.aborted) return;
-      heard = true;
-      this.#market.suspended = false;
+    const onMessage = (bytes: Buffer): boolean => {
+      if (closed.aborted) return false;
+      this.#market.suspended = !routes.every(isOpen);
       try {
         this.#take(bytes);
       } catch (error) {
-        fail(error as Error);
+        onEnd(error as Error);
+        return false;
       }
-      if (syncing || !this.#decoder.needsSnapshot) return;
-      syncing = true;
-      void this.#resync(closed.signal).then(() => {
-        syncing = false;
-      });
+      if (!syncing && this.#decoder.needsSnapshot) {
+        syncing = true;
+        void this.#resync(closed).then(() => {
+          syncing = false;
+        });
+      }
+      return this.#decoder.heardShutdown;
     };
+    const options = { silenceMs, overlapMs: retryMs, embargo: this.#streamEmbargo, closed, onMessage, onEnd };
+    const routes = Object.entries(this.#options.routes).map(([path, names]) => {
+      const streams = names.map((name) => `${symbol.toLowerCase()}@${name}`).join("/");
+      return new Route(`${streamUrl}${path}?streams=${streams}`, options);
+    });
 
     this.#stopped.addEventListener("abort", close);
-    for (const socket of sockets) socket.on("message", receive).on("error", fail).on("close", close);
-    await once(closed.signal, "abort");
-    clearInterval(watchdog);
+    await once(closed, "abort");
     this.#stopped.removeEventListener("abort", close);
   }
 
   /** Pauses even after a success, because Binance bans an address that asks too often. */
   async #resync(closed: AbortSignal): Promise<void> {
     const { symbol, depthUrl, silenceMs, onError } = this.#options;
-    for (let failures = 0; this.#decoder.needsSnapshot && !closed.aborted; failures++) {
-      let waitMs = this.#backoff(failures);
+    for (let failures = 0; ; failures++) {
+      await this.#depthEmbargo.wait(closed);
+      if (closed.aborted || !this.#decoder.needsSnapshot) return;
       try {
         const signal = AbortSignal.any([closed, AbortSignal.timeout(silenceMs)]);
         const response = await fetch(`${depthUrl}?symbol=${symbol.toUpperCase()}&limit=${SNAPSHOT_LEVELS}`, { signal });
+        this.#depthEmbargo.obey(response.headers.get("retry-after"));
         const body = Buffer.from(await response.arrayBuffer());
-        waitMs = Math.max(waitMs, 1000 * Number(response.headers.get("retry-after")) || 0);
         if (!response.ok) throw new PretickError(`${depthUrl} answered ${response.status}: ${body.subarray(0, 200)}`);
         this.#take(body);
       } catch (error) {
         if (!closed.aborted) onError(error as Error);
       }
-      await pause(waitMs, closed);
+      this.#depthEmbargo.extend(this.#backoff(failures));
     }
   }
 
@@ -175,6 +171,4 @@ class LiveBinance {
   }
 }
 
-/** Ends early, and without an error, when `signal` aborts. */
-const pause = (millis: number, signal: AbortSignal): Promise<void> =>
-  sleep(millis, undefined, { signal }).catch(() => {});
+const isOpen = (route: Route): boolean => route.isOpen;

@@ -1,7 +1,8 @@
 import { PretickError } from "../../../base/errors.ts";
 import { doubled } from "../../buffers.ts";
 
-export type MessageKind = "quote" | "depth" | "snapshot" | "trade" | "aggTrade" | "other";
+/** A `depth` message has changes, and a `partial` one the best 5, 10 or 20 levels. */
+export type MessageKind = "quote" | "depth" | "partial" | "snapshot" | "trade" | "aggTrade" | "shutdown" | "other";
 
 const code = (char: string): number => char.charCodeAt(0);
 const [QUOTE, COLON, DOT, ZERO, BACKSLASH, AT_SIGN] = Array.from('":.0\\@', code);
@@ -9,12 +10,17 @@ const [OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COMMA, SPACE] = Array.f
 const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
 
 /** Where `fields` has each number. The letters are Binance's keys. */
-export const FIELD = { E: 0, U: 1, u: 2, b: 3, B: 4, a: 5, A: 6, p: 7, q: 8, pu: 9, lastUpdateId: 10 } as const;
+export const FIELD = { E: 0, U: 1, u: 2, b: 3, B: 4, a: 5, A: 6, p: 7, q: 8, pu: 9, lastUpdateId: 10, t: 11 } as const;
 const SLOT_OF_LETTER = new Int8Array(256).fill(-1);
 for (const [key, slot] of Object.entries(FIELD)) if (key.length === 1) SLOT_OF_LETTER[code(key)] = slot;
 
 const bit = (...slots: number[]): number => slots.reduce((bits, slot) => bits | (1 << slot), 0);
-const [BIDS, ASKS, MAKER] = [bit(11), bit(12), bit(13)];
+const [BIDS, ASKS, MAKER] = [bit(12), bit(13), bit(14)];
+/** Keys whose presence alone tells spot from futures. */
+const KEY = { e: bit(15), T: bit(16), M: bit(17), X: bit(18), l: bit(19) } as const;
+const BIT_OF_LETTER = new Int32Array(256);
+for (const [key, mask] of Object.entries(KEY)) BIT_OF_LETTER[code(key)] = mask;
+const PARTIAL_DEPTHS = [5, 10, 20];
 const QUOTE_FIELDS = bit(FIELD.u, FIELD.b, FIELD.B, FIELD.a, FIELD.A);
 const DEPTH_FIELDS = bit(FIELD.U, FIELD.u) | BIDS | ASKS;
 const SNAPSHOT_FIELDS = bit(FIELD.lastUpdateId) | BIDS | ASKS;
@@ -31,7 +37,11 @@ const WORDS = [
   "pu",
   "depth",
   "stream",
+  "symbol",
+  "rpiDepth",
+  "serverShutdown",
   "MARKET",
+  "RPI",
 ] as const;
 const WORD = Object.fromEntries(WORDS.map((word) => [word, Buffer.from(word)])) as Record<
   (typeof WORDS)[number],
@@ -40,9 +50,9 @@ const WORD = Object.fromEntries(WORDS.map((word) => [word, Buffer.from(word)])) 
 
 /** One of Binance's JSON messages, bare or in a combined stream's wrapper, read in one pass without allocating. */
 export class BinanceMessage {
-  readonly fields = new Float64Array(Object.keys(FIELD).length);
+  readonly fields: Float64Array = new Float64Array(Object.keys(FIELD).length);
   /** Pairs of a price and a size. */
-  levels = new Float64Array(4096);
+  levels: Float64Array = new Float64Array(4096);
   bidsStart = 0;
   bidsEnd = 0;
   asksStart = 0;
@@ -50,12 +60,19 @@ export class BinanceMessage {
   buyerIsMaker = false;
   /** The first message's symbol, which all others must have. */
   symbol: Buffer | undefined;
+  /** That of the first message to show it. Spot and futures share symbols, but not books. */
+  #venue: "spot" | "futures" | undefined;
 
   #bytes: Uint8Array = Buffer.alloc(0);
   #end = 0;
   #kind: MessageKind | undefined;
   #seen = 0;
   #levelCount = 0;
+  /** What the name of its stream says of depth, if it has one. */
+  #stream: "unnamed" | "partial" | "named" = "unnamed";
+  #streamStart = 0;
+  #streamSymbolEnd = 0;
+  #lastDepthKind: MessageKind | undefined;
 
   has(slot: number): boolean {
     return (this.#seen & (1 << slot)) !== 0;
@@ -67,6 +84,7 @@ export class BinanceMessage {
     this.#kind = undefined;
     this.#seen = 0;
     this.#levelCount = 0;
+    this.#stream = "unnamed";
     if (bytes[start] !== OPEN_OBJECT) this.#refuse("a JSON object", start);
     let open = 0;
     let at = start;
@@ -82,15 +100,59 @@ export class BinanceMessage {
   }
 
   #classify(): MessageKind {
-    // Spot quotes and all snapshots come without a type.
-    const kind = this.#kind ?? (this.has(FIELD.lastUpdateId) ? "snapshot" : this.has(FIELD.u) ? "quote" : "other");
-    if (kind === "other") return kind;
+    // Spot quotes, spot's partial depth and all snapshots come without a type.
+    let kind = this.#kind ?? (this.has(FIELD.lastUpdateId) ? "snapshot" : this.has(FIELD.u) ? "quote" : "other");
+    if (kind === "other" || kind === "shutdown") return kind;
     let needed = TRADE_FIELDS;
     if (kind === "quote") needed = QUOTE_FIELDS;
     else if (kind === "depth") needed = DEPTH_FIELDS;
     else if (kind === "snapshot") needed = SNAPSHOT_FIELDS;
     if ((this.#seen & needed) !== needed) throw new PretickError(`this ${kind} message lacks some of its fields`);
+    this.#checkVenue(kind);
+    if (kind === "depth") {
+      if (this.#stream === "partial" || (this.#stream === "unnamed" && this.#looksPartial())) kind = "partial";
+      this.#lastDepthKind = kind;
+      this.fields[FIELD.lastUpdateId] = this.fields[FIELD.u];
+    } else if (kind === "snapshot" && this.#stream === "partial") {
+      this.#checkStreamSymbol();
+      kind = "partial";
+    }
     return kind;
+  }
+
+  /**
+   * On futures, partial depth has the type and the fields of changes. But it lists a fixed number of levels, or all
+   * of a thin book's, with none removed and the best bid first, where changes start with the lowest.
+   */
+  #looksPartial(): boolean {
+    const { levels, bidsStart, bidsEnd } = this;
+    const bids = (bidsEnd - bidsStart) / 2;
+    const asks = (this.asksEnd - this.asksStart) / 2;
+    const isFull = bids === asks && PARTIAL_DEPTHS.includes(bids);
+    if (!this.has(FIELD.pu) || !(isFull || (this.#lastDepthKind === "partial" && bids > 1))) return false;
+    for (let at = 1; at < this.#levelCount; at += 2) if (levels[at] === 0) return false;
+    for (let at = bidsStart + 2; at < bidsEnd; at += 2) if (levels[at] >= levels[at - 2]) return false;
+    return true;
+  }
+
+  #venueOf(kind: MessageKind): "spot" | "futures" | undefined {
+    const seen = this.#seen;
+    if (kind === "trade" || kind === "aggTrade") {
+      if (seen & KEY.M) return "spot";
+      return seen & (KEY.X | KEY.l) ? "futures" : undefined;
+    }
+    if (seen & KEY.T || this.has(FIELD.pu)) return "futures";
+    if (kind === "quote") return seen & KEY.e ? undefined : "spot";
+    return kind === "depth" || this.#stream === "partial" ? "spot" : undefined;
+  }
+
+  #checkVenue(kind: MessageKind): void {
+    const venue = this.#venueOf(kind);
+    this.#venue ??= venue;
+    if (venue === undefined || venue === this.#venue) return;
+    throw new PretickError(
+      `this message is from ${venue}, but those before it are from ${this.#venue}; a feed must hold one instrument`,
+    );
   }
 
   /** Reads the key that starts at `key` and, if it matters, its value. Returns where to go on. */
@@ -104,6 +166,7 @@ export class BinanceMessage {
     while (bytes[at] === SPACE);
     if (keyEnd - key === 1) return this.#lettered(bytes[key], at);
     if (this.#spells(key, keyEnd, WORD.stream)) return this.#streamName(at);
+    if (this.#spells(key, keyEnd, WORD.symbol)) return this.#lettered(code("s"), at);
     if (this.#spells(key, keyEnd, WORD.pu)) return this.#field(FIELD.pu, at);
     if (this.#spells(key, keyEnd, WORD.lastUpdateId)) return this.#field(FIELD.lastUpdateId, at);
     if (this.#spells(key, keyEnd, WORD.bids)) return this.#side(true, at);
@@ -113,8 +176,10 @@ export class BinanceMessage {
   #lettered(letter: number, at: number): number {
     const slot = SLOT_OF_LETTER[letter];
     const first = this.#bytes[at];
+    this.#seen |= BIT_OF_LETTER[letter];
     if (first === OPEN_LIST && (slot === FIELD.b || slot === FIELD.a)) return this.#side(slot === FIELD.b, at);
-    if (slot >= 0) return this.#field(slot, at);
+    // Other events have a "t" that is no trade's id.
+    if (slot >= 0 && (slot !== FIELD.t || this.#kind === "trade")) return this.#field(slot, at);
     if (letter === code("m")) {
       this.buyerIsMaker = first === code("t");
       if (this.buyerIsMaker || first === code("f")) this.#seen |= MAKER;
@@ -123,32 +188,54 @@ export class BinanceMessage {
     const end = this.#textEnd(at + 1);
     if (letter === code("e")) this.#kind = this.#kindNamed(at + 1, end);
     else if (letter === code("s")) this.#checkSymbol(at + 1, end);
-    // Futures also report insurance-fund and deleveraging trades, which never touched the book.
-    else if (letter === code("X") && !this.#spells(at + 1, end, WORD.MARKET)) this.#kind = "other";
+    else if (letter === code("X") && !this.#metOrders(at + 1, end)) this.#kind = "other";
     return end + 1;
   }
 
-  /** On futures, "@depth5" and its like look like changes but list only the top, and would corrupt the book. */
+  /** Futures also report insurance-fund and deleveraging trades. RPI orders are hidden from depth, but they rest. */
+  #metOrders(start: number, end: number): boolean {
+    return this.#spells(start, end, WORD.MARKET) || this.#spells(start, end, WORD.RPI);
+  }
+
+  /** Such as "btcusdt@depth5@100ms". */
   #streamName(at: number): number {
     const bytes = this.#bytes;
     const end = this.#textEnd(at + 1);
+    this.#streamStart = at + 1;
     while (at < end && bytes[at] !== AT_SIGN) at++;
+    this.#streamSymbolEnd = at;
     const partial = this.#spells(at + 1, at + 6, WORD.depth) && bytes[at + 6] > ZERO && bytes[at + 6] <= ZERO + 9;
-    if (partial) this.#kind = "other";
+    this.#stream = partial ? "partial" : "named";
+    // That is another book, with the RPI orders in it, which the snapshots and the quotes leave out.
+    if (this.#spells(at + 1, at + 9, WORD.rpiDepth)) this.#kind = "other";
     return end + 1;
+  }
+
+  /** Spot's partial depth has its symbol only in the name of its stream, in lower case. */
+  #checkStreamSymbol(): void {
+    const start = this.#streamStart;
+    const length = this.#streamSymbolEnd - start;
+    this.symbol ??= Buffer.from(this.#text(start, start + length).toUpperCase());
+    let same = length === this.symbol.length;
+    for (let i = 0; same && i < length; i++) same = (this.#bytes[start + i] | SPACE) === (this.symbol[i] | SPACE);
+    if (!same) this.#refuseSymbol(start, start + length);
   }
 
   #kindNamed(start: number, end: number): MessageKind {
     if (this.#spells(start, end, WORD.bookTicker)) return "quote";
     if (this.#spells(start, end, WORD.depthUpdate)) return "depth";
     if (this.#spells(start, end, WORD.trade)) return "trade";
+    if (this.#spells(start, end, WORD.serverShutdown)) return "shutdown";
     return this.#spells(start, end, WORD.aggTrade) ? "aggTrade" : "other";
   }
 
   #checkSymbol(start: number, end: number): void {
     this.symbol ??= Buffer.from(this.#bytes.subarray(start, end));
-    if (this.#spells(start, end, this.symbol)) return;
-    const other = this.#text(start, end);
+    if (!this.#spells(start, end, this.symbol)) this.#refuseSymbol(start, end);
+  }
+
+  #refuseSymbol(start: number, end: number): never {
+    const other = this.#text(start, end).toUpperCase();
     throw new PretickError(`this message is about ${other}, not ${this.symbol}; a feed must hold one instrument`);
   }
 
