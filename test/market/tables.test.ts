@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import type { TableReading } from "../../src/market/feeds/bars.ts";
 import { type DataOptions, loadPipeline, Market, recordedFeed } from "../../src/market/index.ts";
@@ -80,6 +81,28 @@ describe("a bar is known at its end", () => {
     expect(ends.map((end) => end.slice(11))).toEqual(["10:00", "11:00", "12:00", "13:00", "16:00"]);
   });
 
+  test("no bar is played before its end, however its rows are spaced, ordered and spelled", () => {
+    const spellings = [String, (millis: number) => `${millis}000`, (millis: number) => new Date(millis).toISOString()];
+    const tables = fc.record({
+      length: fc.constantFrom(1e3, 60e3, 3600e3, 86_400e3),
+      steps: fc.array(fc.constantFrom(1, 1, 1, 2, 7), { minLength: 1, maxLength: 20 }),
+      spell: fc.constantFrom(...spellings),
+      newestFirst: fc.boolean(),
+    });
+    const property = fc.asyncProperty(tables, async ({ length, steps, spell, newestFirst }) => {
+      const starts = [Date.parse("2024-01-31")];
+      for (const step of steps) starts.push(starts[starts.length - 1] + step * length);
+      const times = (newestFirst ? starts.toReversed() : starts).map((millis) => spell(millis));
+      const ticks = await ticksOf(fileOf(bars(`open_time,${OHLC}`, ...times)));
+      expect(ticks).toHaveLength(starts.length);
+      for (const [i, { time }] of ticks.entries()) {
+        expect(Number(time / 1_000_000n)).toBeGreaterThanOrEqual(starts[i] + length);
+        expect(Number(time / 1_000_000n)).toBeLessThanOrEqual(starts[i + 1] ?? Infinity);
+      }
+    });
+    return fc.assert(property, { seed: 1, numRuns: 30 });
+  });
+
   test("days and months follow the calendar", async () => {
     const options = { barStamp: "start", timeZone: "America/New_York" } as const;
     const days = bars(`date,${OHLC}`, "2024-11-01", "2024-11-02", "2024-11-03", "2024-11-04");
@@ -107,6 +130,7 @@ describe("the prices of a row", () => {
     [`time,side,price,size / ${T},Sell,10,3`, "10 flow -3"],
     [`timestamp,price,qty,isBuyerMaker / ${T},10,3,False`, "10 flow 3"],
     [`time,dir,p,q / ${T},B,10,3`, "10 flow 3", { priceColumn: "p", roles: { side: "dir", size: "q" } }],
+    [`time,direction,price,amount / ${T},sell,10,3`, "10 flow -3"],
     [`time,level,price / ${T},4,10`, "10", { ignore: ["level"] }],
     [`time,sym,bid,ask,bsize,asize / ${T},A,9,11,1,2`, "9x1 11x2"],
     [
@@ -137,6 +161,8 @@ describe("the prices of a row", () => {
     ["date,hour,price / 2024-01-31,9,1 / 2024-01-31,10,2", 'hour, "10", is not understood'],
     ["time,price / 2024-01-31 09:30,1", "does not fit data.timeFormat", { timeFormat: "%Y-%m-%d" }],
     ["time,price / 09:30,1", "needs a year, a month and a day", { timeFormat: "%H:%M" }],
+    ["date,time,price / 2024-01-31,09:30,1 / 2024-01-31,09:31,1 / Total,,2", "line 4"],
+    [`time,side,price,size / ${T},0,9,1`, 'side is "0", not buy or sell'],
     ["time,price / 34200000000000,1", "is not a time"],
     [`time,side,price,size / ${T},b,9,1 / ${T},a,11,1`, 'line 3: side is "a", so its rows seem to be the levels'],
     [`time,side,price,size / ${T},buy,9,1 / ${T},sell,11,0`, "size is 0, so its rows seem to be the levels"],
@@ -175,37 +201,34 @@ describeShared("reported files", () => {
     return ticks;
   }
 
-  test.each([
-    "bars_with_extra_column",
-    "binance_archive_headings",
-    "binance_klines",
-    "compact_time_with_fraction",
-    "date_and_unread_time",
-    "grouped_thousands",
-    "hour_with_am_pm",
-    "kdb_timestamps",
-    "mt5_python_milliseconds",
-    "mt5_ticks_unchanged_side",
-    "quoted_list_sets_decimal",
-    "tardis_snapshots_only",
-  ])("%s plays as expected", async (name) => {
-    const rows = readFileSync(report("market", name, "expected.csv"), "utf8")
-      .trim()
-      .split("\n")
-      .slice(1);
-    // Binance ends a bar in its last millisecond.
-    const early = name === "binance_klines" ? 1_000_000n : 0n;
-    const expected = rows.map((row) => row.split(","));
-    expect(await replay(name)).toEqual(
-      expected.map(([time, mid]) => ({ status: "ready", time: BigInt(time) - early, mid: Number(mid) })),
-    );
-  });
+  const refusals: Record<string, string> = {
+    depth_rows_as_prices: "the levels or orders of a book",
+    feather_bars: "it is a Feather file",
+    bybit_book: "it holds Bybit's messages",
+  };
+  // These go to their venues' own decoders, and are tested with them.
+  const notTables = ["binance_partial_depth", "databento_bars", "mbp10_with_order_id"];
+  const names = readdirSync(report("market"));
 
-  test.each([
-    ["depth_rows_as_prices", "the levels or orders of a book"],
-    ["feather_bars", "it is a Feather file"],
-    ["bybit_book", "it holds Bybit's messages"],
-  ])("%s is refused for what it is", (name, message) => expect(replay(name)).rejects.toThrow(message));
+  test.each(names.filter((name) => !(name in refusals || notTables.includes(name))))(
+    "%s plays as expected",
+    async (name) => {
+      const rows = readFileSync(report("market", name, "expected.csv"), "utf8")
+        .trim()
+        .split("\n")
+        .slice(1);
+      // Binance ends a bar in its last millisecond.
+      const early = name === "binance_klines" ? 1_000_000n : 0n;
+      const expected = rows.map((row) => row.split(","));
+      expect(await replay(name)).toEqual(
+        expected.map(([time, mid]) => ({ status: "ready", time: BigInt(time) - early, mid: Number(mid) })),
+      );
+    },
+  );
+
+  test.each(Object.entries(refusals))("%s is refused for what it is", (name, message) =>
+    expect(replay(name)).rejects.toThrow(message),
+  );
 
   test.each([
     ["cm-trades-old", "2020-06-04T05:56:32.508 9635 flow -1", "2020-06-04T05:56:33.508 9636"],

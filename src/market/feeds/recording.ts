@@ -19,7 +19,7 @@ type TableListener = (reading: TableReading, path: string) => void;
 const UNREAD: readonly (readonly [head: RegExp, fault: string])[] = [
   [/^(ARROW1|FEA1)/, "it is a Feather file, which cannot be read; save it as Parquet or CSV"],
   [/^.NUMPY/, "it is a NumPy array, which cannot be read as market data; save it as Parquet or CSV"],
-  [/^\s*\{\s*"topic"\s*:/, "it holds Bybit's messages, which cannot be read; Tardis's CSV of them can"],
+  [/^\s*\{\s*"topic"\s*:/, "it holds Bybit's messages, which cannot be read; save its quotes or trades as a table"],
 ];
 
 /** Plays files one after another, each in the format that its content shows, as fast as they can be read. */

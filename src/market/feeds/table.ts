@@ -104,7 +104,7 @@ export class Table {
   choice<T>(cells: readonly string[], column: number, meanings: Readonly<Record<string, T>>): T {
     const word = cells[column].toLowerCase();
     if (Object.hasOwn(meanings, word)) return meanings[word];
-    const expected = Object.keys(meanings).filter(Boolean).join(", ");
+    const expected = Object.keys(meanings).join(", ");
     throw new PretickError(`${this.#nameOf(column)} is ${JSON.stringify(cells[column])}, not one of ${expected}`);
   }
 

@@ -112,8 +112,10 @@ class TimeColumns {
     );
   }
 
+  /** A cell that is no time at all is a fault of its own row, and says nothing of the column. */
   isDay(column: number): boolean {
-    return this.#sample.every((cells) => dayOf(cells[column] ?? "") !== undefined);
+    const times = this.#sample.map((cells) => cells[column] ?? "").filter(looksLikeTime);
+    return looksLikeTime(this.first(column)) && times.every((time) => dayOf(time) !== undefined);
   }
 
   /** Whether it holds times of day, and there are dates to go with them. */

@@ -7,6 +7,8 @@ import type { Layout } from "./layouts.ts";
 const PRICE_HEADINGS = ["close", "last", "close/last", "price", "mid", "close_price", "last_price", "trade_price"];
 const SIZE_HEADINGS = ["size", "qty", "quantity", "amount", "volume", "trade_size"];
 const SIDE_HEADINGS = ["side", "taker_side", "aggressor_side", "aggressor"];
+/** These hold sides only if they say buy or sell. */
+const LOOSE_SIDE_HEADINGS = ["direction", "type", "trade_type", "trade_side"];
 const MAKER_HEADINGS = ["is_buyer_maker", "buyer_is_maker", "buyer_maker"];
 /** These show that a row is one level or one order of a book. */
 const BOOK_HEADINGS = [
@@ -30,7 +32,7 @@ const BOOK_WORD = /^(bids?|asks?|offers?)$/i;
 const QUOTE_KEY = /^(?:best)?(bid|ask|offer)s?(\d*)(?:price|px|(size|sz|qty|quantity|amount|volume|vol))?(\d*)$/;
 const QUOTE_ALIASES: Readonly<Record<string, string>> = { bsize: "bidsize", asize: "asksize" };
 
-const AGGRESSORS = { buy: 1, sell: -1, b: 1, s: -1, "1": 1, "-1": -1, unknown: 0, "": 0 };
+const AGGRESSORS = new Map(Object.entries({ buy: 1, sell: -1, b: 1, s: -1, "1": 1, "-1": -1, unknown: 0, "": 0 }));
 const BUYER_IS_MAKER = { true: -1, false: 1, "1": -1, "0": 1 };
 
 /** What each row says of the market. `read` gives `width` numbers, which `apply` is given later. */
@@ -106,12 +108,13 @@ function priceIn({ table }: Headings, column: number): Prices {
 }
 
 /** Adds each row's trade, as its size with the aggressor's sign, where the table tells of trades. */
-function withTrades(prices: Prices, headings: Headings, { sideBits, ticks }: Layout): Prices {
+function withTrades(prices: Prices, headings: Headings, sample: Sample, { sideBits, ticks }: Layout): Prices {
   const { table } = headings;
   const isQuote = prices.holds === "quotes";
   const size = headings.find("size", SIZE_HEADINGS);
   const maker = headings.find("buyerIsMaker", MAKER_HEADINGS);
-  const usual = headings.all(SIDE_HEADINGS).find((column) => headings.isUnclaimed(column)) ?? -1;
+  const loose = headings.all(LOOSE_SIDE_HEADINGS).filter((column) => /^(buy|sell)$/i.test(sample[0][column] ?? ""));
+  const usual = [...headings.all(SIDE_HEADINGS), ...loose].find((column) => headings.isUnclaimed(column)) ?? -1;
   const side = headings.named("side") >= 0 ? headings.named("side") : usual;
   const hasSide = side >= 0 || maker >= 0;
   if (isQuote ? !hasSide || size < 0 : !hasSide && !ticks) return prices;
@@ -136,7 +139,11 @@ function withTrades(prices: Prices, headings: Headings, { sideBits, ticks }: Lay
     const heading = headings.nameOf(side);
     if (BOOK_WORD.test(word) || /^a$/i.test(word)) throw notPrices(`${heading} is "${word}"`, heading);
     if (!ticks && table.number(cells, size) === 0) throw notPrices(`${headings.nameOf(size)} is 0`, heading);
-    return table.choice(cells, side, AGGRESSORS);
+    const sign = AGGRESSORS.get(word.toLowerCase());
+    if (sign !== undefined) return sign;
+    throw new PretickError(
+      `${heading} is ${JSON.stringify(word)}, not buy or sell; if it is not a trade's side, list it in data.ignore`,
+    );
   }
 
   return {
@@ -184,6 +191,6 @@ export function pricesOf(headings: Headings, sample: Sample, layout: Layout, nee
   // A table of snapshots has the day's high and low too, beside its last price.
   const closes = headings.all(["close", "close_price", "close/last"]).length > 0;
   if (isBar && (closes || !quotes)) return { ...prices, holds: "bars" };
-  if (needed) return withTrades(refusingBooks(prices, headings, sample), headings, layout);
-  return layout.ticks ? withTrades(prices, headings, layout) : prices;
+  if (needed) return withTrades(refusingBooks(prices, headings, sample), headings, sample, layout);
+  return layout.ticks ? withTrades(prices, headings, sample, layout) : prices;
 }
