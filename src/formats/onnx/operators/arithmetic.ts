@@ -7,6 +7,7 @@ import type { Call, Family, Lowering } from "../call.ts";
 import { convert, elementType } from "../element-types.ts";
 import { peekScalar } from "../known.ts";
 import { clamp, isNaNAt, power } from "./common.ts";
+import { logarithm } from "./logarithms.ts";
 
 const unary =
   (fn: Arithmetic): Lowering =>
@@ -57,7 +58,7 @@ export const arithmetic: Family = {
     Neg: unary("neg"),
     Sqrt: unary("sqrt"),
     Exp: unary("exp"),
-    Log: unary("log"),
+    Log: (ops, call) => logarithm(ops, call.input(0)),
     Erf: unary("erf"),
     Sin: unary("sin"),
     Cos: unary("cos"),
@@ -141,6 +142,7 @@ export const arithmetic: Family = {
   notes: {
     BitCast: "Not to or from a 16-bit float.",
     BitShift: "Unsigned integers only.",
+    Log: "Of a sigmoid, a softmax, `1 + exp` and the like, it is computed without the value in between, which could underflow or overflow.",
     Pow: "Integer powers are computed in float64, so they are exact up to 2^53.",
   },
 };

@@ -7,6 +7,7 @@ import { check } from "../../checks.ts";
 import { axesIn, axisIn, type Call, type Family, type Lowering } from "../call.ts";
 import { addAxis, axesFrom, isNaNAt, positions, square } from "./common.ts";
 import { putAlong, takeAlong } from "./indexing.ts";
+import { logarithm, logSumExp } from "./logarithms.ts";
 
 /** TopK compares every pair of elements along its axis. */
 const MAX_RANKED = 4096;
@@ -22,13 +23,6 @@ const sum = foldWith("add");
 export const normL1: Fold = (ops, x, axes) => sum(ops, ops.apply("abs", x), axes);
 export const normL2: Fold = (ops, x, axes) => ops.apply("sqrt", sum(ops, square(ops, x), axes));
 export const normMax: Fold = (ops, x, axes) => ops.reduceAxes("max", ops.apply("abs", x), axes, true);
-
-const logSumExp: Fold = (ops, x, axes) => {
-  const greatest = ops.reduceAxes("max", x, axes, true);
-  // Subtracting an infinite maximum would give NaN.
-  const shift = ops.where(ops.apply("lt", ops.apply("abs", greatest), Infinity), greatest, 0);
-  return ops.add(ops.apply("log", sum(ops, ops.apply("exp", ops.sub(x, shift)), axes)), shift);
-};
 
 /** Lets a fold that needs floats take integers too. */
 const inFloats =
@@ -126,7 +120,7 @@ export const reductions: Family = {
     ReduceSumSquare: reduction((ops, x, axes) => sum(ops, square(ops, x), axes)),
     ReduceL1: reduction(normL1),
     ReduceL2: reduction(inFloats(normL2)),
-    ReduceLogSum: reduction(inFloats((ops, x, axes) => ops.apply("log", sum(ops, x, axes)))),
+    ReduceLogSum: reduction(inFloats((ops, x, axes) => logarithm(ops, sum(ops, x, axes)))),
     ReduceLogSumExp: reduction(inFloats(logSumExp)),
     ArgMax: argExtreme("max"),
     ArgMin: argExtreme("min"),
