@@ -7,9 +7,11 @@ import { checkAgainst } from "../runtime/options.ts";
 import { isRecord } from "../runtime/values.ts";
 import type { Decoder, Text } from "./decoding/decoder.ts";
 import { Account } from "./decoding/pacer.ts";
+import { penaltiesOf } from "./decoding/penalties.ts";
 import { logProbability, Sampler } from "./decoding/sampler.ts";
 import { Transcript } from "./decoding/transcript.ts";
 import { Queue, Turn } from "./decoding/turns.ts";
+import type { Generation } from "./model/generation.ts";
 import type { Prompt, Tokenizer } from "./model/tokenizer.ts";
 import type { Precision } from "./network/plan.ts";
 import { GENERATE_RULES, type GenerateOptions } from "./options.ts";
@@ -72,7 +74,8 @@ export class TextGenerator {
         `the prompt has ${tokens.length} tokens, and the context holds ${this.context}: shorten it${remedy}`,
       );
     }
-    return this.#write(tokens, options, performance.now() - start);
+    const settled = withDefaults(options, this.#decoder.target.checkpoint.generation, tokens.length);
+    return this.#write(tokens, settled, performance.now() - start);
   }
 
   /** The whole text at once. `onText` is given its pieces as they come. */
@@ -135,7 +138,8 @@ export class TextGenerator {
     const [promptLength, ends] = [tokens.length, options.ignoreEnd ? [] : this.#decoder.target.checkpoint.ends];
     // The last token is never read, so it needs no room.
     const limit = Math.min(promptLength + maxTokens, this.context + 1);
-    const sampler = new Sampler({ ...options, temperature, seed });
+    const penalize = penaltiesOf(this.#decoder.target.checkpoint.generation, ends);
+    const sampler = new Sampler({ ...options, temperature, seed, penalize });
     const account = options.speculate === false ? undefined : new Account(limit - promptLength);
     const text: Text = { tokens, promptLength, limit, sampler, account };
     const transcript = new Transcript((some) => this.tokenizer.decode(some), tokens, [stop].flat());
@@ -185,6 +189,24 @@ export class TextGenerator {
       acceptanceRate: drafted > 0 ? accepted / drafted : null,
     };
   }
+}
+
+/** What the caller leaves open, the model's own settings decide. */
+function withDefaults(options: GenerateOptions, model: Generation, promptLength: number): GenerateOptions {
+  const temperature = options.temperature ?? (model.do_sample ? (model.temperature ?? 1) : 0);
+  if (temperature > 0) model.requireSampling();
+  const maxTokens =
+    options.maxTokens ?? (model.max_new_tokens || (model.max_length ? model.max_length - promptLength : undefined));
+  if (maxTokens !== undefined && maxTokens < 1)
+    throw new PretickError(`the prompt fills the model's max_length of ${model.max_length} tokens: give maxTokens`);
+  return {
+    ...options,
+    temperature,
+    maxTokens,
+    topK: options.topK ?? (model.top_k || undefined),
+    topP: options.topP ?? model.top_p ?? undefined,
+    stop: options.stop ?? model.stop_strings ?? undefined,
+  };
 }
 
 function timings(

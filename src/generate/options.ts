@@ -14,9 +14,9 @@ export interface GeneratorOptions extends Pick<BuildOptions, "threads" | "instru
 }
 
 export interface GenerateOptions {
-  /** By default 128. */
+  /** By default as the model's settings say, or 128. */
   readonly maxTokens?: number;
-  /** By default 0, which takes the likeliest token. */
+  /** 0 takes the likeliest token, and is the default unless the model's settings say to sample. */
   readonly temperature?: number;
   readonly topK?: number;
   readonly topP?: number;

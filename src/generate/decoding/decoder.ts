@@ -55,7 +55,7 @@ export class Decoder {
     const scores = this.target.score([...tokens, ...proposed], proposed.length + 1, sampler.temperature);
     const chosen: number[] = [];
     for (const [i, each] of scores.entries()) {
-      chosen.push(sampler.choose(each, tokens.length - promptLength + i));
+      chosen.push(sampler.choose(each, tokens.length - promptLength + i, [...tokens, ...chosen]));
       if (chosen[i] !== proposed[i]) break;
     }
     return { tokens: chosen, drafted: proposed.length };

@@ -66,7 +66,8 @@ function continued(
   step: number,
 ): number[] {
   const text = [...tokens];
-  for (let i = 0; i < count; i++) text.push(sampler.choose(network.score(text, 1, sampler.temperature)[0], step + i));
+  for (let i = 0; i < count; i++)
+    text.push(sampler.choose(network.score(text, 1, sampler.temperature)[0], step + i, text));
   return text.slice(tokens.length);
 }
 

@@ -1,4 +1,6 @@
+import { PretickError } from "../../base/errors.ts";
 import type { Scores } from "../network/network.ts";
+import type { Penalize } from "./penalties.ts";
 
 export interface Sampling {
   /** 0 takes the likeliest token. */
@@ -6,6 +8,7 @@ export interface Sampling {
   readonly topK?: number;
   readonly topP?: number;
   readonly seed: number;
+  readonly penalize?: Penalize;
 }
 
 /** Below this, dividing by the temperature could overflow, and would change nothing. */
@@ -33,16 +36,19 @@ export class Sampler {
   readonly #topK: number;
   readonly #topP: number;
   readonly #key: number;
+  readonly #penalize?: Penalize;
 
-  constructor({ temperature, topK = Number.POSITIVE_INFINITY, topP = 1, seed }: Sampling) {
+  constructor({ temperature, topK = Number.POSITIVE_INFINITY, topP = 1, seed, penalize }: Sampling) {
+    this.#penalize = penalize;
     this.#greedy = temperature < LEAST_TEMPERATURE || topK === 1;
     this.temperature = this.#greedy ? 1 : temperature;
     [this.#topK, this.#topP] = [topK, topP];
     this.#key = keyed(keyed(0, seed >>> 0), Math.floor(seed / 2 ** 32));
   }
 
-  /** The token at `step` of a text. */
-  choose(scores: Scores, step: number): number {
+  /** The token at `step` of a text, which follows `before`. Penalties are written into the scores. */
+  choose(scores: Scores, step: number, before: readonly number[] = []): number {
+    if (this.#penalize) this.#refresh(scores, this.#penalize(scores.logits, before, step));
     const peak = greatest(scores.peaks);
     if (this.#greedy) return tokensFrom(scores, peak)[0];
     const key = keyed(this.#key, step);
@@ -53,6 +59,21 @@ export class Sampler {
       const token = this.#amongAll(scores, peak, keyed(key, attempt));
       if (nucleus === undefined || this.#massAbove(scores, peak, scores.logits[token], nucleus) < nucleus) return token;
     }
+  }
+
+  /** Makes the bins' peaks and masses true again, after the logits of some tokens have changed. */
+  #refresh({ logits, peaks, masses }: Scores, changed: readonly number[]): void {
+    for (const bin of new Set(changed.map((token) => token % peaks.length))) {
+      peaks[bin] = Number.NEGATIVE_INFINITY;
+      for (let token = bin; token < logits.length; token += peaks.length)
+        peaks[bin] = Math.max(peaks[bin], logits[token]);
+    }
+    const peak = greatest(peaks);
+    if (peak === Number.NEGATIVE_INFINITY) throw new PretickError("the model's generation settings forbid every token");
+    if (this.#greedy || this.#topK < logits.length) return;
+    masses.fill(0);
+    for (let token = 0; token < logits.length; token++)
+      masses[token % masses.length] += this.#weight(logits[token], peak);
   }
 
   #weight(logit: number, peak: number): number {

@@ -20,7 +20,7 @@ export interface Architecture {
   readonly epsilon: number;
   readonly activation: Activation;
   readonly biases: { readonly attention: boolean; readonly feedForward: boolean };
-  /** The output's weights are the embeddings. */
+  /** The output's weights are the embeddings, unless the file has its own. */
   readonly tied: boolean;
   /** Radians per position, for each pair of a head's channels. Without them, positions have embeddings. */
   readonly rotations?: readonly number[];
@@ -41,7 +41,17 @@ const upTo = (most: number): z.ZodInt => z.int().min(1).max(most);
 const [LAYERS, HEADS, WIDTH, COUNT] = [upTo(1024), upTo(1024), upTo(2 ** 17), upTo(2 ** 24)];
 const POSITIVE = z.number().positive();
 
-const GPT2 = z.object({
+/** What `transformers` heeds in a config of any family. */
+const COMMON = z.object({
+  architectures: z.array(z.string().regex(/(CausalLM|Model)$/, "It must be a model that predicts tokens")).nullish(),
+  is_causal: z.literal(true).nullish(),
+  is_encoder_decoder: z.literal(false).nullish(),
+  sliding_window: z.null().optional(),
+  attention_chunk_size: z.null().optional(),
+  layer_types: z.array(z.literal("full_attention")).nullish(),
+});
+
+const GPT2 = COMMON.extend({
   n_layer: LAYERS.default(12),
   n_embd: WIDTH.default(768),
   n_inner: WIDTH.nullish(),
@@ -64,11 +74,11 @@ const ROPE = z.object({
   factor: POSITIVE.default(1),
   low_freq_factor: POSITIVE.default(1),
   high_freq_factor: POSITIVE.default(4),
-  original_max_position_embeddings: COUNT.default(8192),
+  original_max_position_embeddings: COUNT.optional(),
   partial_rotary_factor: z.literal(1).optional(),
 });
 
-const LLAMA = z.object({
+const LLAMA = COMMON.extend({
   num_hidden_layers: LAYERS,
   hidden_size: WIDTH,
   intermediate_size: WIDTH,
@@ -83,6 +93,7 @@ const LLAMA = z.object({
   mlp_bias: z.boolean().default(false),
   tie_word_embeddings: z.boolean().default(false),
   rope_theta: POSITIVE.default(10000),
+  original_max_position_embeddings: COUNT.nullish(),
   rope_scaling: ROPE.nullish(),
   rope_parameters: ROPE.nullish(),
   partial_rotary_factor: z.literal(1).optional(),
@@ -107,10 +118,10 @@ function gpt2(config: z.infer<typeof GPT2>): Architecture {
 }
 
 /** Models stretched to a longer context turn more slowly: all pairs, or in Llama 3 only the slow ones. */
-function stretched(rotation: number, rope: z.infer<typeof ROPE>): number {
+function stretched(rotation: number, rope: z.infer<typeof ROPE>, original: number): number {
   const type = rope.rope_type ?? rope.type;
   if (type !== "llama3") return type === "linear" ? rotation / rope.factor : rotation;
-  const turns = (rope.original_max_position_embeddings * rotation) / (2 * Math.PI);
+  const turns = (original * rotation) / (2 * Math.PI);
   const kept = Math.min(
     1,
     Math.max(0, (turns - rope.low_freq_factor) / (rope.high_freq_factor - rope.low_freq_factor)),
@@ -122,6 +133,8 @@ function llama(config: z.infer<typeof LLAMA>): Architecture {
   const headWidth = config.head_dim ?? config.hidden_size / config.num_attention_heads;
   const rope = config.rope_scaling ?? config.rope_parameters ?? ROPE.parse({});
   const base = rope.rope_theta ?? config.rope_theta;
+  const original =
+    config.original_max_position_embeddings ?? rope.original_max_position_embeddings ?? config.max_position_embeddings;
   return {
     family: "llama",
     layers: config.num_hidden_layers,
@@ -136,7 +149,9 @@ function llama(config: z.infer<typeof LLAMA>): Architecture {
     activation: ACTIVATIONS[config.hidden_act],
     biases: { attention: config.attention_bias, feedForward: config.mlp_bias },
     tied: config.tie_word_embeddings,
-    rotations: range(headWidth / 2).map((pair) => Math.fround(stretched(base ** ((-2 * pair) / headWidth), rope))),
+    rotations: range(headWidth / 2).map((pair) =>
+      Math.fround(stretched(base ** ((-2 * pair) / headWidth), rope, original)),
+    ),
   };
 }
 

@@ -6,6 +6,7 @@ import { Safetensors } from "../../formats/safetensors.ts";
 import type { LinearName, NormName } from "../network/plan.ts";
 import { type Architecture, architectureOf } from "./architecture.ts";
 import { FILES, readJson, refuseMissing, shardsIn } from "./folder.ts";
+import { type Generation, generationOf } from "./generation.ts";
 import { Tokenizer } from "./tokenizer.ts";
 
 /** A product's weights. A column has one for each input. */
@@ -50,6 +51,7 @@ export class Checkpoint {
   readonly tokenizer: Tokenizer;
   /** The tokens that end a text. */
   readonly ends: readonly number[];
+  readonly generation: Generation;
   readonly tensors: Safetensors;
   readonly #names: typeof GPT2_NAMES;
   readonly #prefix: string;
@@ -63,11 +65,10 @@ export class Checkpoint {
     this.name = name;
     this.architecture = architectureOf(config, name);
     this.tokenizer = new Tokenizer(folder, name);
-    const ends = [
-      config.eos_token_id,
-      readJson(folder, FILES.generation)?.eos_token_id,
-      this.tokenizer.tokenFor("eos_token"),
-    ];
+    // Older models keep these settings in their config.
+    const generation = readJson(folder, FILES.generation);
+    this.generation = generationOf(generation ?? config, `${generation ? FILES.generation : FILES.config} of ${name}`);
+    const ends = [config.eos_token_id, generation?.eos_token_id, this.tokenizer.tokenFor("eos_token")];
     this.ends = unique(ends.flat().filter((token) => typeof token === "number"));
     const files = existsSync(join(folder, FILES.weights)) ? [FILES.weights] : shardsIn(folder);
     this.tensors = new Safetensors((files ?? refuseMissing(name, FILES.weights)).map((file) => join(folder, file)));
@@ -101,7 +102,8 @@ export class Checkpoint {
 
   matrix(name: LinearName, layer: number, wanted: number, depth: number): Matrix {
     const { family, vocabulary, tied, heads, keyHeads, headWidth, biases } = this.architecture;
-    const head = tied ? this.#module("embeddings") : "lm_head";
+    // A head in the file is used whatever the config says, as in `transformers`.
+    const head = tied && !this.tensors.typeOf("lm_head.weight") ? this.#module("embeddings") : "lm_head";
     const [module, columns] = name === "head" ? [head, vocabulary] : [this.#module(name, layer), wanted];
     const parts: [module: string, columns: number][] =
       name === "attend" && family === "llama"
