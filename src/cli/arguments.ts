@@ -6,7 +6,7 @@ import { PERCENTILES, type Percentile } from "../bench/latency.ts";
 import type { CompileOptions } from "../compiler/options.ts";
 
 /** The flags of every command that takes a model. */
-export interface ModelFlags extends Pick<CompileOptions, "features" | "iterations"> {
+export interface ModelFlags extends Pick<CompileOptions, "features" | "iterations" | "categories"> {
   readonly shape?: Readonly<Record<string, Shape>>;
   readonly window?: Readonly<Record<string, number>>;
   readonly state?: Readonly<Record<string, string>>;
@@ -26,12 +26,13 @@ export interface Budget {
 }
 
 export function compileOptions(flags: ModelFlags): CompileOptions {
-  const { shape, features, iterations, window, state, early, threads, pin, disable, backend, instructionSet, cache } =
-    flags;
+  const { shape, features, iterations, categories } = flags;
+  const { window, state, early, threads, pin, disable, backend, instructionSet, cache } = flags;
   return {
     shapes: shape,
     features,
     iterations,
+    categories,
     window,
     state,
     early,
@@ -70,7 +71,8 @@ export function count(text: string): number {
   return /^[1-9]\d*$/.test(text) ? Number(text) : refuse("a whole number, 1 or more");
 }
 
-export const iterations = (text: string): number | "best" => (text === "best" ? text : count(text));
+export const iterations = (text: string): number | "best" | "all" =>
+  text === "best" || text === "all" ? text : count(text);
 
 export const counts = (text: string): number[] => names(text).map(count);
 

@@ -9,10 +9,11 @@ import { startModel } from "../runtime/start.ts";
 import { buildLibrary, type Toolchain, widensInstructionSet } from "../targets/c/toolchain.ts";
 import { type Backend, chooseBackend } from "./backend.ts";
 import { Cache, digest, entryName } from "./cache.ts";
+import { featureNamesIn } from "./feature-names.ts";
 import type { BuildOptions, CompileOptions } from "./options.ts";
 import { identifyingParts, readGraph } from "./read.ts";
 import type { ModelFile } from "./source.ts";
-import { type TranslateOptions, type Translation, translate } from "./translate.ts";
+import { type DescribedGraph, type TranslateOptions, type Translation, translate } from "./translate.ts";
 import { buildWasm } from "./wasm.ts";
 
 export { readGraph, translate };
@@ -26,11 +27,11 @@ export function identityOf(files: readonly Uint8Array[], graph: ModelGraph, opti
 export function readModel(
   file: ModelFile,
   options: CompileOptions,
-): { graph: ModelGraph; externals: Map<string, Uint8Array>; identity: string } {
+): { graph: DescribedGraph; externals: Map<string, Uint8Array>; identity: string } {
   const externals = new Map<string, Uint8Array>();
   const readExternal = (location: string): Uint8Array =>
     getOrAdd(externals, location, () => file.readExternal(location));
-  const graph = readGraph({ ...file, readExternal }, options);
+  const graph = { ...readGraph({ ...file, readExternal }, options), features: featureNamesIn(file) };
   return { graph, externals, identity: identityOf([file.bytes, ...externals.values()], graph, options) };
 }
 

@@ -24,6 +24,7 @@ const KEYED_AS_GIVEN = [
   "batch",
   "features",
   "iterations",
+  "categories",
   "window",
   "state",
   "early",
@@ -38,7 +39,7 @@ export async function compile(source: ModelSource, options: CompileOptions = {})
   const [backend, cache] = await Promise.all([chooseBackend(options), Cache.open(options.cache)]);
   const { machine, toolchain } = backend;
   const settings = serialize([KEYED_AS_GIVEN.map((option) => options[option]), disable.toSorted(), profile, machine]);
-  const name = entryName(digest(file.bytes, settings, fingerprint(toolchain)), "model");
+  const name = entryName(digest(file.bytes, file.featureList?.text ?? "", settings, fingerprint(toolchain)), "model");
   const cached = cache && (await loadCached(cache, name, file, pin));
   if (cached) return cached;
 

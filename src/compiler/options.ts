@@ -58,9 +58,10 @@ export const BUILD_RULES: Record<keyof CompileOptions, Rule> = {
   batch: { expected: "a whole number, 1 or more", accepts: (value) => isExtent(value) && value !== 0 },
   features: { expected: "float32 or float64", accepts: (value) => value === "float32" || value === "float64" },
   iterations: {
-    expected: '"best", or a whole number, 1 or more',
-    accepts: (value) => value === "best" || (isExtent(value) && value !== 0),
+    expected: '"best", "all", or a whole number, 1 or more',
+    accepts: (value) => value === "best" || value === "all" || (isExtent(value) && value !== 0),
   },
+  categories: { expected: "values or codes", accepts: (value) => value === "values" || value === "codes" },
   window: { expected: "the number of an axis", accepts: Number.isSafeInteger, each: true },
   state: { expected: "the name of an output", accepts: (value) => typeof value === "string", each: true },
   early: { expected: "a list of the names of inputs", accepts: isNames },

@@ -1,4 +1,4 @@
-import { readFileSync, realpathSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, resolve, sep } from "node:path";
 import { PretickError } from "../base/errors.ts";
 import { isBundle } from "../runtime/bundle.ts";
@@ -8,6 +8,20 @@ export interface ModelFile {
   readonly bytes: Uint8Array;
   /** Reads a file of weights that the model refers to. */
   readExternal(location: string): Uint8Array;
+  /** The JSON list of its features' names, if one lies beside it. */
+  readonly featureList?: { readonly path: string; readonly text: string };
+}
+
+/** The key, in an ONNX model's metadata, of the same list. */
+export const FEATURES_KEY = "pretick.features";
+
+export const featureListPath = (model: string): string => `${model}.features.json`;
+
+export function readFeatureList(model: string): ModelFile["featureList"] {
+  const path = featureListPath(model);
+  return existsSync(path)
+    ? { path, text: reading(path, () => new TextDecoder().decode(readFileSync(path))) }
+    : undefined;
 }
 
 /** A model comes from anywhere, and must not be able to pull the user's other files into its outputs. */
@@ -33,5 +47,6 @@ export function openModelFile(source: ModelSource): ModelFile {
     throw new PretickError(
       `${path ?? "this"} is a bundle, which is compiled already: load it, or give the original model`,
     );
-  return { bytes, readExternal: path === undefined ? refuseExternal : (location) => readBeside(path, location) };
+  if (path === undefined) return { bytes, readExternal: refuseExternal };
+  return { bytes, readExternal: (location) => readBeside(path, location), featureList: readFeatureList(path) };
 }

@@ -34,6 +34,9 @@ export interface TranslateOptions extends PassOptions, StreamOptions {
   readonly identity?: string;
 }
 
+/** A graph, with what its file says of it that the manifest keeps. */
+export type DescribedGraph = ModelGraph & Pick<Manifest, "features">;
+
 interface Assembly {
   readonly program: Program;
   readonly weights: Uint8Array;
@@ -56,7 +59,7 @@ function portsOf(slots: readonly Slot[], names: readonly string[], { offsetOf }:
 }
 
 /** The whole compiler after the reader: passes, kernels, memory plan. A target prints the result. */
-export function assemble(model: ModelGraph, options: TranslateOptions): Assembly {
+export function assemble(model: DescribedGraph, options: TranslateOptions): Assembly {
   const { machine, threads = 1, disable = [] } = options;
   const roles = rolesOf(model, options);
   const optimized = options.optimized?.(machine) ?? runPasses("optimize", model, options);
@@ -100,6 +103,7 @@ export function assemble(model: ModelGraph, options: TranslateOptions): Assembly
       weightBytes: weights.bytes.length,
       kernels,
     },
+    features: model.features,
     stream: linkedStream?.manifest,
   };
   const entries = [...session.entries, ...(linkedStream?.entries ?? [])];

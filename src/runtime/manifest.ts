@@ -73,6 +73,13 @@ export interface StreamManifest {
   readonly report: StreamReport;
 }
 
+/** What a model calls the features in a row of its input. */
+export interface FeatureNames {
+  readonly names: readonly string[];
+  /** A tree library's names may have had characters replaced, or may only number the features. */
+  readonly spelling: "exact" | "rewritten" | "automatic";
+}
+
 /**
  * Describes compiled code. Each entry point has the C type `int32_t (const void *weights, void *memory)`, and returns
  * 0, a negative `TICK_STATUS`, or `n` where the run-time check `failures[n - 1]` failed. Memory starts as zeros.
@@ -88,6 +95,7 @@ export interface Manifest {
   /** In a profiling build: the offset of one uint64 per kernel, a session's and then a stream's, that counts its clock ticks. */
   readonly profileOffset?: number;
   readonly report: Report;
+  readonly features?: FeatureNames;
   readonly stream?: StreamManifest;
 }
 

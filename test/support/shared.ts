@@ -105,12 +105,13 @@ function fromJson(tensors: JsonTensors): Tensors {
   );
 }
 
-export function loadCases(): Example[] {
-  return foldersIn(join(SHARED, "cases")).map((name) => {
-    const file = readJson<CaseFile>(join(SHARED, "cases", name, "case.json"));
+export function loadCases(root = join(SHARED, "cases"), wanted = /./): Example[] {
+  const names = foldersIn(root).filter((name) => wanted.test(name));
+  return names.map((name) => {
+    const file = readJson<CaseFile>(join(root, name, "case.json"));
     const runs = file.runs.map(({ inputs, outputs }) => ({ inputs: fromJson(inputs), outputs: fromJson(outputs) }));
     const { model, shapes, atol, rtol } = file;
-    return { name, path: join(SHARED, "cases", name, model), shapes, ...streaming(file), atol, rtol, runs };
+    return { name, path: join(root, name, model), shapes, ...streaming(file), atol, rtol, runs };
   });
 }
 

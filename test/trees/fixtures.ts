@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
 import { strFromU8, unzipSync } from "fflate";
-import type { CompileOptions } from "../../src/index.ts";
+import { tensorOf } from "../../src/base/tensor.ts";
+import { type CompileOptions, compile, type TypedArray } from "../../src/index.ts";
+import { differences } from "../support/compiled.ts";
 
 /** Rows, and what the model's own library predicts for them. Numbers are as Python prints them. */
 export interface Case {
@@ -18,3 +20,15 @@ export const textOf = (file: string): string => strFromU8(FILES[file]);
 export const CASES: readonly Case[] = JSON.parse(textOf("cases.json"));
 export const numbers = (printed: readonly string[]): number[] =>
   printed.map((n) => Number(n.replace("inf", "Infinity")));
+
+export async function errorsOn(
+  { file, rows, options, x, y }: Case,
+  bytes: Uint8Array = FILES[file],
+): Promise<string[]> {
+  const model = await compile(bytes, { ...options, batch: rows });
+  const [{ dtype, dims }] = model.outputs;
+  const data = model.createSession<TypedArray>().run({ x: numbers(x) }).y;
+  const bound = dtype === "float64" ? 1e-12 : 1e-6;
+  const expected = tensorOf(dtype, [rows, y.length / rows], numbers(y));
+  return differences([{ dtype, dims, data }], [expected], { atol: bound, rtol: bound });
+}

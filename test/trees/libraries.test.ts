@@ -1,18 +1,9 @@
+import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { tensorOf } from "../../src/base/tensor.ts";
 import { compile, type TypedArray } from "../../src/index.ts";
-import { differences, RUNNABLE_SETS } from "../support/compiled.ts";
-import { describeShared, type Example, loadCases, loadZoo, mismatches } from "../support/shared.ts";
-import { CASES, type Case, FILES, numbers, textOf } from "./fixtures.ts";
-
-async function errorsOn({ file, rows, options, x, y }: Case, bytes = FILES[file]): Promise<string[]> {
-  const model = await compile(bytes, { ...options, batch: rows });
-  const [{ dtype, dims }] = model.outputs;
-  const data = model.createSession<TypedArray>().run({ x: numbers(x) }).y;
-  const bound = dtype === "float64" ? 1e-12 : 1e-6;
-  const expected = tensorOf(dtype, [rows, y.length / rows], numbers(y));
-  return differences([{ dtype, dims, data }], [expected], { atol: bound, rtol: bound });
-}
+import { RUNNABLE_SETS } from "../support/compiled.ts";
+import { describeShared, type Example, loadCases, loadZoo, mismatches, SHARED } from "../support/shared.ts";
+import { CASES, errorsOn, numbers, textOf } from "./fixtures.ts";
 
 describe("a model equals its library's predict", () => {
   it.each(CASES)("$name", async (example) => expect(await errorsOn(example)).toEqual([]));
@@ -30,6 +21,7 @@ describe("a model equals its library's predict", () => {
 describeShared("trained ensembles", () => {
   const examples: Example[] = [
     ...loadCases().filter(({ name }) => /lightgbm|xgboost|forest|boosting/.test(name)),
+    ...loadCases(join(SHARED, "reports/models"), /^(lightgbm|xgboost|forest)_/),
     loadZoo("gbt"),
   ];
 

@@ -147,7 +147,7 @@ add_xgboost("early stopping", BINARY, stops=True, objective="binary:logistic")
 for mode in "LEQ LT GTE GT EQ NEQ".split():
     add_onnx(f"BRANCH_{mode}")
 
-# Models that must be refused.
+# Other layouts, for the test of damaged files.
 files["linear trees"] = lightgbm.train({"linear_tree": True, "verbose": -1}, lightgbm.Dataset(X, SIGNAL), 1).model_to_string().encode()
 pairs = xgboost.DMatrix(X, label=np.stack([SIGNAL, POSITIVE], 1))
 files["gblinear"] = bytes(xgboost.train({"booster": "gblinear"}, pairs, 1).save_raw())

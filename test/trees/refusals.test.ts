@@ -28,10 +28,33 @@ function chain(depth: number): string {
   ].join("\n");
 }
 
+function withCategories(text: string, infos?: string): string {
+  const listed = text.replace(/pandas_categorical:.*/, `pandas_categorical:[[${range(40).map((code) => code + 1)}]]`);
+  return infos ? listed.replace(/feature_infos=.*/, `feature_infos=${infos}`) : listed;
+}
+
 it.each<[string, string | Uint8Array, RegExp, ReadOptions?]>([
-  ["linear trees", FILES["linear trees"], /^LightGBM model: tree 0: linear trees are not supported/],
-  ["a linear booster", FILES.gblinear, /booster is "gblinear"/],
-  ["vector leaves", FILES["vector leaves"], /leaves that hold vectors/],
+  ["an unknown field of a model", XGBOOST.replace('"tree_info"', '"scales":[2],$&'), /unknown field ".*model\.scales"/],
+  ["an unknown field of a tree", XGBOOST.replace('"parents"', '"bias":1,$&'), /unknown field ".*trees\.bias"/],
+  ["an unknown field of a loss", XGBOOST.replace('"scale_pos', '"link":"log",$&'), /field ".*loss_param\.link"/],
+  ["an unknown kind of split", XGBOOST.replace(/"split_type":\[\d/, '"split_type":[2'), /split_type is 2/],
+  ["a later XGBoost", XGBOOST.replace('"version":[3', '"version":[4'), /written by version 4\./],
+  ["an unknown line of a header", LIGHTGBM.replace("label_index", "offset=1\n$&"), /unknown field "offset"/],
+  ["an unknown line of a tree", LIGHTGBM.replace("shrinkage", "scale=2\n$&"), /tree 0: .*unknown field "scale"/],
+  ["an unknown setting", LIGHTGBM.replace("=regression", "$& log"), /unknown setting of its objective "log"/],
+  ["a later LightGBM", LIGHTGBM.replace("version=v4", "version=v5"), /unknown version "v5"/],
+  ["a text that may have lost its categories", LIGHTGBM.slice(0, -100), /cut short/],
+  [
+    "categories that may be values or codes",
+    withCategories(LIGHTGBM),
+    /categories 1, 2, 3, 4, 5, \.\.\..*values or codes/,
+  ],
+  [
+    "values for a feature that the file leaves open",
+    withCategories(LIGHTGBM, "[0:1] [0:2] none none none").replace(/\[categorical_feature.*/, ""),
+    /does not show which feature/,
+    { categories: "values" },
+  ],
   ["an unknown objective", LIGHTGBM.replace("=regression", "=novel"), /objective is "novel"/],
   ["a cycle", LIGHTGBM.replace(/left_child=\S+/, "left_child=0"), /node 0 is reached twice/],
   ["a cycle in JSON", XGBOOST.replace('"left_children":[1', '"left_children":[0'), /node 0 is reached twice/],

@@ -28,6 +28,8 @@ export interface CsvOptions {
   readonly header?: boolean;
   /** Whether a header may name just some of the tensors. */
   readonly partial?: boolean;
+  /** The file of the model that the tensors feed. If it lists its features, their columns are found by name. */
+  readonly model?: string;
 }
 
 /** Which cells of a row feed which tensors. */
@@ -58,7 +60,35 @@ export function chosenColumns(choice: string, header: readonly string[], width: 
   );
 }
 
-function layoutOf(first: Row, header: readonly string[], tensors: readonly TensorInfo[], options: CsvOptions): Layout {
+/** The `offered` columns, with those of the model's features in the model's order. */
+async function inModelOrder(
+  offered: readonly number[],
+  header: readonly string[],
+  tensors: readonly TensorInfo[],
+  { model, columns: chosen }: CsvOptions,
+): Promise<readonly number[]> {
+  if (model === undefined || header.length === 0) return offered;
+  const { featureColumns } = await import("./named-columns.ts");
+  const sizes = tensors.map(({ dims }) => sizeOf(dims));
+  // A row that holds a whole window has headings of its own.
+  const fits = (count: number, anyNamed: boolean): boolean =>
+    sizes.includes(count) || (tensors.length === 1 && (anyNamed || offered.length !== sizes[0]));
+  const features = featureColumns(model, { header, columns: offered, chosen: chosen !== undefined }, fits);
+  if (!features || tensors.length === 1) return features ?? offered;
+  const owner = sizes.indexOf(features.length);
+  const others = tensors.toSpliced(owner, 1).flatMap(columnNames);
+  const rest = others.every((name) => header.includes(name))
+    ? others.map((name) => header.indexOf(name))
+    : offered.filter((column) => !features.includes(column));
+  return rest.toSpliced(total(sizes.slice(0, owner)), 0, ...features);
+}
+
+async function layoutOf(
+  first: Row,
+  header: readonly string[],
+  tensors: readonly TensorInfo[],
+  options: CsvOptions,
+): Promise<Layout> {
   const width = Math.max(widthOf(first.cells), widthOf(header));
   const positions = new Map(header.map((heading, column) => [heading, column]));
   const named = tensors.filter((tensor) => columnNames(tensor).every((name) => positions.has(name)));
@@ -67,9 +97,10 @@ function layoutOf(first: Row, header: readonly string[], tensors: readonly Tenso
     return { tensors: named, columns, width, rowsPerSample: 1 };
   }
   // A column without a heading, among others that have one, is a row index or a margin.
-  const columns =
+  const offered =
     options.columns?.flatMap((choice) => chosenColumns(choice, header, width)) ??
     range(width).filter((column) => header[column] !== "");
+  const columns = await inModelOrder(offered, header, tensors, options);
   const size = total(tensors.map(({ dims }) => sizeOf(dims)));
   const rowSizes = tensors.length === 1 ? tensors[0].dims.map((_, axis) => sizeOf(tensors[0].dims.slice(axis))) : [];
   if (![size, ...rowSizes].includes(columns.length)) {
@@ -111,7 +142,7 @@ export async function* readCsv(
         header = row.cells;
         continue;
       }
-      layout = layoutOf(row, header, tensors, options);
+      layout = await layoutOf(row, header, tensors, options);
     }
     rows.push(valuesOf(row, layout, dialect));
     if (rows.length < layout.rowsPerSample) continue;

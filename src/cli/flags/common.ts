@@ -31,7 +31,17 @@ export function modelCommand(program: Command, name: string, description: string
     .option("--threads <count>", "threads that a run may use, the caller's included", parse.count)
     .option("--pin <cpus>", "a CPU for each of the other threads", parse.cpus)
     .addOption(new Option("--features <type>", "LightGBM, XGBoost: the input's type").choices(["float32", "float64"]))
-    .option("--iterations <count|best>", "LightGBM, XGBoost: how many rounds to use; default: all", parse.iterations)
+    .option(
+      "--iterations <count|best|all>",
+      "LightGBM, XGBoost: how many rounds to use; default: as the object that saved the file",
+      parse.iterations,
+    )
+    .addOption(
+      new Option("--categories <kind>", "LightGBM, XGBoost: what the input holds for category columns").choices([
+        "values",
+        "codes",
+      ]),
+    )
     .option("--disable <passes>", "switch passes off, by the names that `inspect` lists", parse.names)
     .addOption(new Option("--backend <name>", "default: native, if there is a C compiler").choices(BACKENDS))
     .addOption(new Option("--instruction-set <name>", "default: the CPU's best").choices(Object.keys(INSTRUCTION_SETS)))
@@ -64,7 +74,9 @@ export const withCsvOptions = (command: Command): Command =>
     .option("--columns <list>", "the columns to use, by name or number from 1: bid,ask or 2-65", parse.names)
     .addOption(new Option("--decimal <mark>", "the decimal mark, where the file leaves it open").choices([".", ","]))
     .option("--header", "the first row is a header, though it holds numbers")
-    .option("--no-header", "the first row is data");
+    .option("--no-header", "the first row is data")
+    // So every command that reads a table finds its columns by the model's names.
+    .hook("preAction", (chosen) => void chosen.setOptionValue("model", chosen.args[0]));
 
 export const withListening = (command: Command, aboutPort: string): Command =>
   command

@@ -23,7 +23,7 @@ const isSet = (split: Split): split is SetSplit => "members" in split;
 const isNumber = (ops: Ops, x: Node): Node => ops.apply("eq", x, x);
 
 /** `table[row, index[row, column]]`. */
-function pickColumns(ops: Ops, table: Node, index: Node): Node {
+export function pickColumns(ops: Ops, table: Node, index: Node): Node {
   const [rows, width] = table.shape;
   const shape = [rows, index.shape[index.shape.length - 1]];
   return ops.gather(

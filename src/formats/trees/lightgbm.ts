@@ -1,7 +1,9 @@
 // The text that LightGBM's `save_model` writes: a header and one section per tree, all of `key=value` lines.
 import { getOrAdd, range } from "../../base/lists.ts";
 import { at, check, choose, refuse } from "../checks.ts";
-import { type Booster, exponential, identity, type Link, logistic, softmax } from "./booster.ts";
+import { type BoostedTree, type Booster, exponential, identity, type Link, logistic, softmax } from "./booster.ts";
+import { pandasColumns } from "./lightgbm-categories.ts";
+import type { LinearLeaf } from "./linear-leaves.ts";
 import {
   counted,
   entry,
@@ -11,7 +13,6 @@ import {
   NEAR_ZERO,
   type NumericSplit,
   type Split,
-  type SplitTree,
 } from "./splits.ts";
 
 const SPELLED: ReadonlyMap<string, number> = new Map([
@@ -19,27 +20,50 @@ const SPELLED: ReadonlyMap<string, number> = new Map([
   ["-inf", -Infinity],
 ]);
 
+/** All that LightGBM 2 to 4 write. Each is either read, or matters only in training. */
+const HEADER_FIELDS =
+  `tree version num_class num_tree_per_iteration label_index max_feature_idx objective average_output
+  feature_names monotone_constraints feature_infos tree_sizes`.split(/\s+/);
+const TREE_FIELDS =
+  `num_leaves num_cat split_feature split_gain threshold decision_type left_child right_child leaf_value
+  leaf_weight leaf_count internal_value internal_weight internal_count cat_boundaries cat_threshold is_linear leaf_const
+  num_features leaf_features leaf_coeff shrinkage`.split(/\s+/);
+const OBJECTIVE_SETTINGS = ["sqrt", "sigmoid", "num_class"];
+const VERSIONS = ["v2", "v3", "v4"];
+
+function refuseUnknown(what: string, names: Iterable<string>, known: readonly string[]): void {
+  for (const name of names)
+    check(
+      known.includes(name),
+      `it has the unknown ${what} ${JSON.stringify(name.slice(0, 40))}, which could change its answers; upgrade Pretick, or train with LightGBM 4`,
+    );
+}
+
 class Section {
   private readonly fields = new Map<string, string>();
 
   constructor(text: string) {
     for (const line of text.split("\n")) {
       const [key] = line.split("=", 1);
-      this.fields.set(key.trim(), line.slice(key.length + 1).trim());
+      if (key.trim()) this.fields.set(key.trim(), line.slice(key.length + 1).trim());
     }
+  }
+
+  allow(known: readonly string[]): void {
+    refuseUnknown("field", this.fields.keys(), known);
   }
 
   has(key: string): boolean {
     return this.fields.has(key);
   }
 
-  words(key: string): string[] {
-    return (this.fields.get(key) ?? refuse(`"${key}" is missing`)).split(" ").filter(Boolean);
+  words(key: string, fallback?: string): string[] {
+    return (this.fields.get(key) ?? fallback ?? refuse(`"${key}" is missing`)).split(" ").filter(Boolean);
   }
 
   /** Reads a list by an index that came from the file. */
   list(key: string): (index: number) => number {
-    const values = (this.has(key) ? this.words(key) : []).map((word) => {
+    const values = this.words(key, "").map((word) => {
       const value = SPELLED.get(word) ?? Number(word);
       return Number.isNaN(value) ? refuse(`"${key}" holds ${JSON.stringify(word.slice(0, 20))}, not a number`) : value;
     });
@@ -98,11 +122,25 @@ function numericSplit(feature: number, threshold: number, decision: number): Num
   return { feature, threshold: inclusive ? NEAR_ZERO : -NEAR_ZERO, inclusive, missing, zeroIsMissing };
 }
 
-function readTree(section: Section, grower: Grower): SplitTree {
-  check(
-    !section.has("is_linear") || section.count("is_linear", 0, 1) === 0,
-    "linear trees are not supported; train without linear_tree",
-  );
+function readLinearLeaves(section: Section, leaves: number, features: number): LinearLeaf[] {
+  const [fallback, constant, size, feature, slope] = [
+    ...["leaf_value", "leaf_const", "num_features", "leaf_features", "leaf_coeff"],
+  ].map((key) => section.list(key));
+  let next = 0;
+  return range(leaves).map((leaf) => ({
+    fallback: fallback(leaf),
+    constant: constant(leaf),
+    terms: range(counted(size(leaf), "a leaf's num_features", 0, features)).map(() => ({
+      feature: counted(feature(next), "a leaf's feature", 0, features - 1),
+      slope: slope(next++),
+    })),
+  }));
+}
+
+function readTree(section: Section, features: number, grower: Grower): Pick<BoostedTree, "tree" | "linearLeaves"> {
+  section.allow(TREE_FIELDS);
+  const leaves = section.count("num_leaves", 1, 2 ** 17);
+  const isLinear = section.has("is_linear") && section.count("is_linear", 0, 1) === 1;
   const [feature, threshold, decision, left, right, leaf, setStart, setWord] = [
     ...["split_feature", "threshold", "decision_type", "left_child", "right_child", "leaf_value"],
     ...["cat_boundaries", "cat_threshold"],
@@ -127,18 +165,24 @@ function readTree(section: Section, grower: Grower): SplitTree {
   };
   const splits = new Map<number, Split>();
   // Leaf i is node ~i.
-  const root = section.count("num_leaves", 1, 2 ** 17) === 1 ? ~0 : 0;
-  return grower.grow(root, (node) =>
+  const leafOf = (index: number): number => (isLinear ? counted(index, "a leaf", 0, leaves - 1) : leaf(index));
+  const tree = grower.grow(leaves === 1 ? ~0 : 0, (node) =>
     node < 0
-      ? leaf(-node - 1)
+      ? leafOf(-node - 1)
       : { test: getOrAdd(splits, node, () => splitAt(node)), left: left(node), right: right(node) },
   );
+  return { tree, linearLeaves: isLinear ? readLinearLeaves(section, leaves, features) : undefined };
 }
+
+const TREE_START = /\nTree=.*/;
+
+export const lightGbmFeatureNames = (text: string): string[] =>
+  new Section(text.split(TREE_START, 1)[0]).words("feature_names", "");
 
 export function readLightGbm(text: string): Booster {
   const end = text.indexOf("\nend of trees");
   check(end >= 0, 'it lacks the line "end of trees", so it is cut short; copy or save it again');
-  const [header, ...sections] = text.slice(0, end).split("\nTree=");
+  const [header, ...sections] = text.slice(0, end).split(TREE_START);
   const model = new Section(header);
   const features = model.count("max_feature_idx", 0, MAX_FEATURES - 1) + 1;
   const outputs = model.count("num_tree_per_iteration", 1, MAX_OUTPUTS);
@@ -148,7 +192,14 @@ export function readLightGbm(text: string): Booster {
   );
   const listed = model.has("tree_sizes") ? model.words("tree_sizes").length : sections.length;
   check(listed === sections.length, `it lists ${listed} trees, but holds ${sections.length}`);
-  const [objective, ...settings] = model.has("objective") ? model.words("objective") : ["custom"];
+  const [objective, ...settings] = model.words("objective", "custom");
+  model.allow(HEADER_FIELDS);
+  refuseUnknown("version", model.words("version", ""), VERSIONS);
+  refuseUnknown(
+    "setting of its objective",
+    settings.map((word) => word.split(":")[0]),
+    OBJECTIVE_SETTINGS,
+  );
   const grower = new Grower(features);
   return {
     dtype: "float64",
@@ -156,10 +207,11 @@ export function readLightGbm(text: string): Booster {
     baseScores: range(outputs).map(() => 0),
     link: choose("the objective", objective, OBJECTIVES)(settings),
     averages: model.has("average_output"),
+    codedColumns: pandasColumns(model.words("feature_infos", "").slice(0, features), text.slice(end)),
     trees: sections.map((section, i) => ({
-      tree: at(
+      ...at(
         () => `tree ${i}`,
-        () => readTree(new Section(section), grower),
+        () => readTree(new Section(section), features, grower),
       ),
       round: Math.floor(i / outputs),
       output: i % outputs,

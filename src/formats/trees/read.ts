@@ -1,9 +1,9 @@
 import type { ModelGraph } from "../../graph/node.ts";
 import { at, check, refuse } from "../checks.ts";
 import { type Booster, type BoosterGraphOptions, boosterGraph } from "./booster.ts";
-import { readLightGbm } from "./lightgbm.ts";
+import { lightGbmFeatureNames, readLightGbm } from "./lightgbm.ts";
 import { parseUbjson } from "./ubjson.ts";
-import { readXgboost } from "./xgboost.ts";
+import { readXgboost, xgboostFeatureNames } from "./xgboost.ts";
 
 /** The longest string that V8 can hold. */
 const MAX_TEXT = 2 ** 29 - 24;
@@ -22,19 +22,55 @@ function parseJson(text: string): unknown {
   }
 }
 
-/** Each is known by how its files start. No ONNX file starts in any of these ways. */
-const FORMATS: readonly { name: string; start: RegExp; read(bytes: Uint8Array): Booster }[] = [
-  { name: "LightGBM", start: /^\s*tree\s*\n/, read: (bytes) => readLightGbm(decode(bytes)) },
-  { name: "XGBoost", start: /^\{[iUIlL]/, read: (bytes) => readXgboost(parseUbjson(bytes)) },
-  { name: "XGBoost", start: /^\s*[{[]\s*["{]/, read: (bytes) => readXgboost(parseJson(decode(bytes))) },
+interface Format {
+  readonly name: string;
+  /** How its files start. No ONNX file starts in any of these ways. */
+  readonly start: RegExp;
+  /** With a feature's number, the name that the library gives one that has none. */
+  readonly automaticPrefix: string;
+  read(bytes: Uint8Array): Booster;
+  featureNames(bytes: Uint8Array): string[];
+}
+
+const xgboost = (start: RegExp, parse: (bytes: Uint8Array) => unknown): Format => ({
+  name: "XGBoost",
+  start,
+  automaticPrefix: "f",
+  read: (bytes) => readXgboost(parse(bytes)),
+  featureNames: (bytes) => xgboostFeatureNames(parse(bytes)),
+});
+
+const FORMATS: readonly Format[] = [
+  {
+    name: "LightGBM",
+    start: /^\s*tree\s*\n/,
+    automaticPrefix: "Column_",
+    read: (bytes) => readLightGbm(decode(bytes)),
+    featureNames: (bytes) => lightGbmFeatureNames(decode(bytes)),
+  },
+  xgboost(/^\{[iUIlL]/, parseUbjson),
+  xgboost(/^\s*[{[]\s*["{]/, (bytes) => parseJson(decode(bytes))),
 ];
+
+const formatOf = (bytes: Uint8Array): Format | undefined =>
+  FORMATS.find(({ start }) => start.test(decode(bytes.subarray(0, 64))));
+
+/** The names in a LightGBM or XGBoost file, and whether they only number the features; undefined if it is neither. */
+export function boosterFeatureNames(bytes: Uint8Array): { names: string[]; automatic: boolean } | undefined {
+  const format = formatOf(bytes);
+  if (!format) return undefined;
+  const names = at(
+    () => `${format.name} model`,
+    () => format.featureNames(bytes),
+  );
+  return { names, automatic: names.every((name, i) => name === `${i}` || name === format.automaticPrefix + i) };
+}
 
 /** The graph of a LightGBM or XGBoost model; undefined if the file is neither. */
 export function readBooster(bytes: Uint8Array, options: BoosterGraphOptions = {}): ModelGraph | undefined {
-  const head = decode(bytes.subarray(0, 64));
-  const format = FORMATS.find(({ start }) => start.test(head));
+  const format = formatOf(bytes);
   if (!format) {
-    const misplaced = (["features", "iterations"] as const).find((name) => options[name] !== undefined);
+    const misplaced = (["features", "iterations", "categories"] as const).find((name) => options[name] !== undefined);
     check(!misplaced, `\`${misplaced}\` is for LightGBM and XGBoost files, and this is neither`);
     return undefined;
   }

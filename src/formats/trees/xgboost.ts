@@ -1,68 +1,13 @@
 // The document that XGBoost's `save_model` writes, as JSON or UBJSON.
 import { range } from "../../base/lists.ts";
 import { at, check, choose, refuse } from "../checks.ts";
-import { indexOfExtreme } from "../onnx/operators/reductions.ts";
-import { type Booster, exponential, identity, type Link, logistic, softmax } from "./booster.ts";
+import type { Booster } from "./booster.ts";
+import { type CodedColumn, codedColumn } from "./categories.ts";
 import { counted, entry, Grower, MAX_FEATURES, MAX_FORKS, MAX_OUTPUTS, type SplitTree } from "./splits.ts";
+import { find, list, numbers, refuseUnknownFields, setting, text } from "./xgboost-fields.ts";
+import { type Objective, objectiveOf } from "./xgboost-objectives.ts";
 
-function find(document: unknown, path: string): unknown {
-  const child = (parent: unknown, key: string): unknown =>
-    typeof parent === "object" && parent !== null ? (parent as Record<string, unknown>)[key] : undefined;
-  return path.split(".").reduce(child, document);
-}
-
-function text(document: unknown, path: string, fallback?: string): string {
-  const value = find(document, path) ?? fallback;
-  return typeof value === "string" ? value : refuse(`"${path}" is missing, or is not a string`);
-}
-
-function list(document: unknown, path: string, fallback?: unknown[]): unknown[] {
-  const value = find(document, path) ?? fallback;
-  return Array.isArray(value) ? value : refuse(`"${path}" is missing, or is not a list`);
-}
-
-/** Old versions write flags as booleans. */
-const numbers = (document: unknown, path: string, fallback?: number[]): number[] =>
-  list(document, path, fallback).map((value) =>
-    typeof value === "object" ? refuse(`"${path}" must hold numbers`) : Number(value),
-  );
-
-/** Settings are numbers written as strings. */
-const setting = (document: unknown, path: string, least: number, most: number, fallback?: string): number =>
-  counted(Number(text(document, path, fallback)), path, least, most);
-
-interface Objective {
-  readonly link: Link;
-  /** `base_score` is stored as a prediction, and this makes it a raw score. */
-  readonly unlink: (prediction: number) => number;
-}
-
-const RAW: Objective = { link: identity, unlink: (score) => score };
-const LOGISTIC: Objective = { link: logistic, unlink: (p) => Math.log(p / (1 - p)) };
-const EXPONENTIAL: Objective = { link: exponential, unlink: Math.log };
-
-const OBJECTIVES: Readonly<Record<string, Objective>> = {
-  "reg:squarederror": RAW,
-  "reg:linear": RAW,
-  "reg:squaredlogerror": RAW,
-  "reg:pseudohubererror": RAW,
-  "reg:absoluteerror": RAW,
-  "reg:quantileerror": RAW,
-  "reg:logistic": LOGISTIC,
-  "reg:gamma": EXPONENTIAL,
-  "reg:tweedie": EXPONENTIAL,
-  "count:poisson": EXPONENTIAL,
-  "survival:cox": EXPONENTIAL,
-  "survival:aft": EXPONENTIAL,
-  "binary:logistic": LOGISTIC,
-  "binary:logitraw": RAW,
-  "binary:hinge": { ...RAW, link: (ops, scores) => ops.apply("lt", 0, scores) },
-  "multi:softprob": { ...RAW, link: softmax },
-  "multi:softmax": { ...RAW, link: (ops, scores) => indexOfExtreme(ops, "max", scores, 1) },
-  "rank:pairwise": RAW,
-  "rank:ndcg": RAW,
-  "rank:map": RAW,
-};
+const NEWEST_MAJOR_VERSION = 3;
 
 /** The categories that each categorical node sends right. */
 function setsOf(tree: unknown): Map<number, number[]> {
@@ -79,11 +24,8 @@ function setsOf(tree: unknown): Map<number, number[]> {
   );
 }
 
-function readTree(tree: unknown, weight: number, grower: Grower): SplitTree {
-  check(
-    Number(text(tree, "tree_param.size_leaf_vector", "1")) <= 1,
-    'leaves that hold vectors are not supported; train with multi_strategy="one_output_per_tree"',
-  );
+/** A tree whose leaves hold `width` outputs becomes a tree for each. */
+function readTree(tree: unknown, width: number, weight: number, grower: Grower): SplitTree[] {
   const [leftOf, rightOf, featureOf, conditionOf, defaultsLeft] = [
     "left_children",
     "right_children",
@@ -95,17 +37,64 @@ function readTree(tree: unknown, weight: number, grower: Grower): SplitTree {
     return (node: number) => entry(values, node, key);
   });
   const [types, sets] = [numbers(tree, "split_type", []), setsOf(tree)];
-  return grower.grow(0, (node) => {
-    const [left, right, condition] = [leftOf(node), rightOf(node), Math.fround(conditionOf(node))];
-    if (left === -1) return weight * condition;
-    const feature = featureOf(node);
-    if (!types[node]) {
-      const missing = defaultsLeft(node) ? "left" : "right";
-      return { test: { feature, threshold: condition, inclusive: false, missing }, left, right };
-    }
-    const members = sets.get(node) ?? refuse(`node ${node} is categorical, but has no categories`);
-    const missing = defaultsLeft(node) ? "right" : "left";
-    return { test: { feature, members, rounding: "down", missing }, left: right, right: left };
+  // Vectors lie by node, or in later versions by leaf, with the leaf's number in place of its right child.
+  const byLeaf = find(tree, "leaf_weights") !== undefined;
+  const vectors = width > 1 ? numbers(tree, byLeaf ? "leaf_weights" : "base_weights") : [];
+  const leafOf = (node: number, output: number): number =>
+    width > 1 ? entry(vectors, (byLeaf ? rightOf(node) : node) * width + output, "its weights") : conditionOf(node);
+  return range(width).map((output) =>
+    grower.grow(0, (node) => {
+      const [left, right, feature] = [leftOf(node), rightOf(node), featureOf(node)];
+      if (left === -1) return weight * Math.fround(leafOf(node, output));
+      if (!counted(types[node] ?? 0, "a split_type", 0, 1)) {
+        const missing = defaultsLeft(node) ? "left" : "right";
+        return { test: { feature, threshold: Math.fround(conditionOf(node)), inclusive: false, missing }, left, right };
+      }
+      const members = sets.get(node) ?? refuse(`node ${node} is categorical, but has no categories`);
+      const missing = defaultsLeft(node) ? "right" : "left";
+      return { test: { feature, members, rounding: "down", missing }, left: right, right: left };
+    }),
+  );
+}
+
+function readTrees(booster: unknown, model: unknown, features: number, outputs: number): Booster["trees"] {
+  const [trees, outputOf] = [list(model, "trees"), numbers(model, "tree_info")];
+  // DART's weights lie beside the model, or from version 3.4 in it.
+  const weighted = [model, booster].find((owner) => find(owner, "weight_drop") !== undefined);
+  const weights = weighted ? numbers(weighted, "weight_drop") : trees.map(() => 1);
+  const parallel = setting(model, "gbtree_model_param.num_parallel_tree", 1, MAX_FORKS, "1");
+  const roundStarts = find(model, "iteration_indptr") ? numbers(model, "iteration_indptr") : undefined;
+  const grower = new Grower(features);
+  let round = 0;
+  return trees.flatMap((tree, i) =>
+    at(
+      () => `tree ${i}`,
+      () => {
+        if (roundStarts) while (entry(roundStarts, round + 1, "iteration_indptr") <= i) round++;
+        else round = Math.floor(i / (outputs * parallel));
+        const width = setting(tree, "tree_param.size_leaf_vector", 0, outputs, "1") || 1;
+        const first = counted(entry(outputOf, i, "tree_info"), "its output", 0, outputs - width);
+        const grown = readTree(tree, width, Math.fround(entry(weights, i, "weight_drop")), grower);
+        return grown.map((each, output) => ({ tree: each, round, output: first + output }));
+      },
+    ),
+  );
+}
+
+/** The widths of the unsigned types of category, which are stored as signed. */
+const UNSIGNED_BITS: Readonly<Record<number, number>> = { 12: 16, 14: 32, 16: 64 };
+
+/** From version 3.1, a file keeps the categories of a data frame's columns: numbers, or UTF-8 strings end to end. */
+function codedColumns(model: unknown, features: number): CodedColumn[] {
+  const columns = list(model, "cats.enc", []);
+  check(columns.length <= features, `it has categories for ${columns.length} of ${features} features`);
+  return columns.flatMap((column, feature) => {
+    const [values, offsets] = [numbers(column, "values"), numbers(column, "offsets", [])];
+    const bits = UNSIGNED_BITS[find(column, "type") as number];
+    const word = (end: number, i: number): string =>
+      new TextDecoder().decode(Uint8Array.from(values.slice(offsets[i], end)));
+    const number = (value: number): number => (bits && value < 0 ? value + 2 ** bits : value);
+    return codedColumn(feature, offsets.length > 0 ? offsets.slice(1).map(word) : values.map(number));
   });
 }
 
@@ -115,7 +104,8 @@ function baseScores(parameters: unknown, outputs: number, { unlink }: Objective)
   const scores = written
     .replace(/^\[|\]$/g, "")
     .split(",")
-    .map((word) => unlink(Math.fround(Number.parseFloat(word))));
+    .map((word) => Math.fround(Number.parseFloat(word)))
+    .map(unlink);
   check(
     scores.every(Number.isFinite) && (scores.length === 1 || scores.length === outputs),
     `base_score ${written.slice(0, 40)} does not suit its objective and ${outputs} outputs`,
@@ -126,40 +116,48 @@ function baseScores(parameters: unknown, outputs: number, { unlink }: Objective)
 export function readXgboost(document: unknown): Booster {
   const learner = find(document, "learner");
   check(learner, 'it has no "learner". Write the model with save_model(), not dump_model()');
+  const version = numbers(document, "version", [1, 0]);
+  check(version[0] <= NEWEST_MAJOR_VERSION, `it was written by version ${version.join(".")}; upgrade Pretick`);
   const parameters = find(learner, "learner_model_param");
   const features = setting(parameters, "num_feature", 1, MAX_FEATURES);
   const outputs = Math.max(
     1,
     ...["num_class", "num_target"].map((key) => setting(parameters, key, 0, MAX_OUTPUTS, "1")),
   );
-  const objective = choose("the objective", text(learner, "objective.name"), OBJECTIVES);
-
+  const objective = objectiveOf(text(learner, "objective.name"), version);
   const booster = find(learner, "gradient_booster");
-  const model = find(booster, choose("the booster", text(booster, "name"), { gbtree: "model", dart: "gbtree.model" }));
-  const [trees, outputOf] = [list(model, "trees"), numbers(model, "tree_info")];
-  const weights = numbers(
+  const kind = text(booster, "name");
+  const model = find(
     booster,
-    "weight_drop",
-    trees.map(() => 1),
+    choose("the booster", kind, { gbtree: "model", dart: "gbtree.model", gblinear: "model" }),
   );
-  const treesPerRound = outputs * setting(model, "gbtree_model_param.num_parallel_tree", 1, MAX_FORKS, "1");
-  const stoppedEarly = find(learner, "attributes.best_iteration") !== undefined;
-  const grower = new Grower(features);
-  return {
+  refuseUnknownFields(document);
+
+  // The scikit-learn classes leave this mark. Before version 2 it holds their settings too.
+  const estimator = text(learner, "attributes.scikit_learn", "");
+  const [, missing] = /"missing": (-?[\d.][^,}]*|-?Infinity)/.exec(estimator) ?? [];
+  const common = {
     dtype: "float32",
     features,
     baseScores: baseScores(parameters, outputs, objective),
     link: objective.link,
+    missing: missing === undefined ? undefined : Number(missing),
+  } as const;
+  if (kind === "gblinear") {
+    const linear = numbers(model, "weights").map(Math.fround);
+    check(linear.length === (features + 1) * outputs, `its ${linear.length} weights do not fit ${features} features`);
+    // This booster starts every output from the first base score.
+    return { ...common, baseScores: common.baseScores.map(() => common.baseScores[0]), trees: [], linear };
+  }
+  const stoppedEarly = find(learner, "attributes.best_iteration") !== undefined;
+  return {
+    ...common,
+    trees: readTrees(booster, model, features, outputs),
+    codedColumns: codedColumns(model, features),
     bestRounds: stoppedEarly ? setting(learner, "attributes.best_iteration", 0, MAX_FORKS) + 1 : undefined,
-    trees: trees.map((tree, i) =>
-      at(
-        () => `tree ${i}`,
-        () => ({
-          tree: readTree(tree, Math.fround(entry(weights, i, "weight_drop")), grower),
-          round: Math.floor(i / treesPerRound),
-          output: counted(entry(outputOf, i, "tree_info"), "its output", 0, outputs - 1),
-        }),
-      ),
-    ),
+    stopsAtBest: stoppedEarly && estimator !== "",
   };
 }
+
+export const xgboostFeatureNames = (document: unknown): string[] =>
+  list(document, "learner.feature_names", []).map(String);

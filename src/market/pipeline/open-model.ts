@@ -1,28 +1,13 @@
-import { existsSync } from "node:fs";
-import { extname } from "node:path";
 import { PretickError } from "../../base/errors.ts";
-import { parseJson, readJson } from "../../base/json-file.ts";
+import { validate } from "../../base/json-file.ts";
+import { FEATURES_KEY, featureListPath, readFeatureList } from "../../compiler/source.ts";
 import { isBundle } from "../../runtime/bundle.ts";
 import { readSource } from "../../runtime/files.ts";
 import { load } from "../../runtime/load.ts";
 import type { Model } from "../../runtime/model.ts";
 import { FEATURE_NAMES, type ModelConfig } from "./config.ts";
 
-/** The key, in an ONNX model's metadata, of the JSON list of its features. */
-export const FEATURES_KEY = "pretick.features";
-
-async function trainedFeatures(path: string, bytes: Uint8Array): Promise<readonly string[]> {
-  if (extname(path).toLowerCase() === ".onnx") {
-    const { decodeModel } = await import("../../formats/onnx/schema.ts");
-    const entry = decodeModel(bytes).metadata.find(({ key }) => key === FEATURES_KEY);
-    if (entry) return parseJson(FEATURE_NAMES, entry.value, FEATURES_KEY);
-  }
-  const beside = `${path}.features.json`;
-  if (existsSync(beside)) return readJson(FEATURE_NAMES, beside);
-  throw new PretickError(
-    `it does not say which features it was trained on; list them as JSON in ${beside}, or in the ONNX metadata ${FEATURES_KEY}`,
-  );
-}
+export { FEATURES_KEY };
 
 export function requireFeatures(trained: readonly string[], features: readonly string[]): void {
   for (let i = 0; i < Math.max(trained.length, features.length); i++) {
@@ -35,7 +20,16 @@ export function requireFeatures(trained: readonly string[], features: readonly s
 /** A model's bytes, if it was trained on exactly these features in this order. */
 export async function readModelFor(path: string, features: readonly string[]): Promise<Uint8Array> {
   const { bytes } = readSource(path);
-  requireFeatures(await trainedFeatures(path, bytes), features);
+  const { featureNamesIn, findFeatures } = await import("../../compiler/feature-names.ts");
+  const listed = featureNamesIn({ bytes, featureList: readFeatureList(path) });
+  if (!listed || listed.spelling === "automatic")
+    throw new PretickError(
+      `it does not say which features it was trained on; list them as JSON in ${featureListPath(path)}, or in the ONNX metadata ${FEATURES_KEY}`,
+    );
+  const respelled = (): string[] =>
+    findFeatures(listed, features).map((places, i) => (places.length === 1 ? features[places[0]] : listed.names[i]));
+  const trained = listed.spelling === "exact" ? validate(FEATURE_NAMES, listed.names, "its features") : respelled();
+  requireFeatures(trained, features);
   return bytes;
 }
 

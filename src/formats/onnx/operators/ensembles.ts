@@ -150,18 +150,25 @@ function regressor(ops: Ops, call: Call): Node {
   return ops.cast(postTransform(ops, call, withBase(ops, call, sums, baseValues(call))), "float32");
 }
 
+/** A file's weights are rounded, which must not decide an even vote. Shares that only rounding parts become equal. */
+function withTies(ops: Ops, shares: Node, weights: readonly number[]): Node {
+  const rounding = weights.every((weight) => weight === Math.fround(weight)) ? 2 ** -22 : 2 ** -44;
+  const most = ops.reduceAxes("max", shares, [1], true);
+  return ops.where(ops.apply("le", ops.mul(most, 1 - rounding), shares), most, shares);
+}
+
 function classifier(ops: Ops, call: Call): Node[] {
   const labels = integerLabels(call, "classlabels_int64s");
   const classes = counted(labels.length, "the number of classes", 1, MAX_OUTPUTS);
   const shared = classes === 2 && new Set(call.get("ints", "class_ids")).size === 1;
   const sums = shared ? listedSums(ops, call, "class", 1, () => 0) : listedSums(ops, call, "class", classes);
   const scores = withBase(ops, call, sums, baseValues(call).slice(shared ? -1 : 0));
-  // A forest's one score for two classes is a probability already, and a booster's is a margin.
-  const isProbability =
-    shared &&
-    call.get("string", "post_transform", "NONE") === "NONE" &&
-    reals(call, "class_weights_as_tensor", "class_weights").every((weight) => weight >= 0);
-  return classify(ops, call, labels, isProbability ? ops.concat([ops.sub(1, scores), scores], 1) : scores);
+  // A forest's scores are shares of a vote already, and a booster's are margins.
+  const weights = reals(call, "class_weights_as_tensor", "class_weights");
+  const isVote = call.get("string", "post_transform", "NONE") === "NONE" && weights.every((weight) => weight >= 0);
+  if (!isVote) return classify(ops, call, labels, scores);
+  const shares = shared ? ops.concat([ops.sub(1, scores), scores], 1) : scores;
+  return classify(ops, call, labels, withTies(ops, shares, weights));
 }
 
 /** The sets of the BRANCH_MEMBER nodes, in order, each ended by NaN. */
