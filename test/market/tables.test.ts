@@ -206,25 +206,20 @@ describeShared("reported files", () => {
     feather_bars: "it is a Feather file",
     bybit_book: "it holds Bybit's messages",
   };
-  // These go to their venues' own decoders, and are tested with them.
-  const notTables = ["binance_partial_depth", "databento_bars", "mbp10_with_order_id"];
   const names = readdirSync(report("market"));
 
-  test.each(names.filter((name) => !(name in refusals || notTables.includes(name))))(
-    "%s plays as expected",
-    async (name) => {
-      const rows = readFileSync(report("market", name, "expected.csv"), "utf8")
-        .trim()
-        .split("\n")
-        .slice(1);
-      // Binance ends a bar in its last millisecond.
-      const early = name === "binance_klines" ? 1_000_000n : 0n;
-      const expected = rows.map((row) => row.split(","));
-      expect(await replay(name)).toEqual(
-        expected.map(([time, mid]) => ({ status: "ready", time: BigInt(time) - early, mid: Number(mid) })),
-      );
-    },
-  );
+  test.each(names.filter((name) => !(name in refusals)))("%s plays as expected", async (name) => {
+    const rows = readFileSync(report("market", name, "expected.csv"), "utf8")
+      .trim()
+      .split("\n")
+      .slice(1);
+    // Binance ends a bar in its last millisecond.
+    const early = name === "binance_klines" ? 1_000_000n : 0n;
+    const expected = rows.map((row) => row.split(","));
+    expect(await replay(name)).toEqual(
+      expected.map(([time, mid]) => ({ status: "ready", time: BigInt(time) - early, mid: Number(mid) })),
+    );
+  });
 
   test.each(Object.entries(refusals))("%s is refused for what it is", (name, message) =>
     expect(replay(name)).rejects.toThrow(message),
