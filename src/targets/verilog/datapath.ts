@@ -29,8 +29,9 @@ function apply(pipeline: Pipeline, fn: IntegerFunction, a: Operand, b: Operand):
   if (fn === "mul") return isConstant(b) ? parallelSum(pipeline, [a], [b]) : multiply(pipeline, a, b);
   const bounds = BOUNDS[fn](boundsOf(a), boundsOf(b));
   if (fn === "max" || fn === "min") {
-    // A clamp to zero, or to all ones, only looks at the high bits.
-    const delay = isConstant(b) && Number.isInteger(Math.log2(b + 1)) ? DELAY.gate : DELAY.carry + DELAY.gate;
+    // A clamp to zero, or to an end of what some bits hold, only looks at the high bits.
+    const delay =
+      isConstant(b) && Number.isInteger(Math.log2(b < 0 ? -b : b + 1)) ? DELAY.gate : DELAY.carry + DELAY.gate;
     const choose = (x: string, y: string): string => `${x} ${fn === "max" ? "<" : ">"} ${y} ? ${y} : ${x}`;
     return pipeline.logic(bounds, delay, [a, b], (x, y) => choose(signed(x), signed(y)));
   }
