@@ -90,8 +90,7 @@ async function countsBillionths(table: Table, columns: readonly number[]): Promi
   for await (const row of table.source.rows()) {
     const prices = table.read(row, (cells) => columns.map((column) => Math.abs(table.number(cells, column))));
     for (const [at, price] of prices.entries()) {
-      if (price >= NO_PRICE_FROM) return true;
-      if (!price) continue;
+      if (!(price > 0 && price < NO_PRICE_FROM)) continue;
       if (!Number.isInteger(price) || /[.,]\d{9}$/.test(row.cells[columns[at]])) return false;
       sampled++;
       if (price >= 1e6 || price % 1e5 === 0) raw++;
