@@ -25,6 +25,7 @@ import type { Holder, Keyring } from "./trust/keyring.ts";
 import { SIGNED, type Signed, type Signer } from "./trust/keys.ts";
 
 const POLL_MILLIS = 100;
+const ROLLBACK_MILLIS = 60_000;
 
 export interface ControllerOptions extends BrokerOptions {
   readonly keyring: Keyring;
@@ -191,6 +192,20 @@ export class Controller {
     const next = settle(begun, begun.rollout);
     // If another rollback came first, this one must not go a step further than was meant.
     return (await this.#write(next, standing)) ? next : this.rollBack(pipeline, idOf(chosen));
+  }
+
+  /** Waits for the nodes to take a rollback, which has no stages. Resolves to those that have not, each with its reason. */
+  async confirm({ pipeline, rollout: { attempt, members } }: Order): Promise<string[]> {
+    const deadline = Date.now() + ROLLBACK_MILLIS;
+    for (; ; await sleep(POLL_MILLIS)) {
+      const reports = this.roster.running(pipeline).filter(({ node }) => members.includes(node));
+      const behind = reports
+        .map((report) => ({ ...report, progress: report.progress?.attempt === attempt ? report.progress : undefined }))
+        .filter(({ progress }) => progress?.phase !== "done" || progress.verdict !== "pass");
+      if (Date.now() < deadline && behind.some(({ present, progress }) => present && progress?.phase !== "done"))
+        continue;
+      return behind.map(({ node, progress }) => `${node}: ${progress?.reason ?? "it has not switched yet"}`);
+    }
   }
 
   /** Sends every node back to its last good release. */

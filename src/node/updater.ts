@@ -358,8 +358,8 @@ export class Updater {
     [this.good, this.#attempt] = [version, undefined];
     if (version === this.scheduled) this.scheduled = undefined;
     const scheduled = this.scheduled && store.state.scheduled;
-    // Reloading an unchanged file must not push out the model before it.
-    const before = store.state.good.filter((other) => other.id !== id).slice(0, 1);
+    // Reloading an unchanged file must not push out the model before it. One that was rolled back is no fallback.
+    const before = release.rollbackTo ? [] : store.state.good.filter((other) => other.id !== id).slice(0, 1);
     await store.update({ good: [{ id, by, release, origin }, ...before], scheduled, trial: undefined });
     await store.sweep();
   }

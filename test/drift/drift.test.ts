@@ -55,6 +55,15 @@ describe("drift", () => {
     }),
   );
 
+  it("finds a shift in a column that varies by a small share of its median, as a probability may", () =>
+    forSeeds(10, (random) => {
+      const rows = (count: number, mean: number) => range(count).map(() => mean + (random.uniform() - 0.5) / 1000);
+      const reference = calibrateDrift(["score"], Float32Array.from(rows(rowsToCalibrate(OPTIONS), 0.5)), OPTIONS);
+      const monitor = new DriftMonitor(reference);
+      const reports = rows(OPTIONS.window, 0.501).flatMap((score) => monitor.add([score]) ?? []);
+      expect(reports).toMatchObject([{ drifted: true, columns: [{ aspect: "level" }] }]);
+    }));
+
   it("takes no notice of a column that creeps by a thousandth, as a spread in basis points does", () => {
     const spread = (tick: number) => [1e4 / (60_000 + tick / 100)];
     const rows = Float32Array.from(range(rowsToCalibrate(OPTIONS)).flatMap(spread));

@@ -1,12 +1,12 @@
 import { once } from "node:events";
 import { copyFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
-import { expect, it, onTestFinished } from "vitest";
+import { expect, it, onTestFinished, vi } from "vitest";
 import { z } from "zod";
 import { type Decision, followQuorum, Keyring, Signer } from "../../src/fleet/index.ts";
-import { Desk, eventually, isUnbroken, linear, startCommand } from "../node/support.ts";
+import { Desk, eventually, isUnbroken, linear, startCommand, TILT } from "../node/support.ts";
 import { ROOT, scratchFolder } from "../support/scratch.ts";
 import { execute } from "../support/tools.ts";
 import { describeWithBroker, releasesOf, startFleet, whenRunning } from "./support.ts";
@@ -58,6 +58,20 @@ describeWithBroker("pretick fleet", () => {
       code: 2,
       error: expect.stringMatching(/is there already/),
     });
+  });
+
+  it.each(process.env.PRETICK_NODES?.split(delimiter) ?? [process.execPath])("runs on %s", async (runtime) => {
+    const [fleet, desk] = [await startFleet(), new Desk(linear(1)).setFeatures(TILT).setSign(1)];
+    const start = (...args: string[]) => startCommand([...args, "--broker", fleet.broker.url], {}, ":", runtime);
+    const run = async (...args: string[]) => {
+      const { closed, log } = start("fleet", ...args, "--dir", fleet.dir);
+      expect(await closed, JSON.stringify(log)).toEqual([0, null]);
+    };
+    const where = ["--feed", desk.feed, "--dir", desk.dir, "--name", "n0"];
+    const { log } = start("serve", desk.pipeline, ...where, "--trust", fleet.trust, "--no-signals");
+    const { key } = await vi.waitUntil(() => log.find(({ msg }) => msg === "started"), { timeout: 90_000 });
+    await run("enroll", `n0=${key}`);
+    await run("rollout", desk.pipeline, ...QUICK);
   });
 
   it("decides no more once a quorum is closed from its own callback", async () => {

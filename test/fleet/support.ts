@@ -60,8 +60,8 @@ export async function startFleet() {
     trust,
     signer,
     broker: await startLocalBroker(join(dir, "broker")),
-    async restartBroker() {
-      fleet.broker = await startLocalBroker(join(dir, "broker"), fleet.broker.port);
+    async restartBroker(storage = "broker") {
+      fleet.broker = await startLocalBroker(join(dir, storage), fleet.broker.port);
     },
     async connect(key = signer) {
       const controller = await Controller.connect({

@@ -167,8 +167,8 @@ export class Desk {
 export type Served = Awaited<ReturnType<Desk["serve"]>>;
 
 /** Runs a built command, after a line of shell, until the test ends. */
-export function startCommand(args: readonly string[], env = {}, before = ":") {
-  const command = [process.execPath, join(ROOT, "build/cli/main.js"), ...args];
+export function startCommand(args: readonly string[], env = {}, before = ":", runtime = process.execPath) {
+  const command = [runtime, join(ROOT, "build/cli/main.js"), ...args];
   const child = spawn("sh", ["-c", `${before}; exec "$@"`, "sh", ...command], { env: { ...process.env, ...env } });
   const closed = once(child, "close");
   const log: Record<string, string>[] = [];

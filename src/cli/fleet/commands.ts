@@ -70,8 +70,11 @@ export const abort = (pipeline: string, flags: FleetFlags): Promise<boolean> =>
 
 export const rollback = (pipeline: string, flags: FleetFlags & { readonly to?: string }): Promise<boolean> =>
   withController(flags, true, async (controller) => {
-    show(controller, (await controller.rollBack(pipeline, flags.to)).rollout, flags);
-    return true;
+    const order = await controller.rollBack(pipeline, flags.to);
+    const behind = order.rollout.stage === "done" ? await controller.confirm(order) : [];
+    show(controller, order.rollout, flags, { behind });
+    if (!flags.json) for (const line of behind) console.log(printable(`not taken by ${line}`));
+    return behind.length === 0;
   });
 
 async function coordinatorFor(controller: Controller, flags: FederationFlags) {

@@ -10,8 +10,10 @@ const LEAST_ALARMS = 2;
 const STRETCHES = 5;
 /** Counts are compared by their logarithms, and a quarter more or less is never remarkable. */
 const LEAST_COUNT_DEVIATION = 0.25;
-/** As a share of the median. A spread of one tick, in basis points, follows every move of the price, and that is no drift. */
+/** Of a column that creeps, as a share of its median. A spread in basis points follows the price, and that is no drift. */
 const LEAST_UNIT = 0.1;
+/** A column creeps if a typical window covers at most this share of its whole variation. */
+const CREEPING_SHARE = 0.5;
 const FLOAT32_EPSILON = 2 ** -23;
 
 interface Norm {
@@ -39,7 +41,10 @@ export function calibrateDrift(columns: readonly string[], rows: Float32Array, o
     );
 
   const rulers = columns.map((_, column) =>
-    rulerFor(new Float64Array(count).map((_, row) => rows[row * columns.length + column])),
+    rulerFor(
+      new Float64Array(count).map((_, row) => rows[row * columns.length + column]),
+      window,
+    ),
   );
   const summary = new WindowSummary(rulers, window);
   const windows: Float64Array[] = [];
@@ -66,10 +71,23 @@ export function calibrateDrift(columns: readonly string[], rows: Float32Array, o
   };
 }
 
+const medianOf = (values: Float64Array): number => values.toSorted()[values.length >> 1];
+
+function medianDistance(values: Float64Array): number {
+  const median = medianOf(values);
+  return medianOf(values.map((value) => Math.abs(value - median)));
+}
+
+function creeps(values: Float64Array, window: number): boolean {
+  const starts = range(Math.floor(values.length / window)).map((i) => i * window);
+  const within = Float64Array.from(starts, (start) => medianDistance(values.subarray(start, start + window)));
+  return !(medianOf(within) > CREEPING_SHARE * medianDistance(values));
+}
+
 /** The unit is a mean distance, which ties do not make zero. It is clipped, so that a wild value cannot inflate it. */
-function rulerFor(values: Float64Array): Ruler {
-  const finite = values.filter(Number.isFinite).sort();
-  const median = (finite[finite.length >> 1] ?? 0) + 0;
+function rulerFor(values: Float64Array, window: number): Ruler {
+  const finite = values.filter(Number.isFinite);
+  const median = (medianOf(finite) ?? 0) + 0;
   const distances = finite
     .map((value) => Math.abs(value - median))
     .filter(Boolean)
@@ -77,7 +95,7 @@ function rulerFor(values: Float64Array): Ruler {
   const clip = distances[Math.floor(0.999 * (distances.length - 1))];
   const unit = distances.reduce((sum, distance) => sum + Math.min(distance, clip), 0) / (finite.length || 1);
   // Rounding is no drift, even in a column that was constant.
-  const least = (unit > 0 ? LEAST_UNIT : 16 * FLOAT32_EPSILON) * Math.abs(median);
+  const least = (unit > 0 && creeps(finite, window) ? LEAST_UNIT : 16 * FLOAT32_EPSILON) * Math.abs(median);
   return { median, unit: Math.max(unit, least) || FLOAT32_EPSILON };
 }
 
