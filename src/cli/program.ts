@@ -8,8 +8,8 @@ import { defineRunning } from "./flags/running.ts";
 import { defineServe } from "./flags/serve.ts";
 import { defineTrain } from "./flags/train.ts";
 
-/** These feed a model the samples of a file. */
-const SAMPLING = ["run", "quantize", "train", "build"];
+/** These feed a model the rows of a file or a feed. */
+const SAMPLING = ["run", "quantize", "train", "build", "replay", "serve", "rollout"];
 
 async function checkBeforeWork(command: Command): Promise<void> {
   await (await import("./paths/commands.ts")).checkPaths(command);

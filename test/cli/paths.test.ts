@@ -36,6 +36,11 @@ function desk() {
     "m.data": Float32Array.of(2),
     "m.onnx.features.json": "[]",
     "lag.onnx": writeModel(LAGGED),
+    "lag.json": JSON.stringify({ features: ["spread"], model: { file: "lag.onnx" } }),
+    "slide.json": JSON.stringify({
+      features: ["spread"],
+      model: { file: "lag.onnx", options: { shapes: { x: [6, 1] }, window: { x: 0 } } },
+    }),
     "plugin.js": "",
     "outer.json": JSON.stringify({ features: ["context(inner.json, 3)"] }),
     "inner.json": "{}",
@@ -117,12 +122,17 @@ test.each([
   ["run @lag.onnx -i @rows.csv", "--shape x=ROWS,1"],
   ["quantize @lag.onnx --data @rows.csv", "--shape x=ROWS,1"],
   ["train @lag.onnx --data @x.csv --predict 2 -o @n.onnx", "--shape x=ROWS,1"],
+  ["replay @slide.json --synthetic --compare @lag.json", '"shapes": { "x": [ROWS, 1] }'],
+  ["serve @lag.json", '"shapes": { "x": [ROWS, 1] }'],
+  ["fleet rollout @lag.json", '"shapes": { "x": [ROWS, 1] }'],
 ])("%s is refused", (line, message) => expect(check(line)).rejects.toThrow(message));
 
 test.each([
   "run @m.onnx -i @x.csv --expect @x.csv -o @rows.csv",
   "run @lag.onnx -i @row.csv",
   "run @lag.onnx -i @rows.csv --shape x=1,1",
+  "replay @slide.json --synthetic",
+  "serve @lag.onnx",
   "build @m.onnx -o @model.v2",
   "build @m.onnx --emit c -o @",
   "build @m.onnx --emit c -o @build/signal",
