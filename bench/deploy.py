@@ -6,9 +6,9 @@ import sys
 import time
 
 import numpy as np
-import onnxruntime
-
 import pretick
+
+import onnxruntime
 
 SECONDS = 1
 

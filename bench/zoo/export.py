@@ -12,14 +12,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import architectures as arch
 import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
-
-import architectures as arch
 
 Tensors = dict[str, np.ndarray]
 

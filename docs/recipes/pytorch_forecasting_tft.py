@@ -4,7 +4,11 @@ import numpy as np
 import pandas as pd
 import torch
 from lightning.pytorch import Trainer, seed_everything
-from pytorch_forecasting import EncoderNormalizer, TemporalFusionTransformer, TimeSeriesDataSet
+from pytorch_forecasting import (
+    EncoderNormalizer,
+    TemporalFusionTransformer,
+    TimeSeriesDataSet,
+)
 
 PAST, FUTURE = 50, 10
 TARGET, UNKNOWN, KNOWN = "price", ["volume", "spread"], ["minute"]

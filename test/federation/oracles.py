@@ -5,7 +5,11 @@ import sys
 
 import dp_accounting
 import numpy as np
-from flwr.server.strategy.aggregate import aggregate, aggregate_median, aggregate_trimmed_avg
+from flwr.server.strategy.aggregate import (
+    aggregate,
+    aggregate_median,
+    aggregate_trimmed_avg,
+)
 
 
 def aggregated(case):

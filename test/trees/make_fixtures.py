@@ -10,9 +10,10 @@ from pathlib import Path
 
 import lightgbm
 import numpy as np
-import onnxruntime
 import xgboost
 from onnx import TensorProto, helper
+
+import onnxruntime
 
 random = np.random.default_rng(0)
 COUNT, CATEGORY = 400, 3
@@ -114,9 +115,9 @@ def add_onnx(mode: str) -> None:
     record(file, file, rows, onnxruntime.InferenceSession(files[file]).run(None, {"x": rows})[0])
 
 
-for objective in "regression regression_l1 huber fair quantile mape poisson gamma tweedie".split():
+for objective in ["regression", "regression_l1", "huber", "fair", "quantile", "mape", "poisson", "gamma", "tweedie"]:
     add_lightgbm(objective, POSITIVE, objective=objective)
-for objective in "cross_entropy cross_entropy_lambda lambdarank rank_xendcg".split():
+for objective in ["cross_entropy", "cross_entropy_lambda", "lambdarank", "rank_xendcg"]:
     add_lightgbm(objective, BINARY, objective=objective)
 add_lightgbm("binary", BINARY, objective="binary", sigmoid=0.7)
 add_lightgbm("multiclass", CLASSES, objective="multiclass", num_class=3)
@@ -129,10 +130,9 @@ add_lightgbm("one leaf", SIGNAL, min_gain_to_split=1e9)
 add_lightgbm("dart", SIGNAL, boosting="dart", drop_rate=0.9, skip_drop=0)
 add_lightgbm("rf", BINARY, objective="binary", boosting="rf", bagging_freq=1, bagging_fraction=0.6)
 
-for objective in ("reg:squaredlogerror reg:pseudohubererror reg:absoluteerror reg:gamma reg:tweedie count:poisson "
-                  "survival:cox survival:aft").split():
+for objective in ["reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror", "reg:gamma", "reg:tweedie", "count:poisson", "survival:cox", "survival:aft"]:
     add_xgboost(objective, POSITIVE, objective=objective)
-for objective in "reg:logistic binary:logistic binary:logitraw binary:hinge rank:pairwise rank:ndcg rank:map".split():
+for objective in ["reg:logistic", "binary:logistic", "binary:logitraw", "binary:hinge", "rank:pairwise", "rank:ndcg", "rank:map"]:
     add_xgboost(objective, BINARY, objective=objective)
 for objective in ("multi:softprob", "multi:softmax"):
     add_xgboost(objective, CLASSES, objective=objective, num_class=3)
@@ -144,7 +144,7 @@ add_xgboost("dart", SIGNAL, booster="dart", rate_drop=0.5, one_drop=1)
 add_xgboost("forest", CLASSES, objective="multi:softprob", num_class=3, num_parallel_tree=2, subsample=0.6)
 add_xgboost("early stopping", BINARY, stops=True, objective="binary:logistic")
 
-for mode in "LEQ LT GTE GT EQ NEQ".split():
+for mode in ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"]:
     add_onnx(f"BRANCH_{mode}")
 
 # Other layouts, for the test of damaged files.

@@ -82,7 +82,7 @@ class Player {
   }
 
   #databentoDecoder(): DatabentoDecoder {
-    this.#databento ??= new DatabentoDecoder(this.#withoutColumns());
+    this.#databento ??= new DatabentoDecoder(this.#market);
     return this.#databento;
   }
 

@@ -16,9 +16,9 @@ torch.manual_seed(1)
 trained = ByteLevelBPETokenizer()
 trained.train_from_iterator([text], vocab_size=300, special_tokens=["<|end|>", "<|turn|>"], show_progress=False)
 template = "{% for m in messages %}<|turn|>{{ m.role }}\n{{ m.content | trim }}{{ eos_token }}{% endfor %}{% if add_generation_prompt %}<|turn|>assistant\n{% endif %}"
-common = dict(vocab_size=300, bos_token_id=0, eos_token_id=0)
-rope = dict(rope_type="llama3", rope_theta=500.0, factor=4.0, low_freq_factor=1.0, high_freq_factor=4.0, original_max_position_embeddings=64)
-llama = dict(num_hidden_layers=3, num_attention_heads=6, num_key_value_heads=3, max_position_embeddings=200, rope_parameters=rope, mlp_bias=True)
+common = {"vocab_size": 300, "bos_token_id": 0, "eos_token_id": 0}
+rope = {"rope_type": "llama3", "rope_theta": 500.0, "factor": 4.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64}
+llama = {"num_hidden_layers": 3, "num_attention_heads": 6, "num_key_value_heads": 3, "max_position_embeddings": 200, "rope_parameters": rope, "mlp_bias": True}
 models = {
     "gpt2": (torch.float32, hf.GPT2Config(n_layer=2, n_embd=32, n_inner=128, n_head=2, n_positions=160, **common)),
     "draft": (torch.float16, hf.GPT2Config(n_layer=1, n_embd=16, n_head=1, n_positions=48, **common)),
