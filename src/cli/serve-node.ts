@@ -1,9 +1,16 @@
 import { PretickError } from "../base/errors.ts";
-import type { JoinOptions } from "../fleet/join.ts";
-import { Appender } from "../node/appender.ts";
+import type { JoinOptions, joinFleet } from "../fleet/join.ts";
 import type { HotOptions } from "../node/hot/protocol.ts";
+import type { HttpServer } from "../node/http.ts";
+import { writeStandardError } from "../node/log.ts";
 import { EdgeNode } from "../node/node.ts";
+import { LossError } from "../node/output/losses.ts";
+import { lineSink } from "../node/output/sinks.ts";
+import { resumeHangups } from "./hangup.ts";
 import { type EndpointFlags, endpointOf, untilStopped } from "./listening.ts";
+import { EXIT, printable } from "./terminal.ts";
+
+const EXIT_MILLIS = 500;
 
 interface NodeFlags extends EndpointFlags, Omit<HotOptions, "synthetic">, Partial<Omit<JoinOptions, "federate">> {
   readonly name?: string;
@@ -41,7 +48,7 @@ function joinOptions(flags: NodeFlags): JoinOptions | undefined {
 }
 
 export async function serveNode(pipelines: readonly string[], flags: NodeFlags): Promise<void> {
-  const { name, dir, feed, synthetic, speed, handler, coalesce, allTicks, port, signals, signalsOut = 1 } = flags;
+  const { name, dir, feed, synthetic, speed, handler, coalesce, allTicks, port, signals, signalsOut } = flags;
   const joining = joinOptions(flags);
   const drift = { window: flags.driftWindow, falseAlarmRate: flags.driftRate };
   const seed = synthetic === true ? 1 : synthetic;
@@ -57,36 +64,42 @@ export async function serveNode(pipelines: readonly string[], flags: NodeFlags):
     allTicks,
     drift,
     cpus: flags.cpus,
+    signedOnly: joining !== undefined,
   });
   const { log } = node;
-  const closers: (() => Promise<unknown>)[] = [() => node.close()];
+  const stopped = untilStopped();
+  let server: HttpServer | undefined;
+  let member: ReturnType<typeof joinFleet> | undefined;
   try {
-    const stopped = untilStopped();
-    if (signals) {
-      // A reader that has seen enough, such as `head`, ends the node.
-      const lines = new Appender(signalsOut, false, ({ code, message }) =>
-        code === "EPIPE"
-          ? process.emit("SIGTERM", "SIGTERM")
-          : log.error({ reason: message }, "cannot write the signals"),
-      );
-      node.onSignal((signal) => lines.add(JSON.stringify(signal)));
-      closers.push(() => lines.flush());
-    }
-    const server =
-      port === undefined ? undefined : (await import("../node/routes.ts")).nodeServer(node, endpointOf(flags, port));
+    if (signals) node.outputs.add(lineSink(signalsOut, log));
+    if (port !== undefined) server = (await import("../node/routes.ts")).nodeServer(node, endpointOf(flags, port));
     const http = await server?.listen();
-    if (server) closers.unshift(server.close);
-    await node.open();
-    const member = joining && (await import("../fleet/join.ts")).joinFleet(node, joining);
-    if (member) closers.unshift(member.close);
-    process.on("SIGHUP", () => {
-      for (const { source } of node.stations)
-        node.reload(source.name).catch(({ message }: Error) => log.error({ reason: message }, "cannot reload"));
-    });
-    await node.start();
-    log.info({ node: node.name, http, key: member?.key }, "started");
-    log.info({ cause: await Promise.race([stopped, node.ended.then(() => "the feeds have ended")]) }, "stopping");
+    let cause = await Promise.race([stopped, node.open()]);
+    if (!cause) {
+      member = joining && (await import("../fleet/join.ts")).joinFleet(node, joining);
+      await node.start();
+      resumeHangups(() => reloadAll(node));
+      log.info({ node: node.name, http, key: member?.key }, "started");
+      cause = await Promise.race([stopped, node.ended.then(() => node.outputs.faults[0] ?? "the feeds have ended")]);
+    }
+    log.info({ cause }, "stopping");
   } finally {
-    for (const close of closers) await close();
+    // The feeds first, so that their last signals still find the broker.
+    await node.stopFeeds();
+    await Promise.all([server?.close(), member?.close()]);
+    await node.close().catch(reportLoss);
+    // Unread text on standard output or error, such as a handler's, would keep the process alive.
+    void stopped.then(() => setTimeout(() => process.exit(), EXIT_MILLIS).unref());
   }
+}
+
+function reloadAll(node: EdgeNode): void {
+  for (const { source } of node.stations)
+    node.reload(source.name).catch(({ message }: Error) => node.log.error({ reason: message }, "cannot reload"));
+}
+
+function reportLoss(error: unknown): void {
+  if (!(error instanceof LossError)) throw error;
+  writeStandardError(`pretick: ${printable(error.message)}\n`);
+  process.exitCode = EXIT.failedCheck;
 }

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { PretickError } from "../base/errors.ts";
 import { SERVE_GROUPS } from "./flags/serve.ts";
+import { resumeHangups } from "./hangup.ts";
 import { isPipeline } from "./pipeline-file.ts";
 
 function refuseFlags(command: Command, groups: readonly string[], what: string): void {
@@ -14,8 +15,12 @@ function refuseFlags(command: Command, groups: readonly string[], what: string):
 export async function serve(files: readonly string[], command: Command): Promise<void> {
   if (files.every(isPipeline)) {
     refuseFlags(command, [SERVE_GROUPS.model, "Compiling:"], "a pipeline, whose file holds its model's options");
+    // The variable is there for the fleet's commands too, and does not ask a node to join.
+    if (command.getOptionValueSource("broker") === "env" && !command.opts().trust)
+      command.setOptionValue("broker", undefined);
     return (await import("./serve-node.ts")).serveNode(files, command.opts());
   }
+  resumeHangups();
   if (files.length > 1) throw new PretickError("give one model, or any number of pipeline files");
   refuseFlags(command, [SERVE_GROUPS.pipelines, SERVE_GROUPS.fleet], "a model: give a pipeline file");
   return (await import("./serve-model.ts")).serveModelFile(files[0], command.opts());

@@ -1,6 +1,7 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { getPriority, setPriority } from "node:os";
 import { PretickError } from "../base/errors.ts";
+import { writeStandardError } from "./log.ts";
 
 export const COMPILING = { niceness: 10, seconds: 600 };
 
@@ -28,11 +29,13 @@ export class Aside<Api extends Methods> {
   constructor(module: URL, niceness: number) {
     this.#child = fork(module, {
       serialization: "advanced",
-      stdio: ["ignore", "ignore", "inherit", "ipc"],
+      // To inherit standard error would make it a blocking one, for this process too.
+      stdio: ["ignore", "ignore", "pipe", "ipc"],
       execArgv: process.execArgv.filter(isInherited),
     });
     // At once, since its threads inherit the priority that it has when they start.
     if (this.#child.pid) setPriority(this.#child.pid, Math.max(niceness, getPriority()));
+    this.#child.stderr?.setEncoding("utf8").on("data", writeStandardError);
     this.#child.on("message", (reply: Reply) => this.#waiting.shift()?.(reply));
     this.#child.on("error", ({ message }) => this.#end(message));
     this.#child.on("exit", (code, signal) => this.#end(`it crashed, with ${signal ?? `exit code ${code}`}`));

@@ -6,12 +6,16 @@ import { PretickError } from "../base/errors.ts";
 import { validate } from "../base/json-file.ts";
 import { unique } from "../base/lists.ts";
 import { readPipeline } from "../market/pipeline/load.ts";
+import { lockFolder } from "./descriptor.ts";
 import { vacate } from "./hot/affinity.ts";
 import type { Moment } from "./hot/protocol.ts";
 import { createLogger, type Logger } from "./log.ts";
+import { LossError, Losses } from "./output/losses.ts";
+import { Outputs } from "./output/outputs.ts";
+import { listenerSink, type NodeSignal } from "./output/sinks.ts";
 import { AuditRecord } from "./record.ts";
 import { NAME } from "./release/release.ts";
-import { type NodeSignal, Station, type StationOptions, type StationStatus } from "./station.ts";
+import { Station, type StationOptions, type StationStatus } from "./station.ts";
 import { Metrics } from "./telemetry.ts";
 import { ONLY_SIGNED } from "./updater.ts";
 
@@ -27,12 +31,17 @@ export interface NodeOptions extends Partial<Omit<StationOptions, "cpu">> {
   readonly log?: Logger;
   /** For a node that will join a fleet: from its first tick on, only signed releases answer. */
   readonly signedOnly?: boolean;
-  onSignal?(signal: NodeSignal): void;
+  /** Emit each tick, and not only those whose side is not 0. */
+  readonly allTicks?: boolean;
+  /** If it returns a promise, the signal counts as delivered once that resolves. */
+  onSignal?(signal: NodeSignal): unknown;
 }
 
 export interface NodeStatus {
   readonly node: string;
   readonly pipelines: readonly StationStatus[];
+  /** What has been lost, and what cannot be written. */
+  readonly faults?: readonly string[];
 }
 
 /** Runs pipelines on their feeds, each in a thread of its own. All else happens in the caller's. */
@@ -43,9 +52,13 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
   readonly record: AuditRecord;
   readonly metrics = new Metrics();
   readonly stations: readonly Station[];
-  /** Resolves when every feed has ended. Rejects if one fails. */
+  readonly outputs: Outputs;
+  /** Resolves when every feed has ended and its signals are delivered, or can no longer be. Rejects if a feed fails. */
   readonly ended: Promise<void>;
   readonly #files: readonly string[];
+  readonly #losses: Losses;
+  readonly #unlock: () => void;
+  #closing: Promise<void> | undefined;
   #signedOnly = false;
   #reloads: Promise<unknown> = Promise.resolve();
 
@@ -65,9 +78,10 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     this.dir = dir;
     this.log = log;
     this.#files = pipelines;
-    this.record = new AuditRecord(join(dir, "record.jsonl"), log);
+    this.#unlock = lockFolder(dir);
     const stations: Station[] = [];
     try {
+      this.record = new AuditRecord(join(dir, "record.jsonl"), log);
       for (const [i, source] of sources.entries())
         stations.push(
           new Station(source, { ...options, dir, cpu: cpus?.[i] }, this).on("progress", () => this.emit("progress")),
@@ -75,17 +89,26 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     } catch (error) {
       // Their threads would keep the process alive, and the caller has no node to close.
       for (const station of stations) void station.close();
+      this.#unlock();
       throw error;
     }
     this.stations = stations;
+    this.#losses = new Losses(this.record, this.metrics);
+    const runners = new Map(stations.map(({ source, runner }) => [source.name, runner]));
+    this.outputs = new Outputs(runners, this.#losses, options.allTicks);
     if (options.signedOnly) this.requireSigned();
     if (options.onSignal) this.onSignal(options.onSignal);
-    this.ended = Promise.all(this.stations.map(({ runner }) => runner.ended)).then(() => {});
+    this.ended = this.outputs.finished(Promise.all(stations.map(({ runner }) => runner.ended)));
     this.ended.catch(() => {});
   }
 
-  onSignal(listener: (signal: NodeSignal) => void): void {
-    for (const station of this.stations) station.onSignal(listener);
+  /** What has been lost since the start, and what cannot be written at present. */
+  get faults(): string[] {
+    return [this.#losses.summary, ...this.outputs.faults, this.record.fault].filter((fault) => fault !== undefined);
+  }
+
+  onSignal(listener: (signal: NodeSignal) => unknown): void {
+    this.outputs.add(listenerSink(listener));
   }
 
   /** Withdraws the pipelines' own models. From now on, only a fleet's releases answer. */
@@ -121,12 +144,28 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
   }
 
   status(): NodeStatus {
-    return { node: this.name, pipelines: this.stations.map((station) => station.status()) };
+    return { node: this.name, pipelines: this.stations.map((station) => station.status()), faults: this.faults };
   }
 
-  async close(): Promise<void> {
+  /** Ends each pipeline between two ticks, and hands its last signals to the outputs. */
+  async stopFeeds(): Promise<void> {
+    await Promise.all(this.stations.map(({ runner }) => runner.close()));
+  }
+
+  /** Rejects, once all is closed, if a signal or an entry of the record was lost. */
+  close(): Promise<void> {
+    this.#closing ??= this.#close();
+    return this.#closing;
+  }
+
+  async #close(): Promise<void> {
     await Promise.all(this.stations.map((station) => station.close()));
-    await this.record.flush();
+    await this.outputs.close();
+    this.#losses.flush();
+    await this.record.close();
+    this.#unlock();
+    const lost = [this.#losses.summary, this.record.fault].filter(Boolean);
+    if (lost.length > 0) throw new LossError(lost.join("; "));
   }
 }
 
@@ -137,7 +176,7 @@ export async function startNode(options: NodeOptions): Promise<EdgeNode> {
     await node.start();
     return node;
   } catch (error) {
-    await node.close();
+    await node.close().catch(() => {});
     throw error;
   }
 }

@@ -14,7 +14,11 @@ export function nodeServer(node: EdgeNode, endpoint: Endpoint): HttpServer {
   const server = createHttpServer(endpoint, node.log);
   const { registry } = node.metrics;
   server.app
-    .get("/health", { config: { probe: true } }, () => ({ live: true }))
+    .get("/health", { config: { probe: true } }, (_, reply) => {
+      // It needs no token, so it gives no reasons.
+      if (node.faults.length === 0) return { live: true };
+      return reply.code(503).send({ live: true, error: "output is lost or cannot be written: see /status" });
+    })
     .get("/status", () => node.status())
     .get("/metrics", (_, reply) => {
       // This brings the gauges up to date.

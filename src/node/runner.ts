@@ -10,6 +10,7 @@ import { type Lender, type Lent, stateCopies, statesOf } from "./hot/loan.ts";
 import { Mailbox } from "./hot/mailbox.ts";
 import type { Command, HotData, HotOptions, Moment, Notice } from "./hot/protocol.ts";
 import { Ring, type Tick } from "./hot/ring.ts";
+import type { Answer } from "./hot/signal-ring.ts";
 
 /** How many of the last ticks a model with carried state is run through, under the policy "replay". */
 export const REPLAYED_TICKS = 2048;
@@ -20,6 +21,8 @@ const QUIET_MILLIS = 20;
 const MOST_PASSES = 8;
 /** So that a backlog does not keep the broker and the gates waiting. */
 const TICKS_AT_A_TIME = 4096;
+/** A thread that has not come to the end of a tick by then is cut off. */
+const STOP_MILLIS = 1000;
 
 export interface Servable {
   readonly lender: Lender;
@@ -28,11 +31,21 @@ export interface Servable {
 
 const windowOf = ({ lender }: Servable): number => lender.manifest.stream?.report.windowRows ?? 0;
 
+/** Ticks that were skipped, and how many of their signals were still to be had. */
+export interface Gap {
+  readonly from: number;
+  readonly until: number;
+  readonly rescued: number;
+  readonly lost: number;
+}
+
 interface Events<Version> {
   /** Each tick in turn, with the version that it met. */
   tick: [tick: Tick, version: Version | undefined];
   /** The reader fell a whole ring behind a live feed. */
-  missed: [start: number, end: number];
+  missed: [gap: Gap];
+  /** The signal of a tick that is skipped, in its turn. */
+  rescued: [answer: Answer, version: Version | undefined];
   switched: [version: Version | undefined, sequence: number];
   warning: [message: string];
 }
@@ -43,6 +56,10 @@ export class Runner<Version extends Servable> extends EventEmitter<Events<Versio
   serving: Version | undefined;
   /** Waking this thread costs the pipeline's own, so it is done only for those who wait for signals. */
   wakesOnSignals = false;
+  /** While this is true, a feed that can wait gets no more room in the ring. */
+  holdsFeed = (): boolean => false;
+  /** Its feed never waits. */
+  isLive = false;
   /** Resolves when the feed has ended and all its ticks are read. Rejects if the thread fails. */
   readonly ended: Promise<void>;
   readonly #ready: Promise<unknown>;
@@ -54,6 +71,8 @@ export class Runner<Version extends Servable> extends EventEmitter<Events<Versio
   #firstLibrary: unknown;
   #lastSwap = 0;
   #read = 0;
+  #signalsRead = 0;
+  #gapEnd = -1;
   #closed = false;
 
   constructor(source: PipelineSource, options: HotOptions) {
@@ -64,6 +83,7 @@ export class Runner<Version extends Servable> extends EventEmitter<Events<Versio
     this.ended = new Promise<void>((resolve, reject) => {
       this.#worker.on("error", reject).on("message", (notice: Notice) => {
         if (notice.kind === "ended") resolve();
+        if (notice.kind === "live") this.isLive = true;
         if (notice.kind === "warning") this.emit("warning", notice.message);
         if (notice.kind === "fault") reject(new PretickError(`pipeline ${source.name}: ${notice.message}`));
       });
@@ -132,6 +152,9 @@ export class Runner<Version extends Servable> extends EventEmitter<Events<Versio
 
   async close(): Promise<void> {
     this.#closed = true;
+    this.#mailbox.stop();
+    this.#worker.postMessage(null);
+    for (let waited = 0; waited < STOP_MILLIS && this.#worker.threadId >= 0; waited += 5) await sleep(5);
     await this.#worker.terminate();
     this.#readAll();
   }
@@ -158,7 +181,8 @@ export class Runner<Version extends Servable> extends EventEmitter<Events<Versio
   }
 
   #readAll(): void {
-    while (this.#readSome());
+    // Not for ever: a feed module may tick on after it has said that it ended.
+    for (const head = this.ring.refresh(); this.#readSome() && this.#read < head; );
   }
 
   /** Says whether more is waiting. */
@@ -166,23 +190,42 @@ export class Runner<Version extends Servable> extends EventEmitter<Events<Versio
     const { ring } = this;
     const head = ring.refresh();
     this.#noticeSwitch();
-    const start = head - this.#read > 0.75 * ring.capacity ? head - ring.capacity / 2 : this.#read;
-    const end = Math.min(head, start + TICKS_AT_A_TIME);
-    if (start > this.#read) this.emit("missed", this.#read, start);
+    if (head - this.#read > 0.75 * ring.capacity) {
+      this.#skipTowards(head - ring.capacity / 2);
+      return true;
+    }
     let loan = 0;
-    for (let sequence = start; sequence < end; sequence++) {
-      const tick = ring.tickAt(sequence);
+    for (const end = Math.min(head, this.#read + TICKS_AT_A_TIME); this.#read < end; this.#read++) {
+      const tick = ring.tickAt(this.#read);
       // A stall of this thread can let the writer come round.
-      if (ring.refresh() - sequence >= ring.capacity) {
-        this.#read = sequence;
-        return true;
-      }
+      if (ring.refresh() - this.#read >= ring.capacity) return true;
       loan = tick.loan;
+      if (tick.side !== 0) this.#signalsRead++;
+      // So that no label is measured across the ticks that were skipped.
+      tick.afterSilence ||= this.#read === this.#gapEnd;
       this.emit("tick", tick, this.#lent.get(loan)?.version);
     }
-    this.#read = end;
-    ring.markRead(end);
+    if (!this.holdsFeed()) ring.markRead(this.#read);
     for (const number of this.#lent.keys()) if (number < loan) this.#lent.delete(number);
-    return end < head;
+    return this.#read < head;
+  }
+
+  /** Gives up ticks to catch up with a live feed, but takes their signals from the ring that holds only those. */
+  #skipTowards(end: number): void {
+    const from = this.#read;
+    const first = this.#signalsRead;
+    let rescued = 0;
+    for (; rescued < TICKS_AT_A_TIME; rescued++) {
+      const next = this.ring.signals.from(this.#signalsRead);
+      if (!next || (next.index === this.#signalsRead && next.answer.sequence >= end)) {
+        this.#read = Math.max(this.#read, end);
+        break;
+      }
+      this.#signalsRead = next.index + 1;
+      this.#read = next.answer.sequence + 1;
+      this.emit("rescued", next.answer, this.#lent.get(next.answer.loan)?.version);
+    }
+    this.#gapEnd = this.#read;
+    this.emit("missed", { from, until: this.#read, rescued, lost: this.#signalsRead - first - rescued });
   }
 }

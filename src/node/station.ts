@@ -2,10 +2,7 @@ import { EventEmitter } from "node:events";
 import { join } from "node:path";
 import { PretickError } from "../base/errors.ts";
 import { sibling } from "../base/sibling.ts";
-import { timestampOf } from "../market/market.ts";
 import type { PipelineSource } from "../market/pipeline/load.ts";
-import type { Status } from "../market/pipeline/pipeline.ts";
-import type { Side } from "../market/pipeline/scorer.ts";
 import { Aside, COMPILING } from "./aside.ts";
 import type { DriftOptions } from "./drift/index.ts";
 import { type DriftStatus, DriftWatch } from "./drift-watch.ts";
@@ -26,19 +23,6 @@ import type { Version } from "./version.ts";
 
 const STEP_MILLIS = 20;
 
-export interface NodeSignal {
-  readonly pipeline: string;
-  /** Counts the pipeline's ticks since the node started. */
-  readonly sequence: number;
-  /** The tick's receive time, in nanoseconds since 1970, as digits. */
-  readonly time: string;
-  readonly status: Status;
-  readonly side: Side;
-  /** Null unless the tick was ready. */
-  readonly score: number | null;
-  readonly release: string | null;
-}
-
 export interface StationStatus {
   readonly pipeline: string;
   readonly release?: string;
@@ -55,8 +39,6 @@ export interface StationStatus {
 export interface StationOptions extends HotOptions {
   readonly dir: string;
   readonly drift?: Partial<DriftOptions>;
-  /** Emit each tick, and not only those whose side is not 0. */
-  readonly allTicks?: boolean;
 }
 
 export interface Services {
@@ -66,7 +48,7 @@ export interface Services {
 }
 
 /** One pipeline on a node: its thread, its models, and what is watched of them. */
-export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }> {
+export class Station extends EventEmitter<{ progress: [] }> {
   readonly source: PipelineSource;
   readonly runner: Runner<Version>;
   readonly store: Store;
@@ -99,7 +81,8 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
       .on("tick", (tick, version) => this.#take(tick, version))
       .on("switched", (version, sequence) => this.#switched(version, sequence))
       .on("warning", (reason) => log.warn({ pipeline, reason }, "the feed has trouble"))
-      .on("missed", (from, until) => {
+      .on("missed", ({ from, until, rescued, lost }) => {
+        this.#telemetry.addSignals(rescued + lost);
         metrics.missed.inc({ pipeline }, until - from);
         record.add(pipeline, "unrecorded", { from, until });
       });
@@ -108,11 +91,6 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
       return recent.count >= 100 ? recent.microsAt(0.99) : undefined;
     };
     this.updater = new Updater({ source, runner: this.runner, store: this.store, record, recentP99Micros });
-  }
-
-  onSignal(listener: (signal: NodeSignal) => void): void {
-    this.on("signal", listener);
-    this.runner.wakesOnSignals = true;
   }
 
   /** From now on, only a fleet's releases answer. */
@@ -221,17 +199,6 @@ export class Station extends EventEmitter<{ signal: [NodeSignal]; progress: [] }
     if (version !== this.#watched.version) this.#watched = this.#watch(version);
     this.#telemetry.add(tick);
     this.#watched.drift.add(tick);
-    const { sequence, status, side, score } = tick;
-    if (side === 0 && !this.#options.allTicks) return;
-    this.emit("signal", {
-      pipeline: this.source.name,
-      sequence,
-      time: String(Number.isNaN(tick.seconds) ? 0 : timestampOf(tick)),
-      status,
-      side,
-      score: Number.isNaN(score) ? null : score,
-      release: version ? shortId(version.id) : null,
-    });
   }
 
   #switched(version: Version | undefined, sequence: number): void {

@@ -23,6 +23,12 @@ export class Metrics {
     "pretick_unrecorded_ticks_total",
     "Ticks that were answered, but came too fast to record",
   );
+  readonly lostSignals = this.#counter("pretick_lost_signals_total", "Signals that did not reach an output", "output");
+  readonly lostTicks = this.#counter(
+    "pretick_lost_ticks_total",
+    "Ticks without a signal that were asked for, and did not reach an output",
+    "output",
+  );
   readonly switches = this.#counter("pretick_switches_total", "Changes of model");
   readonly release = this.#gauge("pretick_release_info", "The release that is answering", "release");
   readonly drift = this.#gauge("pretick_drift_score", "Above 1, the last window has drifted", "of");
@@ -55,13 +61,15 @@ export class Telemetry {
   add({ status, side, events, nanosIn }: Tick): void {
     this.ticks++;
     this.#statuses[status].inc();
-    if (side !== 0) {
-      this.signals++;
-      this.#signals.inc();
-    }
+    if (side !== 0) this.addSignals(1);
     if (!(events & EVENT.answered)) return;
     for (const [i, stage] of STAGES.entries()) if (nanosIn[stage] >= 0) this.#stages[i].observe(nanosIn[stage] / 1e9);
     this.#stretches[0].add(nanosIn.answer);
+  }
+
+  addSignals(count: number): void {
+    this.signals += count;
+    this.#signals.inc(count);
   }
 
   /** Call it now and then. */

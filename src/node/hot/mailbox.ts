@@ -1,6 +1,6 @@
 import { type Command, FIELDS } from "./protocol.ts";
 
-const [SENT, HANDLED, KIND, SERVING, SINCE, WORDS] = Array(6).keys();
+const [SENT, HANDLED, KIND, SERVING, SINCE, STOPPING, WORDS] = Array(7).keys();
 const BYTES = 256;
 const KINDS = Object.keys(FIELDS) as Command["kind"][];
 
@@ -26,6 +26,16 @@ export class Mailbox {
     this.#numbers.set(FIELDS[command.kind].map((field) => Reflect.get(command, field)));
     Atomics.add(this.#words, SENT, 1);
     Atomics.notify(this.#words, SENT);
+  }
+
+  /** Asks the thread to end between two ticks. This needs no empty mailbox. */
+  stop(): void {
+    Atomics.store(this.#words, STOPPING, 1);
+    Atomics.notify(this.#words, SENT);
+  }
+
+  get isStopping(): boolean {
+    return this.#words[STOPPING] !== 0;
   }
 
   /** Returns early if a command comes. */

@@ -60,4 +60,4 @@ export interface HotData {
 
 /** What the thread says, besides the ticks. */
 export type Notice =
-  { readonly kind: "ready" | "ended" } | { readonly kind: "warning" | "fault"; readonly message: string };
+  { readonly kind: "ready" | "live" | "ended" } | { readonly kind: "warning" | "fault"; readonly message: string };

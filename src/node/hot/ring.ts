@@ -3,14 +3,13 @@ import type { Pipeline, Status } from "../../market/pipeline/pipeline.ts";
 import { STATUSES } from "../../market/pipeline/pipeline.ts";
 import type { Scoring, Side } from "../../market/pipeline/scorer.ts";
 import type { PricedTick } from "../../market/replay/labels.ts";
+import { type Answer, type SignalMemory, SignalRing, STORES_KEEP_ORDER } from "./signal-ring.ts";
 
 /** What the model did with a tick. */
 export const EVENT = { forgot: 1, took: 2, answered: 4, failed: 8, afterSilence: 16 } as const;
 
 const [SECONDS, NANOS, TIME, MID, STATUS, SCORE, SIDE, EVENTS, LOAN, ANSWER, FEATURES, AFTER, ROW] = Array(13).keys();
 const [HEAD, TAIL, ASLEEP] = [0, 16, 32];
-/** Then a record needs no fence, which would wait for all of it to reach the cache. */
-const STORES_KEEP_ORDER = process.arch === "x64";
 const RING_BYTES = 32 << 20;
 const CAPACITY = { least: 1 << 13, most: 1 << 16 };
 
@@ -25,7 +24,7 @@ export interface Notes {
 }
 
 /** One record of a ring, decoded. Reading the next overwrites it. */
-export class Tick implements PricedTick {
+export class Tick implements PricedTick, Answer {
   sequence = 0;
   seconds = 0;
   nanos = 0;
@@ -36,7 +35,6 @@ export class Tick implements PricedTick {
   side: Side = 0;
   events = 0;
   afterSilence = false;
-  /** Which of the models lent to the hot thread it met. */
   loan = 0;
   readonly nanosIn = { answer: Number.NaN, features: Number.NaN, model: Number.NaN, after: Number.NaN };
   readonly row: Float64Array;
@@ -86,11 +84,13 @@ export interface RingMemory {
   readonly records: Float64Array;
   /** The low 32 bits of how many records have been written, and how many read. */
   readonly counts: Int32Array;
+  readonly signals: SignalMemory;
 }
 
 /** The last ticks of a pipeline, in shared memory: all that its thread tells the rest of the node. One writes, one reads. */
 export class Ring {
   readonly memory: RingMemory;
+  readonly signals: SignalRing;
   /** A writer that can wait stays within half of it, which leaves the other half as history. */
   readonly capacity: number;
   /** How many records this side knows to be written. */
@@ -99,6 +99,7 @@ export class Ring {
 
   constructor(memory: RingMemory) {
     this.memory = memory;
+    this.signals = new SignalRing(memory.signals);
     this.#tick = new Tick(memory.width);
     this.capacity = memory.records.length / this.#tick.stride;
   }
@@ -108,7 +109,8 @@ export class Ring {
     const capacity = Math.max(CAPACITY.least, Math.min(CAPACITY.most, 2 ** Math.floor(Math.log2(RING_BYTES / bytes))));
     // Written once here, so that the hot thread takes no page faults.
     const records = new Float64Array(new SharedArrayBuffer(capacity * bytes)).fill(Number.NaN);
-    return new Ring({ width, records, counts: new Int32Array(new SharedArrayBuffer(4 * (ASLEEP + 1))) });
+    const counts = new Int32Array(new SharedArrayBuffer(4 * (ASLEEP + 1)));
+    return new Ring({ width, records, counts, signals: SignalRing.allocate() });
   }
 
   write({ market, features, status, score, side, afterSilence }: Pipeline, notes: Notes): void {
@@ -128,6 +130,7 @@ export class Ring {
     records[at + AFTER] = notes.after;
     const { row } = features;
     for (let i = 0; i < width; i++) records[at + ROW + i] = row[i];
+    if (side !== 0) this.signals.write(this.head, market, score, side, notes.loan);
     this.head++;
     if (STORES_KEEP_ORDER) counts[HEAD] = this.head;
     else Atomics.store(counts, HEAD, this.head | 0);

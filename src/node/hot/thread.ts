@@ -2,8 +2,9 @@
 import { parentPort, workerData } from "node:worker_threads";
 import { PretickError } from "../../base/errors.ts";
 import { featureMaker } from "../../market/pipeline/load.ts";
+import { blameUser } from "../blame.ts";
 import { moveTo } from "./affinity.ts";
-import { importDefault, openFeed } from "./feeds.ts";
+import { importModule, isFeedModule, openFeed, type Pacer } from "./feeds.ts";
 import { Mailbox } from "./mailbox.ts";
 import type { HotData, Notice } from "./protocol.ts";
 import { Ring } from "./ring.ts";
@@ -13,39 +14,86 @@ import { TimedPipeline } from "./timed.ts";
 const { source, options, ...shared }: HotData = workerData;
 const [ring, mailbox] = [new Ring(shared.ring), new Mailbox(shared.mailbox)];
 const board = new Switchboard(ring, mailbox);
+const feedModule = options.feed?.find((path) => isFeedModule(path));
 const tell = (notice: Notice): void => parentPort?.postMessage(notice);
 
+/** Between two ticks, so that each signal that the handler has seen is in the ring. */
+function exitIfAsked(): void {
+  if (mailbox.isStopping) process.exit();
+}
+
 function sleep(millis: number): void {
+  exitIfAsked();
   mailbox.sleep(millis);
   if (mailbox.isFull) board.prepare();
+}
+
+const pacer: Pacer = { sleep, isAhead: () => ring.isFull(), onLive: () => tell({ kind: "live" }) };
+
+/** What is not the user's fault is thrown on, and ends the thread as a bug. */
+function fail(thrown: unknown): void {
+  const modules = [options.handler, feedModule, ...source.config.plugins];
+  const message =
+    thrown instanceof PretickError
+      ? thrown.message
+      : (blameUser(thrown, modules.filter(Boolean).join(" or ") || undefined) ??
+        (thrown instanceof Error && "syscall" in thrown ? thrown.message : undefined));
+  if (message === undefined) {
+    process.off("uncaughtException", fail).off("unhandledRejection", fail);
+    throw thrown;
+  }
+  tell({ kind: "fault", message });
+  process.exit();
+}
+
+/** The promises of an asynchronous handler that have not settled. */
+const handling = new Set<Promise<unknown>>();
+
+async function loadHandler(path: string): Promise<(pipeline: TimedPipeline) => void> {
+  const { default: handler } = await importModule<{ default(signal: TimedPipeline): unknown }>(path, "a function");
+  return (pipeline) => {
+    try {
+      const result = handler(pipeline);
+      if (!(result instanceof Promise)) return;
+      handling.add(result);
+      result.then(() => handling.delete(result), fail);
+    } catch (thrown) {
+      pipeline.record();
+      // It ends the thread here, since a feed module could catch the error and carry on.
+      fail(new PretickError(blameUser(thrown, path) ?? `${path} threw ${String(thrown)}`));
+    }
+  };
 }
 
 async function run(): Promise<void> {
   if (options.cpu !== undefined) moveTo(options.cpu);
   const pipeline = new TimedPipeline((await featureMaker(source))(), board, source.config, ring);
-  const warn = ({ message }: Error): void => tell({ kind: "warning", message });
-  const feed = await openFeed(source.config, options, { sleep, isAhead: () => ring.isFull() }, warn);
-  const handler =
-    options.handler && (await importDefault<(signal: TimedPipeline) => void>(options.handler, "a function"));
+  const feed = await openFeed(source.config, options, pacer, ({ message }) => tell({ kind: "warning", message }));
+  const handler = options.handler && (await loadHandler(options.handler));
 
   // The node sends a message only when no tick has come to fetch its command.
-  parentPort?.on("message", () => board.prepare());
+  parentPort?.on("message", () => {
+    exitIfAsked();
+    board.prepare();
+  });
   // So that the first swap does not wait for this to be compiled. There is no model yet to notice.
   for (let i = 0; i < 32; i++) ring.tickAt(0).replayTo(board);
   tell({ kind: "ready" });
-  while (!board.started) sleep(Infinity);
+  while (!board.started) sleep(1000);
   await pipeline.run(
     feed,
     () => {
       if (handler) handler(pipeline);
       pipeline.record();
+      exitIfAsked();
     },
-    { coalesce: options.coalesce },
+    // The ticks of a recording are read in large pieces, but did not arrive together.
+    { coalesce: options.coalesce && (feedModule !== undefined || !options.feed?.length) },
   );
+  await Promise.all(handling);
   tell({ kind: "ended" });
 }
 
-await run().catch((error: Error) => {
-  if (!(error instanceof PretickError || "syscall" in error)) throw error;
-  tell({ kind: "fault", message: error.message });
-});
+// A module's timers and sockets throw outside `run`.
+process.on("uncaughtException", fail).on("unhandledRejection", fail);
+await run().catch(fail);

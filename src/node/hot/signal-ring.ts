@@ -1,0 +1,71 @@
+import type { Instant } from "../../market/market.ts";
+import type { Signal } from "../../market/pipeline/pipeline.ts";
+import type { Side } from "../../market/pipeline/scorer.ts";
+
+const [SEQUENCE, SECONDS, NANOS, SCORE, SIDE, LOAN, STRIDE] = Array(7).keys();
+/** More than any ring of ticks holds. */
+export const SIGNALS_KEPT = 1 << 18;
+/** Then a record needs no fence, which would wait for all of it to reach the cache. */
+export const STORES_KEEP_ORDER = process.arch === "x64";
+
+/** As much of a tick as is emitted. */
+export interface Answer extends Signal, Instant {
+  readonly sequence: number;
+  /** Which of the models lent to the hot thread it met. */
+  readonly loan: number;
+}
+
+export interface SignalMemory {
+  readonly records: Float64Array;
+  /** The low 32 bits of how many records have been written. */
+  readonly count: Int32Array;
+}
+
+/** A second copy of the ticks that signalled, which the others cannot overwrite. It is read only when they have. */
+export class SignalRing {
+  readonly memory: SignalMemory;
+  #head = 0;
+
+  constructor(memory: SignalMemory) {
+    this.memory = memory;
+  }
+
+  static allocate(): SignalMemory {
+    // Written once here, so that the hot thread takes no page faults.
+    const records = new Float64Array(new SharedArrayBuffer(8 * STRIDE * SIGNALS_KEPT)).fill(Number.NaN);
+    return { records, count: new Int32Array(new SharedArrayBuffer(4)) };
+  }
+
+  write(sequence: number, { seconds, nanos }: Instant, score: number, side: Side, loan: number): void {
+    const { records, count } = this.memory;
+    const at = (this.#head++ & (SIGNALS_KEPT - 1)) * STRIDE;
+    records[at + SEQUENCE] = sequence;
+    records[at + SECONDS] = seconds;
+    records[at + NANOS] = nanos;
+    records[at + SCORE] = score;
+    records[at + SIDE] = side;
+    records[at + LOAN] = loan;
+    if (STORES_KEEP_ORDER) count[0] = this.#head;
+    else Atomics.store(count, 0, this.#head | 0);
+  }
+
+  /** For the reader: the signal with that index or, if it is overwritten, the oldest that is left. */
+  from(wanted: number): { readonly index: number; readonly answer: Answer } | undefined {
+    const { records, count } = this.memory;
+    const written = (): number => wanted + ((Atomics.load(count, 0) - wanted) | 0);
+    if (written() === wanted) return undefined;
+    for (let index = wanted; ; index = written() - SIGNALS_KEPT + 1) {
+      const at = (index & (SIGNALS_KEPT - 1)) * STRIDE;
+      const answer: Answer = {
+        sequence: records[at + SEQUENCE],
+        seconds: records[at + SECONDS],
+        nanos: records[at + NANOS],
+        status: "ready",
+        score: records[at + SCORE],
+        side: records[at + SIDE] as Side,
+        loan: records[at + LOAN],
+      };
+      if (written() - index < SIGNALS_KEPT) return { index, answer };
+    }
+  }
+}

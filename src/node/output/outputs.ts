@@ -1,0 +1,106 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { timestampOf } from "../../market/market.ts";
+import type { Answer } from "../hot/signal-ring.ts";
+import { shortId } from "../release/release.ts";
+import type { Gap, Runner } from "../runner.ts";
+import type { Version } from "../version.ts";
+import type { Losses } from "./losses.ts";
+import { Outlet } from "./outlet.ts";
+import type { NodeSignal, Sink } from "./sinks.ts";
+
+const LOOK_EVERY_MILLIS = 20;
+/** A full disk may be cleared. After this long, a node with no live feed to answer stops waiting for that. */
+const PATIENCE_MILLIS = 5000;
+const EVERY_OUTPUT = "all";
+
+/** Takes the answers of a node's pipelines to its sinks, and holds back the feeds that can wait while one is behind. */
+export class Outputs {
+  readonly #runners: ReadonlyMap<string, Runner<Version>>;
+  readonly #losses: Losses;
+  readonly #allTicks: boolean;
+  #outlets: readonly Outlet[] = [];
+  #closed = false;
+
+  /** `runners` are by their pipelines' names. */
+  constructor(runners: ReadonlyMap<string, Runner<Version>>, losses: Losses, allTicks = false) {
+    this.#runners = runners;
+    this.#losses = losses;
+    this.#allTicks = allTicks;
+    for (const [pipeline, runner] of runners) {
+      losses.expect(pipeline, EVERY_OUTPUT);
+      runner.holdsFeed = () => this.#outlets.some(({ isBehind }) => isBehind);
+      runner
+        .on("tick", (tick, version) => this.#emit(pipeline, tick, version))
+        .on("rescued", (answer, version) => this.#emit(pipeline, answer, version))
+        .on("missed", (gap) => this.#miss(pipeline, gap));
+    }
+  }
+
+  /** Why a sink takes nothing at present. */
+  get faults(): string[] {
+    return this.#outlets.flatMap(({ sink }) => sink.fault ?? []);
+  }
+
+  /** Returns what takes the sink away again, once it has had what is on its way. */
+  add(sink: Sink): () => Promise<void> {
+    const outlet = new Outlet(sink, this.#losses, [...this.#runners.keys()]);
+    this.#outlets = [...this.#outlets, outlet];
+    for (const runner of this.#runners.values()) runner.wakesOnSignals = true;
+    return () => {
+      this.#outlets = this.#outlets.filter((other) => other !== outlet);
+      return outlet.close();
+    };
+  }
+
+  /** Resolves when the feeds have ended and all has arrived, when a sink has failed for good, or on closing. */
+  async finished(feeds: Promise<unknown>): Promise<void> {
+    let ended = false;
+    let lastWell = performance.now();
+    const watch = async (): Promise<void> => {
+      for (; !this.#closed; await sleep(LOOK_EVERY_MILLIS)) {
+        if (this.#outlets.some(({ sink }) => sink.isGone)) return;
+        if (ended && this.#outlets.every(({ isEmpty }) => isEmpty)) return;
+        const isLive = !ended && [...this.#runners.values()].some((runner) => runner.isLive);
+        if (isLive || this.faults.length === 0) lastWell = performance.now();
+        else if (performance.now() - lastWell > PATIENCE_MILLIS) return;
+      }
+    };
+    const watching = watch();
+    await Promise.race([feeds, watching]);
+    ended = true;
+    await watching;
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await Promise.all(this.#outlets.map((outlet) => outlet.close()));
+  }
+
+  #emit(pipeline: string, answer: Answer, version: Version | undefined): void {
+    const { sequence, status, side, score } = answer;
+    if ((side === 0 && !this.#allTicks) || this.#outlets.length === 0) return;
+    const signal: NodeSignal = {
+      pipeline,
+      sequence,
+      time: String(Number.isNaN(answer.seconds) ? 0 : timestampOf(answer)),
+      status,
+      side,
+      score: Number.isNaN(score) ? null : score,
+      release: version ? shortId(version.id) : null,
+    };
+    for (const outlet of this.#outlets) outlet.add(signal);
+  }
+
+  #miss(pipeline: string, { from, until, rescued, lost }: Gap): void {
+    if (this.#outlets.length === 0) return;
+    this.#losses.add({
+      pipeline,
+      output: EVERY_OUTPUT,
+      reason: "the node's main thread fell too far behind a live feed",
+      from,
+      until,
+      signals: lost,
+      ticks: this.#allTicks ? until - from - rescued - lost : 0,
+    });
+  }
+}
