@@ -22,7 +22,7 @@ test("--help loads no library but commander, and none of the compiler", () => {
     ...{ absWorkingDir: ROOT, entryPoints: ["src/cli/main.ts"], packages: "external", platform: "node", format: "esm" },
     ...{ bundle: true, write: false, metafile: true },
   }).metafile;
-  const loaded = new Set(["src/cli/main.ts"]);
+  const loaded = new Set(["src/cli/main.ts", "src/cli/program.ts"]);
   for (const file of loaded)
     for (const { path, kind } of inputs[file]?.imports ?? []) if (kind === "import-statement") loaded.add(path);
   expect([...loaded].filter((path) => !/^(src\/|node:)/.test(path))).toEqual(["commander"]);
