@@ -1,4 +1,4 @@
-import { copyFileSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { range, total } from "../../src/base/lists.ts";
@@ -122,8 +122,7 @@ test("a bundle serves as the model", async () => {
   const source = modelFile(features, summing([1, 2]));
   const file = join(scratchFolder(), "model.ptk");
   await (await compile(source)).save(file);
-  await expect(loadPipeline({ features, model: { file } })).rejects.toThrow("does not say which features");
-  copyFileSync(`${source}.features.json`, `${file}.features.json`);
+  await expect(loadPipeline({ features: features.toReversed(), model: { file } })).rejects.toThrow("its feature 1");
   expect(await play({ features, model: { file } }, [steady(0, 5)])).toMatchObject([{ score: 105 }]);
 });
 

@@ -3,6 +3,7 @@ import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check, choose } from "../../checks.ts";
 import type { Call, Family } from "../call.ts";
+import { numbersOf, peek } from "../known.ts";
 import { addAxis, alongAxis, padOrCrop, positions, splitAxis } from "./common.ts";
 import { take } from "./indexing.ts";
 
@@ -67,6 +68,15 @@ function masked(ops: Ops, call: Call, scores: Node): Node {
     : biased;
 }
 
+/** Which queries may see no key, as [batch, heads, queries, 1]; undefined if it is known that all see one. */
+function seeingNothing(ops: Ops, call: Call, scores: Node): Node | undefined {
+  if (!call.optional(3) && !call.optional(6) && call.int("left_window_size", -1) < 0) return undefined;
+  const bias = masked(ops, call, ops.full(scores.dtype, scores.shape, 0));
+  const hidden = ops.apply("eq", ops.reduceAxes("max", bias, [3], true), -Infinity);
+  const known = peek(ops, ops.withoutBroadcast(hidden));
+  return known && !numbersOf(known).includes(1) ? undefined : hidden;
+}
+
 function attention(ops: Ops, call: Call): Node[] {
   call.ignore("softmax_precision");
   const queries = byHead(ops, call, 0, "q_num_heads");
@@ -88,9 +98,11 @@ function attention(ops: Ops, call: Call): Node[] {
   );
   const logits = masked(ops, call, capped);
   const weights = ops.softmax(logits, [3]);
-  const stages = { 0: scores, 1: early && cap <= 0 ? logits : capped, 2: logits, 3: weights };
+  const hidden = seeingNothing(ops, call, scores);
+  const orZeros = (rows: Node): Node => (hidden ? ops.where(hidden, 0, rows) : rows);
+  const stages = { 0: scores, 1: early && cap <= 0 ? logits : capped, 2: logits, 3: orZeros(weights) };
   const shown = choose('attribute "qk_matmul_output_mode"', `${call.int("qk_matmul_output_mode", 0)}`, stages);
-  return [likeFirstInput(ops, call, perGroup(ops, weights, values)), keys, values, shown];
+  return [likeFirstInput(ops, call, orZeros(perGroup(ops, weights, values))), keys, values, shown];
 }
 
 function rotaryEmbedding(ops: Ops, call: Call): Node {
@@ -120,5 +132,5 @@ function rotaryEmbedding(ops: Ops, call: Call): Node {
 export const attentions: Family = {
   title: "Attention",
   operators: { Attention: attention, RotaryEmbedding: rotaryEmbedding },
-  notes: { Attention: "A query that may see no key gives NaN. `softcap` with a float mask needs opset 25." },
+  notes: { Attention: "A query that may see no key gives zeros. `softcap` with a float mask needs opset 25." },
 };
