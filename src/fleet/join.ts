@@ -8,6 +8,7 @@ import type { BrokerOptions } from "./broker.ts";
 import { type FederationPolicy, Learner } from "./federation/learner.ts";
 import { type Follower, Member, type Site } from "./member.ts";
 import type { Vote } from "./quorum.ts";
+import { BrokerSink } from "./signal-sink.ts";
 import { Keyring } from "./trust/keyring.ts";
 import { Signer } from "./trust/keys.ts";
 
@@ -85,27 +86,32 @@ export function joinFleet(node: EdgeNode, options: JoinOptions): { readonly key:
   if (!existsSync(keyringPath)) keysChanged();
 
   const learner = options.federate && new Learner(node, keyring, signer, options.federate);
+  const signals = options.publish ? new BrokerSink(name) : undefined;
   const site: Site = {
     name,
     log,
     followers: stations.map(followerOf),
     federates: learner !== undefined,
-    connected: (broker) => learner?.listen(broker),
+    connected(broker) {
+      void signals?.follow(broker);
+      learner?.listen(broker);
+    },
     status: () => node.status(),
     keysChanged,
   };
   const member = new Member(site, keyring, signer, options);
   node.requireSigned();
   node.on("progress", () => member.report());
-  if (options.publish) node.onSignal((signal) => member.broker?.publish(["signals", signal.pipeline, name], signal));
+  const stopPublishing = signals && node.outputs.add(signals);
   const cast = (vote: Vote): void =>
     member.broker?.publish(["votes", vote.pipeline, name], keyring.sign("vote", signer, vote));
   const stops = every ? stations.map((station) => keepVoting(station, every, cast)) : [];
   return {
     key: signer.publicKey,
-    close() {
+    async close() {
       for (const stop of stops) stop();
       learner?.close();
+      await stopPublishing?.();
       return member.close();
     },
   };
