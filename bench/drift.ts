@@ -5,7 +5,7 @@ import { range, total } from "../src/base/lists.ts";
 import { seededUniform } from "../src/base/random.ts";
 import { count } from "../src/cli/arguments.ts";
 import { formatCount, table } from "../src/cli/terminal.ts";
-import { calibrateDrift, DriftMonitor, type DriftOptions, rowsToCalibrate } from "../src/node/drift/index.ts";
+import { calibrateDrift, DriftMonitor, type DriftOptions, rowsToCalibrate } from "../src/edge/drift/index.ts";
 import { BINANCE, ES, marketOption, play } from "./recordings.ts";
 
 const { market, window } = new Command("npm run bench:drift --")

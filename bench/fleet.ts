@@ -6,12 +6,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Command } from "commander";
 import { range } from "../src/base/lists.ts";
 import { count } from "../src/cli/arguments.ts";
+import type { StationStatus } from "../src/edge/supervisor.ts";
+import type { Progress, Wish } from "../src/edge/updater.ts";
 import { Controller, Keyring, packPipeline, readPipeline, Signer } from "../src/fleet/index.ts";
 import { startLocalBroker } from "../src/fleet/local-broker.ts";
 import { type Follower, Member } from "../src/fleet/member.ts";
-import { createLogger } from "../src/node/log.ts";
-import type { StationStatus } from "../src/node/station.ts";
-import type { Progress, Wish } from "../src/node/updater.ts";
+import { createLogger } from "../src/service/log.ts";
 
 const { nodes } = new Command("npm run bench:fleet --")
   .option("--nodes <count>", "how many", count, 1000)

@@ -6,14 +6,14 @@ import { GCProfiler, getHeapStatistics } from "node:v8";
 import { Command } from "commander";
 import { defined } from "../src/base/errors.ts";
 import { readBytes } from "../src/base/unpack.ts";
-import { summarize } from "../src/bench/latency.ts";
-import { openOnnxRuntime } from "../src/bench/onnxruntime.ts";
 import { nonNegative } from "../src/cli/arguments.ts";
 import { formatCount, formatMicros, table } from "../src/cli/terminal.ts";
 import { BinanceRecording } from "../src/market/feeds/binance/recording.ts";
 import { DbnReader } from "../src/market/feeds/databento/dbn.ts";
 import { DatabentoDecoder } from "../src/market/feeds/databento/records.ts";
 import { type Feed, loadPipeline, recordedFeed } from "../src/market/index.ts";
+import { summarize } from "../src/measure/latency.ts";
+import { openOnnxRuntime } from "../src/measure/onnxruntime.ts";
 
 const fromHere = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 const command = new Command("npm run bench:market --")

@@ -2,9 +2,9 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { range } from "../src/base/lists.ts";
 import { sizeOf, type TypedArray } from "../src/base/tensor.ts";
-import { randomNormal } from "../src/bench/latency.ts";
 import { readTensor } from "../src/formats/onnx/tensor.ts";
 import type { CompileOptions, TensorInfo } from "../src/index.ts";
+import { randomNormal } from "../src/measure/latency.ts";
 
 /** A folder in ONNX's test-data layout. */
 export interface ZooModel {

@@ -8,8 +8,15 @@ import { setEnvironmentData } from "node:worker_threads";
 import { Command } from "commander";
 import { defined } from "../src/base/errors.ts";
 import { range } from "../src/base/lists.ts";
-import { percentile } from "../src/bench/latency.ts";
 import { count } from "../src/cli/arguments.ts";
+import { Lender } from "../src/edge/hot/loan.ts";
+import { Mailbox } from "../src/edge/hot/mailbox.ts";
+import { Ring } from "../src/edge/hot/ring.ts";
+import { Switchboard } from "../src/edge/hot/switchboard.ts";
+import { TimedPipeline } from "../src/edge/hot/timed.ts";
+import type * as Node from "../src/edge/index.ts";
+import { packPipeline } from "../src/edge/release/pack.ts";
+import { GATES } from "../src/edge/trial/gates.ts";
 import { TRAINING } from "../src/fleet/federation/protocol.ts";
 import type { TrainingProcess } from "../src/fleet/federation/training-process.ts";
 import { OnnxWriter } from "../src/formats/onnx/write.ts";
@@ -19,15 +26,8 @@ import { Market } from "../src/market/market.ts";
 import { featureMaker, readPipeline } from "../src/market/pipeline/load.ts";
 import { Pipeline } from "../src/market/pipeline/pipeline.ts";
 import { scorerOf } from "../src/market/pipeline/scorer.ts";
-import { Aside } from "../src/node/aside.ts";
-import { Lender } from "../src/node/hot/loan.ts";
-import { Mailbox } from "../src/node/hot/mailbox.ts";
-import { Ring } from "../src/node/hot/ring.ts";
-import { Switchboard } from "../src/node/hot/switchboard.ts";
-import { TimedPipeline } from "../src/node/hot/timed.ts";
-import type * as Node from "../src/node/index.ts";
-import { packPipeline } from "../src/node/release/pack.ts";
-import { GATES } from "../src/node/trial/gates.ts";
+import { percentile } from "../src/measure/latency.ts";
+import { Aside } from "../src/service/subprocess.ts";
 import { findModels, streamOptions } from "./models.ts";
 import { markdownTable, micros } from "./table.ts";
 
@@ -40,7 +40,7 @@ const { swaps, pin } = command.opts<{ swaps: number; pin: boolean }>();
 
 // Threads cannot load TypeScript.
 const built = (path: string): URL => new URL(`../dist/${path}.js`, import.meta.url);
-const { startNode, createLogger }: typeof Node = await import(built("node/index").href);
+const { startNode, createLogger }: typeof Node = await import(built("edge/index").href);
 const EXAMPLE = join(import.meta.dirname, "../examples/binance/pipeline.json");
 const GAP_MILLIS = 0.25;
 /** A swap's cost is looked for in this many ticks on either side of it. */

@@ -1,10 +1,10 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Agreement } from "../src/bench/agreement.ts";
-import { type Latency, measure, subjectOf } from "../src/bench/latency.ts";
-import { timeOnnxRuntime } from "../src/bench/onnxruntime.ts";
 import { type CompileOptions, compile, type Model } from "../src/index.ts";
+import { Agreement } from "../src/measure/agreement.ts";
+import { type Latency, measure, subjectOf } from "../src/measure/latency.ts";
+import { timeOnnxRuntime } from "../src/measure/onnxruntime.ts";
 import type { ZooModel } from "./models.ts";
 import { type PeerTime, timeNativePeers, timeTreePeers } from "./peers.ts";
 import { timeOnnxRuntimeWeb } from "./web.ts";

@@ -8,14 +8,14 @@ import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 import { Command } from "commander";
 import type { Scalar } from "../src/base/tensor.ts";
-import { summarize } from "../src/bench/latency.ts";
 import { count, counts } from "../src/cli/arguments.ts";
 import { formatCount, formatMicros, table } from "../src/cli/terminal.ts";
-import { frame } from "../src/node/inference/grpc-frames.ts";
-import { encode } from "../src/node/inference/grpc-messages.ts";
-import type { ModelServer } from "../src/node/inference/index.ts";
-import type { modelMetadata } from "../src/node/inference/metadata.ts";
-import { bytesOf } from "../src/node/inference/protocol.ts";
+import { summarize } from "../src/measure/latency.ts";
+import { frame } from "../src/server/grpc-frames.ts";
+import { encode } from "../src/server/grpc-messages.ts";
+import type { ModelServer } from "../src/server/index.ts";
+import type { modelMetadata } from "../src/server/metadata.ts";
+import { bytesOf } from "../src/server/protocol.ts";
 import { findModels, type ZooModel } from "./models.ts";
 
 const command = new Command("npm run bench:serve --")

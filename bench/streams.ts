@@ -2,12 +2,12 @@
 import { Command } from "commander";
 import { range } from "../src/base/lists.ts";
 import type { TypedArray } from "../src/base/tensor.ts";
-import { Agreement } from "../src/bench/agreement.ts";
-import { type Latency, measure, type Subject, subjectOf } from "../src/bench/latency.ts";
-import { readyStream, timeArrivals, timeSustained, timeTicks } from "../src/bench/streams.ts";
 import { count, names, nonNegative } from "../src/cli/arguments.ts";
 import { readArrivals } from "../src/cli/data/arrivals.ts";
 import { type CompileOptions, compile, type Model } from "../src/index.ts";
+import { Agreement } from "../src/measure/agreement.ts";
+import { type Latency, measure, type Subject, subjectOf } from "../src/measure/latency.ts";
+import { readyStream, timeArrivals, timeSustained, timeTicks } from "../src/measure/streams.ts";
 import { findModels, streamOptions, type ZooModel } from "./models.ts";
 import { installPeers, timeNativePeers } from "./peers.ts";
 import { type Column, markdownTable, micros, ratio } from "./table.ts";

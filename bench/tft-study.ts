@@ -2,8 +2,6 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { Command } from "commander";
-import { measure, subjectOf } from "../src/bench/latency.ts";
-import { readyStream, timeSustained, timeTicks } from "../src/bench/streams.ts";
 import { nonNegative } from "../src/cli/arguments.ts";
 import { formatBytes, formatNumber, formatPercent } from "../src/cli/terminal.ts";
 import { buildModel, readModel } from "../src/compiler/build.ts";
@@ -12,10 +10,12 @@ import { openModelFile } from "../src/compiler/source.ts";
 import { batchGraph } from "../src/graph/batch.ts";
 import type { ModelGraph } from "../src/graph/node.ts";
 import type { Model } from "../src/index.ts";
-import { runPasses } from "../src/passes/pipeline.ts";
+import { measure, subjectOf } from "../src/measure/latency.ts";
+import { readyStream, timeSustained, timeTicks } from "../src/measure/streams.ts";
+import { runPasses } from "../src/passes/order.ts";
 import type { Format } from "../src/quantize/precisions.ts";
 import { Trials } from "../src/quantize/trials.ts";
-import { Workshop } from "../src/quantize/workshop.ts";
+import { Workshop } from "../src/quantize/variants.ts";
 import { hostMachine } from "../src/runtime/host.ts";
 import { findModels, hasModel, randomSamples, streamOptions } from "./models.ts";
 

@@ -7,8 +7,8 @@ import { ROOT } from "./support/scratch.ts";
 
 /** A folder imports only from those before it. */
 const LAYERS =
-  `base runtime graph formats passes kernels targets compiler browser onnxruntime bench quantize fpga generate index.ts
-  market train node fleet cli`.split(/\s+/);
+  `base runtime graph formats passes kernels targets compiler browser onnxruntime measure quantize fpga generate index.ts
+  market train service server edge fleet cli`.split(/\s+/);
 
 const folderOf = (path: string): string => path.split("/")[1];
 

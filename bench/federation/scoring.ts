@@ -1,7 +1,7 @@
 // How good a model is, and whether a node would take it.
 import { total } from "../../src/base/lists.ts";
-import { GATES, type GateOptions, type Judgement, judge } from "../../src/node/trial/gates.ts";
-import { ComparisonTally, ConductTally } from "../../src/node/trial/tallies.ts";
+import { GATES, type GateOptions, type Judgement, judge } from "../../src/edge/trial/gates.ts";
+import { ComparisonTally, ConductTally } from "../../src/edge/trial/tallies.ts";
 import type { Rows } from "../../src/train/index.ts";
 import type { Model } from "./methods.ts";
 import { FEATURES, HORIZON, type Site } from "./sites.ts";

@@ -1,8 +1,8 @@
 // Cuts recordings into the periods that a node trains on, validates on and is tested on.
 import { basename } from "node:path";
+import { horizonOf } from "../../src/edge/drift-watch.ts";
 import type { Instant } from "../../src/market/market.ts";
 import { Labeller, type PricedTick } from "../../src/market/replay/labels.ts";
-import { horizonOf } from "../../src/node/drift-watch.ts";
 import type { Rows } from "../../src/train/index.ts";
 import { plan, play } from "../recordings.ts";
 

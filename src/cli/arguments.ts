@@ -2,8 +2,8 @@ import { InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../base/duration.ts";
 import { INSTRUCTION_SETS, type InstructionSet } from "../base/machine.ts";
 import type { Shape } from "../base/tensor.ts";
-import { PERCENTILES, type Percentile } from "../bench/latency.ts";
 import type { CompileOptions } from "../compiler/options.ts";
+import { PERCENTILES, type Percentile } from "../measure/latency.ts";
 
 /** The flags of every command that takes a model. */
 export interface ModelFlags extends Pick<CompileOptions, "features" | "iterations" | "categories"> {

@@ -1,8 +1,8 @@
 import { PretickError } from "../base/errors.ts";
-import { clockCost, type Latency, measure, PERCENTILES, type Percentile, subjectOf } from "../bench/latency.ts";
-import { timeOnnxRuntime } from "../bench/onnxruntime.ts";
-import { type KernelTime, profileKernels } from "../bench/profile.ts";
-import { poissonArrivals, readyStream, timeArrivals, timeSustained, timeTicks } from "../bench/streams.ts";
+import { clockCost, type Latency, measure, PERCENTILES, type Percentile, subjectOf } from "../measure/latency.ts";
+import { timeOnnxRuntime } from "../measure/onnxruntime.ts";
+import { type KernelTime, profileKernels } from "../measure/profile.ts";
+import { poissonArrivals, readyStream, timeArrivals, timeSustained, timeTicks } from "../measure/streams.ts";
 import type { Model } from "../runtime/model.ts";
 import { type Budget, compileOptions, type ModelFlags } from "./arguments.ts";
 import { readArrivals } from "./data/arrivals.ts";

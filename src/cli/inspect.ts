@@ -1,14 +1,14 @@
 import { PretickError } from "../base/errors.ts";
 import { total } from "../base/lists.ts";
 import { formatShape } from "../base/tensor.ts";
-import { type Floor, measureFloor } from "../bench/floor.ts";
 import { readGraph } from "../compiler/build.ts";
 import { type CompileOptions, instructionSetFor } from "../compiler/options.ts";
 import { openModelFile } from "../compiler/source.ts";
 import { assemble, type TranslateOptions, translate } from "../compiler/translate.ts";
 import type { Graph } from "../graph/node.ts";
 import { formatGraph } from "../graph/print.ts";
-import { PASSES } from "../passes/pipeline.ts";
+import { type Floor, measureFloor } from "../measure/floor.ts";
+import { PASSES } from "../passes/order.ts";
 import { hostMachine } from "../runtime/host.ts";
 import type { KernelReport, Note, Phase, TensorInfo } from "../runtime/manifest.ts";
 import type { Explanation } from "../runtime/model.ts";

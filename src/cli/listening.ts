@@ -1,4 +1,4 @@
-import { type Endpoint, readTls, readToken } from "../node/access.ts";
+import { type Endpoint, readTls, readToken } from "../service/access.ts";
 
 export interface EndpointFlags {
   readonly host?: string;

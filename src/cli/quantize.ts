@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import type { InstructionSet } from "../base/machine.ts";
-import { streamFeeder } from "../bench/feeding.ts";
 import { libraryFor } from "../compiler/library.ts";
+import { streamFeeder } from "../measure/feeding.ts";
 import type { Forced } from "../quantize/precisions.ts";
 import { quantize as search } from "../quantize/quantize.ts";
 import type { LayerReport, Measured, QuantizeReport } from "../quantize/report.ts";

@@ -1,8 +1,8 @@
 import { PretickError } from "../base/errors.ts";
 import { getOrAdd } from "../base/lists.ts";
-import { Agreement, type Tolerance } from "../bench/agreement.ts";
-import { sessionFeeder, streamFeeder, WholeInputs } from "../bench/feeding.ts";
-import { openOnnxRuntime } from "../bench/onnxruntime.ts";
+import { Agreement, type Tolerance } from "../measure/agreement.ts";
+import { sessionFeeder, streamFeeder, WholeInputs } from "../measure/feeding.ts";
+import { openOnnxRuntime } from "../measure/onnxruntime.ts";
 import type { Model } from "../runtime/model.ts";
 import type { Arrays } from "../runtime/ports.ts";
 import { compileOptions, type ModelFlags } from "./arguments.ts";

@@ -1,6 +1,6 @@
-import { serveModel } from "../node/inference/index.ts";
-import { MEBIBYTE } from "../node/inference/limits.ts";
-import { createLogger } from "../node/log.ts";
+import { serveModel } from "../server/index.ts";
+import { MEBIBYTE } from "../server/limits.ts";
+import { createLogger } from "../service/log.ts";
 import { compileOptions, type ModelFlags } from "./arguments.ts";
 import { type EndpointFlags, endpointOf, untilStopped } from "./listening.ts";
 import { readIfBundle } from "./open.ts";

@@ -1,11 +1,11 @@
 import { PretickError } from "../base/errors.ts";
+import type { HotOptions } from "../edge/hot/protocol.ts";
+import { EdgeNode } from "../edge/node.ts";
+import { LossError } from "../edge/output/losses.ts";
+import { lineSink } from "../edge/output/sinks.ts";
 import type { JoinOptions, joinFleet } from "../fleet/join.ts";
-import type { HotOptions } from "../node/hot/protocol.ts";
-import type { HttpServer } from "../node/http.ts";
-import { writeStandardError } from "../node/log.ts";
-import { EdgeNode } from "../node/node.ts";
-import { LossError } from "../node/output/losses.ts";
-import { lineSink } from "../node/output/sinks.ts";
+import type { HttpServer } from "../service/http.ts";
+import { writeStandardError } from "../service/log.ts";
 import { resumeHangups } from "./hangup.ts";
 import { type EndpointFlags, endpointOf, untilStopped } from "./listening.ts";
 import { EXIT, printable } from "./terminal.ts";
@@ -72,7 +72,7 @@ export async function serveNode(pipelines: readonly string[], flags: NodeFlags):
   let member: ReturnType<typeof joinFleet> | undefined;
   try {
     if (signals) node.outputs.add(lineSink(signalsOut, log));
-    if (port !== undefined) server = (await import("../node/routes.ts")).nodeServer(node, endpointOf(flags, port));
+    if (port !== undefined) server = (await import("../edge/routes.ts")).nodeServer(node, endpointOf(flags, port));
     const http = await server?.listen();
     let cause = await Promise.race([stopped, node.open()]);
     if (!cause) {

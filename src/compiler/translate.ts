@@ -11,7 +11,7 @@ import { portSlot, type Slot, whole } from "../kernels/slots.ts";
 import type { Buffer, Placement } from "../kernels/storage.ts";
 import { streamMachine } from "../kernels/stream/machine.ts";
 import { StreamRoutines } from "../kernels/stream/routines.ts";
-import { FUSION, type PassOptions, runPasses } from "../passes/pipeline.ts";
+import { FUSION, type PassOptions, runPasses } from "../passes/order.ts";
 import { planStream } from "../passes/stream/plan.ts";
 import { rolesOf, type StreamOptions } from "../passes/stream/roles.ts";
 import {

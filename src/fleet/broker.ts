@@ -7,9 +7,9 @@ import type { z } from "zod";
 import { PretickError } from "../base/errors.ts";
 import { parseJson } from "../base/json-file.ts";
 import { range } from "../base/lists.ts";
-import { isLoopback } from "../node/access.ts";
-import { type FileRef, requireIntact, shortId } from "../node/release/release.ts";
+import { type FileRef, requireIntact, shortId } from "../edge/release/release.ts";
 import { reading } from "../runtime/files.ts";
+import { isLoopback } from "../service/access.ts";
 
 export const DEFAULT_BROKER = "nats://127.0.0.1:4222";
 /** Half of what a broker takes in one message by default. */

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { PretickError } from "../base/errors.ts";
-import type { Logger } from "../node/log.ts";
+import type { Logger } from "../service/log.ts";
 import type { Controller } from "./controller.ts";
 import type { Coordinator } from "./federation/coordinator.ts";
 

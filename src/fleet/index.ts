@@ -1,6 +1,6 @@
+export { type Package, type PackOptions, packPipeline } from "../edge/release/pack.ts";
+export type { GateOptions } from "../edge/trial/gates.ts";
 export { readPipeline } from "../market/pipeline/load.ts";
-export { type Package, type PackOptions, packPipeline } from "../node/release/pack.ts";
-export type { GateOptions } from "../node/trial/gates.ts";
 export type { BrokerOptions } from "./broker.ts";
 export { keepControl } from "./control.ts";
 export { Controller, type ControllerOptions, type RolloutOptions } from "./controller.ts";

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { PretickError } from "../base/errors.ts";
-import type { EdgeNode } from "../node/node.ts";
-import type { Station } from "../node/station.ts";
-import { isSigned } from "../node/updater.ts";
+import type { EdgeNode } from "../edge/node.ts";
+import type { Station } from "../edge/supervisor.ts";
+import { isSigned } from "../edge/updater.ts";
 import type { BrokerOptions } from "./broker.ts";
 import { type FederationPolicy, Learner } from "./federation/learner.ts";
 import { type Follower, Member, type Site } from "./member.ts";

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { PretickError } from "../base/errors.ts";
-import type { Logger } from "../node/log.ts";
-import type { NodeStatus } from "../node/node.ts";
-import type { Wish } from "../node/updater.ts";
+import type { NodeStatus } from "../edge/node.ts";
+import type { Wish } from "../edge/updater.ts";
+import type { Logger } from "../service/log.ts";
 import { Broker, type BrokerOptions, connectionOptions } from "./broker.ts";
 import { downloadRelease, vouchFor } from "./releases.ts";
 import { isUnderWay, ORDER, type Order, orderKey, type Target } from "./rollout/order.ts";

@@ -1,6 +1,6 @@
 import { PretickError } from "../base/errors.ts";
 import { validate } from "../base/json-file.ts";
-import type { Package } from "../node/release/pack.ts";
+import type { Package } from "../edge/release/pack.ts";
 import {
   fileRef,
   hashOf,
@@ -9,7 +9,7 @@ import {
   type ReleaseFiles,
   requireIntact,
   type Vouched,
-} from "../node/release/release.ts";
+} from "../edge/release/release.ts";
 import type { Broker } from "./broker.ts";
 import { applyDelta, makeDelta } from "./delta.ts";
 import type { Keyring } from "./trust/keyring.ts";

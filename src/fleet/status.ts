@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { DRIFT_KINDS, HASH, NAME } from "../node/release/release.ts";
-import { VERDICTS } from "../node/trial/gates.ts";
-import { PHASES } from "../node/updater.ts";
+import { DRIFT_KINDS, HASH, NAME } from "../edge/release/release.ts";
+import { VERDICTS } from "../edge/trial/gates.ts";
+import { PHASES } from "../edge/updater.ts";
 
 export const HEARTBEAT_MILLIS = 1000;
 

@@ -1,5 +1,5 @@
 import { PretickError } from "../base/errors.ts";
-import type { Sample } from "../bench/feeding.ts";
+import type { Sample } from "../measure/feeding.ts";
 import { findDecisions } from "../passes/fixed-point/decisions.ts";
 import { type Row, toFixedPoint } from "../passes/fixed-point/lower.ts";
 import type { Port } from "../passes/fixed-point/ports.ts";

@@ -1,6 +1,6 @@
 import { PretickError } from "../base/errors.ts";
-import type { Sample } from "../bench/feeding.ts";
 import { checkOptions, type ReadOptions } from "../compiler/options.ts";
+import type { Sample } from "../measure/feeding.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import { checkAgainst, isExtent, type Rule } from "../runtime/options.ts";
 import { isRecord } from "../runtime/values.ts";

@@ -16,7 +16,7 @@ import {
 } from "../base/tensor.ts";
 import { type Rewriter, rebuild, SMALL_LITERAL, substitute } from "./copying.ts";
 import { type Arithmetic, accepts, type Elementwise, identityOf, isComparison, type Reducer } from "./elementwise.ts";
-import type { Constant } from "./halves.ts";
+import type { Constant } from "./packed-format.ts";
 import {
   along,
   compose,

@@ -1,7 +1,7 @@
 import { combinations, getOrAdd, range, total } from "../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../base/machine.ts";
 import { bytesPer, sizeOf } from "../base/tensor.ts";
-import { CODECS } from "./halving.ts";
+import { CODECS } from "./packed-format.ts";
 import { SHORT_STRIDE } from "./lanes.ts";
 import { costOf } from "./math.ts";
 import { axesOf, dependences, foldsOf, isSequential, type Nest, type Operand, steppedAxes, volume } from "./nest.ts";

@@ -2,7 +2,7 @@ import { range, unique } from "../base/lists.ts";
 import type { Bytes } from "../base/machine.ts";
 import { type DType, isFloat, rowMajorStrides, type Scalar, sizeOf } from "../base/tensor.ts";
 import type { Elementwise, Reducer } from "../graph/elementwise.ts";
-import type { Halving } from "../graph/halves.ts";
+import type { Halving } from "../graph/packed-format.ts";
 
 /** One value of a nest's formula. Numbers in `args`, `factors` and `index` name earlier terms. */
 export type Term = {

@@ -1,8 +1,8 @@
 import { getOrAdd, total } from "../base/lists.ts";
 import { rowMajorStrides, type Shape, sizeOf, type TypedArray } from "../base/tensor.ts";
-import type { Halving } from "../graph/halves.ts";
+import type { Halving } from "../graph/packed-format.ts";
 import { type Affine, forEachIndex } from "../graph/index-map.ts";
-import { joinHalves } from "./halving.ts";
+import { joinHalves } from "./packed-format.ts";
 import type { Address, Value } from "./ir.ts";
 
 /** A run of a packed constant: for each index of `shape`, `lanes` consecutive elements. */

@@ -1,5 +1,5 @@
-import type { Halving } from "../graph/halves.ts";
-import { joinHalves } from "./halving.ts";
+import type { Halving } from "../graph/packed-format.ts";
+import { joinHalves } from "./packed-format.ts";
 
 /**
  * How many columns of a matrix lie side by side. Packed weights are laid out for one kernel. Panels suit the kernels

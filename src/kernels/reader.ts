@@ -2,7 +2,7 @@ import { range, total } from "../base/lists.ts";
 import { ALIGNMENT } from "../base/machine.ts";
 import { sizeOf } from "../base/tensor.ts";
 import type { Frame, Point } from "./frame.ts";
-import { takeHalf } from "./halving.ts";
+import { takeHalf } from "./packed-format.ts";
 import type { Address, Value } from "./ir.ts";
 import { loadStrided } from "./lanes.ts";
 import { steppedAxes, type Term } from "./nest.ts";

@@ -1,6 +1,6 @@
 import { range, roundUp } from "../base/lists.ts";
 import { type DType, rowMajorStrides, type Shape, sizeOf } from "../base/tensor.ts";
-import type { Constant, Halving } from "../graph/halves.ts";
+import type { Constant, Halving } from "../graph/packed-format.ts";
 import { type Affine, type IndexMap, substitute } from "../graph/index-map.ts";
 import type { Repeat } from "./ir.ts";
 

@@ -1,6 +1,6 @@
 import { leastBy, range, total } from "../base/lists.ts";
 import type { Format } from "./precisions.ts";
-import type { Plan } from "./workshop.ts";
+import type { Plan } from "./variants.ts";
 
 /** What a format was measured to do to each layer. */
 export interface Effect {

@@ -1,13 +1,13 @@
 import { PretickError } from "../base/errors.ts";
 import { type InstructionSet, isWasm, type Machine } from "../base/machine.ts";
-import type { Sample } from "../bench/feeding.ts";
 import { buildModel, readModel } from "../compiler/build.ts";
 import { type LibraryOptions, saveLibrary } from "../compiler/library.ts";
 import { type CompileOptions, checkOptions, instructionSetFor } from "../compiler/options.ts";
 import { openModelFile } from "../compiler/source.ts";
 import { buildTargets } from "../compiler/targets.ts";
 import type { ModelGraph } from "../graph/node.ts";
-import { runPasses } from "../passes/pipeline.ts";
+import type { Sample } from "../measure/feeding.ts";
+import { runPasses } from "../passes/order.ts";
 import { layersOf } from "../passes/precision/layers.ts";
 import { type ModelSource, saveBundle } from "../runtime/files.ts";
 import { hostMachine } from "../runtime/host.ts";
@@ -17,7 +17,7 @@ import { DEFAULT_MAX_ERROR, type Forced, PRECISIONS } from "./precisions.ts";
 import type { QuantizeReport } from "./report.ts";
 import { Search, type Variant } from "./search.ts";
 import { Trials } from "./trials.ts";
-import { type Build, nameLayers } from "./workshop.ts";
+import { type Build, nameLayers } from "./variants.ts";
 
 export interface QuantizeOptions extends Omit<CompileOptions, "profile"> {
   /** Real inputs, in order of time: whole samples, or for a stream its ticks. */

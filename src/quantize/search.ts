@@ -2,7 +2,7 @@ import { leastBy, total, unique } from "../base/lists.ts";
 import type { Machine } from "../base/machine.ts";
 import type { ModelGraph } from "../graph/node.ts";
 import { countFlops } from "../graph/work.ts";
-import { runPasses } from "../passes/pipeline.ts";
+import { runPasses } from "../passes/order.ts";
 import { countWeights } from "../passes/precision/layers.ts";
 import { prune } from "../passes/precision/prune.ts";
 import { levelHolding, type Model } from "../runtime/model.ts";
@@ -11,7 +11,7 @@ import { FORMATS, type Forced, type Format, REDUCED } from "./precisions.ts";
 import type { LayerReport, LayerState, Measured, QuantizeReport } from "./report.ts";
 import { pruningOf } from "./statistics.ts";
 import { costOf, type Trials } from "./trials.ts";
-import { type Build, type Plan, Workshop } from "./workshop.ts";
+import { type Build, type Plan, Workshop } from "./variants.ts";
 
 /** A variant must be measured this much faster to count as faster. */
 const MIN_GAIN = 1.03;

@@ -1,9 +1,9 @@
 import { PretickError } from "../base/errors.ts";
 import { range } from "../base/lists.ts";
 import { sizeOf, type TypedArray } from "../base/tensor.ts";
-import { type Feeder, type Sample, sessionFeeder, streamFeeder, WholeInputs } from "../bench/feeding.ts";
-import { percentile, type Subject, timeCalls } from "../bench/latency.ts";
-import { sharesOf } from "../bench/profile.ts";
+import { type Feeder, type Sample, sessionFeeder, streamFeeder, WholeInputs } from "../measure/feeding.ts";
+import { percentile, type Subject, timeCalls } from "../measure/latency.ts";
+import { sharesOf } from "../measure/profile.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import type { Model } from "../runtime/model.ts";
 import type { Arrays } from "../runtime/ports.ts";

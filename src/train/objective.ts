@@ -7,7 +7,7 @@ import type { Graph } from "../graph/node.ts";
 import { Ops } from "../graph/ops.ts";
 import { allNodes } from "../graph/work.ts";
 import { hoistInputProducts } from "../passes/hoist.ts";
-import { runPasses } from "../passes/pipeline.ts";
+import { runPasses } from "../passes/order.ts";
 import { rewrite } from "../passes/rewrite.ts";
 import { lossOn } from "./losses.ts";
 import type { TrainerSettings } from "./options.ts";

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { PASSES } from "../../src/passes/pipeline.ts";
+import { PASSES } from "../../src/passes/order.ts";
 import { json, pretick } from "../support/command.ts";
 import { example, scratchFile, scratchFolder } from "../support/scratch.ts";
 

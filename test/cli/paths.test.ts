@@ -4,7 +4,7 @@ import type { Command } from "commander";
 import { expect, test } from "vitest";
 import { PATHS } from "../../src/cli/paths/commands.ts";
 import { createProgram } from "../../src/cli/program.ts";
-import { LAGGED, scaling } from "../inference/server.ts";
+import { LAGGED, scaling } from "../server/server.ts";
 import { json, pretick } from "../support/command.ts";
 import { writeModel } from "../support/onnx-writer.ts";
 import { example, scratchFolder } from "../support/scratch.ts";

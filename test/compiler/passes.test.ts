@@ -8,7 +8,7 @@ import { interpret } from "../../src/graph/interpreter.ts";
 import type { ModelGraph, Node } from "../../src/graph/node.ts";
 import type { Ops } from "../../src/graph/ops.ts";
 import { allNodes } from "../../src/graph/work.ts";
-import { optimize } from "../../src/passes/pipeline.ts";
+import { optimize } from "../../src/passes/order.ts";
 import { hostMachine } from "../../src/runtime/host.ts";
 import { differences, graphOf, runCompiled } from "../support/compiled.ts";
 import { Random } from "../support/random.ts";

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { interpret } from "../../src/graph/interpreter.ts";
-import { optimize, PASSES } from "../../src/passes/pipeline.ts";
+import { optimize, PASSES } from "../../src/passes/order.ts";
 import { hostMachine } from "../../src/runtime/host.ts";
 import { crampedMachine, differences, RUNNABLE_SETS, runCompiled } from "../support/compiled.ts";
 import { forSeeds } from "../support/random.ts";

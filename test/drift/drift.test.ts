@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { range } from "../../src/base/lists.ts";
-import { calibrateDrift, DRIFT_REFERENCE, DriftMonitor, rowsToCalibrate } from "../../src/node/drift/index.ts";
+import { calibrateDrift, DRIFT_REFERENCE, DriftMonitor, rowsToCalibrate } from "../../src/edge/drift/index.ts";
 import { forSeeds, Random } from "../support/random.ts";
 
 const COLUMNS = ["slow", "fast", "ticks", "constant", "patchy"];

@@ -6,7 +6,7 @@ import { chromium } from "playwright-core";
 import { expect, it, onTestFinished, vi } from "vitest";
 import { z } from "zod";
 import { type Decision, followQuorum, Keyring, Signer } from "../../src/fleet/index.ts";
-import { Desk, eventually, isUnbroken, linear, startCommand, TILT } from "../node/support.ts";
+import { Desk, eventually, isUnbroken, linear, startCommand, TILT } from "../edge/support.ts";
 import { ROOT, scratchFolder } from "../support/scratch.ts";
 import { execute } from "../support/tools.ts";
 import { describeWithBroker, releasesOf, startFleet, whenRunning } from "./support.ts";

@@ -1,11 +1,11 @@
 import { Kvm } from "@nats-io/kv";
 import { expect, it } from "vitest";
+import { fileRef, hashOf } from "../../src/edge/release/release.ts";
 import type { Controller, Rollout } from "../../src/fleet/index.ts";
 import { Signer } from "../../src/fleet/index.ts";
 import { orderKey } from "../../src/fleet/rollout/order.ts";
 import { SIGNED } from "../../src/fleet/trust/keys.ts";
-import { fileRef, hashOf } from "../../src/node/release/release.ts";
-import { brittle, crashingBundle, eventually, isUnbroken, linear, type Served } from "../node/support.ts";
+import { brittle, crashingBundle, eventually, isUnbroken, linear, type Served } from "../edge/support.ts";
 import { cuttableLink, describeWithBroker, packageOf, QUICK, releasesOf, startFleet, whenRunning } from "./support.ts";
 
 const idOf = ({ release }: Rollout) => hashOf(release.text);

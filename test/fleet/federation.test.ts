@@ -6,9 +6,9 @@ import { total } from "../../src/base/lists.ts";
 import { readHistory } from "../../src/fleet/federation/history.ts";
 import { Coordinator, keepControl } from "../../src/fleet/index.ts";
 import { Market, Top } from "../../src/market/index.ts";
-import { createLogger } from "../../src/node/log.ts";
-import { eventually, isUnbroken, type Served } from "../node/support.ts";
-import { worldOf } from "../node/world.js";
+import { createLogger } from "../../src/service/log.ts";
+import { eventually, isUnbroken, type Served } from "../edge/support.ts";
+import { worldOf } from "../edge/world.js";
 import { describeWithBroker, QUICK, releasesOf, startFleet } from "./support.ts";
 
 const TRAINING = { rows: 1000, epochs: 10, learningRate: 0.02 };

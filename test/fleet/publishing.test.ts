@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { z } from "zod";
-import { Desk, eventually, linear } from "../node/support.ts";
+import { Desk, eventually, linear } from "../edge/support.ts";
 import { cuttableLink, describeWithBroker, startFleet } from "./support.ts";
 
 describeWithBroker("publishing signals", () => {

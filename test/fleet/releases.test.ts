@@ -7,7 +7,7 @@ import { Keyring, Signer } from "../../src/fleet/index.ts";
 import { vouchFor } from "../../src/fleet/releases.ts";
 import { idOf, releaseBefore } from "../../src/fleet/rollout/history.ts";
 import { ORDER } from "../../src/fleet/rollout/order.ts";
-import { Desk, eventually, linear, TILT } from "../node/support.ts";
+import { Desk, eventually, linear, TILT } from "../edge/support.ts";
 import { describeWithBroker, packageOf, QUICK, releasesOf, startFleet, whenRunning } from "./support.ts";
 
 const SILENT = { release: null, score: null, side: 0 };
@@ -74,7 +74,7 @@ describeWithBroker("a fleet", () => {
   it("withdraws a running node's own model as it joins, and does not start on it again", async () => {
     const [fleet, desk] = [await startFleet(), new Desk(linear(1))];
     const built = (path: string) => import(new URL(`../../build/${path}/index.js`, import.meta.url).href);
-    const [{ startNode, createLogger }, { joinFleet }] = [await built("node"), await built("fleet")];
+    const [{ startNode, createLogger }, { joinFleet }] = [await built("edge"), await built("fleet")];
     const options = { pipelines: [desk.pipeline], feed: [desk.feed], dir: desk.dir, name: "n0" };
     const node = await startNode({ ...options, log: createLogger("silent") });
     onTestFinished(() => node.close());

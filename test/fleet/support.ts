@@ -6,7 +6,7 @@ import { range } from "../../src/base/lists.ts";
 import { Controller, Keyring, packPipeline, readPipeline, Signer } from "../../src/fleet/index.ts";
 import { startLocalBroker } from "../../src/fleet/local-broker.ts";
 import { idOf } from "../../src/fleet/rollout/history.ts";
-import { Desk, eventually, linear, type Served, startCommand } from "../node/support.ts";
+import { Desk, eventually, linear, type Served, startCommand } from "../edge/support.ts";
 import type { ModelSpec } from "../support/onnx-writer.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { describeWith } from "../support/tools.ts";

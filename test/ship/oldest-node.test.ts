@@ -7,7 +7,7 @@ import type { Command } from "commander";
 import { expect, onTestFinished, test } from "vitest";
 import { createProgram } from "../../src/cli/program.ts";
 import { startLocalBroker } from "../../src/fleet/local-broker.ts";
-import { floats, scaling } from "../inference/server.ts";
+import { floats, scaling } from "../server/server.ts";
 import { writeModel } from "../support/onnx-writer.ts";
 import { ROOT, scratchFolder } from "../support/scratch.ts";
 import { describeWith } from "../support/tools.ts";

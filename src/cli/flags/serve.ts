@@ -1,5 +1,5 @@
 import { Command, Option } from "commander";
-import { DEFAULT_LIMITS, MEBIBYTE } from "../../node/inference/limits.ts";
+import { DEFAULT_LIMITS, MEBIBYTE } from "../../server/limits.ts";
 import * as parse from "../arguments.ts";
 import { brokerOptions, modelCommand, withListening } from "./common.ts";
 

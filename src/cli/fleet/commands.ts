@@ -5,7 +5,7 @@ import type { Controller } from "../../fleet/controller.ts";
 import { overviewOf, summarizeRollout } from "../../fleet/overview.ts";
 import { isUnderWay, type Rollout, STAGES, stagesPassed } from "../../fleet/rollout/order.ts";
 import { readPipeline } from "../../market/pipeline/load.ts";
-import { createLogger } from "../../node/log.ts";
+import { createLogger } from "../../service/log.ts";
 import { type EndpointFlags, endpointOf, untilStopped } from "../listening.ts";
 import { printable, report, showProgress } from "../terminal.ts";
 import { type FleetFlags, withController } from "./connect.ts";
@@ -49,7 +49,7 @@ export function rollout(file: string, flags: ReleaseFlags): Promise<boolean> {
   const { note, target, data, driftWindow, driftRate, wait } = flags;
   const [source, options] = [readPipeline(file), rolloutOptions(flags)];
   return withController(flags, true, async (controller) => {
-    const { packPipeline } = await import("../../node/release/pack.ts");
+    const { packPipeline } = await import("../../edge/release/pack.ts");
     const built = await packPipeline(source, {
       targets: target,
       data,

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { range } from "../../base/lists.ts";
+import { createLogger, startNode } from "../../edge/index.ts";
 import { dashboardServer } from "../../fleet/dashboard/server.ts";
 import {
   Controller,
@@ -16,7 +17,6 @@ import {
   Signer,
 } from "../../fleet/index.ts";
 import { startLocalBroker } from "../../fleet/local-broker.ts";
-import { createLogger, startNode } from "../../node/index.ts";
 import { untilStopped } from "../listening.ts";
 import { keyPath, keyringPath } from "./connect.ts";
 

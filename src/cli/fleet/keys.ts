@@ -3,9 +3,9 @@ import { rename } from "node:fs/promises";
 import { join } from "node:path";
 import { PretickError } from "../../base/errors.ts";
 import { validate } from "../../base/json-file.ts";
+import { NAME } from "../../edge/release/release.ts";
 import { HOLDER, type Holder, Keyring } from "../../fleet/trust/keyring.ts";
 import { Signer } from "../../fleet/trust/keys.ts";
-import { NAME } from "../../node/release/release.ts";
 import { report, table } from "../terminal.ts";
 import { type FleetFlags, keyPath, keyringPath, withController } from "./connect.ts";
 

@@ -1,9 +1,9 @@
 import { PretickError } from "../../base/errors.ts";
+import type { GateOptions } from "../../edge/trial/gates.ts";
 import type { RolloutOptions } from "../../fleet/controller.ts";
 import type { FederationOptions } from "../../fleet/federation/coordinator.ts";
 import type { SettingsInput } from "../../fleet/federation/core/index.ts";
 import type { Training } from "../../fleet/federation/protocol.ts";
-import type { GateOptions } from "../../node/trial/gates.ts";
 
 /** Times are in microseconds. */
 export interface RolloutFlags extends Omit<GateOptions, "p99Micros"> {

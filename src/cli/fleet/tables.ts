@@ -1,5 +1,5 @@
+import { DRIFT_KINDS, shortId } from "../../edge/release/release.ts";
 import type { Overview, ReleaseSummary, RolloutSummary } from "../../fleet/overview.ts";
-import { DRIFT_KINDS, shortId } from "../../node/release/release.ts";
 import { formatBytes, formatCount, formatMicros, printable, table } from "../terminal.ts";
 
 const describe = ({ id, by = "a removed key", note, rollbackTo }: ReleaseSummary): string =>

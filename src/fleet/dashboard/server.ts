@@ -1,5 +1,5 @@
-import { createHttpServer, type Endpoint, type HttpServer } from "../../node/http.ts";
-import type { Logger } from "../../node/log.ts";
+import { createHttpServer, type Endpoint, type HttpServer } from "../../service/http.ts";
+import type { Logger } from "../../service/log.ts";
 import type { Overview } from "../overview.ts";
 import { PAGE, POLICY } from "./page.ts";
 import { renderFleet } from "./view.ts";

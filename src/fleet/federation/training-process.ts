@@ -1,4 +1,4 @@
-import { serveAside } from "../../node/aside.ts";
+import { serveAside } from "../../service/subprocess.ts";
 import { trainRelease } from "./local-training.ts";
 
 const api = { trainRelease };

@@ -1,4 +1,4 @@
-import { hashOf } from "../../node/release/release.ts";
+import { hashOf } from "../../edge/release/release.ts";
 import type { Attendee } from "../roster.ts";
 import { isUnderWay, type Order, type Rollout } from "./order.ts";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { NAME } from "../../node/release/release.ts";
-import { GATES } from "../../node/trial/gates.ts";
+import { NAME } from "../../edge/release/release.ts";
+import { GATES } from "../../edge/trial/gates.ts";
 import { SIGNED } from "../trust/keys.ts";
 
 export const PLAN = z.object({

@@ -1,6 +1,6 @@
 import { PretickError } from "../../base/errors.ts";
 import { roundUp } from "../../base/lists.ts";
-import type { Halving } from "../../graph/halves.ts";
+import type { Halving } from "../../graph/packed-format.ts";
 import type { Architecture } from "../model/architecture.ts";
 
 export const PRECISIONS = ["float32", "bfloat16", "int8", "int4"] as const;

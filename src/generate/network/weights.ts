@@ -1,7 +1,7 @@
 import { defined } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../../base/machine.ts";
-import type { Halving } from "../../graph/halves.ts";
+import type { Halving } from "../../graph/packed-format.ts";
 import { halvePanel, panelWidth } from "../../kernels/panels.ts";
 import type { Checkpoint, Matrix } from "../model/checkpoint.ts";
 import type { Layout, LinearName, NormName, Plan, WeightName } from "./plan.ts";

@@ -1,4 +1,4 @@
-import { percentile } from "../../bench/latency.ts";
+import { percentile } from "../../measure/latency.ts";
 import type { Top } from "../book/book.ts";
 import type { Feed } from "../market.ts";
 import { type Pipeline, STATUSES, type Status } from "../pipeline/pipeline.ts";

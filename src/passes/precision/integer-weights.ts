@@ -1,6 +1,6 @@
 import { range } from "../../base/lists.ts";
 import { sizeOf } from "../../base/tensor.ts";
-import type { Constant } from "../../graph/halves.ts";
+import type { Constant } from "../../graph/packed-format.ts";
 import { evaluate } from "../../graph/interpreter.ts";
 import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";

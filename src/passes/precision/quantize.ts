@@ -1,6 +1,6 @@
 import { range } from "../../base/lists.ts";
 import type { Machine } from "../../base/machine.ts";
-import { type Constant, roundToHalf } from "../../graph/halves.ts";
+import { type Constant, roundToHalf } from "../../graph/packed-format.ts";
 import { evaluate } from "../../graph/interpreter.ts";
 import { baseOf, type Graph, type Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";

@@ -7,7 +7,7 @@ import { BOUNDS, boundsOf, hullOf, type IntegerFunction, signedBounds } from "..
 import type { FixedPoint } from "../../passes/fixed-point/lower.ts";
 import { busWidth } from "../../passes/fixed-point/ports.ts";
 import { type Algebra, isConstant, unroll } from "../../passes/fixed-point/unroll.ts";
-import { DELAY, type Operand, type Pipeline, signed, type Wire, widthOf } from "./pipeline.ts";
+import { DELAY, type Operand, type Pipeline, signed, type Wire, widthOf } from "./schedule.ts";
 import { multiply, parallelSum, sharedSum } from "./sums.ts";
 
 /** What two levels of six-input look-up tables take in. */

@@ -1,7 +1,7 @@
 import { range } from "../../base/lists.ts";
 import { BOUNDS, boundsOf, boundsOfSum, hullOf } from "../../passes/fixed-point/bounds.ts";
 import { isConstant } from "../../passes/fixed-point/unroll.ts";
-import { DELAY, type Operand, type Pipeline, signed, type Wire } from "./pipeline.ts";
+import { DELAY, type Operand, type Pipeline, signed, type Wire } from "./schedule.ts";
 
 /** A constant with this few signed digits, as every int8 has, multiplies by two levels of adders. */
 const MAX_DIGITS = 4;

@@ -1,0 +1,7 @@
+export { serveModel } from "../server/index.ts";
+export { createLogger } from "../service/log.ts";
+export * from "./drift/index.ts";
+export type { Moment } from "./hot/protocol.ts";
+export { type EdgeNode, type NodeOptions, type NodeStatus, startNode } from "./node.ts";
+export type { NodeSignal } from "./output/sinks.ts";
+export type { StationStatus } from "./supervisor.ts";

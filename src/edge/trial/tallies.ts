@@ -1,0 +1,95 @@
+import { sideOf } from "../../market/pipeline/scorer.ts";
+import { Labeller, type PricedTick } from "../../market/replay/labels.ts";
+import { Durations } from "../../service/durations.ts";
+import { CLEARLY, type Comparison, type Conduct, type Gates } from "./gates.ts";
+
+export class ConductTally {
+  #ticks = 0;
+  #errors = 0;
+  #nonFinite = 0;
+  readonly #times = new Durations();
+
+  add(nanos: number, outcome: "score" | "error" | "non-finite"): void {
+    this.#ticks++;
+    this.#times.add(nanos);
+    if (outcome === "error") this.#errors++;
+    if (outcome === "non-finite") this.#nonFinite++;
+  }
+
+  result(): Conduct {
+    const timed = this.#times.count;
+    // A few slow ticks are the machine's doing, however few ticks there are.
+    const surelyBelow = 0.99 - CLEARLY * Math.sqrt((0.99 * 0.01) / timed) - 10 / timed;
+    return {
+      ticks: this.#ticks,
+      errors: this.#errors,
+      nonFinite: this.#nonFinite,
+      p99Micros: this.#times.microsAt(0.99),
+      p99FloorMicros: surelyBelow > 0 ? this.#times.microsAt(surelyBelow) : 0,
+    };
+  }
+}
+
+export interface ComparisonSettings {
+  readonly quality: Gates["quality"];
+  readonly horizon: number;
+  readonly feeBp: number;
+  readonly thresholds: readonly [running: number, candidate: number];
+}
+
+/** Labels overlap in time, so gains are averaged over blocks that are long enough to be nearly independent. */
+const HORIZONS_IN_A_BLOCK = 2;
+
+export class ComparisonTally {
+  readonly #settings: ComparisonSettings;
+  readonly #labeller: Labeller;
+  #signals = 0;
+  #opposed = 0;
+  #block = { end: -Infinity, sum: 0, rows: 0 };
+  readonly #blocks = { count: 0, sum: 0, squares: 0 };
+
+  constructor(settings: ComparisonSettings) {
+    this.#settings = settings;
+    this.#labeller = new Labeller(3, [settings.horizon], ({ values: [time, running, candidate, label] }) =>
+      this.#addGain(time, this.#worth(candidate, 1, label) - this.#worth(running, 0, label)),
+    );
+  }
+
+  /** A score is NaN where its model gave none. */
+  add(tick: PricedTick, running: number, candidate: number): void {
+    const compared = Number.isFinite(running + candidate);
+    this.#labeller.add(tick, compared ? [tick.time, running, candidate] : undefined);
+    const { thresholds } = this.#settings;
+    if (!compared || !(sideOf(running, thresholds[0]) || sideOf(candidate, thresholds[1]))) return;
+    this.#signals++;
+    if (Math.sign(running) !== Math.sign(candidate)) this.#opposed++;
+  }
+
+  result(): Comparison {
+    const { count, sum, squares } = this.#blocks;
+    const mean = count > 0 ? sum / count : 0;
+    const error = count > 1 ? Math.sqrt(Math.max(0, squares - sum * mean) / (count - 1) / count) : 0;
+    return { signals: this.#signals, opposed: this.#opposed, gain: { blocks: count, mean, error } };
+  }
+
+  #worth(score: number, model: 0 | 1, label: number): number {
+    const { quality, thresholds, feeBp } = this.#settings;
+    if (quality === "squared-error") return -((score - label) ** 2);
+    const side = sideOf(score, thresholds[model]);
+    return side * label - Math.abs(side) * feeBp;
+  }
+
+  #addGain(time: number, gain: number): void {
+    if (time >= this.#block.end) {
+      const { sum, rows } = this.#block;
+      if (rows > 0) {
+        this.#blocks.count++;
+        this.#blocks.sum += sum / rows;
+        this.#blocks.squares += (sum / rows) ** 2;
+      }
+      this.#block = { end: time + HORIZONS_IN_A_BLOCK * this.#settings.horizon, sum: 0, rows: 0 };
+    }
+    this.#block.sum += gain;
+    this.#block.rows++;
+  }
+}

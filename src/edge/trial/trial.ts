@@ -1,0 +1,88 @@
+import { sibling } from "../../base/sibling.ts";
+import type { PipelineConfig } from "../../market/pipeline/config.ts";
+import { Aside } from "../../service/subprocess.ts";
+import { horizonOf } from "../drift-watch.ts";
+import { EVENT, type Ring, type Tick } from "../hot/ring.ts";
+import { type Evidence, type Gates, type Judgement, judge } from "./gates.ts";
+import type { Entrant, Shadow } from "./shadow.ts";
+import { ConductTally } from "./tallies.ts";
+
+const NICENESS = 5;
+const PATIENCE_SECONDS = 60;
+/** A shadow that cannot keep up skips ticks. */
+const MOST_BEHIND = 4096;
+
+/** One model's examination on one node: its test vectors, then ticks in the shadow, then what it does live. */
+export class Trial {
+  readonly #shadow = new Aside<Shadow>(sibling("./shadow", import.meta.url), NICENESS);
+  readonly #ring: Ring;
+  readonly #gates: Gates;
+  #shadowed: Evidence | undefined;
+  #fault: string | undefined;
+  /** The first tick that the shadow has not been sent. */
+  #sent = 0;
+  #live: { readonly conduct: ConductTally; readonly incumbentP99Micros?: number } | undefined;
+
+  constructor(ring: Ring, gates: Gates) {
+    this.#ring = ring;
+    this.#gates = gates;
+  }
+
+  /** Rejects if the model does not load, fails its test vectors, or crashes. The last `history` ticks count too. */
+  async open(
+    candidate: Entrant,
+    incumbent: Entrant | undefined,
+    config: PipelineConfig,
+    history: number,
+  ): Promise<void> {
+    const settings = { quality: this.#gates.quality, horizon: horizonOf(config), feeBp: config.execution.feeBp };
+    await this.#shadow.call(PATIENCE_SECONDS, "open", candidate, incumbent, settings);
+    this.#sent = Math.max(0, this.#ring.refresh() - history);
+    await this.feed();
+  }
+
+  /** Sends the shadow the ticks that have come, unless it is busy. */
+  async feed(): Promise<void> {
+    if (this.#shadow.backlog > 0) return;
+    const end = this.#ring.refresh();
+    const start = Math.max(this.#sent, end - MOST_BEHIND);
+    const [live, playing] = [
+      this.#live,
+      this.#shadow.call(PATIENCE_SECONDS, "play", this.#ring.slice(start, end), start > this.#sent),
+    ];
+    this.#sent = end;
+    try {
+      const evidence = await playing;
+      if (live === this.#live) this.#shadowed = evidence;
+    } catch (error) {
+      this.#fault = (error as Error).message;
+    }
+  }
+
+  /** From now on, latency, errors and non-finite scores are those of the pipeline's own thread. */
+  goLive(incumbentP99Micros: number | undefined): void {
+    this.#live = { conduct: new ConductTally(), incumbentP99Micros };
+    this.#shadowed = undefined;
+    this.#shadow.call(PATIENCE_SECONDS, "forget").catch(() => {});
+  }
+
+  addLive(tick: Tick): void {
+    if (!(tick.events & EVENT.answered) || tick.status === "warming") return;
+    const outcome = tick.events & EVENT.failed ? "error" : tick.nonFinite ? "non-finite" : "score";
+    this.#live?.conduct.add(tick.nanosIn.answer, outcome);
+  }
+
+  judgement(): Judgement {
+    if (this.#fault) return { verdict: "fail", reason: this.#fault };
+    const [live, shadowed] = [this.#live, this.#shadowed];
+    const evidence = live
+      ? { ...live, live: true, conduct: live.conduct.result(), comparison: shadowed?.comparison }
+      : shadowed;
+    const judgement = evidence && judge(evidence, this.#gates);
+    return judgement && (shadowed || judgement.verdict === "fail") ? judgement : { verdict: "inconclusive" };
+  }
+
+  close(): void {
+    this.#shadow.close();
+  }
+}

@@ -1,8 +1,0 @@
-// Compiles a node's own model file, in a process that may fail without harm.
-import { serveAside } from "../aside.ts";
-import { packPipeline } from "./pack.ts";
-
-const api = { packPipeline };
-export type Packer = typeof api;
-
-serveAside(api);

@@ -1,0 +1,102 @@
+import { Refusal } from "../service/access.ts";
+
+/** Work that yields wherever other work may come between. */
+export type Job<T> = Generator<void, T, void>;
+
+interface Entry {
+  readonly job: Job<unknown>;
+  /** When it joined the queue, or last had a turn. */
+  readonly since: number;
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+/** After this much work the sockets are read again, so that a backlog shows here and not in their buffers. */
+const SLICE_MILLIS = 1;
+/** A slow turn may be a pause of the whole process, so it raises the estimate by this factor at most. */
+const MOST_GROWTH = 1.5;
+
+export const overloaded = (why: string): Refusal => new Refusal(503, `the server is overloaded: ${why}`);
+
+/** Runs jobs on this thread, at once if it is free. Long ones take turns, so a large batch holds nobody up. */
+export class WorkQueue {
+  readonly #waiting: Entry[] = [];
+  /** Milliseconds of work since the sockets were last read. */
+  #spent = 0;
+  #turnMillis = Infinity;
+  #waking = false;
+
+  get length(): number {
+    return this.#waiting.length;
+  }
+
+  /** About how long a new job would wait for its first turn. */
+  get waitMillis(): number {
+    if (this.length === 0) return 0;
+    return Math.max(this.length * this.#turnMillis, performance.now() - this.#waiting[0].since);
+  }
+
+  run<T>(job: Job<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      this.#waiting.push({ job, resolve, reject, since: performance.now() });
+      this.#work();
+    });
+  }
+
+  clear(): void {
+    for (const { reject } of this.#waiting.splice(0)) reject(new Refusal(503, "the server is stopping"));
+  }
+
+  #work(): void {
+    while (this.#spent < SLICE_MILLIS && this.length > 0) {
+      const start = performance.now();
+      this.#giveTurn(this.#waiting.shift() as Entry, start + SLICE_MILLIS);
+      const millis = Math.max(performance.now() - start, 1e-4);
+      this.#spent += millis;
+      this.#turnMillis = Math.min(millis, this.#turnMillis * MOST_GROWTH);
+    }
+    if (this.#waking || this.#spent === 0) return;
+    this.#waking = true;
+    setImmediate(() => {
+      this.#waking = false;
+      this.#spent = 0;
+      this.#work();
+    });
+  }
+
+  #giveTurn(entry: Entry, until: number): void {
+    try {
+      let step = entry.job.next();
+      while (!step.done && performance.now() < until) step = entry.job.next();
+      if (step.done) entry.resolve(step.value);
+      else this.#waiting.push({ ...entry, since: performance.now() });
+    } catch (error) {
+      entry.reject(error);
+    }
+  }
+}
+
+/** Requests below this size are bounded by their number alone, so large ones cannot crowd them out. */
+export const SMALL_BYTES = 64 << 10;
+const nothing = (): void => {};
+
+/** Bounds the memory of the large requests that are under way. */
+export class ByteBudget {
+  #left: number;
+
+  constructor(bytes: number) {
+    this.#left = bytes;
+  }
+
+  /** Returns the function that gives them back, which may be called more than once. */
+  take(bytes: number): () => void {
+    if (bytes < SMALL_BYTES) return nothing;
+    if (bytes > this.#left) throw overloaded("too many large requests are under way");
+    let held = bytes;
+    this.#left -= held;
+    return () => {
+      this.#left += held;
+      held = 0;
+    };
+  }
+}

@@ -1,0 +1,124 @@
+// The protocol's JSON, and its extension in which tensors follow the JSON as bytes.
+import { PretickError } from "../base/errors.ts";
+import { formatShape, type Scalar, type Shape } from "../base/tensor.ts";
+import { isRecord, show } from "../runtime/values.ts";
+import {
+  bytesOf,
+  DATATYPES,
+  type GivenTensor,
+  type InferRequest,
+  type InferResponse,
+  MAX_ITEMS,
+  MAX_RANK,
+  type NamedTensor,
+  type Parameters,
+} from "./protocol.ts";
+
+/** Python writes NaN and Infinity bare, and integers that a double would round. Strings are matched to be left alone. */
+const MAY_NEED_QUOTES = /NaN|Infinity|[\s,:[-]\d{16}/;
+const STRING_OR_AWKWARD = /"[^"\\]*(?:\\.[^"\\]*)*"?|(NaN|-?Infinity|(?<![\d.eE+-])-?\d{16,20}(?![\d.eE]))/gs;
+const SPELLED = /^(?:(NaN|-?Infinity)|-?\d{1,20})$/;
+const utf8 = new TextDecoder();
+
+function expected(what: string, where: string, value: unknown): never {
+  throw new PretickError(`${where} must be ${what}, not ${show(value)}`);
+}
+
+export function parseObject(bytes: Uint8Array): Record<string, unknown> {
+  let json: unknown;
+  try {
+    const text = utf8.decode(bytes);
+    const quote = (match: string, awkward?: string): string => (awkward ? `"${awkward}"` : match);
+    json = JSON.parse(MAY_NEED_QUOTES.test(text) ? text.replace(STRING_OR_AWKWARD, quote) : text);
+  } catch (cause) {
+    throw new PretickError(`the request is not JSON: ${(cause as Error).message}`, { cause });
+  }
+  return isRecord(json) ? json : expected("an object", "the request", json);
+}
+
+const text = (value: unknown, where: string): string =>
+  typeof value === "string" ? value : expected("a string", where, value);
+
+export function parametersOf({ parameters }: Record<string, unknown>): Parameters {
+  return isRecord(parameters) ? parameters : parameters == null ? {} : expected("an object", "parameters", parameters);
+}
+
+function objects(value: unknown, where: string): Record<string, unknown>[] {
+  const fits = Array.isArray(value) && value.length <= MAX_ITEMS && value.every(isRecord);
+  return fits ? value : expected(`a list of up to ${MAX_ITEMS} objects`, where, value);
+}
+
+const isCount = (value: unknown): value is number => Number.isSafeInteger(value) && (value as number) >= 0;
+
+/** Elements come flat, or nested as the shape says. */
+function flatten(data: unknown, shape: Shape, name: string): unknown[] {
+  if (!Array.isArray(data)) return expected("a list", `the data of ${show(name)}`, data);
+  let level: unknown[] = data;
+  if (Array.isArray(data[0])) {
+    level = [data];
+    for (const extent of shape) {
+      if (!level.every((list) => Array.isArray(list) && list.length === extent))
+        throw new PretickError(`the data of ${show(name)} is not nested as its shape, ${formatShape(shape)}`);
+      level = level.flat();
+    }
+  }
+  for (let i = 0; i < level.length; i++) {
+    const spelled = typeof level[i] === "string" && SPELLED.exec(level[i] as string);
+    if (spelled) level[i] = (spelled[1] ? Number : BigInt)(spelled[0]);
+  }
+  return level;
+}
+
+/** `jsonLength` is the header that says where the JSON ends and the tensors begin. */
+export function decodeRequest(model: string, version: string, body: Buffer, jsonLength?: string): InferRequest {
+  let at = jsonLength === undefined ? body.length : Number(jsonLength);
+  if (!isCount(at) || at > body.length)
+    expected(`a number up to ${body.length}`, "Inference-Header-Content-Length", jsonLength);
+  const json = parseObject(body.subarray(0, at));
+  const inputs = objects(json.inputs, "inputs").map((input): GivenTensor => {
+    const name = text(input.name, "an input's name");
+    const datatype = text(input.datatype, "an input's datatype");
+    const { shape } = input;
+    if (!Array.isArray(shape) || shape.length > MAX_RANK || !shape.every(isCount))
+      expected("a list of whole numbers", `the shape of ${show(name)}`, shape);
+    const size = parametersOf(input).binary_data_size;
+    if (size === undefined) return { name, datatype, shape, data: flatten(input.data, shape, name) };
+    if (!isCount(size) || at + size > body.length)
+      expected(`at most the ${body.length - at} bytes that are left`, `the binary_data_size of ${show(name)}`, size);
+    at += size;
+    return { name, datatype, shape, data: body.subarray(at - size, at) };
+  });
+  if (at < body.length) throw new PretickError(`the request ends with ${body.length - at} bytes that no input claims`);
+  const outputs = objects(json.outputs ?? [], "outputs").map((output) => ({
+    name: text(output.name, "an output's name"),
+    parameters: parametersOf(output),
+  }));
+  return { model, version, id: text(json.id ?? "", "id"), parameters: parametersOf(json), inputs, outputs };
+}
+
+/** JSON has no NaN or infinities, so they are written as strings. */
+function formatElements({ dtype, data }: NamedTensor): string {
+  const joined = dtype === "bool" ? Array.from<Scalar, boolean>(data, Boolean).join() : data.join();
+  return joined.replace(/NaN|-?Infinity/g, '"$&"');
+}
+
+/** With binary outputs, the body is bytes, of which `jsonLength` are JSON. */
+export function encodeResponse(
+  { model, version, id, parameters, outputs }: InferResponse,
+  request: InferRequest,
+): { body: string | Buffer; jsonLength?: number } {
+  const binary: Uint8Array[] = [];
+  const described = outputs.map((output, i) => {
+    const { name, dtype, dims, data } = output;
+    const head = `"name":${JSON.stringify(name)},"datatype":"${DATATYPES[dtype]}","shape":[${dims}]`;
+    if ((request.outputs[i]?.parameters.binary_data ?? request.parameters.binary_data_output) !== true)
+      return `{${head},"data":[${formatElements(output)}]}`;
+    binary.push(bytesOf(data));
+    return `{${head},"parameters":{"binary_data_size":${data.byteLength}}}`;
+  });
+  const head = JSON.stringify({ model_name: model, model_version: version, id: id || undefined, parameters });
+  const json = `${head.slice(0, -1)},"outputs":[${described}]}`;
+  if (binary.length === 0) return { body: json };
+  const bytes = Buffer.from(json);
+  return { body: Buffer.concat([bytes, ...binary]), jsonLength: bytes.length };
+}

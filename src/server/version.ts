@@ -1,0 +1,144 @@
+import { PretickError } from "../base/errors.ts";
+import { total } from "../base/lists.ts";
+import { bytesPer, type Shape, sameShape, sizeOf } from "../base/tensor.ts";
+import type { CompileOptions } from "../compiler/options.ts";
+import { load } from "../runtime/load.ts";
+import type { TensorInfo } from "../runtime/manifest.ts";
+import type { Model } from "../runtime/model.ts";
+import type { Arrays } from "../runtime/ports.ts";
+import { Refusal } from "../service/access.ts";
+import type { Build, Built, Files } from "./build-client.ts";
+import { BatchProofs } from "./proofs.ts";
+import { type GivenTensor, type NamedTensor, readInputs, refuseShape, requireAll } from "./protocol.ts";
+import { overloaded, type WorkQueue } from "./queue.ts";
+import { Runner } from "./runners.ts";
+
+const MAX_BATCH = 1 << 20;
+/** For a model that mixes its samples: its largest batch, how many sizes stay compiled, and how many may wait to be. */
+const MAX_MIXED_BATCH = 4096;
+const MAX_SIZES = 32;
+const MAX_WAITING_BUILDS = 8;
+
+export interface Workplace {
+  readonly build: Build;
+  readonly options: CompileOptions;
+  readonly queue: WorkQueue;
+  readonly stopping: AbortSignal;
+}
+
+/** A request's inputs, checked. */
+export interface Batch {
+  readonly inputs: Arrays;
+  readonly size: number;
+}
+
+const withExtent = (dims: Shape, axes: readonly number[] = [], extent: number): Shape =>
+  axes.length === 0 ? dims : dims.map((given, axis) => (axes.includes(axis) ? extent : given));
+
+const loadBuilt = ({ bundle }: Built, { pin, backend, instructionSet }: CompileOptions): Promise<Model> =>
+  load(bundle, { pin, backend, instructionSet });
+
+/** One loading of the model's file. It is unloaded when no request or sequence refers to it any more. */
+export class Version {
+  readonly number: number;
+  readonly model: Model;
+  readonly finite: boolean;
+  /** With -1 for the batch. */
+  readonly signature: Readonly<Record<"inputs" | "outputs", readonly TensorInfo[]>>;
+  /** Of one sample's inputs and outputs. */
+  readonly sampleBytes: number;
+  /** Of one sequence, if the model streams. */
+  readonly streamBytes: number | undefined;
+  readonly #single: Runner;
+  readonly #batches: Built["batches"];
+  readonly #workplace: Workplace;
+  readonly #sized = new Map<number, Promise<Runner>>();
+  /** Absent where the format says that samples do not affect each other. */
+  readonly #proofs: BatchProofs | undefined;
+  #lastBuild: Promise<unknown> = Promise.resolve();
+  #waitingBuilds = 0;
+
+  static async load(path: string, number: number, workplace: Workplace): Promise<Version> {
+    const built = await workplace.build({ source: path, options: workplace.options });
+    return new Version(number, await loadBuilt(built, workplace.options), built, workplace);
+  }
+
+  private constructor(number: number, model: Model, { finite, batches }: Built, workplace: Workplace) {
+    const opened = (side: "inputs" | "outputs"): TensorInfo[] =>
+      model[side].map((port, i) => ({ ...port, dims: withExtent(port.dims, batches?.axes[side][i], -1) }));
+    this.number = number;
+    this.model = model;
+    this.finite = finite;
+    this.signature = { inputs: opened("inputs"), outputs: opened("outputs") };
+    this.sampleBytes = total(
+      Object.values(this.signature)
+        .flat()
+        .map(({ dtype, dims }) => (dims.includes(-1) ? Math.abs(sizeOf(dims)) * bytesPer(dtype) : 0)),
+    );
+    this.streamBytes = model.explain().stream?.streamBytes;
+    this.#single = new Runner(model);
+    this.#batches = batches;
+    this.#workplace = workplace;
+    if (batches && !batches.separable)
+      this.#proofs = new BatchProofs(batches.files, (size) => this.#optionsFor(size), workplace.stopping);
+  }
+
+  read(given: readonly GivenTensor[]): Batch {
+    let size: number | undefined;
+    const inputs = readInputs(given, this.signature.inputs, (tensor, { dims }) => {
+      size ??= tensor.shape[dims.indexOf(-1)];
+      const expected = dims.map((extent) => (extent === -1 ? (size ?? -1) : extent));
+      if (!sameShape(tensor.shape, expected))
+        refuseShape(tensor, tensor.shape.length === dims.length ? expected : dims);
+      if (size !== undefined && size < 1) throw new PretickError("a batch needs at least one sample");
+      if (size !== undefined && size > MAX_BATCH)
+        throw new Refusal(413, `a batch may have ${MAX_BATCH} samples at most`);
+      return expected;
+    });
+    requireAll(this.signature.inputs, inputs);
+    return { inputs, size: size ?? 1 };
+  }
+
+  run(batch: Batch): Promise<NamedTensor[]> {
+    return batch.size === 1 ? this.#workplace.queue.run(this.#single.run(batch.inputs)) : this.#runMany(batch);
+  }
+
+  async #runMany({ inputs, size }: Batch): Promise<NamedTensor[]> {
+    const separates = await (this.#proofs?.separates(size) ?? true);
+    const job = separates ? this.#single.run(inputs, size) : (await this.#compiledFor(size)).run(inputs);
+    return this.#workplace.queue.run(job);
+  }
+
+  /** The sizes that were used longest ago make room. */
+  #compiledFor(size: number): Promise<Runner> {
+    const runner = this.#sized.get(size) ?? this.#enqueueBuild(size);
+    this.#sized.delete(size);
+    this.#sized.set(size, runner);
+    if (this.#sized.size > MAX_SIZES) this.#sized.delete(this.#sized.keys().next().value as number);
+    return runner;
+  }
+
+  #enqueueBuild(size: number): Promise<Runner> {
+    if (size > MAX_MIXED_BATCH)
+      throw new Refusal(413, `this model is compiled for each size of batch, which may be ${MAX_MIXED_BATCH} at most`);
+    if (this.#waitingBuilds >= MAX_WAITING_BUILDS) throw overloaded("too many new sizes of batch are being compiled");
+    this.#waitingBuilds++;
+    const runner = this.#lastBuild.then(() => this.#compile(size)).finally(() => this.#waitingBuilds--);
+    this.#lastBuild = runner.catch(() => this.#sized.delete(size));
+    return runner;
+  }
+
+  #optionsFor(size: number): CompileOptions {
+    const { window: _window, state: _state, early: _early, ...whole } = this.#workplace.options;
+    const shapes = Object.fromEntries(
+      this.signature.inputs.map(({ name, dims }) => [name, dims.map((extent) => (extent === -1 ? size : extent))]),
+    );
+    return { ...whole, shapes };
+  }
+
+  async #compile(size: number): Promise<Runner> {
+    const { build, options } = this.#workplace;
+    const built = await build({ source: this.#batches?.files as Files, options: this.#optionsFor(size) });
+    return new Runner(await loadBuilt(built, options));
+  }
+}
