@@ -6,8 +6,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Command } from "commander";
 import { range } from "../src/base/lists.ts";
 import { count } from "../src/cli/arguments.ts";
-import type { StationStatus } from "../src/edge/supervisor.ts";
-import type { Progress, Wish } from "../src/edge/updater.ts";
+import type { SupervisorStatus } from "../src/edge/supervisor.ts";
+import type { UpdateProgress, Wish } from "../src/edge/updater.ts";
 import { Controller, Keyring, packPipeline, readPipeline, Signer } from "../src/fleet/index.ts";
 import { startLocalBroker } from "../src/fleet/local-broker.ts";
 import { type Follower, Member } from "../src/fleet/member.ts";
@@ -29,7 +29,7 @@ class SimulatedNode implements Follower {
   readonly member: Member;
   serial = 0;
   release: string | undefined;
-  #progress: Progress | undefined;
+  #progress: UpdateProgress | undefined;
   #queue = Promise.resolve();
 
   constructor(name: string, keyring: Keyring, signer: Signer, broker: string) {
@@ -50,7 +50,7 @@ class SimulatedNode implements Follower {
   }
 
   async #pursue({ attempt, id, live, fetch }: Wish): Promise<void> {
-    const pass = async (phase: Progress["phase"]): Promise<void> => {
+    const pass = async (phase: UpdateProgress["phase"]): Promise<void> => {
       await sleep(EVIDENCE_MILLIS);
       this.#progress = { attempt, phase, verdict: "pass" };
       this.member.report();
@@ -61,7 +61,7 @@ class SimulatedNode implements Follower {
     await pass("live");
   }
 
-  #status(): StationStatus {
+  #status(): SupervisorStatus {
     const [{ pipeline, release }, drift] = [this, { features: STEADY, predictions: STEADY, outcomes: STEADY }];
     return {
       pipeline,

@@ -4,7 +4,7 @@ import { existsSync, renameSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Precision } from "../src/generate/index.ts";
+import type { NetworkPrecision } from "../src/generate/index.ts";
 import { locateModel } from "../src/generate/model/hub.ts";
 
 export interface Run {
@@ -25,7 +25,7 @@ const LLAMA = process.env.PRETICK_LLAMA ?? join(PEERS, "llama/bin");
 
 /** The same bits per weight as ours, scales included. */
 const GGUF_TYPES = { bfloat16: "BF16", int8: "Q8_0", int4: "Q4_0" };
-const ONNX_TYPES: Partial<Record<Precision, string>> = { float32: "fp32", int8: "q8" };
+const ONNX_TYPES: Partial<Record<NetworkPrecision, string>> = { float32: "fp32", int8: "q8" };
 
 function execute(program: string, ...args: string[]): void {
   const env = { ...process.env, PYTHONPATH: join(PEERS, "python") };
@@ -47,7 +47,7 @@ export async function exportForPeers(model: string): Promise<string> {
   return folder;
 }
 
-function ggufIn(folder: string, precision: Precision): string {
+function ggufIn(folder: string, precision: NetworkPrecision): string {
   const path = join(folder, `${precision}.gguf`);
   if (precision !== "float32" && !existsSync(path)) {
     execute(
@@ -73,7 +73,7 @@ async function freePort(): Promise<number> {
 /** By its server's own clock, which leaves out HTTP and tokenizing. */
 export async function timeLlama(
   folder: string,
-  precision: Precision,
+  precision: NetworkPrecision,
   flashAttention: boolean,
   job: Job,
 ): Promise<Run[]> {
@@ -121,7 +121,7 @@ export async function timeLlama(
 }
 
 /** Undefined for a precision that the export lacks. */
-export function timeTransformers(folder: string, precision: Precision, job: Job): Run[] | undefined {
+export function timeTransformers(folder: string, precision: NetworkPrecision, job: Job): Run[] | undefined {
   const dtype = ONNX_TYPES[precision];
   if (!dtype) return undefined;
   const args = [join(SCRIPTS, "transformers.mjs"), PEERS, folder, dtype, `${job.threads}`];

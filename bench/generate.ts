@@ -6,7 +6,12 @@ import { Command, Option } from "commander";
 import { range, total } from "../src/base/lists.ts";
 import * as parse from "../src/cli/arguments.ts";
 import { formatNumber, formatPercent, table } from "../src/cli/terminal.ts";
-import { type GenerateOptions, loadGenerator, type Precision, type TextGenerator } from "../src/generate/index.ts";
+import {
+  type GenerateOptions,
+  loadGenerator,
+  type NetworkPrecision,
+  type TextGenerator,
+} from "../src/generate/index.ts";
 import { PRECISIONS } from "../src/generate/network/plan.ts";
 import { exportForPeers, type Run, timeLlama, timeTransformers } from "./generate-peers.ts";
 
@@ -26,7 +31,7 @@ const command = new Command()
   .option("--worst-case", "measure only what each draft can lose, on text that it can hardly guess")
   .parse();
 const flags = command.opts<{
-  precisions: Precision[];
+  precisions: NetworkPrecision[];
   threads: number;
   tokens: number;
   prompts: number;
@@ -75,7 +80,7 @@ async function time(generator: TextGenerator, { prompts, sampling }: Workload): 
 const sum = (runs: readonly OwnRun[], key: Exclude<keyof OwnRun, "tokens">): number =>
   total(runs.map((run) => run[key] ?? 0));
 
-function draftsFor(model: string, precision: Precision): string[] {
+function draftsFor(model: string, precision: NetworkPrecision): string[] {
   const coarser = (["int8", "int4"] as const).filter(
     (draft) => PRECISIONS.indexOf(draft) > PRECISIONS.indexOf(precision),
   );
@@ -83,7 +88,7 @@ function draftsFor(model: string, precision: Precision): string[] {
 }
 
 /** The same texts with and without the draft, in turns, since the machine's speed wanders by more than a draft can lose. */
-async function worstCase(model: string, precision: Precision, draft: string): Promise<string[]> {
+async function worstCase(model: string, precision: NetworkPrecision, draft: string): Promise<string[]> {
   const generator = await loadGenerator(model, { precision, draft, threads });
   const [prompt] = workloadsFor(generator)[0].prompts;
   const ratios: number[] = [];
@@ -106,7 +111,7 @@ async function worstCase(model: string, precision: Precision, draft: string): Pr
   return [precision, draft, `${formatNumber(ratios.sort((a, b) => a - b)[ratios.length >> 1])}x`];
 }
 
-async function race(model: string, precision: Precision): Promise<string[][]> {
+async function race(model: string, precision: NetworkPrecision): Promise<string[][]> {
   const results = new Map<string, Map<string, OwnRun[]>>();
   const record = ({ name }: Workload, engine: string, runs: OwnRun[] | undefined): void => {
     if (runs) results.set(name, (results.get(name) ?? new Map()).set(engine, runs));
@@ -145,7 +150,7 @@ async function race(model: string, precision: Precision): Promise<string[][]> {
   );
 }
 
-async function perplexityOf(model: string, precision: Precision): Promise<string[]> {
+async function perplexityOf(model: string, precision: NetworkPrecision): Promise<string[]> {
   const generator = await loadGenerator(model, { precision, threads });
   const perplexity = await generator.perplexity(PASSAGE);
   generator.dispose();

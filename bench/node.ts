@@ -11,7 +11,7 @@ import { range } from "../src/base/lists.ts";
 import { count } from "../src/cli/arguments.ts";
 import { Lender } from "../src/edge/hot/loan.ts";
 import { Mailbox } from "../src/edge/hot/mailbox.ts";
-import { Ring } from "../src/edge/hot/ring.ts";
+import { TickRing } from "../src/edge/hot/ring.ts";
 import { Switchboard } from "../src/edge/hot/switchboard.ts";
 import { TimedPipeline } from "../src/edge/hot/timed.ts";
 import type * as Node from "../src/edge/index.ts";
@@ -27,7 +27,7 @@ import { featureMaker, readPipeline } from "../src/market/pipeline/load.ts";
 import { Pipeline } from "../src/market/pipeline/pipeline.ts";
 import { scorerOf } from "../src/market/pipeline/scorer.ts";
 import { percentile } from "../src/measure/latency.ts";
-import { Aside } from "../src/service/subprocess.ts";
+import { Subprocess } from "../src/service/subprocess.ts";
 import { findModels, streamOptions } from "./models.ts";
 import { markdownTable, micros } from "./table.ts";
 
@@ -56,7 +56,7 @@ async function telemetryNanos(): Promise<number[]> {
     syntheticFeed(600),
   ];
   const [lender, width] = [new Lender(bundle), release.features.length];
-  const ring = Ring.create(width);
+  const ring = TickRing.create(width);
   const scorer = () => scorerOf(lender.model, release.score, width);
   let ticks = 0;
   await feed(new Market(), () => ticks++);
@@ -184,7 +184,7 @@ async function p99BesideTraining(): Promise<number[]> {
   const runs: number[][] = [[], [], []];
   for (const _ of range(11)) {
     runs[0].push(percentile(await ticksDuring(sleep(2000)), 0.99));
-    const trainer = new Aside<TrainingProcess>(built("fleet/federation/training-process"), 19);
+    const trainer = new Subprocess<TrainingProcess>(built("fleet/federation/training-process"), 19);
     const training = trainer.call(
       600,
       "trainRelease",

@@ -4,10 +4,10 @@ import { defined } from "../../src/base/errors.ts";
 import { getOrAdd, range } from "../../src/base/lists.ts";
 import {
   type Ask,
-  type Budget,
   checkSettings,
   Participant,
   PrivacyAccountant,
+  type PrivacyBudget,
   runRound,
   type Settings,
   type SettingsInput,
@@ -32,7 +32,7 @@ export interface Recipe {
   readonly training: Training;
   readonly rounds: number;
   readonly combining?: SettingsInput;
-  readonly privacy?: Budget;
+  readonly privacy?: PrivacyBudget;
   /** The seed decides which node makes it. */
   readonly attack?: Attack;
 }

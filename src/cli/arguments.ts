@@ -20,7 +20,7 @@ export interface ModelFlags extends Pick<CompileOptions, "features" | "iteration
   readonly json?: boolean;
 }
 
-export interface Budget {
+export interface LatencyBudget {
   readonly percentile: Percentile;
   readonly micros: number;
 }
@@ -128,7 +128,7 @@ export function durationOption(flags: string, description: string, fallback: str
   return new Option(flags, description).argParser(duration).default(duration(fallback), fallback);
 }
 
-export function budgets(text: string, earlier: readonly Budget[] = []): Budget[] {
+export function budgets(text: string, earlier: readonly LatencyBudget[] = []): LatencyBudget[] {
   const parsed = names(text).map((limit) => {
     const [, percentile, time] = /^(.*)=(.*)$/.exec(limit) ?? [];
     if (!Object.hasOwn(PERCENTILES, percentile)) refuse(`one of ${Object.keys(PERCENTILES).join(", ")}, as in p95=5ms`);

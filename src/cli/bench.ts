@@ -4,7 +4,7 @@ import { timeOnnxRuntime } from "../measure/onnxruntime.ts";
 import { type KernelTime, profileKernels } from "../measure/profile.ts";
 import { poissonArrivals, readyStream, timeArrivals, timeSustained, timeTicks } from "../measure/streams.ts";
 import type { Model } from "../runtime/model.ts";
-import { type Budget, compileOptions, type ModelFlags } from "./arguments.ts";
+import { compileOptions, type LatencyBudget, type ModelFlags } from "./arguments.ts";
 import { readArrivals } from "./data/arrivals.ts";
 import { openModel, refuseForBundle } from "./open.ts";
 import { formatBytes, formatCount, formatLayers, formatMicros, formatNumber, report, table } from "./terminal.ts";
@@ -15,7 +15,7 @@ interface BenchFlags extends ModelFlags {
   readonly batch?: readonly number[];
   readonly rate?: number;
   readonly arrivals?: string;
-  readonly budget?: readonly Budget[];
+  readonly budget?: readonly LatencyBudget[];
   readonly profile?: boolean;
   readonly against?: "onnxruntime";
 }
@@ -42,7 +42,7 @@ interface Result {
   readonly clockMicros: number;
   readonly measurements: readonly Measurement[];
   readonly kernels?: readonly KernelTime[];
-  readonly budgets: readonly (Budget & { readonly worstMicros: number; readonly met: boolean })[];
+  readonly budgets: readonly (LatencyBudget & { readonly worstMicros: number; readonly met: boolean })[];
 }
 
 const NAMES = Object.keys(PERCENTILES) as Percentile[];

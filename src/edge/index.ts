@@ -4,4 +4,4 @@ export * from "./drift/index.ts";
 export type { Moment } from "./hot/protocol.ts";
 export { type EdgeNode, type NodeOptions, type NodeStatus, startNode } from "./node.ts";
 export type { NodeSignal } from "./output/sinks.ts";
-export type { StationStatus } from "./supervisor.ts";
+export type { SupervisorStatus } from "./supervisor.ts";

@@ -15,13 +15,13 @@ import { Outputs } from "./output/outputs.ts";
 import { listenerSink, type NodeSignal } from "./output/sinks.ts";
 import { AuditRecord } from "./record.ts";
 import { NAME } from "./release/release.ts";
-import { Station, type StationOptions, type StationStatus } from "./supervisor.ts";
-import { Metrics } from "./telemetry.ts";
+import { Supervisor, type SupervisorOptions, type SupervisorStatus } from "./supervisor.ts";
+import { NodeMetrics } from "./telemetry.ts";
 import { ONLY_SIGNED } from "./updater.ts";
 
 export const DEFAULT_DIR = "pretick-node";
 
-export interface NodeOptions extends Partial<Omit<StationOptions, "cpu">> {
+export interface NodeOptions extends Partial<Omit<SupervisorOptions, "cpu">> {
   /** Pipeline files. Each gets a thread. */
   readonly pipelines: readonly string[];
   /** A CPU for each pipeline's thread. The rest of this process, and all that it starts, is kept off them. */
@@ -39,7 +39,7 @@ export interface NodeOptions extends Partial<Omit<StationOptions, "cpu">> {
 
 export interface NodeStatus {
   readonly node: string;
-  readonly pipelines: readonly StationStatus[];
+  readonly pipelines: readonly SupervisorStatus[];
   /** What has been lost, and what cannot be written. */
   readonly faults?: readonly string[];
 }
@@ -50,8 +50,8 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
   readonly dir: string;
   readonly log: Logger;
   readonly record: AuditRecord;
-  readonly metrics = new Metrics();
-  readonly stations: readonly Station[];
+  readonly metrics = new NodeMetrics();
+  readonly stations: readonly Supervisor[];
   readonly outputs: Outputs;
   /** Resolves when every feed has ended and its signals are delivered, or can no longer be. Rejects if a feed fails. */
   readonly ended: Promise<void>;
@@ -79,12 +79,12 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     this.log = log;
     this.#files = pipelines;
     this.#unlock = lockFolder(dir);
-    const stations: Station[] = [];
+    const stations: Supervisor[] = [];
     try {
       this.record = new AuditRecord(join(dir, "record.jsonl"), log);
       for (const [i, source] of sources.entries())
         stations.push(
-          new Station(source, { ...options, dir, cpu: cpus?.[i] }, this).on("progress", () => this.emit("progress")),
+          new Supervisor(source, { ...options, dir, cpu: cpus?.[i] }, this).on("progress", () => this.emit("progress")),
         );
     } catch (error) {
       // Their threads would keep the process alive, and the caller has no node to close.

@@ -6,7 +6,7 @@ import { PretickError } from "../base/errors.ts";
 import { readJson } from "../base/json-file.ts";
 import { reading, replaceFile } from "../runtime/files.ts";
 import { ORIGIN } from "./release/origin.ts";
-import { type FileRef, NAMED_FILE, requireIntact, VOUCHED } from "./release/release.ts";
+import { type FileRef, NAMED_FILE, requireIntact, VERIFIED } from "./release/release.ts";
 
 /** Whole or not at all, private, and still there after a power cut. */
 export async function writeDurably(path: string, content: string | Uint8Array): Promise<void> {
@@ -16,10 +16,10 @@ export async function writeDurably(path: string, content: string | Uint8Array): 
 }
 
 export const REFUSAL = z.object({ attempt: z.int(), verdict: z.enum(["fail", "declined"]), reason: z.string() });
-export type Refusal = z.infer<typeof REFUSAL>;
+export type RefusedAttempt = z.infer<typeof REFUSAL>;
 
 /** A release on a node's disk. Only one that the node has built itself has an origin. */
-const KEPT = VOUCHED.extend({ origin: ORIGIN.optional() });
+const KEPT = VERIFIED.extend({ origin: ORIGIN.optional() });
 export type Kept = z.infer<typeof KEPT>;
 
 const FORMAT = 2;

@@ -4,26 +4,26 @@ import { PretickError } from "../base/errors.ts";
 import { sibling } from "../base/sibling.ts";
 import type { PipelineSource } from "../market/pipeline/load.ts";
 import type { Logger } from "../service/log.ts";
-import { Aside, COMPILING } from "../service/subprocess.ts";
+import { COMPILING, Subprocess } from "../service/subprocess.ts";
 import type { DriftOptions } from "./drift/index.ts";
 import { type DriftStatus, DriftWatch } from "./drift-watch.ts";
 import type { HotOptions, Moment } from "./hot/protocol.ts";
 import type { Tick } from "./hot/ring.ts";
+import { HotThread } from "./hot-thread.ts";
+import type { LoadedRelease } from "./loaded-release.ts";
 import type { AuditRecord } from "./record.ts";
 import { differingFile, featureFilesOf } from "./release/feature-files.ts";
 import { isCurrent } from "./release/origin.ts";
-import type { Packer } from "./release/packer.ts";
+import type { ReleasePacker } from "./release/packer.ts";
 import { DRIFT_KINDS, type DriftKind, hashOf, type NamedFile, shortId } from "./release/release.ts";
 import { needsRestart, requireReloadable } from "./reloadable.ts";
-import { Runner } from "./runner.ts";
 import { Store } from "./store.ts";
-import { type Metrics, Telemetry } from "./telemetry.ts";
-import { isSigned, type Progress, Updater } from "./updater.ts";
-import type { Version } from "./version.ts";
+import { type NodeMetrics, Telemetry } from "./telemetry.ts";
+import { isSigned, type UpdateProgress, Updater } from "./updater.ts";
 
 const STEP_MILLIS = 20;
 
-export interface StationStatus {
+export interface SupervisorStatus {
   readonly pipeline: string;
   readonly release?: string;
   readonly ticks: number;
@@ -33,10 +33,10 @@ export interface StationStatus {
   readonly p99Micros: number;
   readonly drift: Readonly<Record<DriftKind, DriftStatus>>;
   readonly wantsRetraining: boolean;
-  readonly progress?: Progress;
+  readonly progress?: UpdateProgress;
 }
 
-export interface StationOptions extends HotOptions {
+export interface SupervisorOptions extends HotOptions {
   readonly dir: string;
   readonly drift?: Partial<DriftOptions>;
 }
@@ -44,29 +44,29 @@ export interface StationOptions extends HotOptions {
 export interface Services {
   readonly log: Logger;
   readonly record: AuditRecord;
-  readonly metrics: Metrics;
+  readonly metrics: NodeMetrics;
 }
 
 /** One pipeline on a node: its thread, its models, and what is watched of them. */
-export class Station extends EventEmitter<{ progress: [] }> {
+export class Supervisor extends EventEmitter<{ progress: [] }> {
   readonly source: PipelineSource;
-  readonly runner: Runner<Version>;
+  readonly runner: HotThread<LoadedRelease>;
   readonly store: Store;
   readonly updater: Updater;
   readonly #services: Services;
-  readonly #options: StationOptions;
+  readonly #options: SupervisorOptions;
   readonly #telemetry: Telemetry;
-  readonly #packers = new Set<Aside<Packer>>();
+  readonly #packers = new Set<Subprocess<ReleasePacker>>();
   readonly #created = Date.now() + 1;
   #featureFiles: readonly NamedFile[] = [];
   /** Set once only signed releases may answer. Resolves when the thread has no other model. */
   #signedOnly: Promise<void> | undefined;
-  #watched: { readonly version?: Version; readonly drift: DriftWatch };
+  #watched: { readonly version?: LoadedRelease; readonly drift: DriftWatch };
   #lastServed: string | undefined;
   #timer: NodeJS.Timeout | undefined;
   #closed = false;
 
-  constructor(source: PipelineSource, options: StationOptions, services: Services) {
+  constructor(source: PipelineSource, options: SupervisorOptions, services: Services) {
     super();
     const { feed, synthetic, speed, handler, coalesce, cpu } = options;
     const { log, record, metrics } = services;
@@ -77,7 +77,7 @@ export class Station extends EventEmitter<{ progress: [] }> {
     this.#telemetry = new Telemetry(metrics, pipeline);
     this.#watched = this.#watch(undefined);
     this.store = new Store(join(options.dir, "pipelines", pipeline));
-    this.runner = new Runner<Version>(source, { feed, synthetic, speed, handler, coalesce, cpu })
+    this.runner = new HotThread<LoadedRelease>(source, { feed, synthetic, speed, handler, coalesce, cpu })
       .on("tick", (tick, version) => this.#take(tick, version))
       .on("switched", (version, sequence) => this.#switched(version, sequence))
       .on("warning", (reason) => log.warn({ pipeline, reason }, "the feed has trouble"))
@@ -149,7 +149,7 @@ export class Station extends EventEmitter<{ progress: [] }> {
     }
   }
 
-  status(): StationStatus {
+  status(): SupervisorStatus {
     const { ticks, signals, recent } = this.#telemetry;
     const { status: drift, wantsRetraining } = this.#watched.drift;
     const [pipeline, release, { progress }] = [this.source.name, this.runner.serving?.id, this.updater];
@@ -167,7 +167,7 @@ export class Station extends EventEmitter<{ progress: [] }> {
   }
 
   async #build(source: PipelineSource, moment: Moment): Promise<string> {
-    const packer = new Aside<Packer>(sibling("./release/packer", import.meta.url), COMPILING.niceness);
+    const packer = new Subprocess<ReleasePacker>(sibling("./release/packer", import.meta.url), COMPILING.niceness);
     this.#packers.add(packer);
     try {
       const { release, origin, bundle, checks } = await packer.call(COMPILING.seconds, "packPipeline", source);
@@ -183,7 +183,7 @@ export class Station extends EventEmitter<{ progress: [] }> {
     }
   }
 
-  #watch(version: Version | undefined) {
+  #watch(version: LoadedRelease | undefined) {
     const onChange = (of: DriftKind, status: DriftStatus): void =>
       this.#services.log[status.state === "drifted" ? "warn" : "info"](
         { pipeline: this.source.name, of, ...status },
@@ -195,13 +195,13 @@ export class Station extends EventEmitter<{ progress: [] }> {
     };
   }
 
-  #take(tick: Tick, version: Version | undefined): void {
+  #take(tick: Tick, version: LoadedRelease | undefined): void {
     if (version !== this.#watched.version) this.#watched = this.#watch(version);
     this.#telemetry.add(tick);
     this.#watched.drift.add(tick);
   }
 
-  #switched(version: Version | undefined, sequence: number): void {
+  #switched(version: LoadedRelease | undefined, sequence: number): void {
     const { record, metrics } = this.#services;
     const pipeline = this.source.name;
     metrics.switches.inc({ pipeline });

@@ -8,7 +8,7 @@ const STAGES = ["answer", "features", "model", "after"] as const;
 const RECENT_MILLIS = 5000;
 
 /** A node's metrics, for Prometheus. */
-export class Metrics {
+export class NodeMetrics {
   readonly registry = new Registry();
   readonly stages = new Histogram({
     name: "pretick_stage_seconds",
@@ -52,7 +52,7 @@ export class Telemetry {
   #stretches = [new Durations(), new Durations()];
   #stretchEnd = 0;
 
-  constructor(metrics: Metrics, pipeline: string) {
+  constructor(metrics: NodeMetrics, pipeline: string) {
     this.#stages = STAGES.map((stage) => metrics.stages.labels(pipeline, stage));
     this.#statuses = Object.fromEntries(STATUSES.map((status) => [status, metrics.ticks.labels(pipeline, status)]));
     this.#signals = metrics.signals.labels(pipeline);

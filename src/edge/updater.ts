@@ -3,17 +3,17 @@ import { range } from "../base/lists.ts";
 import type { PipelineSource } from "../market/pipeline/load.ts";
 import { requireFeatures } from "../market/pipeline/open-model.ts";
 import type { Moment } from "./hot/protocol.ts";
+import type { HotThread } from "./hot-thread.ts";
+import { describeStates, type LoadedRelease, loadVersion, requireSameStates } from "./loaded-release.ts";
 import type { AuditRecord } from "./record.ts";
 import { differingFile } from "./release/feature-files.ts";
-import { type NamedFile, type Release, type ReleaseFiles, requireIntact, type Vouched } from "./release/release.ts";
-import type { Runner } from "./runner.ts";
-import type { Kept, Refusal, Store } from "./store.ts";
+import { type NamedFile, type Release, type ReleaseFiles, requireIntact, type Verified } from "./release/release.ts";
+import type { Kept, RefusedAttempt, Store } from "./store.ts";
 import { GATES, type Gates, type Judgement } from "./trial/gates.ts";
 import { Trial } from "./trial/trial.ts";
-import { describeStates, loadVersion, requireSameStates, type Version } from "./version.ts";
 
 /** A release that the fleet would like a pipeline to run. The node decides. */
-export interface Wish extends Vouched {
+export interface Wish extends Verified {
   /** Names the rollout. A node that has refused it does not try it again. */
   readonly attempt: number;
   readonly gates: Gates;
@@ -23,12 +23,12 @@ export interface Wish extends Vouched {
   /** The rollout is over, and this is the fleet's release. */
   readonly settled: boolean;
   /** Given the release that is running, so that only the difference need be sent. */
-  fetch(running: (Vouched & ReleaseFiles) | undefined): Promise<ReleaseFiles>;
+  fetch(running: (Verified & ReleaseFiles) | undefined): Promise<ReleaseFiles>;
 }
 
 export const PHASES = ["fetching", "shadow", "live", "done"] as const;
 
-export interface Progress extends Judgement {
+export interface UpdateProgress extends Judgement {
   readonly attempt: number;
   readonly phase: (typeof PHASES)[number];
 }
@@ -36,13 +36,13 @@ export interface Progress extends Judgement {
 interface Attempt {
   readonly wish: Pick<Wish, "attempt">;
   readonly trial: Trial;
-  readonly version: Version;
+  readonly version: LoadedRelease;
   lent: boolean;
 }
 
 export interface UpdaterParts {
   readonly source: PipelineSource;
-  readonly runner: Runner<Version>;
+  readonly runner: HotThread<LoadedRelease>;
   readonly store: Store;
   readonly record: AuditRecord;
   recentP99Micros(): number | undefined;
@@ -58,20 +58,20 @@ const SMOKE = { ticks: 1000, gates: GATES.parse({ quality: "none" }) };
 export const ONLY_SIGNED = "this node is in a fleet, and changes its models only by signed release";
 
 /** A node gives its own models the sequence 0, and takes any other only with a signature. */
-export const isSigned = ({ release }: Vouched): boolean => release.sequence > 0;
+export const isSigned = ({ release }: Verified): boolean => release.sequence > 0;
 
 /** Changes a pipeline's model, only ever to one that has passed on this node, and back if it then fails. */
 export class Updater {
   /** What the pipeline falls back on. */
-  good: Version | undefined;
+  good: LoadedRelease | undefined;
   /** A reloaded model that waits for its moment. */
-  scheduled: Version | undefined;
-  progress: Progress | undefined;
+  scheduled: LoadedRelease | undefined;
+  progress: UpdateProgress | undefined;
   readonly #parts: UpdaterParts;
   #featureFiles: readonly NamedFile[] = [];
   #signedOnly = false;
   /** Refusals for the node's features. They are not stored, since a restart may bring the right ones. */
-  readonly #misfits: Refusal[] = [];
+  readonly #misfits: RefusedAttempt[] = [];
   #wishes: readonly Wish[] = [];
   #attempt: Attempt | undefined;
   #notBefore = 0;
@@ -184,7 +184,7 @@ export class Updater {
   }
 
   /** Loads a release from the disk and starts it, or records why it cannot. */
-  async #revive(kept: Kept, start: (version: Version) => Promise<void>): Promise<Version | undefined> {
+  async #revive(kept: Kept, start: (version: LoadedRelease) => Promise<void>): Promise<LoadedRelease | undefined> {
     const { store, record, source } = this.#parts;
     const { id, release } = kept;
     try {
@@ -251,7 +251,7 @@ export class Updater {
     return this.#wishes.find((wish) => !refusalOf(wish) && isNewer(wish));
   }
 
-  #report({ attempt }: Wish, phase: Progress["phase"], judgement: Judgement): void {
+  #report({ attempt }: Wish, phase: UpdateProgress["phase"], judgement: Judgement): void {
     if (attempt === this.#wishes[0]?.attempt) this.progress = { attempt, phase, ...judgement };
   }
 
@@ -335,7 +335,7 @@ export class Updater {
     await (keeps ? this.#commit(version) : this.#fallBack(attempt));
   }
 
-  async #keep({ id, by, release, bundle, checks }: Version): Promise<void> {
+  async #keep({ id, by, release, bundle, checks }: LoadedRelease): Promise<void> {
     const { store, record, source } = this.#parts;
     await store.write(release.bundle, bundle);
     await store.write(release.checks, checks);
@@ -343,7 +343,7 @@ export class Updater {
     if (!(await record.flush())) throw new PretickError("cannot write the node's record");
   }
 
-  #lend(version: Version, moment?: Moment): Promise<void> {
+  #lend(version: LoadedRelease, moment?: Moment): Promise<void> {
     const { onSwap = "replay", rollbackTo } = version.release;
     const { runner } = this.#parts;
     // What a bad model has made of the state is not worth carrying.
@@ -351,7 +351,7 @@ export class Updater {
     return runner.swap(version, onSwap === "carry" && !canCarry ? "replay" : onSwap, moment);
   }
 
-  async #commit(version: Version): Promise<void> {
+  async #commit(version: LoadedRelease): Promise<void> {
     const { store } = this.#parts;
     const { id, by, release, origin } = version;
     this.#attempt?.trial.close();
@@ -381,7 +381,7 @@ export class Updater {
     return good ? runner.swap(good, good.release.onSwap === "reset" ? "reset" : "replay") : runner.withdraw();
   }
 
-  async #refuse({ attempt, id }: Wish, finding: Omit<Refusal, "attempt">): Promise<void> {
+  async #refuse({ attempt, id }: Wish, finding: Omit<RefusedAttempt, "attempt">): Promise<void> {
     const { store, record, source } = this.#parts;
     record.add(source.name, finding.verdict === "fail" ? "refused" : "declined", {
       release: id,

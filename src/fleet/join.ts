@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { PretickError } from "../base/errors.ts";
 import type { EdgeNode } from "../edge/node.ts";
-import type { Station } from "../edge/supervisor.ts";
+import type { Supervisor } from "../edge/supervisor.ts";
 import { isSigned } from "../edge/updater.ts";
 import type { BrokerOptions } from "./broker.ts";
 import { type FederationPolicy, Learner } from "./federation/learner.ts";
@@ -32,7 +32,7 @@ function newestKeyring(trust: string, kept: string): Keyring {
   return own.changes.length > given.changes.length ? own : given;
 }
 
-function followerOf({ source, store, updater }: Station): Follower {
+function followerOf({ source, store, updater }: Supervisor): Follower {
   return {
     pipeline: source.name,
     get serial() {
@@ -47,7 +47,7 @@ function followerOf({ source, store, updater }: Station): Follower {
 }
 
 /** Votes at each multiple of `every` milliseconds, while the last tick is ready and not stale. */
-function keepVoting({ source, runner }: Station, every: number, cast: (vote: Vote) => void): () => void {
+function keepVoting({ source, runner }: Supervisor, every: number, cast: (vote: Vote) => void): () => void {
   let timer: NodeJS.Timeout;
   let [lastHead, lastMoved] = [0, 0];
   const voteAt = (time: number): void => {

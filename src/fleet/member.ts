@@ -6,7 +6,7 @@ import type { Wish } from "../edge/updater.ts";
 import type { Logger } from "../service/log.ts";
 import { Broker, type BrokerOptions, connectionOptions } from "./broker.ts";
 import { downloadRelease, vouchFor } from "./releases.ts";
-import { isUnderWay, ORDER, type Order, orderKey, type Target } from "./rollout/order.ts";
+import { isUnderWay, ORDER, type Order, orderKey, type RolloutTarget } from "./rollout/order.ts";
 import { HEARTBEAT_MILLIS } from "./status.ts";
 import { pullKeys } from "./trust/distribution.ts";
 import type { Keyring } from "./trust/keyring.ts";
@@ -144,7 +144,10 @@ export class Member {
   }
 
   #wishesIn({ pipeline, rollout, stable }: Order): Wish[] {
-    const wish = ({ attempt, release, gates }: Target, how: Pick<Wish, "live" | "settled" | "moment">): Wish[] => {
+    const wish = (
+      { attempt, release, gates }: RolloutTarget,
+      how: Pick<Wish, "live" | "settled" | "moment">,
+    ): Wish[] => {
       try {
         const vouched = vouchFor(this.#keyring, release, pipeline);
         const fetch: Wish["fetch"] = (running) => downloadRelease(this.broker as Broker, vouched.release, running);

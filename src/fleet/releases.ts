@@ -8,14 +8,14 @@ import {
   type Release,
   type ReleaseFiles,
   requireIntact,
-  type Vouched,
+  type Verified,
 } from "../edge/release/release.ts";
 import type { Broker } from "./broker.ts";
 import { applyDelta, makeDelta } from "./delta.ts";
 import type { Keyring } from "./trust/keyring.ts";
 import type { Signed } from "./trust/keys.ts";
 
-export function vouchFor(keyring: Keyring, signed: Signed, pipeline: string): Vouched {
+export function vouchFor(keyring: Keyring, signed: Signed, pipeline: string): Verified {
   const { by, value: release } = keyring.verify("release", signed, RELEASE);
   if (release.pipeline !== pipeline)
     throw new PretickError(`this is a release of ${release.pipeline}, not ${pipeline}`);
@@ -44,7 +44,7 @@ export async function uploadPackage(broker: Broker, built: Package, earlier: rea
 export async function downloadRelease(
   broker: Broker,
   release: Release,
-  running: (Vouched & ReleaseFiles) | undefined,
+  running: (Verified & ReleaseFiles) | undefined,
 ): Promise<ReleaseFiles> {
   const patch = async (): Promise<Uint8Array | undefined> => {
     const delta = release.deltas.find(({ base }) => base === running?.release.bundle.hash);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { PretickError } from "../base/errors.ts";
 import type { Broker } from "./broker.ts";
-import { HEARTBEAT_MILLIS, type PipelineStatus, STATUS, type Status } from "./status.ts";
+import { HEARTBEAT_MILLIS, type MemberStatus, type PipelineStatus, STATUS } from "./status.ts";
 import type { Keyring } from "./trust/keyring.ts";
 import { SIGNED, type Signed } from "./trust/keys.ts";
 
@@ -13,7 +13,7 @@ const MOST_SKEW_MILLIS = 60_000;
 const MOST_STRANGERS = 10_000;
 const KEPT_LATENCIES = 60;
 
-export interface Sighting extends Status {
+export interface Sighting extends MemberStatus {
   readonly key: string;
   /** Its key is in the keyring, under its name. Nothing else that it says counts until then. */
   readonly enrolled: boolean;
@@ -31,7 +31,7 @@ export interface Attendee extends PipelineStatus {
 /** The last word from each node. It is all in memory, since nodes repeat themselves. */
 export class Roster {
   readonly #keyring: Keyring;
-  readonly #heard = new Map<string, { status: Status; at: number; latencies: number[] }>();
+  readonly #heard = new Map<string, { status: MemberStatus; at: number; latencies: number[] }>();
   readonly #since = Date.now();
 
   constructor(broker: Broker, keyring: Keyring) {

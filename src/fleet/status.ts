@@ -38,4 +38,4 @@ export const STATUS = z.object({
   federates: z.boolean(),
   pipelines: z.array(PIPELINE_STATUS).max(256),
 });
-export type Status = z.infer<typeof STATUS>;
+export type MemberStatus = z.infer<typeof STATUS>;

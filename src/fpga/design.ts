@@ -1,8 +1,8 @@
 import { PretickError } from "../base/errors.ts";
-import type { Sample } from "../measure/feeding.ts";
+import type { TimedInputs } from "../measure/feeding.ts";
 import { findDecisions } from "../passes/fixed-point/decisions.ts";
-import { type Row, toFixedPoint } from "../passes/fixed-point/lower.ts";
-import type { Port } from "../passes/fixed-point/ports.ts";
+import { type FixedRow, toFixedPoint } from "../passes/fixed-point/lower.ts";
+import type { FixedPort } from "../passes/fixed-point/ports.ts";
 import type { Fidelity } from "../quantize/fidelity.ts";
 import { DEFAULT_MAX_ERROR } from "../quantize/precisions.ts";
 import { gather } from "../quantize/quantize.ts";
@@ -16,8 +16,8 @@ import { inInt8, readForCircuit } from "./prepare.ts";
 import { clippedRanges, extremeRows, isFiniteRow, madeUpRows, rowOf, tensorsOf } from "./samples.ts";
 
 export interface VerilogReport extends Circuit, Fidelity {
-  readonly inputs: readonly Port[];
-  readonly outputs: readonly Port[];
+  readonly inputs: readonly FixedPort[];
+  readonly outputs: readonly FixedPort[];
   /** The share of the held-out samples that set the overflow flag. They count in the error too. */
   readonly overflows: number;
   /** `madeUp` if there was no data, so that the errors are not those on real inputs. */
@@ -35,7 +35,7 @@ export interface SavedDesign {
 export interface Design {
   readonly report: VerilogReport;
   /** Exactly what the hardware answers, by the interpreter. A sample that sets its overflow flag is an error. */
-  run(samples: readonly Sample[]): Record<string, readonly number[]>[];
+  run(samples: readonly TimedInputs[]): Record<string, readonly number[]>[];
   /** Writes the Verilog, its test bench and vectors, a description of the ports, and a Makefile. Refuses above `maxError`. */
   save(folder: string): Promise<SavedDesign>;
 }
@@ -44,7 +44,7 @@ const FORMAT_VERSION = 1;
 const SAMPLES = { least: 16, calibration: 2000, heldOut: 500, vectors: 224 };
 
 /** At most `count` of the rows, evenly spaced. */
-const thinned = (rows: readonly Row[], count: number): Row[] =>
+const thinned = (rows: readonly FixedRow[], count: number): FixedRow[] =>
   rows.filter((_, i) => i % Math.ceil(rows.length / count) === 0);
 
 export async function buildVerilog(source: ModelSource, options: VerilogOptions = {}): Promise<Design> {
@@ -61,7 +61,7 @@ export async function buildVerilog(source: ModelSource, options: VerilogOptions 
   const forests = findDecisions(model);
 
   // Only trees have a meaning for NaN.
-  const isUsable = (row: Row): boolean => forests.size > 0 || isFiniteRow(row);
+  const isUsable = (row: FixedRow): boolean => forests.size > 0 || isFiniteRow(row);
   const given = data && (await gather(typeof data === "function" ? data(tensorsOf(model)) : data));
   const rows = given
     ? given.map((sample) => rowOf(model, sample)).filter(isUsable)

@@ -3,7 +3,7 @@ import { sizeOf, tensorOf } from "../base/tensor.ts";
 import { batchGraph } from "../graph/batch.ts";
 import { interpret } from "../graph/interpreter.ts";
 import type { Graph, ModelGraph } from "../graph/node.ts";
-import type { FixedPoint, Row } from "../passes/fixed-point/lower.ts";
+import type { FixedPoint, FixedRow } from "../passes/fixed-point/lower.ts";
 import { decode, encode } from "../passes/fixed-point/ports.ts";
 import { compareAnswers, type Fidelity } from "../quantize/fidelity.ts";
 
@@ -11,7 +11,7 @@ import { compareAnswers, type Fidelity } from "../quantize/fidelity.ts";
 const BATCH = 128;
 const ROUNDING = 1e-3;
 
-export function interpretRows(graph: Graph, rows: readonly Row[]): Row[] {
+export function interpretRows(graph: Graph, rows: readonly FixedRow[]): FixedRow[] {
   const size = Math.min(BATCH, rows.length);
   if (size === 0) return [];
   const batched = batchGraph({ ...graph, outputNames: [] }, size);
@@ -30,15 +30,17 @@ export function interpretRows(graph: Graph, rows: readonly Row[]): Row[] {
   });
 }
 
-export const encodeRow = ({ inputs }: FixedPoint, row: Row): Row => inputs.map((port, i) => encode(port, row[i]));
-export const decodeRow = ({ outputs }: FixedPoint, row: Row): Row => outputs.map((port, i) => decode(port, row[i]));
+export const encodeRow = ({ inputs }: FixedPoint, row: FixedRow): FixedRow =>
+  inputs.map((port, i) => encode(port, row[i]));
+export const decodeRow = ({ outputs }: FixedPoint, row: FixedRow): FixedRow =>
+  outputs.map((port, i) => decode(port, row[i]));
 /** Whether a row of the fixed-point graph's outputs has its overflow flag set. */
-export const overflowed = ({ outputs }: FixedPoint, row: Row): boolean => row[outputs.length][0] !== 0;
+export const overflowed = ({ outputs }: FixedPoint, row: FixedRow): boolean => row[outputs.length][0] !== 0;
 
 /** How far `answers` are from those of the model itself. */
-export function fidelityOf(model: ModelGraph, rows: readonly Row[], answers: readonly Row[]): Fidelity {
+export function fidelityOf(model: ModelGraph, rows: readonly FixedRow[], answers: readonly FixedRow[]): Fidelity {
   const tensors = model.outputs.map(({ dtype, shape }, i) => ({ name: model.outputNames[i], dtype, dims: shape }));
-  const byOutput = (all: readonly Row[]) => tensors.map((_, i) => Float64Array.from(all.flatMap((row) => row[i])));
+  const byOutput = (all: readonly FixedRow[]) => tensors.map((_, i) => Float64Array.from(all.flatMap((row) => row[i])));
   const expected = interpretRows(model, rows);
   const given = byOutput(answers);
   // An error is a share of how much an output varies. One that never does need only be near its value.

@@ -1,11 +1,11 @@
 import { PretickError } from "../base/errors.ts";
 import { checkOptions, type ReadOptions } from "../compiler/options.ts";
-import type { Sample } from "../measure/feeding.ts";
+import type { TimedInputs } from "../measure/feeding.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import { checkAgainst, isExtent, type Rule } from "../runtime/options.ts";
 import { isRecord } from "../runtime/values.ts";
 
-type Samples = Iterable<Sample> | AsyncIterable<Sample>;
+type Samples = Iterable<TimedInputs> | AsyncIterable<TimedInputs>;
 
 export interface VerilogOptions extends Omit<ReadOptions, "batch"> {
   /** Real inputs, in order of time: the first half calibrates, and the second judges. */

@@ -7,10 +7,10 @@ import { readGraph } from "../compiler/read.ts";
 import { openModelFile } from "../compiler/source.ts";
 import { readBooster } from "../formats/trees/read.ts";
 import { type ModelGraph, type Node, topological } from "../graph/node.ts";
-import { checkForCircuit, type Rounded, type Row } from "../passes/fixed-point/lower.ts";
+import { checkForCircuit, type FixedRow, type Rounded } from "../passes/fixed-point/lower.ts";
 import { runPasses } from "../passes/order.ts";
 import { layersOf } from "../passes/precision/layers.ts";
-import { Workshop } from "../quantize/variants.ts";
+import { Variants } from "../quantize/variants.ts";
 import type { ModelSource } from "../runtime/files.ts";
 import { quoteNames } from "../runtime/values.ts";
 import { withFixedSteps } from "./int8.ts";
@@ -40,12 +40,12 @@ export function readForCircuit(source: ModelSource, options: ReadOptions, output
 export const isByte = ({ known, dtype }: Node): boolean => !known && (dtype === "int8" || dtype === "uint8");
 
 /** The graph with its layers in int8. A file that was quantized elsewhere stays as it is. */
-export async function inInt8(graph: ModelGraph, rows: readonly Row[]): Promise<Rounded> {
+export async function inInt8(graph: ModelGraph, rows: readonly FixedRow[]): Promise<Rounded> {
   if (layersOf(graph).length === 0 || topological(graph.outputs).some(isByte)) return { ...graph, levels: new Set() };
   const samples = rows.map((row) =>
     Object.fromEntries(graph.inputs.map(({ name, dtype, shape }, i) => [name, tensorOf(dtype, shape, row[i]).data])),
   );
-  const workshop = await Workshop.calibrate(graph, samples, (probe) =>
+  const workshop = await Variants.calibrate(graph, samples, (probe) =>
     buildModel(probe, { backend: "wasm", cache: false, optimized: () => probe }),
   );
   return withFixedSteps(graph, workshop.channels);

@@ -3,12 +3,12 @@ import { getOrAdd, range } from "../base/lists.ts";
 import { seededUniform } from "../base/random.ts";
 import { sizeOf, zeros } from "../base/tensor.ts";
 import { type Graph, type Node, topological } from "../graph/node.ts";
-import type { Sample } from "../measure/feeding.ts";
+import type { TimedInputs } from "../measure/feeding.ts";
 import { type Bounds, hullOf, signedBounds } from "../passes/fixed-point/bounds.ts";
 import { type Column, cutsOf, derive, featuresOf, floatOf, INFINITY_KEY } from "../passes/fixed-point/columns.ts";
 import { decisionsOf, type Forests } from "../passes/fixed-point/decisions.ts";
-import type { Row } from "../passes/fixed-point/lower.ts";
-import type { Port } from "../passes/fixed-point/ports.ts";
+import type { FixedRow } from "../passes/fixed-point/lower.ts";
+import type { FixedPort } from "../passes/fixed-point/ports.ts";
 import { applyToNumbers, unroll, varies } from "../passes/fixed-point/unroll.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import { copyInput } from "../runtime/values.ts";
@@ -20,17 +20,17 @@ const EXTREMES = 32;
 export const tensorsOf = ({ inputs }: Graph): TensorInfo[] =>
   inputs.map(({ name, dtype, shape }) => ({ name, dtype, dims: shape }));
 
-export const rowOf = (graph: Graph, sample: Sample): Row =>
+export const rowOf = (graph: Graph, sample: TimedInputs): FixedRow =>
   tensorsOf(graph).map((tensor) => {
     const { data } = zeros(tensor.dtype, tensor.dims);
     copyInput(tensor, sample?.[tensor.name], data);
     return [...(data as Float32Array)];
   });
 
-export const isFiniteRow = (row: Row): boolean => row.every((values) => values.every(Number.isFinite));
+export const isFiniteRow = (row: FixedRow): boolean => row.every((values) => values.every(Number.isFinite));
 
 /** Rows in which `draw` gives each feature, counted through all the inputs. */
-function madeUp(graph: Graph, draw: (feature: number, uniform: () => number) => number): Row[] {
+function madeUp(graph: Graph, draw: (feature: number, uniform: () => number) => number): FixedRow[] {
   const uniform = seededUniform(1);
   return range(MADE_UP).map(() => {
     let feature = 0;
@@ -73,7 +73,7 @@ function quantizedRanges(graph: Graph): Bounds[] | undefined {
 }
 
 /** Stand-ins for data. For trees they lie on and just below the splits, and for a network all over its inputs' range. */
-export function madeUpRows(graph: Graph, forests: Forests, within?: Bounds): Row[] {
+export function madeUpRows(graph: Graph, forests: Forests, within?: Bounds): FixedRow[] {
   if (within || forests.size === 0) {
     const ranges = within ? undefined : quantizedRanges(graph);
     return madeUp(graph, (feature, uniform) => {
@@ -92,7 +92,7 @@ export function madeUpRows(graph: Graph, forests: Forests, within?: Bounds): Row
 }
 
 /** Integers that real data never gives, to drive the sums toward their bounds: the ends of each port, and any bits. */
-export function extremeRows(ports: readonly Port[]): Row[] {
+export function extremeRows(ports: readonly FixedPort[]): FixedRow[] {
   const uniform = seededUniform(2);
   return range(EXTREMES).map((row) =>
     ports.map(({ dims, bits }) => {

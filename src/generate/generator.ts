@@ -6,14 +6,14 @@ import { refuseDisposed } from "../runtime/executable.ts";
 import { checkAgainst } from "../runtime/options.ts";
 import { isRecord } from "../runtime/values.ts";
 import type { Decoder, Text } from "./decoding/decoder.ts";
-import { Account } from "./decoding/pacer.ts";
+import { Account } from "./decoding/draft-length.ts";
 import { penaltiesOf } from "./decoding/penalties.ts";
 import { logProbability, Sampler } from "./decoding/sampler.ts";
 import { Transcript } from "./decoding/transcript.ts";
 import { Queue, Turn } from "./decoding/turns.ts";
 import type { Generation } from "./model/generation.ts";
 import type { Prompt, Tokenizer } from "./model/tokenizer.ts";
-import type { Precision } from "./network/plan.ts";
+import type { NetworkPrecision } from "./network/plan.ts";
 import { GENERATE_RULES, type GenerateOptions } from "./options.ts";
 
 const DEFAULT_MAX_TOKENS = 128;
@@ -45,7 +45,7 @@ export interface Completion {
 
 /** A language model that is ready to write. Texts that are asked for at the same time are written in turn. */
 export class TextGenerator {
-  readonly precision: Precision;
+  readonly precision: NetworkPrecision;
   readonly context: number;
   readonly tokenizer: Tokenizer;
   readonly #queue = new Queue();

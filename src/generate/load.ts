@@ -5,10 +5,10 @@ import { show } from "../runtime/values.ts";
 import { Decoder } from "./decoding/decoder.ts";
 import { modelDraft, ngramDraft, selfDraft } from "./decoding/drafts.ts";
 import { TextGenerator } from "./generator.ts";
-import { Checkpoint } from "./model/checkpoint.ts";
+import { WeightFiles } from "./model/checkpoint.ts";
 import { locateModel } from "./model/hub.ts";
 import { loadNetworks, type Wanted } from "./network/load.ts";
-import { MOST_ROWS, PRECISIONS, type Precision } from "./network/plan.ts";
+import { MOST_ROWS, type NetworkPrecision, PRECISIONS } from "./network/plan.ts";
 import { GENERATOR_RULES, type GeneratorOptions } from "./options.ts";
 
 const DEFAULT_CONTEXT = 8192;
@@ -23,11 +23,16 @@ const ROW_COUNTS = {
   selfDrafting: [1, MOST_ROWS],
 };
 
-function wanted(checkpoint: Checkpoint, precision: Precision, context: number, rowCounts: readonly number[]): Wanted {
+function wanted(
+  checkpoint: WeightFiles,
+  precision: NetworkPrecision,
+  context: number,
+  rowCounts: readonly number[],
+): Wanted {
   return { checkpoint, plan: { architecture: checkpoint.architecture, precision, context, rowCounts } };
 }
 
-function targetOf(checkpoint: Checkpoint, options: GeneratorOptions): Wanted {
+function targetOf(checkpoint: WeightFiles, options: GeneratorOptions): Wanted {
   const { positions } = checkpoint.architecture;
   const { precision = checkpoint.isBfloat16 ? "bfloat16" : "float32", context = Math.min(positions, DEFAULT_CONTEXT) } =
     options;
@@ -36,14 +41,14 @@ function targetOf(checkpoint: Checkpoint, options: GeneratorOptions): Wanted {
   return wanted(checkpoint, precision, context, options.draft ? ROW_COUNTS.verifying : ROW_COUNTS.plain);
 }
 
-function coarser({ checkpoint, plan }: Wanted, precision: Precision): Wanted {
+function coarser({ checkpoint, plan }: Wanted, precision: NetworkPrecision): Wanted {
   if (PRECISIONS.indexOf(precision) <= PRECISIONS.indexOf(plan.precision))
     throw new PretickError(`a draft in ${precision} is no quicker than a model in ${plan.precision}: try ngram`);
   return wanted(checkpoint, precision, plan.context, ROW_COUNTS.selfDrafting);
 }
 
 /** Its errors cost only time, so it runs in int8. */
-function smaller({ checkpoint: target, plan }: Wanted, draft: Checkpoint): Wanted {
+function smaller({ checkpoint: target, plan }: Wanted, draft: WeightFiles): Wanted {
   const [ours, theirs] = [target, draft].map(({ architecture }) => architecture.vocabulary);
   const difference =
     ours === theirs ? target.tokenizer.differenceFrom(draft.tokenizer, ours) : `they have ${ours} and ${theirs} tokens`;
@@ -64,8 +69,8 @@ export async function loadGenerator(model: string, options: GeneratorOptions = {
   const unload = (): void => {
     for (const cleanUp of cleanUps) cleanUp();
   };
-  const open = async (name: string): Promise<Checkpoint> => {
-    const checkpoint = new Checkpoint(await locateModel(name, onProgress), name);
+  const open = async (name: string): Promise<WeightFiles> => {
+    const checkpoint = new WeightFiles(await locateModel(name, onProgress), name);
     cleanUps.push(() => checkpoint.tensors.close());
     return checkpoint;
   };

@@ -1,11 +1,11 @@
 import { BUILD_RULES, type BuildOptions } from "../compiler/options.ts";
 import { type Check, isExtent, type Rule } from "../runtime/options.ts";
 import type { OnProgress } from "./model/hub.ts";
-import { PRECISIONS, type Precision } from "./network/plan.ts";
+import { type NetworkPrecision, PRECISIONS } from "./network/plan.ts";
 
 export interface GeneratorOptions extends Pick<BuildOptions, "threads" | "instructionSet" | "cache"> {
   /** Of the weights. By default bfloat16 for a model that is stored so, and else float32. */
-  readonly precision?: Precision;
+  readonly precision?: NetworkPrecision;
   /** `"ngram"`, `"int4"`, `"int8"`, or the name or folder of a smaller model with the same tokenizer. */
   readonly draft?: string;
   /** The most tokens of a prompt and its continuation. By default the model's own limit, up to 8,192. */

@@ -16,7 +16,6 @@ import {
 } from "../base/tensor.ts";
 import { type Rewriter, rebuild, SMALL_LITERAL, substitute } from "./copying.ts";
 import { type Arithmetic, accepts, type Elementwise, identityOf, isComparison, type Reducer } from "./elementwise.ts";
-import type { Constant } from "./packed-format.ts";
 import {
   along,
   compose,
@@ -41,6 +40,7 @@ import {
   topological,
   variesAlong,
 } from "./node.ts";
+import type { Constant } from "./packed-format.ts";
 import type { Tree } from "./trees.ts";
 import { joinAdjacentSlices, type Look, lookThrough, mergeAsView, runsOf } from "./view-algebra.ts";
 

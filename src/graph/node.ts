@@ -1,8 +1,8 @@
 import type { Bytes } from "../base/machine.ts";
 import { type DType, type Scalar, type Shape, sizeOf } from "../base/tensor.ts";
 import type { Elementwise, Reducer } from "./elementwise.ts";
-import type { Constant } from "./packed-format.ts";
 import { dependsOn, type IndexMap, identityMap } from "./index-map.ts";
+import type { Constant } from "./packed-format.ts";
 import type { Tree } from "./trees.ts";
 
 /**

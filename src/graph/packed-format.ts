@@ -4,10 +4,10 @@ import type { Tensor } from "../base/tensor.ts";
  * Ways to keep a 32-bit element in 16 bits. `nibbles` is for words of four bytes whose low halves are zero.
  * A constant that names one holds only values that it can keep exactly, so this changes speed and never a result.
  */
-export type Halving = "float16" | "bfloat16" | "nibbles";
+export type PackedFormat = "float16" | "bfloat16" | "nibbles";
 
 export interface Constant extends Tensor {
-  readonly halving?: Halving;
+  readonly packedFormat?: PackedFormat;
 }
 
 const FLOAT16 = { greatest: 65504, leastNormal: 2 ** -14 };

@@ -129,7 +129,8 @@ export class Assembler {
     const args = stage.operands.map((operand, i) => {
       if (!nest.operands[i].packed) return operand;
       // A whole panel starts where its first column would.
-      if (nest.operands[i].paneled) return { ...operand, offset: operand.offset / (nest.operands[i].halving ? 2 : 1) };
+      if (nest.operands[i].paneled)
+        return { ...operand, offset: operand.offset / (nest.operands[i].packedFormat ? 2 : 1) };
       const axes = order.filter((axis) => operand.steps[axis] !== 0);
       const ordered = { ...operand, steps: axes.map((axis) => operand.steps[axis]) };
       return this.weights.pack(

@@ -1,6 +1,6 @@
 import { range } from "../base/lists.ts";
 import type { Formula } from "./formula.ts";
-import type { Nest, Term } from "./nest.ts";
+import type { Nest, NestTerm } from "./nest.ts";
 import type { Placement } from "./storage.ts";
 
 /** Makes a nest of a formula. Reads that walk the same buffer in step share a pointer. */
@@ -12,7 +12,7 @@ export function bind(
 ): { nest: Nest; operands: Placement[] } {
   const operands: Placement[] = [{ ...result, steps: formula.axes.map((_, axis) => result.steps[axis] ?? 0) }];
   const packed = [false];
-  const terms = formula.terms.map((term): Term => {
+  const terms = formula.terms.map((term): NestTerm => {
     if (!("operand" in term)) return term;
     const source = formula.sources[term.operand];
     const isPacked = term.kind === "read" && Boolean(source.buffer.constant ?? source.buffer.given?.paneled);
@@ -27,7 +27,7 @@ export function bind(
     steps: operands[i].steps,
     packed: packed[i],
     paneled: operands[i].buffer.given?.paneled,
-    halving: packed[i] ? (operands[i].buffer.constant ?? operands[i].buffer.given)?.halving : undefined,
+    packedFormat: packed[i] ? (operands[i].buffer.constant ?? operands[i].buffer.given)?.packedFormat : undefined,
   }));
   const revisited = inScan && operands.some(({ repeats }, i) => packed[i] && repeats.length === 0);
   return { nest: { axes: formula.axes, operands: described, terms, padded, revisited }, operands };

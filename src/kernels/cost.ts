@@ -1,10 +1,19 @@
 import { combinations, getOrAdd, range, total } from "../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../base/machine.ts";
 import { bytesPer, sizeOf } from "../base/tensor.ts";
-import { CODECS } from "./packed-format.ts";
 import { SHORT_STRIDE } from "./lanes.ts";
 import { costOf } from "./math.ts";
-import { axesOf, dependences, foldsOf, isSequential, type Nest, type Operand, steppedAxes, volume } from "./nest.ts";
+import {
+  axesOf,
+  dependences,
+  foldsOf,
+  isSequential,
+  type Nest,
+  type NestOperand,
+  steppedAxes,
+  volume,
+} from "./nest.ts";
+import { CODECS } from "./packed-format.ts";
 import { piecesOf, type Schedule } from "./schedule.ts";
 
 // A model of a modern core, only good enough to rank schedules.
@@ -45,7 +54,7 @@ export class CostModel {
   private readonly sequential: boolean[] = [];
   /** For each scope, the arithmetic in it, gathered by the axes along which it varies. */
   private readonly arithmetic: readonly { readonly axes: readonly number[]; cost: number }[][];
-  private readonly reads: readonly { readonly axes: readonly number[]; readonly operand: Operand }[][];
+  private readonly reads: readonly { readonly axes: readonly number[]; readonly operand: NestOperand }[][];
 
   constructor(nest: Nest, machine: Machine) {
     this.nest = nest;
@@ -79,8 +88,8 @@ export class CostModel {
     return count;
   }
 
-  bytes(operand: Operand, extentOf = (axis: number): number => this.nest.axes[axis].extent): number {
-    return (operand.halving ? 2 : bytesPer(operand.dtype)) * sizeOf(steppedAxes(operand.steps).map(extentOf));
+  bytes(operand: NestOperand, extentOf = (axis: number): number => this.nest.axes[axis].extent): number {
+    return (operand.packedFormat ? 2 : bytesPer(operand.dtype)) * sizeOf(steppedAxes(operand.steps).map(extentOf));
   }
 
   cycles(schedule: Schedule): number {
@@ -161,8 +170,8 @@ export class CostModel {
       const count = this.registers(axes, widths, vectorAxis);
       const stride = operand.packed ? 1 : (operand.steps[vectorAxis] ?? 0);
       if (stride === 0 || stride === 1) {
-        loads += operand.halving ? Math.ceil(count / 2) : count;
-        operations += operand.halving ? (count * CODECS[operand.halving].cost) / 2 : 0;
+        loads += operand.packedFormat ? Math.ceil(count / 2) : count;
+        operations += operand.packedFormat ? (count * CODECS[operand.packedFormat].cost) / 2 : 0;
         continue;
       }
       const columns = Math.min(this.lanes, widths[operand.steps.indexOf(1)] ?? 1);
@@ -194,7 +203,7 @@ export class CostModel {
       const stillThere = reading === "alternating" ? Math.max(0, Math.floor(room / perTile)) * perTile : 0;
       // An odd register has a word to itself.
       const registers = this.registers(steppedAxes(operand.steps), widths, vectorAxes[scope]);
-      const waste = operand.halving ? 1 + (registers % 2) / registers : 1;
+      const waste = operand.packedFormat ? 1 + (registers % 2) / registers : 1;
       bytes += waste * this.bytes(operand, (axis) => widths[axis]) * Math.max(0, 1 - stillThere / whole);
     }
     return bytes;

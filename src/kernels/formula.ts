@@ -2,7 +2,7 @@ import { getOrAdd, range, unique } from "../base/lists.ts";
 import type { Shape } from "../base/tensor.ts";
 import { along, compose, type IndexMap, identityMap, mapKey, withTrailingAxes } from "../graph/index-map.ts";
 import { baseOf, mapOf, type Node, trailingAxes, uniformValue } from "../graph/node.ts";
-import type { Axis, Term } from "./nest.ts";
+import type { Axis, NestTerm } from "./nest.ts";
 import { type Placement, viewed } from "./storage.ts";
 
 /** A value to compute, with every read tied to a place. It becomes a nest once its own place is chosen. */
@@ -10,12 +10,12 @@ export interface Formula {
   /** The value's own axes, then those of its folds. */
   readonly axes: readonly Axis[];
   /** Here a term's operand is an index into `sources`. */
-  readonly terms: readonly Term[];
+  readonly terms: readonly NestTerm[];
   readonly sources: readonly Placement[];
   readonly layers: readonly string[];
 }
 
-export interface Surroundings {
+export interface FormulaContext {
   /** Where a node is stored; undefined for one that is to be computed in place. */
   placementOf(node: Node): Placement | undefined;
   /** The status that a failed index check in `node` leaves. */
@@ -24,7 +24,12 @@ export interface Surroundings {
 
 const outerAxes = (shape: Shape): Axis[] => shape.map((extent) => ({ extent, scope: 0 }));
 
-export function copyFormula(shape: Shape, source: Placement, dtype: Term["dtype"], layers: readonly string[]): Formula {
+export function copyFormula(
+  shape: Shape,
+  source: Placement,
+  dtype: NestTerm["dtype"],
+  layers: readonly string[],
+): Formula {
   return {
     axes: outerAxes(shape),
     terms: [{ kind: "read", dtype, scope: 0, operand: 0, offset: 0 }],
@@ -34,9 +39,9 @@ export function copyFormula(shape: Shape, source: Placement, dtype: Term["dtype"
 }
 
 /** Expands `root` down to the nodes that are stored. If it is `ordered`, no rounding depends on which those are. */
-export function formulaOf(root: Node, { placementOf, failureFor }: Surroundings, ordered = false): Formula {
+export function formulaOf(root: Node, { placementOf, failureFor }: FormulaContext, ordered = false): Formula {
   const axes = outerAxes(root.shape);
-  const terms: Term[] = [];
+  const terms: NestTerm[] = [];
   const sources: Placement[] = [];
   const layers: string[] = [];
   const numbers = new Map<string, number>();
@@ -50,7 +55,7 @@ export function formulaOf(root: Node, { placementOf, failureFor }: Surroundings,
     return sources.push({ ...rest, steps: axes.map((_, axis) => steps[own.indexOf(axis)] ?? 0) }) - 1;
   };
 
-  const describe = (node: Node, map: IndexMap, scope: number): Term => {
+  const describe = (node: Node, map: IndexMap, scope: number): NestTerm => {
     const common = { dtype: node.dtype, scope };
     const value = uniformValue(node);
     if (value !== undefined) return { kind: "literal", ...common, value };
@@ -117,7 +122,7 @@ function hasFiniteWeights(operand: Node): boolean {
   return node.op === "constant" && node.dtype === "float32" && (node.value.data as Float32Array).every(Number.isFinite);
 }
 
-function referencesOf(term: Term): readonly number[] {
+function referencesOf(term: NestTerm): readonly number[] {
   return term.kind === "apply"
     ? term.args
     : term.kind === "fold"
@@ -128,7 +133,7 @@ function referencesOf(term: Term): readonly number[] {
 }
 
 /** Merges each float32 product that only a sum reads into that sum. */
-function withFusedMultiplyAdds(terms: readonly Term[]): Term[] {
+function withFusedMultiplyAdds(terms: readonly NestTerm[]): NestTerm[] {
   const readers = terms.map(() => 0);
   for (const reference of terms.flatMap(referencesOf)) readers[reference]++;
   const result = [...terms];

@@ -46,7 +46,7 @@ export class Frame {
     };
     this.extras = (Object.keys(needs) as Extra[]).filter((extra) => needs[extra]);
     const pointers = nest.operands.map(
-      ({ dtype, halving }, i): Pointer => ({ dtype: halving ? "int32" : dtype, written: i === 0 }),
+      ({ dtype, packedFormat }, i): Pointer => ({ dtype: packedFormat ? "int32" : dtype, written: i === 0 }),
     );
     this.code = new Emitter(lanes, [...pointers, ...this.extras.map((extra) => EXTRAS[extra])]);
   }

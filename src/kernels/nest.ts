@@ -2,10 +2,10 @@ import { range, unique } from "../base/lists.ts";
 import type { Bytes } from "../base/machine.ts";
 import { type DType, isFloat, rowMajorStrides, type Scalar, sizeOf } from "../base/tensor.ts";
 import type { Elementwise, Reducer } from "../graph/elementwise.ts";
-import type { Halving } from "../graph/packed-format.ts";
+import type { PackedFormat } from "../graph/packed-format.ts";
 
 /** One value of a nest's formula. Numbers in `args`, `factors` and `index` name earlier terms. */
-export type Term = {
+export type NestTerm = {
   readonly dtype: DType;
   /** The fold in whose loop this is computed, counting from 1; 0 outside any. */
   readonly scope: number;
@@ -34,9 +34,9 @@ export type Term = {
     }
 );
 
-export type Fold = Extract<Term, { kind: "fold" }>;
+export type Fold = Extract<NestTerm, { kind: "fold" }>;
 
-export interface Operand {
+export interface NestOperand {
   /** As stored, which for bools may be int32. */
   readonly dtype: DType;
   /** Elements per step along each axis of the nest. */
@@ -45,7 +45,7 @@ export interface Operand {
   readonly packed: boolean;
   /** It is packed already, in panels along the result's last axis. */
   readonly paneled?: boolean;
-  readonly halving?: Halving;
+  readonly packedFormat?: PackedFormat;
 }
 
 export interface Axis {
@@ -60,8 +60,8 @@ export interface Axis {
  */
 export interface Nest {
   readonly axes: readonly Axis[];
-  readonly operands: readonly Operand[];
-  readonly terms: readonly Term[];
+  readonly operands: readonly NestOperand[];
+  readonly terms: readonly NestTerm[];
   /** The result's rows are padded, so a vector that starts in a row may be stored whole. */
   readonly padded: boolean;
   /** A scan calls it at every step with the same weights. */

@@ -1,4 +1,4 @@
-import type { Halving } from "../graph/packed-format.ts";
+import type { PackedFormat } from "../graph/packed-format.ts";
 import type { Emitter } from "./emitter.ts";
 import type { Value } from "./ir.ts";
 
@@ -17,7 +17,7 @@ const HIGH_NIBBLES = 0xf0f0f0f0 | 0;
 /** float32's exponent bias, less float16's. */
 const REBIAS = 112;
 
-export const CODECS: Record<Halving, Codec> = {
+export const CODECS: Record<PackedFormat, Codec> = {
   bfloat16: {
     cost: 1,
     shift: 16,
@@ -44,12 +44,12 @@ export const CODECS: Record<Halving, Codec> = {
   },
 };
 
-export function joinHalves(halving: Halving, first: number, second: number): number {
-  const { encode, shift } = CODECS[halving];
+export function joinHalves(packedFormat: PackedFormat, first: number, second: number): number {
+  const { encode, shift } = CODECS[packedFormat];
   return encode(first) | (encode(second) >>> shift);
 }
 
-export function takeHalf(code: Emitter, halving: Halving, word: Value, half: number): Value {
-  const { decode, shift } = CODECS[halving];
+export function takeHalf(code: Emitter, packedFormat: PackedFormat, word: Value, half: number): Value {
+  const { decode, shift } = CODECS[packedFormat];
   return decode(code, half === 0 ? word : code.apply("shl", word, shift));
 }

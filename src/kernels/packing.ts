@@ -1,12 +1,12 @@
 import { getOrAdd, total } from "../base/lists.ts";
 import { rowMajorStrides, type Shape, sizeOf, type TypedArray } from "../base/tensor.ts";
-import type { Halving } from "../graph/packed-format.ts";
 import { type Affine, forEachIndex } from "../graph/index-map.ts";
-import { joinHalves } from "./packed-format.ts";
+import type { PackedFormat } from "../graph/packed-format.ts";
 import type { Address, Value } from "./ir.ts";
+import { joinHalves } from "./packed-format.ts";
 
 /** A run of a packed constant: for each index of `shape`, `lanes` consecutive elements. */
-export interface Block {
+export interface PackedRun {
   readonly shape: Shape;
   readonly lanes: number;
   /** Where an index's first element lies in the unpacked constant, and how far apart its lanes lie there. */
@@ -20,15 +20,16 @@ export interface Block {
 
 /** How a kernel wants a constant laid out. It depends on shapes alone, so new weights reuse the code. */
 export interface Packing {
-  readonly blocks: readonly Block[];
-  readonly halving?: Halving;
+  readonly blocks: readonly PackedRun[];
+  readonly packedFormat?: PackedFormat;
 }
 
-const loadsPerPass = ({ perPass }: Block, halving?: Halving): number => (halving ? Math.ceil(perPass / 2) : perPass);
+const loadsPerPass = ({ perPass }: PackedRun, packedFormat?: PackedFormat): number =>
+  packedFormat ? Math.ceil(perPass / 2) : perPass;
 
-export function packedSize({ blocks, halving }: Packing): number {
+export function packedSize({ blocks, packedFormat }: Packing): number {
   return total(
-    blocks.map((block) => (sizeOf(block.shape) / block.perPass) * loadsPerPass(block, halving) * block.lanes),
+    blocks.map((block) => (sizeOf(block.shape) / block.perPass) * loadsPerPass(block, packedFormat) * block.lanes),
   );
 }
 
@@ -45,16 +46,16 @@ export interface Dimension {
 /** Works out a constant's packing from the reads that a kernel makes of it. */
 export class Packer {
   private readonly pointer: number;
-  private readonly halving: Halving | undefined;
-  private readonly blocks = new Map<number, { readonly block: Block; readonly start: number }>();
+  private readonly packedFormat: PackedFormat | undefined;
+  private readonly blocks = new Map<number, { readonly block: PackedRun; readonly start: number }>();
 
-  constructor(pointer: number, halving: Halving | undefined) {
+  constructor(pointer: number, packedFormat: PackedFormat | undefined) {
     this.pointer = pointer;
-    this.halving = halving;
+    this.packedFormat = packedFormat;
   }
 
   packing(): Packing {
-    return { blocks: [...this.blocks.values()].map(({ block }) => block), halving: this.halving };
+    return { blocks: [...this.blocks.values()].map(({ block }) => block), packedFormat: this.packedFormat };
   }
 
   /**
@@ -81,11 +82,11 @@ export class Packer {
     }));
     const register = within.reduce((position, { extent, index }) => position * extent + Number(index), 0);
     const strides = rowMajorStrides(block.shape.slice(0, passes.length)).map(
-      (stride) => stride * loadsPerPass(block, this.halving) * block.lanes,
+      (stride) => stride * loadsPerPass(block, this.packedFormat) * block.lanes,
     );
     const fixed = total(passes.map(({ index }, i) => (typeof index === "number" ? index * strides[i] : 0)));
     const terms = passes.flatMap(({ index }, i) => (typeof index === "number" ? [] : [[index, strides[i]] as const]));
-    const load = this.halving ? register >> 1 : register;
+    const load = this.packedFormat ? register >> 1 : register;
     return {
       address: { pointer: this.pointer, offset: start + fixed + load * block.lanes, terms },
       half: register % 2,
@@ -94,7 +95,7 @@ export class Packer {
 }
 
 /** Fills `packed`, which is zeros. A halved constant is given, and packed, as int32. */
-export function pack(source: TypedArray, { blocks, halving }: Packing, packed: TypedArray): void {
+export function pack(source: TypedArray, { blocks, packedFormat }: Packing, packed: TypedArray): void {
   let start = 0;
   for (const block of blocks) {
     const { lanes, laneStep, perPass } = block;
@@ -103,15 +104,16 @@ export function pack(source: TypedArray, { blocks, halving }: Packing, packed: T
       const to =
         start +
         lanes *
-          (((position - register) / perPass) * loadsPerPass(block, halving) + (halving ? register >> 1 : register));
-      if (!halving) for (let lane = 0; lane < count; lane++) packed[to + lane] = source[from + lane * laneStep];
+          (((position - register) / perPass) * loadsPerPass(block, packedFormat) +
+            (packedFormat ? register >> 1 : register));
+      if (!packedFormat) for (let lane = 0; lane < count; lane++) packed[to + lane] = source[from + lane * laneStep];
       else
         for (let lane = 0; lane < count; lane++) {
           const bits = source[from + lane * laneStep] as number;
           (packed as Int32Array)[to + lane] |=
-            register % 2 ? joinHalves(halving, 0, bits) : joinHalves(halving, bits, 0);
+            register % 2 ? joinHalves(packedFormat, 0, bits) : joinHalves(packedFormat, bits, 0);
         }
     });
-    start += packedSize({ blocks: [block], halving });
+    start += packedSize({ blocks: [block], packedFormat });
   }
 }

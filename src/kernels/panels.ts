@@ -1,4 +1,4 @@
-import type { Halving } from "../graph/packed-format.ts";
+import type { PackedFormat } from "../graph/packed-format.ts";
 import { joinHalves } from "./packed-format.ts";
 
 /**
@@ -8,21 +8,25 @@ import { joinHalves } from "./packed-format.ts";
 export const panelWidth = (lanes: number): number => Math.max(16, 2 * lanes);
 
 /** The words that `columns` columns of `depth` elements take. */
-export function paneledSize(columns: number, depth: number, lanes: number, halving?: Halving): number {
+export function paneledSize(columns: number, depth: number, lanes: number, packedFormat?: PackedFormat): number {
   const width = panelWidth(lanes);
-  return (Math.ceil(columns / width) * width * depth) / (halving ? 2 : 1);
+  return (Math.ceil(columns / width) * width * depth) / (packedFormat ? 2 : 1);
 }
 
 /** Where a column lies among the words of one row of its panel. Each two registers of halved elements share one. */
-export function placeInPanel(column: number, lanes: number, halving?: Halving): { word: number; half: number } {
-  if (!halving) return { word: column, half: 0 };
+export function placeInPanel(
+  column: number,
+  lanes: number,
+  packedFormat?: PackedFormat,
+): { word: number; half: number } {
+  if (!packedFormat) return { word: column, half: 0 };
   const register = Math.floor(column / lanes);
   return { word: (register >> 1) * lanes + (column % lanes), half: register % 2 };
 }
 
 /** Halves the elements of a panel, given as their bits. */
-export function halvePanel(panel: Int32Array, lanes: number, halving: Halving, halved: Int32Array): void {
+export function halvePanel(panel: Int32Array, lanes: number, packedFormat: PackedFormat, halved: Int32Array): void {
   for (let to = 0; 2 * to < panel.length; to += lanes)
     for (let lane = 0; lane < lanes; lane++)
-      halved[to + lane] = joinHalves(halving, panel[2 * to + lane], panel[2 * to + lanes + lane]);
+      halved[to + lane] = joinHalves(packedFormat, panel[2 * to + lane], panel[2 * to + lanes + lane]);
 }

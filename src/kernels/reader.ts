@@ -2,10 +2,10 @@ import { range, total } from "../base/lists.ts";
 import { ALIGNMENT } from "../base/machine.ts";
 import { sizeOf } from "../base/tensor.ts";
 import type { Frame, Point } from "./frame.ts";
-import { takeHalf } from "./packed-format.ts";
 import type { Address, Value } from "./ir.ts";
 import { loadStrided } from "./lanes.ts";
-import { steppedAxes, type Term } from "./nest.ts";
+import { type NestTerm, steppedAxes } from "./nest.ts";
+import { takeHalf } from "./packed-format.ts";
 import { type Dimension, Packer, type Packing } from "./packing.ts";
 import { panelWidth, placeInPanel } from "./panels.ts";
 
@@ -14,7 +14,7 @@ const LINE = ALIGNMENT / 4;
 /** Far enough to cover the latency of main memory. */
 const LINES_AHEAD = 64;
 
-export type Read = Extract<Term, { kind: "read" }>;
+export type Read = Extract<NestTerm, { kind: "read" }>;
 
 /** Loads the elements of a tile: from tensors as they lie, from panels, and from constants that it packs to suit. */
 export class Reader {
@@ -23,7 +23,7 @@ export class Reader {
 
   constructor(frame: Frame) {
     this.frame = frame;
-    this.packers = frame.nest.operands.map(({ halving }, pointer) => new Packer(pointer, halving));
+    this.packers = frame.nest.operands.map(({ packedFormat }, pointer) => new Packer(pointer, packedFormat));
   }
 
   /** For each operand, once all its reads are written. */
@@ -67,9 +67,9 @@ export class Reader {
   private readPanel(operand: number, point: Point, columns: number): Value {
     const { frame } = this;
     const { code } = frame;
-    const { steps, halving } = frame.nest.operands[operand];
-    const [width, perWord] = [panelWidth(code.lanes), halving ? 2 : 1];
-    const { word, half } = placeInPanel(point[columns], code.lanes, halving);
+    const { steps, packedFormat } = frame.nest.operands[operand];
+    const [width, perWord] = [panelWidth(code.lanes), packedFormat ? 2 : 1];
+    const { word, half } = placeInPanel(point[columns], code.lanes, packedFormat);
     const inWords = steps.map((step, axis) => (axis === columns ? step : step * width) / perWord);
     const address = frame.address(operand, point.with(columns, 0), word, inWords);
     const rows = frame.schedule.order.slice(1);
@@ -84,13 +84,13 @@ export class Reader {
       }
     }
     const loaded = code.load(address, true);
-    return halving ? takeHalf(code, halving, loaded, half) : loaded;
+    return packedFormat ? takeHalf(code, packedFormat, loaded, half) : loaded;
   }
 
   /** Lays a constant out in the order of the open loops, and then of the tile: the kernel reads it front to back. */
   private readPacked(operand: number, point: Point, vectorAxis: number): Value {
     const { frame } = this;
-    const { steps, halving } = frame.nest.operands[operand];
+    const { steps, packedFormat } = frame.nest.operands[operand];
     const own = (axes: readonly number[]): number[] => axes.filter((axis) => steps[axis] !== 0);
     const folded = steppedAxes(steps).filter((axis) => frame.nest.axes[axis].scope > 0);
     const looped = [...own(frame.schedule.order), ...folded];
@@ -117,7 +117,7 @@ export class Reader {
       : undefined;
     const { address, half } = this.packers[operand].locate(start, outer, within, vector);
     if (folded.length > 0 && point.every((offset) => offset === 0)) {
-      const perPass = (sizeOf(within.map(({ extent }) => extent)) * (vector?.lanes ?? 1)) / (halving ? 2 : 1);
+      const perPass = (sizeOf(within.map(({ extent }) => extent)) * (vector?.lanes ?? 1)) / (packedFormat ? 2 : 1);
       if (frame.schedule.prefetches && vector)
         this.prefetchNextPanel(address, perPass, sizeOf(folded.map((axis) => frame.loops[axis].count)));
       if (frame.schedule.readsAhead && !vector)
@@ -125,6 +125,6 @@ export class Reader {
           frame.code.prefetch({ ...address, offset: address.offset + (LINES_AHEAD + line) * LINE });
     }
     const loaded = frame.code.load(address, vector !== undefined);
-    return halving ? takeHalf(frame.code, halving, loaded, half) : loaded;
+    return packedFormat ? takeHalf(frame.code, packedFormat, loaded, half) : loaded;
   }
 }

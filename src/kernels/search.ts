@@ -3,7 +3,7 @@ import { INSTRUCTION_SETS, isWasm, type Machine } from "../base/machine.ts";
 import { bytesPer } from "../base/tensor.ts";
 import { CHAINS, CostModel } from "./cost.ts";
 import { vectorizes } from "./math.ts";
-import { type Fold, foldsOf, isSequential, type Nest, type Term } from "./nest.ts";
+import { type Fold, foldsOf, isSequential, type Nest, type NestTerm } from "./nest.ts";
 import { panelWidth } from "./panels.ts";
 import type { Reading, Schedule } from "./schedule.ts";
 
@@ -96,7 +96,7 @@ class Search {
     return vectors.length > 0 && this.extent(last) > SHORT_FOLD ? vectors : [...vectors, ...optionsFor(-1)];
   }
 
-  private allows(term: Term, i: number, vectorAxes: readonly number[]): boolean {
+  private allows(term: NestTerm, i: number, vectorAxes: readonly number[]): boolean {
     const { varies } = this.model;
     if (term.kind === "fold" && vectorAxes[term.inner] >= 0)
       return term.dtype === "float32" || (term.dtype === "int32" && term.fn === "add");

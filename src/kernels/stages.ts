@@ -5,7 +5,7 @@ import { type Interval, reach, wholeBox } from "../graph/index-map.ts";
 import { bind } from "./bind.ts";
 import { copyFormula, type Formula } from "./formula.ts";
 import type { Repeat } from "./ir.ts";
-import { type Normalized, nestKey, normalize, steppedAxes, type Term } from "./nest.ts";
+import { type NestTerm, type Normalized, nestKey, normalize, steppedAxes } from "./nest.ts";
 import { panelWidth } from "./panels.ts";
 import { type Choice, chooseSchedule } from "./search.ts";
 import { type Home, homeFor, layoutsFor, type Target, whole } from "./slots.ts";
@@ -176,7 +176,7 @@ export class StagePlanner {
 export function spansOf(stage: Stage | undefined, lanes: number): (Interval | undefined)[] {
   if (!stage) return [];
   const { nest, schedule, formula, operands } = stage;
-  const readsInVain = (term: Term): boolean => {
+  const readsInVain = (term: NestTerm): boolean => {
     const axis = schedule.vectorAxes[term.scope];
     const stride = "operand" in term ? (nest.operands[term.operand].steps[axis] ?? 0) : 0;
     return stride !== 0 && (stride !== 1 || nest.axes[axis].extent % lanes !== 0);

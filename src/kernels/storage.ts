@@ -1,7 +1,7 @@
 import { range, roundUp } from "../base/lists.ts";
 import { type DType, rowMajorStrides, type Shape, sizeOf } from "../base/tensor.ts";
-import type { Constant, Halving } from "../graph/packed-format.ts";
 import { type Affine, type IndexMap, substitute } from "../graph/index-map.ts";
+import type { Constant, PackedFormat } from "../graph/packed-format.ts";
 import type { Repeat } from "./ir.ts";
 
 /** A stretch of session memory or of the weights. It gets its offset once all kernels are known. */
@@ -11,7 +11,7 @@ export interface Buffer {
   /** What it holds, if it is a constant. */
   readonly constant?: Constant;
   /** It is among the weights, and whoever loads the program fills it. A matrix may lie in panels: see `panels.ts`. */
-  readonly given?: { readonly paneled?: boolean; readonly halving?: Halving };
+  readonly given?: { readonly paneled?: boolean; readonly packedFormat?: PackedFormat };
   /** How many scans enclose the kernels that write it. */
   readonly depth: number;
 }

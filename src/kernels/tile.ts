@@ -8,7 +8,7 @@ import { checkedIndex } from "./indexing.ts";
 import type { Kernel, Value } from "./ir.ts";
 import { foldLanes } from "./lanes.ts";
 import { cast, compute, pairwise } from "./math.ts";
-import { axesOf, type Fold, foldsOf, isSequential, type Nest, type Term } from "./nest.ts";
+import { axesOf, type Fold, foldsOf, isSequential, type Nest, type NestTerm } from "./nest.ts";
 import type { Packing } from "./packing.ts";
 import { type Read, Reader } from "./reader.ts";
 import type { Schedule } from "./schedule.ts";
@@ -130,7 +130,7 @@ class Tiler {
     const { code } = frame;
     const vectorAxis = frame.schedule.vectorAxes[scope];
     const values: Value[] = [];
-    const compileTerm = (term: Term): Value => {
+    const compileTerm = (term: NestTerm): Value => {
       switch (term.kind) {
         case "literal":
           return code.literal(term.dtype, term.value);

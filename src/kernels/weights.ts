@@ -41,7 +41,7 @@ export class Weights {
   pack(source: Placement, shape: Shape, packing: Packing): Placement {
     const { buffer, offset, steps, repeats } = source;
     const { data: plain } = buffer.constant as Tensor;
-    const [dtype, elements] = packing.halving
+    const [dtype, elements] = packing.packedFormat
       ? (["int32", new Int32Array(plain.buffer, plain.byteOffset, plain.length)] as const)
       : [buffer.dtype, plain];
     const [counts, size] = [repeats.map(([{ count }]) => count), packedSize(packing)];

@@ -7,14 +7,14 @@ import type { Arrays } from "../runtime/ports.ts";
 import { copyInput, type Values } from "../runtime/values.ts";
 
 /** The values of each tensor, for one run or one tick. */
-export type Sample = Readonly<Record<string, Values>>;
+export type TimedInputs = Readonly<Record<string, Values>>;
 
 /** Runs a model on the samples of a file, one after another. */
 export interface Feeder {
   /** What each sample holds. */
   readonly takes: readonly TensorInfo[];
   /** The outputs, or undefined while a window fills. */
-  feed(sample: Sample): Arrays | undefined;
+  feed(sample: TimedInputs): Arrays | undefined;
 }
 
 export function sessionFeeder(model: Model): Feeder {
@@ -23,11 +23,11 @@ export function sessionFeeder(model: Model): Feeder {
 }
 
 /** Each sample is one tick. It brings along the early inputs that are not `fixed`. */
-export function streamFeeder(model: Model, fixed: Sample): Feeder {
+export function streamFeeder(model: Model, fixed: TimedInputs): Feeder {
   const stream = model.createStream<TypedArray>();
   stream.set(fixed);
   const early = stream.takes.early.filter(({ name }) => !Object.hasOwn(fixed, name));
-  const only = (sample: Sample, wanted: boolean): Sample =>
+  const only = (sample: TimedInputs, wanted: boolean): TimedInputs =>
     Object.fromEntries(Object.entries(sample).filter(([key]) => early.some(({ name }) => name === key) === wanted));
   return {
     takes: model.inputs.flatMap(({ name }) => [...stream.takes.tick, ...early].filter((input) => input.name === name)),
@@ -44,14 +44,14 @@ export class WholeInputs {
   private readonly model: Model;
   private readonly roles;
 
-  constructor(model: Model, fixed: Sample) {
+  constructor(model: Model, fixed: TimedInputs) {
     this.model = model;
     this.roles = new Map(Object.entries(model.explain().stream?.roles ?? {}));
     this.arrays = Object.fromEntries(model.inputs.map(({ name, dtype, dims }) => [name, zeros(dtype, dims).data]));
     this.take(fixed);
   }
 
-  take(sample: Sample): void {
+  take(sample: TimedInputs): void {
     for (const input of this.model.inputs.filter(({ name }) => Object.hasOwn(sample, name))) {
       const [role, array] = [this.roles.get(input.name), this.arrays[input.name]];
       if (role?.kind !== "window") {
@@ -69,7 +69,7 @@ export class WholeInputs {
   }
 
   /** Feeds the states from that runtime's own outputs. */
-  carry(outputs: Sample): void {
+  carry(outputs: TimedInputs): void {
     for (const [name, role] of this.roles) {
       if (role.kind !== "state") continue;
       const next = outputs[this.model.outputs[role.output].name];

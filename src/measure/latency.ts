@@ -12,7 +12,7 @@ export interface Subject {
   run(): Promise<unknown> | undefined;
 }
 
-export interface Schedule {
+export interface TimingPlan {
   /** How long to measure. A quarter as much again goes first, to warm up. */
   readonly seconds: number;
   /** How long the thread sleeps before each call. */
@@ -60,7 +60,7 @@ export function refresher({ dtype, dims, data }: Subject["inputs"][number]): () 
 }
 
 /** Times each call on its own, in microseconds, sorted. A time includes one reading of the clock: see `clockCost`. */
-export async function timeCalls(subject: Subject, { seconds, gapMicros = 0 }: Schedule): Promise<Float64Array> {
+export async function timeCalls(subject: Subject, { seconds, gapMicros = 0 }: TimingPlan): Promise<Float64Array> {
   const refreshers = subject.inputs.map(refresher);
   const times = new Float64Array(MAX_CALLS);
   const neverWoken = new Int32Array(new SharedArrayBuffer(4));
@@ -101,7 +101,7 @@ export function summarize(sorted: Float64Array): Latency {
   };
 }
 
-export const measure = async (subject: Subject, schedule: Schedule): Promise<Latency> =>
+export const measure = async (subject: Subject, schedule: TimingPlan): Promise<Latency> =>
   summarize(await timeCalls(subject, schedule));
 
 /** What timing nothing at all gives. It is reported, and never subtracted: no figure is better than what was seen. */

@@ -2,7 +2,7 @@ import { PretickError } from "../base/errors.ts";
 import { leastBy } from "../base/lists.ts";
 import { type TypedArray, zeros } from "../base/tensor.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
-import { type Latency, measure, type Schedule, type Subject } from "./latency.ts";
+import { type Latency, measure, type Subject, type TimingPlan } from "./latency.ts";
 
 /** The model in onnxruntime-node, as a rival and as a second opinion. */
 export interface OnnxRuntime extends Subject {
@@ -44,7 +44,7 @@ export async function openOnnxRuntime(
 export async function timeOnnxRuntime(
   path: string,
   inputs: readonly TensorInfo[],
-  schedule: Schedule,
+  schedule: TimingPlan,
 ): Promise<Latency> {
   const results: Latency[] = [];
   for (const threads of [1, 2]) {

@@ -2,7 +2,7 @@ import { defined } from "../base/errors.ts";
 import { total } from "../base/lists.ts";
 import type { KernelReport, Phase } from "../runtime/manifest.ts";
 import type { Model } from "../runtime/model.ts";
-import { type Schedule, subjectOf, timeCalls } from "./latency.ts";
+import { subjectOf, type TimingPlan, timeCalls } from "./latency.ts";
 import { readyStream, timeSustained } from "./streams.ts";
 
 export interface KernelTime extends KernelReport {
@@ -20,7 +20,7 @@ export function sharesOf(kernelTicks: BigUint64Array | undefined): number[] {
 }
 
 /** Counting slows a profiling build, so its shares are applied to `micros`, the time without counters. */
-export async function profileKernels(profiled: Model, micros: number, schedule: Schedule): Promise<KernelTime[]> {
+export async function profileKernels(profiled: Model, micros: number, schedule: TimingPlan): Promise<KernelTime[]> {
   const { kernels, stream } = profiled.explain();
   const counted = stream ? await countTicks(profiled, schedule) : await countRuns(profiled, schedule);
   const shares = sharesOf(counted);
@@ -32,13 +32,13 @@ export async function profileKernels(profiled: Model, micros: number, schedule: 
   return times.filter(({ phase }: KernelTime) => phase !== "catch-up");
 }
 
-async function countRuns(model: Model, schedule: Schedule): Promise<BigUint64Array | undefined> {
+async function countRuns(model: Model, schedule: TimingPlan): Promise<BigUint64Array | undefined> {
   const session = model.createSession();
   await timeCalls(subjectOf(model, session), schedule);
   return session.kernelTicks;
 }
 
-async function countTicks(model: Model, schedule: Schedule): Promise<BigUint64Array | undefined> {
+async function countTicks(model: Model, schedule: TimingPlan): Promise<BigUint64Array | undefined> {
   const ready = readyStream(model);
   ready.stream.kernelTicks?.fill(0n);
   await timeSustained(ready, schedule);

@@ -3,7 +3,7 @@ import { range } from "../base/lists.ts";
 import { isFloat, sizeOf, type TypedArray } from "../base/tensor.ts";
 import type { Model } from "../runtime/model.ts";
 import type { Stream } from "../runtime/stream.ts";
-import { type Latency, measure, randomNormal, refresher, type Schedule, type Subject, summarize } from "./latency.ts";
+import { type Latency, measure, randomNormal, refresher, type Subject, summarize, type TimingPlan } from "./latency.ts";
 
 /** A stream that has its early inputs and a full window, with the arrays that each tick is to refresh. */
 export interface ReadyStream {
@@ -34,10 +34,10 @@ function answer(stream: Stream<TypedArray>): undefined {
 }
 
 /** The tick alone. It says nothing of how soon the next tick can come: see `timeSustained`. */
-export const timeTicks = ({ stream, inputs }: ReadyStream, schedule: Schedule): Promise<Latency> =>
+export const timeTicks = ({ stream, inputs }: ReadyStream, schedule: TimingPlan): Promise<Latency> =>
   measure({ inputs, before: () => stream.prepare(), run: () => answer(stream) }, schedule);
 
-export function timeSustained({ stream, inputs }: ReadyStream, schedule: Schedule): Promise<Latency> {
+export function timeSustained({ stream, inputs }: ReadyStream, schedule: TimingPlan): Promise<Latency> {
   const run = (): undefined => {
     stream.prepare();
     answer(stream);

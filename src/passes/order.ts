@@ -5,12 +5,12 @@ import { fuseAttention } from "./attention.ts";
 import { foldConstants } from "./fold-constants.ts";
 import { foldLinearMaps } from "./fold-linear.ts";
 import { hoistInputProducts } from "./hoist.ts";
-import { cutForThreads } from "./wavefront.ts";
 import { vectorizeIntegers } from "./precision/integers.ts";
 import { rollRecurrences } from "./roll.ts";
 import { simplify } from "./simplify.ts";
 import { sliceToDemand } from "./slice.ts";
 import { STREAM_PASSES } from "./stream/plan.ts";
+import { cutForThreads } from "./wavefront.ts";
 
 const GRAPH_PASSES = {
   constants: { run: foldConstants, about: "computes what depends on constants alone" },

@@ -1,6 +1,6 @@
 import { leastBy, range, total } from "../base/lists.ts";
 import type { Format } from "./precisions.ts";
-import type { Plan } from "./variants.ts";
+import type { FormatPlan } from "./variants.ts";
 
 /** What a format was measured to do to each layer. */
 export interface Effect {
@@ -13,7 +13,7 @@ export interface Effect {
 const SHARES_OF_BUDGET = [0.3, 0.6, 0.85, 1.1, 1.6, 3];
 
 /** The fastest plans at several predicted errors. Layers' errors are taken to be independent, so their squares add. */
-export function plansAround(budget: number, effects: readonly Effect[]): Plan[] {
+export function plansAround(budget: number, effects: readonly Effect[]): FormatPlan[] {
   const layers = range(effects[0].micros.length);
   const choose = (price: number): Effect[] =>
     layers.map((i) =>

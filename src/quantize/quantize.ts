@@ -6,7 +6,7 @@ import { type CompileOptions, checkOptions, instructionSetFor } from "../compile
 import { openModelFile } from "../compiler/source.ts";
 import { buildTargets } from "../compiler/targets.ts";
 import type { ModelGraph } from "../graph/node.ts";
-import type { Sample } from "../measure/feeding.ts";
+import type { TimedInputs } from "../measure/feeding.ts";
 import { runPasses } from "../passes/order.ts";
 import { layersOf } from "../passes/precision/layers.ts";
 import { type ModelSource, saveBundle } from "../runtime/files.ts";
@@ -22,11 +22,11 @@ import { type Build, nameLayers } from "./variants.ts";
 export interface QuantizeOptions extends Omit<CompileOptions, "profile"> {
   /** Real inputs, in order of time: whole samples, or for a stream its ticks. */
   readonly data:
-    | Iterable<Sample>
-    | AsyncIterable<Sample>
+    | Iterable<TimedInputs>
+    | AsyncIterable<TimedInputs>
     | ((exact: Model) => Promise<Pick<QuantizeOptions, "data" | "set">>);
   /** For a stream: the early inputs that the ticks do not bring. */
-  readonly set?: Sample;
+  readonly set?: TimedInputs;
   /** The greatest error, as a share of how much an output varies: 0.01 is 1%. With `precision`, 5% by default. */
   readonly maxError?: number;
   /** One format for every layer that can take it, instead of a search. */
@@ -62,8 +62,8 @@ function checkOwnOptions({ data, maxError, precision }: QuantizeOptions): void {
     );
 }
 
-export async function gather(data: Iterable<Sample> | AsyncIterable<Sample>): Promise<Sample[]> {
-  const samples: Sample[] = [];
+export async function gather(data: Iterable<TimedInputs> | AsyncIterable<TimedInputs>): Promise<TimedInputs[]> {
+  const samples: TimedInputs[] = [];
   // A generator may hand out the same arrays again and again.
   for await (const sample of data) if (samples.push(structuredClone(sample)) === MAX_SAMPLES) break;
   return samples;
@@ -103,7 +103,7 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
 
   const exact = await build(graph, "use");
   const given = typeof data === "function" ? await data(exact) : { data, set };
-  const trials = new Trials(exact, await gather(given.data as Iterable<Sample>), given.set ?? {});
+  const trials = new Trials(exact, await gather(given.data as Iterable<TimedInputs>), given.set ?? {});
   const { best, report } = await new Search(trials, { machine, maxError, precision, prune, build, step: progress }).run(
     graph,
     exact,

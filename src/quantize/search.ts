@@ -11,7 +11,7 @@ import { FORMATS, type Forced, type Format, REDUCED } from "./precisions.ts";
 import type { LayerReport, LayerState, Measured, QuantizeReport } from "./report.ts";
 import { pruningOf } from "./statistics.ts";
 import { costOf, type Trials } from "./trials.ts";
-import { type Build, type Plan, Workshop } from "./variants.ts";
+import { type Build, type FormatPlan, Variants } from "./variants.ts";
 
 /** A variant must be measured this much faster to count as faster. */
 const MIN_GAIN = 1.03;
@@ -31,8 +31,8 @@ export interface SearchSettings {
 }
 
 export interface Variant {
-  readonly workshop: Workshop;
-  readonly plan: Plan;
+  readonly workshop: Variants;
+  readonly plan: FormatPlan;
   readonly model: Model;
   readonly measured: Measured;
 }
@@ -57,7 +57,7 @@ export class Search {
   async run(graph: ModelGraph, exact: Model): Promise<{ best?: Variant; report: QuantizeReport }> {
     const { maxError, precision, prune, step } = this.settings;
     step("calibrating");
-    const original = await Workshop.calibrate(graph, this.trials.calibration, this.settings.build);
+    const original = await Variants.calibrate(graph, this.trials.calibration, this.settings.build);
     const float32 = await this.measure(original, original.uniform(), exact);
     const pruned = prune
       ? await this.tryPruning(float32, precision === "float32" ? maxError : PRUNING_SHARE * maxError)
@@ -99,7 +99,7 @@ export class Search {
     return within.length > 0 ? leastBy(within, ({ measured }) => costOf(measured)) : undefined;
   }
 
-  private async measure(workshop: Workshop, plan: Plan, built?: Model): Promise<Variant> {
+  private async measure(workshop: Variants, plan: FormatPlan, built?: Model): Promise<Variant> {
     const { machine, build, step } = this.settings;
     const summary = this.summarize(workshop, plan);
     step(`measuring ${summary}`);
@@ -117,8 +117,8 @@ export class Search {
     return this.tried[this.tried.length - 1];
   }
 
-  private summarize(workshop: Workshop, plan: Plan): string {
-    const unitsOf = ({ layers }: Workshop): number => total(layers.map(({ channels }) => channels?.count ?? 0));
+  private summarize(workshop: Variants, plan: FormatPlan): string {
+    const unitsOf = ({ layers }: Variants): number => total(layers.map(({ channels }) => channels?.count ?? 0));
     const dropped = unitsOf(this.tried[0]?.workshop ?? workshop) - unitsOf(workshop);
     const counts = unique(plan).map((format) => `${plan.filter((own) => own === format).length} ${format}`);
     return [...counts, ...(dropped > 0 ? [`${dropped} units pruned`] : [])].join(", ") || "float32";
@@ -139,7 +139,7 @@ export class Search {
       );
       if (countFlops(smaller) * MIN_GAIN >= flops) continue;
       flops = countFlops(smaller);
-      const workshop = await Workshop.calibrate({ ...graph, ...smaller }, this.trials.calibration, build);
+      const workshop = await Variants.calibrate({ ...graph, ...smaller }, this.trials.calibration, build);
       const variant = await this.measure(workshop, workshop.uniform());
       if (variant.measured.error > budget) break;
       if (this.isFaster(variant, best)) best = variant;
@@ -147,7 +147,7 @@ export class Search {
     return best;
   }
 
-  private async searchedPlans(base: Variant, budget: number): Promise<Plan[]> {
+  private async searchedPlans(base: Variant, budget: number): Promise<FormatPlan[]> {
     const { workshop } = base;
     const effects: Effect[] = [
       { format: "float32", micros: await this.layerMicros(base), errors: workshop.layers.map(() => 0) },
@@ -164,7 +164,7 @@ export class Search {
     return plansAround(budget, effects).filter((plan) => !uniform.has(plan.join()));
   }
 
-  private async sensitivities(workshop: Workshop, format: Format): Promise<readonly number[]> {
+  private async sensitivities(workshop: Variants, format: Format): Promise<readonly number[]> {
     if (!this.errors.has(format)) {
       this.settings.step(`finding the layers that are sensitive to ${format}`);
       this.errors.set(format, await workshop.sensitivities(format, this.settings.machine));

@@ -1,7 +1,7 @@
 import { PretickError } from "../base/errors.ts";
 import { range } from "../base/lists.ts";
 import { sizeOf, type TypedArray } from "../base/tensor.ts";
-import { type Feeder, type Sample, sessionFeeder, streamFeeder, WholeInputs } from "../measure/feeding.ts";
+import { type Feeder, sessionFeeder, streamFeeder, type TimedInputs, WholeInputs } from "../measure/feeding.ts";
 import { percentile, type Subject, timeCalls } from "../measure/latency.ts";
 import { sharesOf } from "../measure/profile.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
@@ -42,14 +42,14 @@ export class Trials {
   /** Whole inputs from the first half. */
   readonly calibration: Arrays[] = [];
   readonly heldOut: number;
-  private readonly samples: readonly Sample[];
-  private readonly fixed: Sample;
+  private readonly samples: readonly TimedInputs[];
+  private readonly fixed: TimedInputs;
   private readonly streamed: boolean;
   /** The outputs that the user reads: not the states. */
   private readonly judged: readonly TensorInfo[];
   private readonly exact: Answers;
 
-  constructor(exact: Model, samples: readonly Sample[], fixed: Sample) {
+  constructor(exact: Model, samples: readonly TimedInputs[], fixed: TimedInputs) {
     const { stream } = exact.explain();
     const states = Object.values(stream?.roles ?? {}).flatMap((role) => (role.kind === "state" ? [role.output] : []));
     // Windows in the second half share no row with those in the first.

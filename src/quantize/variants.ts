@@ -16,7 +16,7 @@ import { type Channel, ChannelStatistics, restingInputs } from "./statistics.ts"
 import { collectAnswers } from "./trials.ts";
 
 /** A format for each layer. */
-export type Plan = readonly Format[];
+export type FormatPlan = readonly Format[];
 
 /** Compiles a graph that has been optimized already. A `probe` is a session of that graph alone. */
 export type Build = (graph: ModelGraph, purpose: "use" | "profile" | "probe") => Promise<Model>;
@@ -38,7 +38,7 @@ export function nameLayers(graph: Graph): Graph {
 }
 
 /** One float32 graph, what calibration saw of its layers, and its variants in other formats. */
-export class Workshop {
+export class Variants {
   readonly graph: ModelGraph;
   readonly layers: readonly Layer[];
   readonly channels: readonly (readonly Channel[] | undefined)[];
@@ -46,7 +46,7 @@ export class Workshop {
   private readonly samples: readonly Arrays[];
   private readonly precisions = new Map<Format, (Precision | undefined)[]>();
 
-  private constructor(graph: ModelGraph, channels: Workshop["channels"], samples: readonly Arrays[], build: Build) {
+  private constructor(graph: ModelGraph, channels: Variants["channels"], samples: readonly Arrays[], build: Build) {
     this.graph = graph;
     this.layers = layersOf(graph);
     this.channels = channels;
@@ -54,7 +54,7 @@ export class Workshop {
     this.build = build;
   }
 
-  static async calibrate(graph: ModelGraph, samples: readonly Arrays[], build: Build): Promise<Workshop> {
+  static async calibrate(graph: ModelGraph, samples: readonly Arrays[], build: Build): Promise<Variants> {
     const statistics = layersOf(graph).map((layer) => new ChannelStatistics(layer));
     const model = await build({ ...statisticsGraph(graph), outputNames: statistics.map((_, i) => `${i}`) }, "probe");
     const session = model.createSession();
@@ -65,15 +65,15 @@ export class Workshop {
     const atRest = session.run(restingInputs(samples));
     const channels = statistics.map((own, i) => own.result(atRest[i]));
     model.dispose();
-    return new Workshop(graph, channels, samples, build);
+    return new Variants(graph, channels, samples, build);
   }
 
   /** Each layer in this format if it can take it, or else in float32. */
-  uniform(format: Format = "float32"): Plan {
+  uniform(format: Format = "float32"): FormatPlan {
     return this.precisionsIn(format).map((precision) => (precision ? format : "float32"));
   }
 
-  variant(plan: Plan, machine: Machine): ModelGraph {
+  variant(plan: FormatPlan, machine: Machine): ModelGraph {
     const quantized = quantize(
       this.graph,
       plan.map((format, i) => this.precisionsIn(format)[i]),

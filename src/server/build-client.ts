@@ -1,7 +1,7 @@
 import { PretickError } from "../base/errors.ts";
 import { sibling } from "../base/sibling.ts";
 import type { CompileOptions } from "../compiler/options.ts";
-import { Aside, COMPILING } from "../service/subprocess.ts";
+import { COMPILING, Subprocess } from "../service/subprocess.ts";
 
 /** A model's files as they were read, so that later builds do not depend on what has become of them. */
 export interface Files {
@@ -9,7 +9,7 @@ export interface Files {
   readonly externals: ReadonlyMap<string, Uint8Array>;
 }
 
-export interface Order {
+export interface BuildRequest {
   readonly source: string | Files;
   readonly options: CompileOptions;
 }
@@ -25,13 +25,13 @@ export interface Built {
   readonly batches?: { readonly files: Files; readonly axes: BatchAxes; readonly separable: boolean };
 }
 
-export type Build = (order: Order) => Promise<Built>;
+export type BuildBundle = (order: BuildRequest) => Promise<Built>;
 
 /** Compiles and tries models in another process, where they can neither delay the server nor crash it. */
-export function buildingAside(signal: AbortSignal): Build {
+export function buildInSubprocess(signal: AbortSignal): BuildBundle {
   return async (order) => {
     if (signal.aborted) throw new PretickError("the server is stopping");
-    const builder = new Aside<{ build: Build }>(sibling("./builder", import.meta.url), COMPILING.niceness);
+    const builder = new Subprocess<{ build: BuildBundle }>(sibling("./builder", import.meta.url), COMPILING.niceness);
     const stop = (): void => builder.close();
     signal.addEventListener("abort", stop);
     return builder.call(COMPILING.seconds, "build", order).finally(() => {

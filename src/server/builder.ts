@@ -1,4 +1,4 @@
-// The process that `buildingAside` starts.
+// The process that `buildInSubprocess` starts.
 import { crc32 } from "node:zlib";
 import { defined, PretickError } from "../base/errors.ts";
 import { seededUniform } from "../base/random.ts";
@@ -15,8 +15,8 @@ import { encodeBundle, isBundle } from "../runtime/bundle.ts";
 import { readSource } from "../runtime/files.ts";
 import { load } from "../runtime/load.ts";
 import type { Manifest, TensorInfo } from "../runtime/manifest.ts";
-import { serveAside } from "../service/subprocess.ts";
-import type { BatchAxes, Built, Files, Order } from "./build-client.ts";
+import { serveParent } from "../service/subprocess.ts";
+import type { BatchAxes, BuildRequest, Built, Files } from "./build-client.ts";
 import { allFinite, randomInputs } from "./trial.ts";
 
 const axesWhere = (dims: Shape, open: (axis: number) => boolean): number[] =>
@@ -50,7 +50,7 @@ function batchesOf(files: Files, manifest: Manifest): Built["batches"] {
   return axes.inputs.flat().length > 0 ? { files, axes, separable } : undefined;
 }
 
-async function bundleFor({ source, options }: Order): Promise<Omit<Built, "finite">> {
+async function bundleFor({ source, options }: BuildRequest): Promise<Omit<Built, "finite">> {
   if (typeof source === "string") {
     const { bytes } = readSource(source);
     if (isBundle(bytes)) return { bundle: bytes };
@@ -69,7 +69,7 @@ async function bundleFor({ source, options }: Order): Promise<Omit<Built, "finit
   };
 }
 
-async function tryOut(bundle: Uint8Array, { options: { backend, instructionSet } }: Order): Promise<boolean> {
+async function tryOut(bundle: Uint8Array, { options: { backend, instructionSet } }: BuildRequest): Promise<boolean> {
   const model = await load(bundle, { backend, instructionSet });
   try {
     return Object.values(model.createSession().run(randomInputs(model.inputs, seededUniform(1)))).every(allFinite);
@@ -80,9 +80,9 @@ async function tryOut(bundle: Uint8Array, { options: { backend, instructionSet }
   }
 }
 
-async function build(order: Order): Promise<Built> {
+async function build(order: BuildRequest): Promise<Built> {
   const built = await bundleFor(order);
   return { ...built, finite: await tryOut(built.bundle, order) };
 }
 
-serveAside({ build });
+serveParent({ build });

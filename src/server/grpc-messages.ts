@@ -8,8 +8,8 @@ import {
   float,
   int64,
   integer,
-  type Message,
   message,
+  type ProtobufMessage,
   repeated,
   single,
   string,
@@ -70,7 +70,7 @@ export const LOAD_REQUEST = message({
   parameters: few(3, message({ key: single(1, string, "") })),
 });
 
-export function parse<T>(type: Message<T>, body: Uint8Array): T {
+export function parse<T>(type: ProtobufMessage<T>, body: Uint8Array): T {
   try {
     return type.parse(body, 0);
   } catch (cause) {

@@ -1,5 +1,5 @@
 import { explainFailure } from "../service/http.ts";
-import type { Method } from "./grpc.ts";
+import type { GrpcMethod } from "./grpc.ts";
 import {
   decodeRequest,
   encode,
@@ -10,7 +10,7 @@ import {
   responseFields,
 } from "./grpc-messages.ts";
 import { modelConfig, modelMetadata, repositoryIndex, SERVER_METADATA } from "./metadata.ts";
-import type { Metrics } from "./metrics.ts";
+import type { ServerMetrics } from "./metrics.ts";
 import type { Service } from "./service.ts";
 
 /** The values of the enumeration DataType, from 0. */
@@ -18,20 +18,20 @@ const DATA_TYPES = "INVALID BOOL UINT8 UINT16 UINT32 UINT64 INT8 INT16 INT32 INT
   .split(" ")
   .map((name) => `TYPE_${name}`);
 
-const unary = (answer: (body: Uint8Array) => Fields | Promise<Fields>): Method => ({
+const unary = (answer: (body: Uint8Array) => Fields | Promise<Fields>): GrpcMethod => ({
   answer: async (body) => encode(await answer(body)),
 });
 
 /** By their paths. */
-export function grpcMethods(service: Service, metrics: Metrics): Map<string, Method> {
-  const aboutModel = (answer: (name: string, version: string) => Fields): Method =>
+export function grpcMethods(service: Service, metrics: ServerMetrics): Map<string, GrpcMethod> {
+  const aboutModel = (answer: (name: string, version: string) => Fields): GrpcMethod =>
     unary((body) => {
       const { name, version } = parse(MODEL_REQUEST, body);
       return answer(name, version);
     });
-  const healthy: Method = { ...unary(() => ({ 1: true })), probe: true };
+  const healthy: GrpcMethod = { ...unary(() => ({ 1: true })), probe: true };
 
-  const methods: Record<string, Method> = {
+  const methods: Record<string, GrpcMethod> = {
     ServerLive: healthy,
     ServerReady: healthy,
     ServerMetadata: unary(() => ({

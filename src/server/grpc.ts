@@ -16,7 +16,7 @@ import { closeServer, explainFailure, listenOn, REQUEST_TIMEOUT_MILLIS } from ".
 import { FrameReader, frame } from "./grpc-frames.ts";
 import type { Service } from "./service.ts";
 
-export interface Method {
+export interface GrpcMethod {
   answer(message: Buffer): Promise<Uint8Array>;
   /** It takes any number of messages, and answers each in turn. */
   readonly streaming?: boolean;
@@ -55,19 +55,19 @@ const CODES: Readonly<Record<number, number>> = {
 class Call {
   readonly #stream: ServerHttp2Stream;
   readonly #service: Service;
-  readonly #method: Method | undefined;
+  readonly #method: GrpcMethod | undefined;
   readonly #start = performance.now();
   /** Set when the call is over. */
   #trailers: OutgoingHttpHeaders | undefined;
 
-  constructor(stream: ServerHttp2Stream, service: Service, method: Method | undefined) {
+  constructor(stream: ServerHttp2Stream, service: Service, method: GrpcMethod | undefined) {
     this.#stream = stream;
     this.#service = service;
     this.#method = method;
     stream.on("error", (error) => service.log.debug({ reason: error.message }, "a gRPC call was cut off"));
   }
 
-  serve(method: Method, encoding: string | undefined): void {
+  serve(method: GrpcMethod, encoding: string | undefined): void {
     const stream = this.#stream;
     const frames = new FrameReader(this.#service.limits.requestBytes, this.#service.budget, encoding);
     let [busy, ended] = [false, false];
@@ -144,7 +144,7 @@ class Call {
 export function createGrpcServer(
   endpoint: Endpoint,
   service: Service,
-  methods: ReadonlyMap<string, Method>,
+  methods: ReadonlyMap<string, GrpcMethod>,
 ): GrpcServer {
   const guard = createGuard(endpoint);
   const options = {

@@ -1,13 +1,13 @@
 import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from "prom-client";
 import type { Service } from "./service.ts";
 
-export interface Metrics {
+export interface ServerMetrics {
   readonly registry: Registry;
   /** Counts an inference request. `status` is HTTP's, for gRPC too. */
   record(protocol: "http" | "grpc", status: number, millis: number): void;
 }
 
-export function createMetrics(service: Service): Metrics {
+export function createMetrics(service: Service): ServerMetrics {
   const registry = new Registry();
   const registers = [registry];
   registry.setDefaultLabels({ model: service.name });

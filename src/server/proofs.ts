@@ -1,7 +1,7 @@
 import { PretickError } from "../base/errors.ts";
 import { sibling } from "../base/sibling.ts";
 import type { CompileOptions } from "../compiler/options.ts";
-import { Aside, COMPILING } from "../service/subprocess.ts";
+import { COMPILING, Subprocess } from "../service/subprocess.ts";
 import type { Files } from "./build-client.ts";
 import { overloaded } from "./queue.ts";
 
@@ -24,7 +24,7 @@ export class BatchProofs {
   readonly #optionsFor: (size: number) => CompileOptions;
   readonly #stopping: AbortSignal;
   readonly #verdicts = new Map<number, boolean | Promise<boolean>>();
-  #prover: Aside<Prover> | undefined;
+  #prover: Subprocess<Prover> | undefined;
   #idle: NodeJS.Timeout | undefined;
 
   constructor(files: Files, optionsFor: (size: number) => CompileOptions, stopping: AbortSignal) {
@@ -60,8 +60,8 @@ export class BatchProofs {
     }
   }
 
-  #start(): Aside<Prover> {
-    this.#prover = new Aside<Prover>(sibling("./prover", import.meta.url), COMPILING.niceness);
+  #start(): Subprocess<Prover> {
+    this.#prover = new Subprocess<Prover>(sibling("./prover", import.meta.url), COMPILING.niceness);
     this.#stopping.addEventListener("abort", this.#stop);
     // If this fails, so does each proof.
     this.#prover.call(COMPILING.seconds, "open", this.#files, this.#optionsFor(1)).catch(() => {});

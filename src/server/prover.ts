@@ -4,12 +4,12 @@ import { readGraph } from "../compiler/read.ts";
 import type { ModelFile } from "../compiler/source.ts";
 import type { Graph } from "../graph/node.ts";
 import { separatesSamples } from "../graph/samples.ts";
-import { serveAside } from "../service/subprocess.ts";
+import { serveParent } from "../service/subprocess.ts";
 import type { Prover } from "./proofs.ts";
 
 let model: { readonly file: ModelFile; readonly single: Graph } | undefined;
 
-serveAside({
+serveParent({
   open({ bytes, externals }, options) {
     const file: ModelFile = { bytes, readExternal: (location) => defined(externals.get(location)) };
     model = { file, single: readGraph(file, options) };

@@ -1,10 +1,10 @@
 import { Refusal } from "../service/access.ts";
 
 /** Work that yields wherever other work may come between. */
-export type Job<T> = Generator<void, T, void>;
+export type QueuedRequest<T> = Generator<void, T, void>;
 
 interface Entry {
-  readonly job: Job<unknown>;
+  readonly job: QueuedRequest<unknown>;
   /** When it joined the queue, or last had a turn. */
   readonly since: number;
   resolve(result: unknown): void;
@@ -36,7 +36,7 @@ export class WorkQueue {
     return Math.max(this.length * this.#turnMillis, performance.now() - this.#waiting[0].since);
   }
 
-  run<T>(job: Job<T>): Promise<T> {
+  run<T>(job: QueuedRequest<T>): Promise<T> {
     return new Promise((resolve, reject) => {
       this.#waiting.push({ job, resolve, reject, since: performance.now() });
       this.#work();

@@ -1,7 +1,7 @@
 import type { FastifyInstance, FastifyReply } from "fastify";
 import { PretickError } from "../base/errors.ts";
 import { modelConfig, modelMetadata, repositoryIndex, SERVER_METADATA } from "./metadata.ts";
-import type { Metrics } from "./metrics.ts";
+import type { ServerMetrics } from "./metrics.ts";
 import { decompress, tooLarge } from "./protocol.ts";
 import { SMALL_BYTES } from "./queue.ts";
 import { decodeRequest, encodeResponse, parametersOf, parseObject } from "./rest-codec.ts";
@@ -41,7 +41,7 @@ async function readBody({ request: { raw, headers }, raw: response }: FastifyRep
   return decompress(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks), headers["content-encoding"], limit);
 }
 
-export function addRestRoutes(app: FastifyInstance, service: Service, metrics: Metrics): void {
+export function addRestRoutes(app: FastifyInstance, service: Service, metrics: ServerMetrics): void {
   // Clients label the same bytes as JSON, as a form, or not at all, so the routes read their own bodies.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser("*", (_request, _body, done) => done(null));

@@ -12,32 +12,32 @@ import {
   refuseShape,
   requireAll,
 } from "./protocol.ts";
-import type { Version } from "./version.ts";
+import type { ModelVersion } from "./version.ts";
 
 const MAX_ID_LENGTH = 256;
 /** All sequences together. */
 const MAX_STREAM_BYTES = 4 * 2 ** 30;
 
 /** A request's place in its sequence. */
-export interface Step {
+export interface SequencePosition {
   readonly id: string;
   readonly start: boolean;
   readonly end: boolean;
 }
 
-export interface Tick {
-  readonly version: Version;
+export interface SequenceAnswer {
+  readonly version: ModelVersion;
   readonly status: TickStatus;
   readonly outputs: readonly NamedTensor[];
 }
 
 interface Sequence {
-  readonly version: Version;
+  readonly version: ModelVersion;
   readonly stream: Stream<TypedArray>;
 }
 
 /** An id of 0 or "" is the protocol's way to say that there is no sequence. */
-export function stepOf(parameters: Parameters): Step | undefined {
+export function stepOf(parameters: Parameters): SequencePosition | undefined {
   const { sequence_id: id = "", sequence_start: start = false, sequence_end: end = false } = parameters;
   if (typeof start !== "boolean" || typeof end !== "boolean")
     throw new PretickError("sequence_start and sequence_end are true or false");
@@ -72,12 +72,12 @@ export class Sequences {
   }
 
   /** The version that would answer this step, if it continues a sequence. */
-  versionOf({ id, start }: Step): Version | undefined {
+  versionOf({ id, start }: SequencePosition): ModelVersion | undefined {
     return start ? undefined : this.#open.get(id)?.version;
   }
 
   /** A step with the wrong inputs changes nothing. */
-  tick(step: Step, given: readonly GivenTensor[], newest: Version): Tick {
+  tick(step: SequencePosition, given: readonly GivenTensor[], newest: ModelVersion): SequenceAnswer {
     const { version, stream } = step.start ? this.#create(step.id, newest) : this.#find(step.id);
     const { tick, early } = stream.takes;
     const arrays = readInputs(given, [...tick, ...early], rowShape);
@@ -102,7 +102,7 @@ export class Sequences {
     this.#open.get(id)?.stream.prepare();
   }
 
-  #create(id: string, version: Version): Sequence {
+  #create(id: string, version: ModelVersion): Sequence {
     if (version.streamBytes === undefined)
       throw new PretickError("this model has no sequences: serve it with --window or --state");
     const most = Math.min(this.#most, Math.ceil(MAX_STREAM_BYTES / version.streamBytes));

@@ -4,12 +4,12 @@ import type { CompileOptions } from "../compiler/options.ts";
 import { show } from "../runtime/values.ts";
 import { HOW_TO_SET_A_TOKEN, Refusal } from "../service/access.ts";
 import type { Logger } from "../service/log.ts";
-import { buildingAside } from "./build-client.ts";
+import { buildInSubprocess } from "./build-client.ts";
 import type { Limits } from "./limits.ts";
 import { type InferRequest, type InferResponse, type NamedTensor, named } from "./protocol.ts";
-import { ByteBudget, type Job, overloaded, WorkQueue } from "./queue.ts";
-import { Sequences, type Step, stepOf } from "./sequences.ts";
-import { Version, type Workplace } from "./version.ts";
+import { ByteBudget, overloaded, type QueuedRequest, WorkQueue } from "./queue.ts";
+import { type SequencePosition, Sequences, stepOf } from "./sequences.ts";
+import { ModelVersion, type Workplace } from "./version.ts";
 
 const MAX_UNDER_WAY = 8192;
 /** In requests of the largest size: the tensors of one batch, and of all together. */
@@ -27,7 +27,7 @@ export interface ServiceOptions {
 }
 
 // biome-ignore lint/correctness/useYield: it is a job of one step
-function* inOneGo<T>(work: () => T): Job<T> {
+function* inOneGo<T>(work: () => T): QueuedRequest<T> {
   return work();
 }
 
@@ -43,17 +43,17 @@ export class Service {
   readonly #path: string;
   readonly #authenticated: boolean;
   readonly #workplace: Workplace;
-  #version: Version;
+  #version: ModelVersion;
   #loading = false;
   #underWay = 0;
 
   static async open(path: string, options: ServiceOptions): Promise<Service> {
-    const build = buildingAside(options.signal);
+    const build = buildInSubprocess(options.signal);
     const workplace = { build, options: options.compile, queue: new WorkQueue(), stopping: options.signal };
-    return new Service(path, await Version.load(path, 1, workplace), workplace, options);
+    return new Service(path, await ModelVersion.load(path, 1, workplace), workplace, options);
   }
 
-  private constructor(path: string, version: Version, workplace: Workplace, options: ServiceOptions) {
+  private constructor(path: string, version: ModelVersion, workplace: Workplace, options: ServiceOptions) {
     const { limits, log, authenticated } = options;
     this.name = parse(path).name;
     this.limits = limits;
@@ -67,7 +67,7 @@ export class Service {
     this.#version = version;
   }
 
-  get version(): Version {
+  get version(): ModelVersion {
     return this.#version;
   }
 
@@ -75,7 +75,7 @@ export class Service {
     return name === this.name && (number === "" || number === String(version.number));
   }
 
-  find(name: string, number = "", version = this.#version): Version {
+  find(name: string, number = "", version = this.#version): ModelVersion {
     if (this.serves(name, number, version)) return version;
     const asked = `${show(name)}${number && ` of version ${show(number)}`}`;
     throw new Refusal(404, `there is no model ${asked} here, only ${show(this.name)} of version ${version.number}`);
@@ -112,7 +112,7 @@ export class Service {
     if (this.#loading) throw new Refusal(409, "the model is being loaded already: try again when that is done");
     this.#loading = true;
     try {
-      const next = await Version.load(this.#path, this.#version.number + 1, this.#workplace);
+      const next = await ModelVersion.load(this.#path, this.#version.number + 1, this.#workplace);
       if (this.#version.finite && !next.finite)
         throw new PretickError("the new model gives no finite answer to a trial input, which the old one did");
       this.#version = next;
@@ -136,7 +136,7 @@ export class Service {
       throw new Refusal(403, `changing the model needs a server that has a token: ${HOW_TO_SET_A_TOKEN}`);
   }
 
-  async #run(request: InferRequest, version: Version): Promise<InferResponse> {
+  async #run(request: InferRequest, version: ModelVersion): Promise<InferResponse> {
     const batch = version.read(request.inputs);
     const [bytes, most] = [(batch.size - 1) * version.sampleBytes, BATCH_BUDGET * this.limits.requestBytes];
     if (bytes > most) throw new Refusal(413, `a batch's inputs and outputs may have ${most} bytes at most`);
@@ -148,7 +148,7 @@ export class Service {
     }
   }
 
-  async #tick(request: InferRequest, step: Step, newest: Version): Promise<InferResponse> {
+  async #tick(request: InferRequest, step: SequencePosition, newest: ModelVersion): Promise<InferResponse> {
     const { sequences, queue } = this;
     const { version, status, outputs } = await queue.run(inOneGo(() => sequences.tick(step, request.inputs, newest)));
     // After the answer has left. If this fails, the next tick does the same work, and reports it.
@@ -157,7 +157,7 @@ export class Service {
   }
 }
 
-function respond(request: InferRequest, version: Version, all: readonly NamedTensor[]): InferResponse {
+function respond(request: InferRequest, version: ModelVersion, all: readonly NamedTensor[]): InferResponse {
   const outputs = request.outputs.length === 0 ? all : request.outputs.map(({ name }) => named(all, name, "output"));
   return { model: request.model, version: String(version.number), id: request.id, outputs };
 }

@@ -7,11 +7,11 @@ import type { TensorInfo } from "../runtime/manifest.ts";
 import type { Model } from "../runtime/model.ts";
 import type { Arrays } from "../runtime/ports.ts";
 import { Refusal } from "../service/access.ts";
-import type { Build, Built, Files } from "./build-client.ts";
+import type { BuildBundle, Built, Files } from "./build-client.ts";
 import { BatchProofs } from "./proofs.ts";
 import { type GivenTensor, type NamedTensor, readInputs, refuseShape, requireAll } from "./protocol.ts";
 import { overloaded, type WorkQueue } from "./queue.ts";
-import { Runner } from "./runners.ts";
+import { SharedSession } from "./shared-session.ts";
 
 const MAX_BATCH = 1 << 20;
 /** For a model that mixes its samples: its largest batch, how many sizes stay compiled, and how many may wait to be. */
@@ -20,7 +20,7 @@ const MAX_SIZES = 32;
 const MAX_WAITING_BUILDS = 8;
 
 export interface Workplace {
-  readonly build: Build;
+  readonly build: BuildBundle;
   readonly options: CompileOptions;
   readonly queue: WorkQueue;
   readonly stopping: AbortSignal;
@@ -39,7 +39,7 @@ const loadBuilt = ({ bundle }: Built, { pin, backend, instructionSet }: CompileO
   load(bundle, { pin, backend, instructionSet });
 
 /** One loading of the model's file. It is unloaded when no request or sequence refers to it any more. */
-export class Version {
+export class ModelVersion {
   readonly number: number;
   readonly model: Model;
   readonly finite: boolean;
@@ -49,18 +49,18 @@ export class Version {
   readonly sampleBytes: number;
   /** Of one sequence, if the model streams. */
   readonly streamBytes: number | undefined;
-  readonly #single: Runner;
+  readonly #single: SharedSession;
   readonly #batches: Built["batches"];
   readonly #workplace: Workplace;
-  readonly #sized = new Map<number, Promise<Runner>>();
+  readonly #sized = new Map<number, Promise<SharedSession>>();
   /** Absent where the format says that samples do not affect each other. */
   readonly #proofs: BatchProofs | undefined;
   #lastBuild: Promise<unknown> = Promise.resolve();
   #waitingBuilds = 0;
 
-  static async load(path: string, number: number, workplace: Workplace): Promise<Version> {
+  static async load(path: string, number: number, workplace: Workplace): Promise<ModelVersion> {
     const built = await workplace.build({ source: path, options: workplace.options });
-    return new Version(number, await loadBuilt(built, workplace.options), built, workplace);
+    return new ModelVersion(number, await loadBuilt(built, workplace.options), built, workplace);
   }
 
   private constructor(number: number, model: Model, { finite, batches }: Built, workplace: Workplace) {
@@ -76,7 +76,7 @@ export class Version {
         .map(({ dtype, dims }) => (dims.includes(-1) ? Math.abs(sizeOf(dims)) * bytesPer(dtype) : 0)),
     );
     this.streamBytes = model.explain().stream?.streamBytes;
-    this.#single = new Runner(model);
+    this.#single = new SharedSession(model);
     this.#batches = batches;
     this.#workplace = workplace;
     if (batches && !batches.separable)
@@ -110,7 +110,7 @@ export class Version {
   }
 
   /** The sizes that were used longest ago make room. */
-  #compiledFor(size: number): Promise<Runner> {
+  #compiledFor(size: number): Promise<SharedSession> {
     const runner = this.#sized.get(size) ?? this.#enqueueBuild(size);
     this.#sized.delete(size);
     this.#sized.set(size, runner);
@@ -118,7 +118,7 @@ export class Version {
     return runner;
   }
 
-  #enqueueBuild(size: number): Promise<Runner> {
+  #enqueueBuild(size: number): Promise<SharedSession> {
     if (size > MAX_MIXED_BATCH)
       throw new Refusal(413, `this model is compiled for each size of batch, which may be ${MAX_MIXED_BATCH} at most`);
     if (this.#waitingBuilds >= MAX_WAITING_BUILDS) throw overloaded("too many new sizes of batch are being compiled");
@@ -136,9 +136,9 @@ export class Version {
     return { ...whole, shapes };
   }
 
-  async #compile(size: number): Promise<Runner> {
+  async #compile(size: number): Promise<SharedSession> {
     const { build, options } = this.#workplace;
     const built = await build({ source: this.#batches?.files as Files, options: this.#optionsFor(size) });
-    return new Runner(await loadBuilt(built, options));
+    return new SharedSession(await loadBuilt(built, options));
   }
 }

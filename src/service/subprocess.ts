@@ -18,9 +18,9 @@ interface Reply {
 
 /**
  * Calls a module's methods, one after another, in a process of its own: what may crash, hang or take the processor for
- * long. The module hands its methods to `serveAside`.
+ * long. The module hands its methods to `serveParent`.
  */
-export class Aside<Api extends Methods> {
+export class Subprocess<Api extends Methods> {
   readonly #child: ChildProcess;
   readonly #waiting: ((reply: Reply) => void)[] = [];
   #fault: string | undefined;
@@ -72,7 +72,7 @@ export class Aside<Api extends Methods> {
   }
 }
 
-export function serveAside(api: Methods): void {
+export function serveParent(api: Methods): void {
   // Ctrl-C reaches the whole group, and must not look like a crash. This process ends with its parent.
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
   process.on("disconnect", () => process.exit());

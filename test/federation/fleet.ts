@@ -4,9 +4,9 @@ import {
   type Ask,
   Participant,
   type ParticipantOptions,
+  type RoundStep,
   runRound,
   type SettingsInput,
-  type Step,
   type Update,
 } from "../../src/fleet/federation/core/index.ts";
 import type { Random } from "../support/random.ts";
@@ -32,7 +32,7 @@ export const largestGap = (a: ArrayLike<number>, b: ArrayLike<number>) =>
 // biome-ignore lint/suspicious/noExplicitAny: the tests reach into messages to damage them
 export type Message = any;
 /** Changes a message on its way. A reply that becomes undefined never arrives. */
-type Meddle = (message: Message, step: Step, node: string) => unknown;
+type Meddle = (message: Message, step: RoundStep, node: string) => unknown;
 
 export interface Faults {
   request?: Meddle;

@@ -1,13 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, test } from "vitest";
-import { aggregate, checkSettings, Participant, STEPS, type Step } from "../../src/fleet/federation/core/index.ts";
+import { aggregate, checkSettings, Participant, type RoundStep, STEPS } from "../../src/fleet/federation/core/index.ts";
 import { forSeeds, Random } from "../support/random.ts";
 import { type Faults, fleetOf, identity, largestGap, type Message, randomUpdates, succeed } from "./fleet.ts";
 
 const SECURE = { secure: true, clip: 10 };
 const updates = randomUpdates(new Random(1), 7, 50);
 const at =
-  (when: Step, who: string, change: (message: Message) => unknown) => (message: Message, step: Step, node: string) =>
+  (when: RoundStep, who: string, change: (message: Message) => unknown) =>
+  (message: Message, step: RoundStep, node: string) =>
     step === when && node === who ? change(message) : message;
 const bytes = (text: string) => Buffer.from(text, "base64");
 const scrambled = (text: string) => randomBytes(bytes(text).length).toString("base64");
@@ -31,7 +32,7 @@ describe("faulty nodes", () => {
       const reply: Faults["reply"] = (reply, step, node) =>
         STEPS.indexOf(step) < failsAt[Number(node[1])] ? reply : random.pick([undefined, null, "?", {}, [reply]]);
       const result = await fleetOf(SECURE, all, { reply }).run();
-      const passing = (step: Step) => [...all.keys()].filter((i) => failsAt[i] > STEPS.indexOf(step));
+      const passing = (step: RoundStep) => [...all.keys()].filter((i) => failsAt[i] > STEPS.indexOf(step));
       expect(result.ok).toBe(
         passing("unmask").length >= 3 && passing("unmask").length > (2 * passing("keys").length) / 3,
       );
@@ -76,7 +77,7 @@ describe("faulty nodes", () => {
 
 describe("a coordinator that lies", () => {
   /** What n0 says at `step`. */
-  async function replyAt(step: Step, request?: Faults["request"]) {
+  async function replyAt(step: RoundStep, request?: Faults["request"]) {
     let said: Message;
     await fleetOf(SECURE, updates, { request, reply: at(step, "n0", (reply) => (said = reply)) }).run();
     return said;
@@ -94,7 +95,7 @@ describe("a coordinator that lies", () => {
     expect(Math.abs(masked.reduce((sum, byte) => sum + byte) / masked.length - 127.5)).toBeLessThan(3.5);
   });
 
-  test.each<[string, Step, (request: Message) => unknown, RegExp]>([
+  test.each<[string, RoundStep, (request: Message) => unknown, RegExp]>([
     [
       "swaps a key",
       "deal",
@@ -153,7 +154,7 @@ describe("a coordinator that lies", () => {
   });
 
   test("cannot replay a node's keys and shares from an earlier round of the same id", async () => {
-    const earlier = new Map<Step, unknown>();
+    const earlier = new Map<RoundStep, unknown>();
     await succeed(SECURE, updates, {
       reply: (reply, step, node) => (node === "n1" ? earlier.set(step, reply).get(step) : reply),
     });

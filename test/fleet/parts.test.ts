@@ -5,11 +5,11 @@ import { range } from "../../src/base/lists.ts";
 import { openModelFile } from "../../src/compiler/source.ts";
 import { buildBundle } from "../../src/edge/release/pack.ts";
 import { GATES } from "../../src/edge/trial/gates.ts";
-import type { Progress } from "../../src/edge/updater.ts";
+import type { UpdateProgress } from "../../src/edge/updater.ts";
 import { applyDelta, makeDelta } from "../../src/fleet/delta.ts";
 import { type Decision, Keyring, Signer } from "../../src/fleet/index.ts";
 import { Ballot } from "../../src/fleet/quorum.ts";
-import { advance, type Report } from "../../src/fleet/rollout/advance.ts";
+import { advance, type NodeReport } from "../../src/fleet/rollout/advance.ts";
 import { type Order, PLAN, type PlanOptions } from "../../src/fleet/rollout/order.ts";
 import { hostInstructionSets } from "../../src/runtime/host.ts";
 import { describeParameters, readParameters, writeParameters } from "../../src/train/index.ts";
@@ -114,7 +114,10 @@ describe("a rollout of 100 nodes", () => {
       canaries: [],
     },
   });
-  const reports = ({ rollout }: Order, own: (i: number) => Partial<Progress & Report> = () => ({})): Report[] =>
+  const reports = (
+    { rollout }: Order,
+    own: (i: number) => Partial<UpdateProgress & NodeReport> = () => ({}),
+  ): NodeReport[] =>
     members.map((node, i) => {
       const phase = rollout.stage === "all" || rollout.canaries.includes(node) ? "live" : "shadow";
       const { present = true, ...progress } = own(i);

@@ -3,7 +3,7 @@ import { fidelityOf, interpretRows } from "../../src/fpga/evaluate.ts";
 import { inInt8, readForCircuit } from "../../src/fpga/prepare.ts";
 import type { Graph } from "../../src/graph/node.ts";
 import { buildVerilog, type Design } from "../../src/index.ts";
-import type { Row } from "../../src/passes/fixed-point/lower.ts";
+import type { FixedRow } from "../../src/passes/fixed-point/lower.ts";
 import { forSeeds } from "../support/random.ts";
 import { describeShared, loadCases, loadZoo } from "../support/shared.ts";
 import { CASES, FILES, numbers } from "../trees/fixtures.ts";
@@ -18,7 +18,7 @@ function worstError(actual: readonly number[], expected: readonly number[]) {
   return Math.max(...actual.map((value, i) => Math.abs(value - expected[i]))) / spread;
 }
 
-const gap = (graph: Graph, row: Row, [answer]: Row) =>
+const gap = (graph: Graph, row: FixedRow, [answer]: FixedRow) =>
   Math.max(...interpretRows(graph, [row])[0][0].map((value, i) => Math.abs(value - answer[i])));
 
 describe("networks", () => {
@@ -93,7 +93,7 @@ describe("networks", () => {
       const outcomes = [1.5, 5, 8, 1000].map((width) =>
         samples.map(({ x }) => {
           const wide = x.map((value) => width * value);
-          let answer: Row;
+          let answer: FixedRow;
           try {
             answer = Object.values(design.run([{ x: wide }])[0]);
           } catch (error) {

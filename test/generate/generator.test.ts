@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { range, total } from "../../src/base/lists.ts";
-import { Pacer } from "../../src/generate/decoding/pacer.ts";
+import { DraftLengthPolicy } from "../../src/generate/decoding/draft-length.ts";
 import { loadGenerator, type TextGenerator } from "../../src/generate/index.ts";
 import { json, pretick } from "../support/command.ts";
 import { Random } from "../support/random.ts";
@@ -11,7 +11,9 @@ import { answersOf, tiny } from "./tiny.ts";
 /** A model this small gains nothing from a draft, so the lengths are drawn instead of paced. */
 function draftAtRandom() {
   const random = new Random(1);
-  const spy = vi.spyOn(Pacer.prototype, "choose").mockImplementation(({ most }) => Math.min(most, random.int(0, 15)));
+  const spy = vi
+    .spyOn(DraftLengthPolicy.prototype, "choose")
+    .mockImplementation(({ most }) => Math.min(most, random.int(0, 15)));
   onTestFinished(() => spy.mockRestore());
 }
 
@@ -66,7 +68,7 @@ describe.each([
     for (const [first, chance] of await bestTwo(start))
       for (const [second, then] of await bestTwo([...start, first])) outcomes.set(`${first},${second}`, chance * then);
 
-    const spy = vi.spyOn(Pacer.prototype, "choose").mockImplementation(({ most }) => most);
+    const spy = vi.spyOn(DraftLengthPolicy.prototype, "choose").mockImplementation(({ most }) => most);
     onTestFinished(() => spy.mockRestore());
     const texts = [];
     for (const seed of range(3000))

@@ -3,9 +3,9 @@ import { describe, expect, it, onTestFinished } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import type { InstructionSet } from "../../src/base/machine.ts";
 import { Safetensors } from "../../src/formats/safetensors.ts";
-import { Checkpoint } from "../../src/generate/model/checkpoint.ts";
+import { WeightFiles } from "../../src/generate/model/checkpoint.ts";
 import { loadNetworks } from "../../src/generate/network/load.ts";
-import type { Precision } from "../../src/generate/network/plan.ts";
+import type { NetworkPrecision } from "../../src/generate/network/plan.ts";
 import { assembleNetworks } from "../../src/generate/network/translate.ts";
 import { allRoutines, allSteps } from "../../src/kernels/ir.ts";
 import { hostInstructionSets, targetMachine } from "../../src/runtime/host.ts";
@@ -15,8 +15,8 @@ import { answersOf, tiny } from "./tiny.ts";
 const [best, ...others] = hostInstructionSets();
 const middling = others.at(-2) ?? best;
 
-async function load(name: string, precision: Precision, instructionSet: InstructionSet, threads: number) {
-  const checkpoint = new Checkpoint(tiny(name), name);
+async function load(name: string, precision: NetworkPrecision, instructionSet: InstructionSet, threads: number) {
+  const checkpoint = new WeightFiles(tiny(name), name);
   const { architecture } = checkpoint;
   const plan = { architecture, precision, context: architecture.positions, rowCounts: [1, 6, 32] };
   const { networks, unload } = await loadNetworks([{ checkpoint, plan }], { threads, instructionSet });
@@ -33,7 +33,7 @@ const centred = (values: Float32Array) => {
 
 describe("a network", () => {
   // The last number bounds the error of the logits, as a share of their spread.
-  it.each<[string, Precision, InstructionSet, number, number]>([
+  it.each<[string, NetworkPrecision, InstructionSet, number, number]>([
     ["gpt2", "float32", best, 2, 1e-5],
     ["gpt2", "bfloat16", middling, 1, 0.02],
     ["gpt2", "int8", middling, 2, 0.04],
@@ -73,7 +73,7 @@ describe("a network", () => {
   );
 
   it("has one copy of the weights for all numbers of rows, and shares large products among threads", () => {
-    const small = new Checkpoint(tiny("gpt2"), "gpt2").architecture;
+    const small = new WeightFiles(tiny("gpt2"), "gpt2").architecture;
     const architecture = {
       ...small,
       layers: 12,

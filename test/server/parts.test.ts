@@ -1,7 +1,7 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { FrameReader, frame } from "../../src/server/grpc-frames.ts";
-import { ByteBudget, type Job, WorkQueue } from "../../src/server/queue.ts";
+import { ByteBudget, type QueuedRequest, WorkQueue } from "../../src/server/queue.ts";
 import { forSeeds } from "../support/random.ts";
 
 describe("the work queue", () => {
@@ -10,7 +10,7 @@ describe("the work queue", () => {
     const clock = vi.spyOn(performance, "now").mockImplementation(() => now);
     onTestFinished(() => clock.mockRestore());
     const finished: string[] = [];
-    function* job(name: string, steps: number): Job<void> {
+    function* job(name: string, steps: number): QueuedRequest<void> {
       for (now += 5; --steps > 0; now += 5) yield;
       finished.push(name);
     }

@@ -1,12 +1,12 @@
 import { accessSync, constants, existsSync, readdirSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, extname, isAbsolute, join, relative, sep } from "node:path";
 import { PretickError } from "../../base/errors.ts";
-import { FORMAT_ENDINGS, type Format } from "./formats.ts";
+import { type FileFormat, FORMAT_ENDINGS } from "./formats.ts";
 
 export type Use =
   /** `of` is the file that names this one, where the command line does not. */
   | { readonly kind: "input"; readonly path: string; readonly of?: string }
-  | { readonly kind: "output"; readonly path: string; readonly format: Format; readonly appends?: boolean }
+  | { readonly kind: "output"; readonly path: string; readonly format: FileFormat; readonly appends?: boolean }
   /** The command makes it if need be, and writes the paths in it that `writes` accepts. */
   | { readonly kind: "folder"; readonly path: string; readonly writes: (inside: string) => boolean };
 

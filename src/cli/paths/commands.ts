@@ -2,7 +2,7 @@
 import type { Command, OptionValues } from "commander";
 import { isPipeline } from "../pipeline-file.ts";
 import { checkUses, type NamedUse, type Use } from "./check.ts";
-import { BUNDLE, CHECKPOINT, CSV, type Format, HTML, JSON_LINES, JSON_VALUE, ONNX, SVG } from "./formats.ts";
+import { BUNDLE, CHECKPOINT, CSV, type FileFormat, HTML, JSON_LINES, JSON_VALUE, ONNX, SVG } from "./formats.ts";
 import { partsOfModel, partsOfPipeline, partsOfRecording } from "./inputs.ts";
 
 /** What one value of an option or argument means for the files. */
@@ -13,7 +13,7 @@ const withParts =
   (path) => [{ kind: "input", path }, ...partsOf(path).map((part): Use => ({ kind: "input", path: part, of: path }))];
 
 const output =
-  (format: Format, appends = false): Role =>
+  (format: FileFormat, appends = false): Role =>
   (path) => [{ kind: "output", path, format, appends }];
 
 const input = withParts(() => []);

@@ -1,18 +1,18 @@
-export interface Format {
+export interface FileFormat {
   readonly name: string;
   readonly endings: readonly string[];
   /** No other name will do. Otherwise any will that does not promise another format, such as `model.v2`. */
   readonly chosenByEnding?: boolean;
 }
 
-export const BUNDLE: Format = { name: "a bundle", endings: [".ptk"] };
-export const CHECKPOINT: Format = { name: "a checkpoint", endings: [".ckpt"] };
-export const CSV: Format = { name: "CSV", endings: [".csv", ".txt"] };
-export const HTML: Format = { name: "HTML", endings: [".html", ".htm"] };
-export const JSON_LINES: Format = { name: "JSON lines", endings: [".jsonl", ".ndjson", ".txt"] };
-export const JSON_VALUE: Format = { name: "JSON", endings: [".json", ".txt"] };
-export const ONNX: Format = { name: "ONNX", endings: [".onnx"], chosenByEnding: true };
-export const SVG: Format = { name: "SVG", endings: [".svg"] };
+export const BUNDLE: FileFormat = { name: "a bundle", endings: [".ptk"] };
+export const CHECKPOINT: FileFormat = { name: "a checkpoint", endings: [".ckpt"] };
+export const CSV: FileFormat = { name: "CSV", endings: [".csv", ".txt"] };
+export const HTML: FileFormat = { name: "HTML", endings: [".html", ".htm"] };
+export const JSON_LINES: FileFormat = { name: "JSON lines", endings: [".jsonl", ".ndjson", ".txt"] };
+export const JSON_VALUE: FileFormat = { name: "JSON", endings: [".json", ".txt"] };
+export const ONNX: FileFormat = { name: "ONNX", endings: [".onnx"], chosenByEnding: true };
+export const SVG: FileFormat = { name: "SVG", endings: [".svg"] };
 
 const ENDINGS_BY_KIND = {
   tables: "csv tsv tab psv parquet parq pq arrow arrows feather ipc orc avro xls xlsx xlsm ods db sqlite duckdb dbn",

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import escapeHtml from "escape-html";
 import type { LatencyResult, Study } from "../../market/replay/study.ts";
-import type { Interval } from "../../market/replay/tally.ts";
+import type { ConfidenceInterval } from "../../market/replay/tally.ts";
 import { type Section, sectionsOf } from "./sections.ts";
 
 const STYLE = `
@@ -47,7 +47,7 @@ function chartsOf(latencies: readonly LatencyResult[]): string {
   const results = latencies.toSorted((a, b) => a.delayNs - b.delayNs);
   const labels = results.map(({ label, resolved }) => (resolved ? label : `${label} *`));
   const charts = (Object.keys(CHARTS) as (keyof typeof CHARTS)[]).map((key) => {
-    const intervals: Interval[] = results.map((result) => result[`${key}Interval`]);
+    const intervals: ConfidenceInterval[] = results.map((result) => result[`${key}Interval`]);
     const lines = [
       results.map((result) => result[key]),
       ...[0, 1].map((end) => intervals.map((interval) => interval?.[end] ?? null)),

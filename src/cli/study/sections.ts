@@ -1,5 +1,5 @@
 import type { LatencyResult, Study } from "../../market/replay/study.ts";
-import type { Interval } from "../../market/replay/tally.ts";
+import type { ConfidenceInterval } from "../../market/replay/tally.ts";
 import { formatCount, formatMicros } from "../terminal.ts";
 
 /** Plain text, which the terminal and the HTML report each lay out. */
@@ -14,7 +14,7 @@ export interface Section {
 const formatNanos = (nanos: number): string => (nanos === 0 ? "0" : formatMicros(nanos / 1000));
 const fixed = (value: number | null, digits = 2): string => value?.toFixed(digits).replace(/^-(?=[0.]+$)/, "") ?? "-";
 const percent = (share: number | null): string => (share === null ? "-" : `${Math.round(100 * share)}%`);
-const within = (value: number | null, interval: Interval): string =>
+const within = (value: number | null, interval: ConfidenceInterval): string =>
   fixed(value) + (interval ? ` [${fixed(interval[0])}, ${fixed(interval[1])}]` : "");
 const delayOf = ({ delayNs, resolved }: LatencyResult): string => formatNanos(delayNs) + (resolved ? "" : " *");
 

@@ -88,7 +88,7 @@ export interface RingMemory {
 }
 
 /** The last ticks of a pipeline, in shared memory: all that its thread tells the rest of the node. One writes, one reads. */
-export class Ring {
+export class TickRing {
   readonly memory: RingMemory;
   readonly signals: SignalRing;
   /** A writer that can wait stays within half of it, which leaves the other half as history. */
@@ -104,13 +104,13 @@ export class Ring {
     this.capacity = memory.records.length / this.#tick.stride;
   }
 
-  static create(width: number): Ring {
+  static create(width: number): TickRing {
     const bytes = 8 * (ROW + width);
     const capacity = Math.max(CAPACITY.least, Math.min(CAPACITY.most, 2 ** Math.floor(Math.log2(RING_BYTES / bytes))));
     // Written once here, so that the hot thread takes no page faults.
     const records = new Float64Array(new SharedArrayBuffer(capacity * bytes)).fill(Number.NaN);
     const counts = new Int32Array(new SharedArrayBuffer(4 * (ASLEEP + 1)));
-    return new Ring({ width, records, counts, signals: SignalRing.allocate() });
+    return new TickRing({ width, records, counts, signals: SignalRing.allocate() });
   }
 
   write({ market, features, status, score, side, afterSilence }: Pipeline, notes: Notes): void {

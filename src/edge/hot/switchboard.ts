@@ -5,7 +5,7 @@ import type { TickStatus } from "../../runtime/stream.ts";
 import { BorrowedEngine, bindRelay, copyMemory, floatsAt, type Relay } from "./borrowed.ts";
 import type { Mailbox } from "./mailbox.ts";
 import type { Command, Copy, Loan, Swap } from "./protocol.ts";
-import { EVENT, type Ring } from "./ring.ts";
+import { EVENT, type TickRing } from "./ring.ts";
 
 interface Lane {
   readonly swap: Swap;
@@ -22,7 +22,7 @@ export class Switchboard implements Scoring {
   loan = 0;
   /** What has happened to the present tick. */
   events = 0;
-  readonly #ring: Ring;
+  readonly #ring: TickRing;
   readonly #mailbox: Mailbox;
   readonly #origin = performance.timeOrigin;
   #scorer: Scorer<BorrowedEngine> | undefined;
@@ -34,7 +34,7 @@ export class Switchboard implements Scoring {
   /** The node has said that the feed may begin. */
   started = false;
 
-  constructor(ring: Ring, mailbox: Mailbox) {
+  constructor(ring: TickRing, mailbox: Mailbox) {
     this.#ring = ring;
     this.#mailbox = mailbox;
   }

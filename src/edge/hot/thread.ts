@@ -7,12 +7,12 @@ import { moveTo } from "./affinity.ts";
 import { importModule, isFeedModule, openFeed, type Pacer } from "./feeds.ts";
 import { Mailbox } from "./mailbox.ts";
 import type { HotData, Notice } from "./protocol.ts";
-import { Ring } from "./ring.ts";
+import { TickRing } from "./ring.ts";
 import { Switchboard } from "./switchboard.ts";
 import { TimedPipeline } from "./timed.ts";
 
 const { source, options, ...shared }: HotData = workerData;
-const [ring, mailbox] = [new Ring(shared.ring), new Mailbox(shared.mailbox)];
+const [ring, mailbox] = [new TickRing(shared.ring), new Mailbox(shared.mailbox)];
 const board = new Switchboard(ring, mailbox);
 const feedModule = options.feed?.find((path) => isFeedModule(path));
 const tell = (notice: Notice): void => parentPort?.postMessage(notice);

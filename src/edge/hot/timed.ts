@@ -1,7 +1,7 @@
 import type { FeatureSet } from "../../market/features/set.ts";
 import type { PipelineConfig } from "../../market/pipeline/config.ts";
 import { Pipeline, type Status } from "../../market/pipeline/pipeline.ts";
-import type { Ring } from "./ring.ts";
+import type { TickRing } from "./ring.ts";
 import type { Switchboard } from "./switchboard.ts";
 
 /** Reading the clock is most of what telemetry costs, so one tick in so many is timed. A prime follows no feed's rhythm. */
@@ -9,7 +9,7 @@ const TIME_EVERY = 13;
 
 /** A pipeline that times its stages, and leaves a record of each tick in a ring. */
 export class TimedPipeline extends Pipeline {
-  readonly #ring: Ring;
+  readonly #ring: TickRing;
   readonly #board: Switchboard;
   readonly #clock = performance;
   readonly #notes = { events: 0, loan: 0, answer: Number.NaN, features: Number.NaN, after: Number.NaN };
@@ -17,7 +17,7 @@ export class TimedPipeline extends Pipeline {
   #untilTimed = 0;
   #unrecorded = false;
 
-  constructor(features: FeatureSet, board: Switchboard, config: PipelineConfig, ring: Ring) {
+  constructor(features: FeatureSet, board: Switchboard, config: PipelineConfig, ring: TickRing) {
     super(features, board, config);
     this.#ring = ring;
     this.#board = board;

@@ -1,6 +1,6 @@
 import { PretickError } from "../../base/errors.ts";
 import type { AuditRecord } from "../record.ts";
-import type { Metrics } from "../telemetry.ts";
+import type { NodeMetrics } from "../telemetry.ts";
 
 /** A loss can go on for hours, and must not fill the disk with entries. */
 const RECORD_EVERY_MILLIS = 1000;
@@ -9,7 +9,7 @@ const RECORD_EVERY_MILLIS = 1000;
 export class LossError extends PretickError {}
 
 /** Of a pipeline's ticks from `from` up to `until`, so many did not reach an output. */
-export interface Loss {
+export interface SignalLoss {
   readonly pipeline: string;
   readonly output: string;
   readonly reason: string;
@@ -23,14 +23,14 @@ export interface Loss {
 /** The one place that hears of what a node failed to emit, and shows it everywhere. */
 export class Losses {
   readonly #record: AuditRecord;
-  readonly #metrics: Metrics;
-  readonly #unrecorded = new Map<string, Loss>();
+  readonly #metrics: NodeMetrics;
+  readonly #unrecorded = new Map<string, SignalLoss>();
   #signals = 0;
   #ticks = 0;
   #reason: string | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(record: AuditRecord, metrics: Metrics) {
+  constructor(record: AuditRecord, metrics: NodeMetrics) {
     this.#record = record;
     this.#metrics = metrics;
   }
@@ -46,7 +46,7 @@ export class Losses {
     this.#count({ pipeline, output, signals: 0, ticks: 0 });
   }
 
-  add(loss: Loss): void {
+  add(loss: SignalLoss): void {
     if (loss.signals + loss.ticks === 0) return;
     this.#count(loss);
     this.#reason = loss.reason;
@@ -77,7 +77,7 @@ export class Losses {
     if (goesOn) this.#timer = setTimeout(() => this.#recordAndWait(), RECORD_EVERY_MILLIS);
   }
 
-  #count({ pipeline, output, signals, ticks }: Pick<Loss, "pipeline" | "output" | "signals" | "ticks">): void {
+  #count({ pipeline, output, signals, ticks }: Pick<SignalLoss, "pipeline" | "output" | "signals" | "ticks">): void {
     this.#signals += signals;
     this.#ticks += ticks;
     this.#metrics.lostSignals.inc({ pipeline, output }, signals);

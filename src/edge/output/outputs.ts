@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { timestampOf } from "../../market/market.ts";
 import type { Answer } from "../hot/signal-ring.ts";
+import type { Gap, HotThread } from "../hot-thread.ts";
+import type { LoadedRelease } from "../loaded-release.ts";
 import { shortId } from "../release/release.ts";
-import type { Gap, Runner } from "../runner.ts";
-import type { Version } from "../version.ts";
 import type { Losses } from "./losses.ts";
 import { Outlet } from "./outlet.ts";
 import type { NodeSignal, Sink } from "./sinks.ts";
@@ -15,14 +15,14 @@ const EVERY_OUTPUT = "all";
 
 /** Takes the answers of a node's pipelines to its sinks, and holds back the feeds that can wait while one is behind. */
 export class Outputs {
-  readonly #runners: ReadonlyMap<string, Runner<Version>>;
+  readonly #runners: ReadonlyMap<string, HotThread<LoadedRelease>>;
   readonly #losses: Losses;
   readonly #allTicks: boolean;
   #outlets: readonly Outlet[] = [];
   #closed = false;
 
   /** `runners` are by their pipelines' names. */
-  constructor(runners: ReadonlyMap<string, Runner<Version>>, losses: Losses, allTicks = false) {
+  constructor(runners: ReadonlyMap<string, HotThread<LoadedRelease>>, losses: Losses, allTicks = false) {
     this.#runners = runners;
     this.#losses = losses;
     this.#allTicks = allTicks;
@@ -76,7 +76,7 @@ export class Outputs {
     await Promise.all(this.#outlets.map((outlet) => outlet.close()));
   }
 
-  #emit(pipeline: string, answer: Answer, version: Version | undefined): void {
+  #emit(pipeline: string, answer: Answer, version: LoadedRelease | undefined): void {
     const { sequence, status, side, score } = answer;
     if ((side === 0 && !this.#allTicks) || this.#outlets.length === 0) return;
     const signal: NodeSignal = {

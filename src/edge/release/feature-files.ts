@@ -5,7 +5,7 @@ import { unique } from "../../base/lists.ts";
 import { sibling } from "../../base/sibling.ts";
 import { featureMaker, type PipelineSource } from "../../market/pipeline/load.ts";
 import { reading } from "../../runtime/files.ts";
-import { Aside } from "../../service/subprocess.ts";
+import { Subprocess } from "../../service/subprocess.ts";
 import type { PluginTracer } from "./plugin-tracer.ts";
 import { hashOf, type NamedFile } from "./release.ts";
 
@@ -13,7 +13,7 @@ const TRACING_SECONDS = 60;
 
 async function pathsOf(source: PipelineSource): Promise<string[]> {
   if (source.config.plugins.length === 0) return (await featureMaker(source))().contexts.map(({ file }) => file);
-  const tracer = new Aside<PluginTracer>(sibling("./plugin-tracer", import.meta.url), 0);
+  const tracer = new Subprocess<PluginTracer>(sibling("./plugin-tracer", import.meta.url), 0);
   return tracer.call(TRACING_SECONDS, "trace", source).finally(() => tracer.close());
 }
 

@@ -7,7 +7,7 @@ import { MessageChannel, type MessagePort, receiveMessageOnPort } from "node:wor
 import { getOrAdd } from "../../base/lists.ts";
 import { sibling } from "../../base/sibling.ts";
 import { featureMaker, type PipelineSource } from "../../market/pipeline/load.ts";
-import { serveAside } from "../../service/subprocess.ts";
+import { serveParent } from "../../service/subprocess.ts";
 import type { Import } from "./import-hooks.ts";
 
 /** Pretick is no part of a plugin, or each upgrade of a node would void its releases. */
@@ -43,4 +43,4 @@ async function trace(source: PipelineSource): Promise<string[]> {
 const api = { trace };
 export type PluginTracer = typeof api;
 
-serveAside(api);
+serveParent(api);

@@ -64,8 +64,8 @@ export const CHECKS = z.object({
 export type Checks = z.infer<typeof CHECKS>;
 
 /** A release whose origin has been checked, and who answers for it. */
-export const VOUCHED = z.object({ id: HASH, by: z.string(), release: RELEASE });
-export type Vouched = z.infer<typeof VOUCHED>;
+export const VERIFIED = z.object({ id: HASH, by: z.string(), release: RELEASE });
+export type Verified = z.infer<typeof VERIFIED>;
 
 export interface ReleaseFiles {
   readonly bundle: Uint8Array;

@@ -34,7 +34,7 @@ export interface Conduct {
 }
 
 /** How it differs from the running model, on the same ticks. */
-export interface Comparison {
+export interface TrialComparison {
   readonly signals: number;
   readonly opposed: number;
   /** The mean, over blocks of time, of how much better it did; and that mean's standard error. */
@@ -45,7 +45,7 @@ export interface Evidence {
   readonly conduct: Conduct;
   /** Both are missing where no model is running. */
   readonly incumbentP99Micros?: number;
-  readonly comparison?: Comparison;
+  readonly comparison?: TrialComparison;
   /** It has passed the shadow, and this is of the ticks since. */
   readonly live?: boolean;
 }

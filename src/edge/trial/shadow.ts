@@ -2,7 +2,7 @@
 import { defined, PretickError } from "../../base/errors.ts";
 import { parseJson } from "../../base/json-file.ts";
 import { type Scoring, scorerOf } from "../../market/pipeline/scorer.ts";
-import { serveAside } from "../../service/subprocess.ts";
+import { serveParent } from "../../service/subprocess.ts";
 import { Lender } from "../hot/loan.ts";
 import { EVENT, Tick } from "../hot/ring.ts";
 import { CHECKS, type Release, type ReleaseFiles } from "../release/release.ts";
@@ -94,4 +94,4 @@ const api = {
 };
 export type Shadow = typeof api;
 
-serveAside(api);
+serveParent(api);

@@ -1,7 +1,7 @@
 import { sideOf } from "../../market/pipeline/scorer.ts";
 import { Labeller, type PricedTick } from "../../market/replay/labels.ts";
 import { Durations } from "../../service/durations.ts";
-import { CLEARLY, type Comparison, type Conduct, type Gates } from "./gates.ts";
+import { CLEARLY, type Conduct, type Gates, type TrialComparison } from "./gates.ts";
 
 export class ConductTally {
   #ticks = 0;
@@ -65,7 +65,7 @@ export class ComparisonTally {
     if (Math.sign(running) !== Math.sign(candidate)) this.#opposed++;
   }
 
-  result(): Comparison {
+  result(): TrialComparison {
     const { count, sum, squares } = this.#blocks;
     const mean = count > 0 ? sum / count : 0;
     const error = count > 1 ? Math.sqrt(Math.max(0, squares - sum * mean) / (count - 1) / count) : 0;

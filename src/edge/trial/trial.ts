@@ -1,8 +1,8 @@
 import { sibling } from "../../base/sibling.ts";
 import type { PipelineConfig } from "../../market/pipeline/config.ts";
-import { Aside } from "../../service/subprocess.ts";
+import { Subprocess } from "../../service/subprocess.ts";
 import { horizonOf } from "../drift-watch.ts";
-import { EVENT, type Ring, type Tick } from "../hot/ring.ts";
+import { EVENT, type Tick, type TickRing } from "../hot/ring.ts";
 import { type Evidence, type Gates, type Judgement, judge } from "./gates.ts";
 import type { Entrant, Shadow } from "./shadow.ts";
 import { ConductTally } from "./tallies.ts";
@@ -14,8 +14,8 @@ const MOST_BEHIND = 4096;
 
 /** One model's examination on one node: its test vectors, then ticks in the shadow, then what it does live. */
 export class Trial {
-  readonly #shadow = new Aside<Shadow>(sibling("./shadow", import.meta.url), NICENESS);
-  readonly #ring: Ring;
+  readonly #shadow = new Subprocess<Shadow>(sibling("./shadow", import.meta.url), NICENESS);
+  readonly #ring: TickRing;
   readonly #gates: Gates;
   #shadowed: Evidence | undefined;
   #fault: string | undefined;
@@ -23,7 +23,7 @@ export class Trial {
   #sent = 0;
   #live: { readonly conduct: ConductTally; readonly incumbentP99Micros?: number } | undefined;
 
-  constructor(ring: Ring, gates: Gates) {
+  constructor(ring: TickRing, gates: Gates) {
     this.#ring = ring;
     this.#gates = gates;
   }

@@ -8,12 +8,12 @@ import { horizonOf } from "../../edge/drift-watch.ts";
 import type { EdgeNode } from "../../edge/node.ts";
 import { writeDurably } from "../../edge/store.ts";
 import { requireFeatures } from "../../market/pipeline/open-model.ts";
-import { Aside } from "../../service/subprocess.ts";
+import { Subprocess } from "../../service/subprocess.ts";
 import type { Broker } from "../broker.ts";
 import { vouchFor } from "../releases.ts";
 import type { Keyring } from "../trust/keyring.ts";
 import { SIGNED, type Signer } from "../trust/keys.ts";
-import { type Budget, type Ledger, Participant, PrivacyAccountant, type Update } from "./core/index.ts";
+import { type Ledger, Participant, PrivacyAccountant, type PrivacyBudget, type Update } from "./core/index.ts";
 import { LEAST_ROWS, MOST_ROWS, peerVerifier, REQUEST, type Request } from "./protocol.ts";
 import { RecentRows } from "./recent-rows.ts";
 import type { TrainingProcess } from "./training-process.ts";
@@ -24,7 +24,7 @@ const LEDGER = z.object({ format: z.literal(1), spent: z.number().nonnegative() 
 
 /** What a node demands of a round. The coordinator cannot change it. */
 export interface FederationPolicy {
-  readonly privacy?: Budget;
+  readonly privacy?: PrivacyBudget;
   /** Take part only under secure aggregation. */
   readonly secureOnly?: boolean;
 }
@@ -44,7 +44,7 @@ export class Learner {
   readonly #rows = new Map<string, RecentRows>();
   /** Each is kept until its requests have expired, so that one that is replayed gets the old reply. */
   readonly #rounds = new Map<string, { readonly participant: Participant; expires: number }>();
-  readonly #training = new Map<string, Aside<TrainingProcess>>();
+  readonly #training = new Map<string, Subprocess<TrainingProcess>>();
 
   constructor(node: EdgeNode, keyring: Keyring, signer: Signer, { privacy, secureOnly = false }: FederationPolicy) {
     this.#node = node;
@@ -116,7 +116,7 @@ export class Learner {
     const onnx = await broker.download(release.source);
 
     this.#training.get(pipeline)?.close();
-    const process = new Aside<TrainingProcess>(sibling("./training-process", import.meta.url), NICENESS);
+    const process = new Subprocess<TrainingProcess>(sibling("./training-process", import.meta.url), NICENESS);
     this.#training.set(pipeline, process);
     const seconds = Math.max(1, Math.ceil((expires - Date.now()) / 1000));
     const update = await process

@@ -1,7 +1,7 @@
-import { serveAside } from "../../service/subprocess.ts";
+import { serveParent } from "../../service/subprocess.ts";
 import { trainRelease } from "./local-training.ts";
 
 const api = { trainRelease };
 export type TrainingProcess = typeof api;
 
-serveAside(api);
+serveParent(api);

@@ -6,7 +6,7 @@ import { isUnderWay, type Order, type Rollout } from "./order.ts";
 const LEAD_MILLIS = 2000;
 const KEPT_RELEASES = 16;
 
-export type Report = Pick<Attendee, "node" | "present" | "progress">;
+export type NodeReport = Pick<Attendee, "node" | "present" | "progress">;
 
 export interface Count {
   /** Of the nodes whose word decides the present stage. */
@@ -18,7 +18,7 @@ export interface Count {
   readonly failure?: string;
 }
 
-export function countVotes({ attempt, stage, members, canaries }: Rollout, reports: readonly Report[]): Count {
+export function countVotes({ attempt, stage, members, canaries }: Rollout, reports: readonly NodeReport[]): Count {
   const heard = new Map(reports.filter(({ progress }) => progress?.attempt === attempt).map((one) => [one.node, one]));
   const deciding = stage === "canary" ? canaries : members;
   const hasPassed = (name: string): boolean => {
@@ -40,8 +40,11 @@ export function countVotes({ attempt, stage, members, canaries }: Rollout, repor
 }
 
 /** The next canary step that adds a node and leaves one out, drawn from those that have passed the shadow. */
-function nextCanaries({ attempt, plan, members, canaries }: Rollout, reports: readonly Report[]): string[] | undefined {
-  const isFit = ({ present, progress }: Report): boolean =>
+function nextCanaries(
+  { attempt, plan, members, canaries }: Rollout,
+  reports: readonly NodeReport[],
+): string[] | undefined {
+  const isFit = ({ present, progress }: NodeReport): boolean =>
     present && progress?.attempt === attempt && progress.verdict === "pass";
   const [isMember, isCanary] = [new Set(members), new Set(canaries)];
   const fit = reports.filter((report) => isFit(report) && isMember.has(report.node) && !isCanary.has(report.node));
@@ -58,7 +61,7 @@ export function settle(order: Order, rollout: Rollout): Order {
 }
 
 /** The order that follows from the nodes' reports, or undefined if it is too soon. It depends on nothing else. */
-export function advance(order: Order, reports: readonly Report[], now: number): Order | undefined {
+export function advance(order: Order, reports: readonly NodeReport[], now: number): Order | undefined {
   const { rollout } = order;
   const { stage, plan } = rollout;
   if (!isUnderWay(rollout)) return undefined;

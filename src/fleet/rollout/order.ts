@@ -17,7 +17,7 @@ export const PLAN = z.object({
 export type PlanOptions = z.input<typeof PLAN>;
 
 const TARGET = z.object({ attempt: z.int(), release: SIGNED, gates: GATES });
-export type Target = z.infer<typeof TARGET>;
+export type RolloutTarget = z.infer<typeof TARGET>;
 
 export const STAGES = ["shadow", "canary", "all"] as const;
 export const OUTCOMES = ["done", "aborted", "inconclusive", "declined"] as const;

@@ -7,7 +7,7 @@ import { writeDurably } from "../../edge/store.ts";
 import { isSignedIn, PUBLIC_KEY, SIGNED, type Signed, type Signer } from "./keys.ts";
 
 export const ROLES = ["root", "release", "control", "node"] as const;
-export type Role = (typeof ROLES)[number];
+export type KeyRole = (typeof ROLES)[number];
 
 /** Who may say what. */
 const SPEAKERS = {
@@ -20,8 +20,8 @@ const SPEAKERS = {
   vote: "node",
   reply: "node",
   secret: "node",
-} as const satisfies Record<string, Role>;
-export type Statement = keyof typeof SPEAKERS;
+} as const satisfies Record<string, KeyRole>;
+export type SignedStatement = keyof typeof SPEAKERS;
 
 export const HOLDER = z.object({ name: NAME, key: PUBLIC_KEY, roles: z.array(z.enum(ROLES)).min(1) });
 export type Holder = z.infer<typeof HOLDER>;
@@ -104,42 +104,42 @@ export class Keyring {
   }
 
   /** The name under which a key may make that kind of statement, if it may. */
-  speaker(kind: Statement, key: string): string | undefined {
+  speaker(kind: SignedStatement, key: string): string | undefined {
     const holder = this.#holders.get(key);
     return holder?.roles.includes(SPEAKERS[kind]) ? holder.name : undefined;
   }
 
-  requireSpeaker(kind: Statement, key: string): string {
+  requireSpeaker(kind: SignedStatement, key: string): string {
     const name = this.speaker(kind, key);
     if (!name) throw new PretickError(`the key ${key} does not have the role ${SPEAKERS[kind]} in this fleet`);
     return name;
   }
 
-  sign(kind: Statement, signer: Signer, value: unknown): Signed {
+  sign(kind: SignedStatement, signer: Signer, value: unknown): Signed {
     return signer.sign(this.#domain(kind), value);
   }
 
   /** Only that it was signed by the key that it names, whoever's that is. */
-  open<Schema extends z.ZodType>(kind: Statement, signed: Signed, schema: Schema): z.output<Schema> {
+  open<Schema extends z.ZodType>(kind: SignedStatement, signed: Signed, schema: Schema): z.output<Schema> {
     if (!isSignedIn(this.#domain(kind), signed)) throw new PretickError(`the signature on this ${kind} is wrong`);
     return parseJson(schema, signed.text, `the ${kind}`);
   }
 
-  accepts(kind: Statement, signed: Signed): boolean {
+  accepts(kind: SignedStatement, signed: Signed): boolean {
     return this.speaker(kind, signed.key) !== undefined && isSignedIn(this.#domain(kind), signed);
   }
 
   /** The same statement under another key. */
-  signAgain(kind: Statement, signer: Signer, { text }: Signed): Signed {
+  signAgain(kind: SignedStatement, signer: Signer, { text }: Signed): Signed {
     return this.sign(kind, signer, JSON.parse(text));
   }
 
-  verify<Schema extends z.ZodType>(kind: Statement, signed: Signed, schema: Schema) {
+  verify<Schema extends z.ZodType>(kind: SignedStatement, signed: Signed, schema: Schema) {
     const by = this.requireSpeaker(kind, signed.key);
     return { by, value: this.open(kind, signed, schema) };
   }
 
-  #domain(kind: Statement): string {
+  #domain(kind: SignedStatement): string {
     return `pretick 1 ${this.#file.id} ${kind}`;
   }
 }

@@ -4,14 +4,14 @@ import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { check, choose, refuse } from "../checks.ts";
 import type { Constants } from "./constants.ts";
-import type { Value } from "./element-types.ts";
+import type { OnnxValue } from "./element-types.ts";
 import { ATTRIBUTE_KINDS, type AttributeProto, type GraphProto } from "./schema.ts";
 
 /** A bare node has the float format of the operator's first float input. */
-export type Result = Node | Value;
+export type Result = Node | OnnxValue;
 
 /** Expresses one ONNX operator in the primitives. */
-export type Lowering = (ops: Ops, call: Call) => Result | readonly Result[];
+export type Lowering = (ops: Ops, call: OperatorCall) => Result | readonly Result[];
 
 export interface Family {
   readonly title: string;
@@ -21,13 +21,13 @@ export interface Family {
 }
 
 /** What a node can reach beyond its own inputs and attributes. */
-export interface Surroundings {
+export interface OperatorContext {
   /** The version of the standard operator set. */
   readonly opset: number;
   readonly constants: Constants;
   /** The elements of a node that decides a shape. `what` names it in the refusal. */
   requireKnown(node: Node, what: string): number[];
-  lowerSubgraph(graph: GraphProto, args: readonly Value[]): Value[];
+  lowerSubgraph(graph: GraphProto, args: readonly OnnxValue[]): OnnxValue[];
 }
 
 type Kind = keyof typeof ATTRIBUTE_KINDS;
@@ -50,18 +50,18 @@ export function axesIn(rank: number, axes: readonly number[]): number[] {
 }
 
 /** One node of the model, as its lowering sees it. Every accessor refuses what is missing or malformed. */
-export class Call {
-  readonly surroundings: Surroundings;
+export class OperatorCall {
+  readonly surroundings: OperatorContext;
   /** An optional input that the node leaves out is undefined. */
-  readonly values: readonly (Value | undefined)[];
+  readonly values: readonly (OnnxValue | undefined)[];
   readonly outputs: readonly string[];
   /** Attributes that the lowering has not asked for. Ignoring one could change the answer. */
   readonly unread: Set<string>;
   private readonly attributes: ReadonlyMap<string, AttributeProto>;
 
   constructor(
-    surroundings: Surroundings,
-    values: readonly (Value | undefined)[],
+    surroundings: OperatorContext,
+    values: readonly (OnnxValue | undefined)[],
     outputs: readonly string[],
     attributes: ReadonlyMap<string, AttributeProto>,
   ) {
@@ -76,7 +76,7 @@ export class Call {
     return this.surroundings.opset;
   }
 
-  value(index: number): Value {
+  value(index: number): OnnxValue {
     return this.values[index] ?? refuse(`input ${index} is missing`);
   }
 

@@ -2,7 +2,7 @@ import { getOrAdd } from "../../base/lists.ts";
 import { isFloat, type Tensor } from "../../base/tensor.ts";
 import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
-import { elementType, type Value } from "./element-types.ts";
+import { elementType, type OnnxValue } from "./element-types.ts";
 import type { TensorProto } from "./schema.ts";
 import { type ReadExternal, tensorFrom } from "./tensor.ts";
 
@@ -22,7 +22,7 @@ export class Constants {
   private readonly ops: Ops;
   private readonly readExternal?: ReadExternal;
   private readonly trained: ReadonlySet<string>;
-  private readonly values = new Map<TensorProto, Value>();
+  private readonly values = new Map<TensorProto, OnnxValue>();
   private readonly timesNamed = new Map<string, number>();
 
   constructor(ops: Ops, readExternal?: ReadExternal, parameters: readonly string[] = []) {
@@ -32,11 +32,11 @@ export class Constants {
     this.readExternal = readExternal && ((location) => getOrAdd(files, location, () => readExternal(location)));
   }
 
-  initializer(proto: TensorProto): Value {
+  initializer(proto: TensorProto): OnnxValue {
     return this.load(proto, proto.name, this.trained.has(proto.name) || TRAINED_NAME.test(proto.name) ? 0 : 1);
   }
 
-  attribute(proto: TensorProto, name: string): Value {
+  attribute(proto: TensorProto, name: string): OnnxValue {
     return this.load(proto, name, SMALL_CONSTANT);
   }
 
@@ -47,7 +47,7 @@ export class Constants {
     return count === 1 ? this.ops.parameter(name, tensor) : this.parameter(`${name}#${count}`, tensor);
   }
 
-  private load(proto: TensorProto, name: string, largestLiteral: number): Value {
+  private load(proto: TensorProto, name: string, largestLiteral: number): OnnxValue {
     return getOrAdd(this.values, proto, () => {
       const tensor = tensorFrom(proto, this.readExternal);
       const trained = tensor.data.length > largestLiteral && holdsWeights(tensor);

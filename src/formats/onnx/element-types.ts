@@ -10,7 +10,7 @@ export interface ElementType {
 }
 
 /** A tensor of the model: its node, and the narrower format that the model gives it, if any. */
-export interface Value {
+export interface OnnxValue {
   readonly node: Node;
   readonly half?: HalfFormat;
 }
@@ -65,7 +65,7 @@ function roundToHalf(ops: Ops, x: Node, { fractionBits, maxExponent }: HalfForma
   return ops.where(ops.apply("lt", greatest, ops.apply("abs", rounded)), ops.mul(rounded, Infinity), rounded);
 }
 
-export function convert(ops: Ops, x: Node, { dtype, half }: ElementType): Value {
+export function convert(ops: Ops, x: Node, { dtype, half }: ElementType): OnnxValue {
   const node = ops.cast(x, dtype);
   return { node: half ? roundToHalf(ops, node, half) : node, half };
 }

@@ -12,7 +12,7 @@ import {
 } from "../../base/tensor.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { at, check, checkedShape, refuse } from "../checks.ts";
-import { elementType, type Value } from "./element-types.ts";
+import { elementType, type OnnxValue } from "./element-types.ts";
 import type { DimensionProto, GraphProto, ValueInfoProto } from "./schema.ts";
 
 export interface ConstantInput {
@@ -41,7 +41,7 @@ const formatDims = (dims: readonly DimensionProto[]): string =>
 const atInput = <T>({ name }: ValueInfoProto, action: () => T): T => at(() => `input "${name}"`, action);
 
 /** Gives each input of the model its node: an input of fixed shape, or a literal where the user froze it. */
-export function bindInputs(ops: Ops, graph: GraphProto, options: InputOptions): Map<string, Value> {
+export function bindInputs(ops: Ops, graph: GraphProto, options: InputOptions): Map<string, OnnxValue> {
   const shapes = new Map(Object.entries(options.shapes ?? {}));
   const constants = new Map(Object.entries(options.constants ?? {}));
   // Older files list their weights as inputs too.
@@ -55,7 +55,7 @@ export function bindInputs(ops: Ops, graph: GraphProto, options: InputOptions): 
   for (const [name, { dims }] of constants) shapes.set(name, dims);
 
   const shapeOf = shapeResolver(inputs, shapes, options.batch ?? 1);
-  const bind = (input: ValueInfoProto): Value => {
+  const bind = (input: ValueInfoProto): OnnxValue => {
     check(input.type?.tensor, "it is not a tensor; export the model with plain tensors as inputs");
     const { dtype, half } = elementType(input.type.tensor.element);
     const [shape, constant] = [checkedShape(shapeOf(input)), constants.get(input.name)];

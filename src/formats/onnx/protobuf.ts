@@ -50,11 +50,11 @@ export function repeated<T>(number: number, codec: Codec<T>): Field<T[]> {
   };
 }
 
-export interface Message<T> extends Codec<T> {
+export interface ProtobufMessage<T> extends Codec<T> {
   readonly parse: (body: Uint8Array, depth: number) => T;
 }
 
-export function message<T>(fields: { [K in keyof T]: Field<T[K]> }): Message<T> {
+export function message<T>(fields: { [K in keyof T]: Field<T[K]> }): ProtobufMessage<T> {
   const keys = Object.keys(fields) as (keyof T)[];
   const keyOf = new Map(keys.map((key) => [fields[key].number, key]));
   const parse = (body: Uint8Array, depth: number): T => {
@@ -73,11 +73,11 @@ export function message<T>(fields: { [K in keyof T]: Field<T[K]> }): Message<T> 
 }
 
 /** Lets a message contain one that is defined later. */
-export function forward<T>(later: () => Message<T>): Codec<T> {
+export function forward<T>(later: () => ProtobufMessage<T>): Codec<T> {
   return { wire: WireType.LengthDelimited, read: (reader, depth) => later().read(reader, depth) };
 }
 
-export function decode<T>(type: Message<T>, file: Uint8Array, what: string): T {
+export function decode<T>(type: ProtobufMessage<T>, file: Uint8Array, what: string): T {
   try {
     return type.parse(file, 0);
   } catch (cause) {

@@ -7,14 +7,14 @@ import {
   forward,
   int64,
   integer,
-  type Message,
   message,
+  type ProtobufMessage,
   repeated,
   single,
   string,
 } from "./protobuf.ts";
 
-type Decoded<M> = M extends Message<infer T> ? T : never;
+type Decoded<M> = M extends ProtobufMessage<infer T> ? T : never;
 
 export const ENTRY = message({ key: single(1, string, ""), value: single(2, string, "") });
 const OPSET = message({ domain: single(1, string, ""), version: single(2, integer, 0) });
@@ -59,7 +59,7 @@ const ATTRIBUTE = message({
   tensor: single(5, TENSOR, undefined),
   graph: single(
     6,
-    forward((): Message<GraphProto> => GRAPH),
+    forward((): ProtobufMessage<GraphProto> => GRAPH),
     undefined,
   ),
   floats: repeated(7, float),
@@ -88,7 +88,7 @@ export interface GraphProto {
   outputs: ValueInfoProto[];
 }
 
-const GRAPH: Message<GraphProto> = message({
+const GRAPH: ProtobufMessage<GraphProto> = message({
   nodes: repeated(1, NODE),
   initializers: repeated(5, TENSOR),
   inputs: repeated(11, VALUE_INFO),

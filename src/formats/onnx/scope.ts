@@ -2,9 +2,9 @@ import { quoted } from "../../base/errors.ts";
 import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { at, check, checkedShape, refuse } from "../checks.ts";
-import { Call, type Result, type Surroundings } from "./call.ts";
+import { OperatorCall, type OperatorContext, type Result } from "./call.ts";
 import type { Constants } from "./constants.ts";
-import type { Value } from "./element-types.ts";
+import type { OnnxValue } from "./element-types.ts";
 import { requireKnown } from "./known.ts";
 import { describeNode, layerNamer } from "./names.ts";
 import { OPERATORS } from "./operators/table.ts";
@@ -60,8 +60,8 @@ export function lowerModel(
   constants: Constants,
   model: ModelProto,
   graph: GraphProto,
-  inputs: ReadonlyMap<string, Value>,
-): Value[] {
+  inputs: ReadonlyMap<string, OnnxValue>,
+): OnnxValue[] {
   const allNodes = [graph, ...model.functions].flatMap(({ nodes }) => withSubgraphs(nodes));
   const shared: Shared = {
     ops,
@@ -76,16 +76,16 @@ export function lowerModel(
 }
 
 /** The names of one graph, subgraph or function call, and the walk over its nodes. */
-class Scope implements Surroundings {
+class Scope implements OperatorContext {
   readonly opset: number;
   readonly constants: Constants;
   private readonly shared: Shared;
   private readonly frame: Frame;
   /** Undefined stands for an optional input that a function's caller left out. */
-  private readonly values: Map<string, Value | undefined>;
+  private readonly values: Map<string, OnnxValue | undefined>;
   private readonly stored = new Map<string, TensorProto>();
 
-  constructor(shared: Shared, frame: Frame, inputs: Iterable<readonly [string, Value | undefined]>) {
+  constructor(shared: Shared, frame: Frame, inputs: Iterable<readonly [string, OnnxValue | undefined]>) {
     check(
       frame.depth <= MAX_DEPTH,
       `functions and subgraphs nest more than ${MAX_DEPTH} deep; a function may not call itself`,
@@ -97,7 +97,7 @@ class Scope implements Surroundings {
     this.values = new Map(inputs);
   }
 
-  lowerGraph({ nodes, initializers, outputs }: GraphProto): Value[] {
+  lowerGraph({ nodes, initializers, outputs }: GraphProto): OnnxValue[] {
     for (const tensor of initializers) this.stored.set(tensor.name, tensor);
     return this.lowerNodes(
       nodes,
@@ -109,7 +109,7 @@ class Scope implements Surroundings {
     return requireKnown(this.shared.ops, node, what, this.shared.modelInputs);
   }
 
-  lowerSubgraph(graph: GraphProto, args: readonly Value[]): Value[] {
+  lowerSubgraph(graph: GraphProto, args: readonly OnnxValue[]): OnnxValue[] {
     check(
       graph.inputs.length === args.length,
       `its subgraph takes ${graph.inputs.length} inputs, but is given ${args.length}`,
@@ -122,7 +122,7 @@ class Scope implements Surroundings {
     ).lowerGraph(graph);
   }
 
-  private lowerNodes(nodes: readonly NodeProto[], outputs: readonly string[]): Value[] {
+  private lowerNodes(nodes: readonly NodeProto[], outputs: readonly string[]): OnnxValue[] {
     const { shared } = this;
     shared.nodesLeft -= nodes.length + (this.frame.depth > 0 ? 1 : 0);
     check(shared.nodesLeft >= 0, `functions and unrolled loops add more than ${MAX_EXPANSION} nodes to the model`);
@@ -154,10 +154,10 @@ class Scope implements Surroundings {
     }
   }
 
-  private callOperator(node: NodeProto, inputs: readonly (Value | undefined)[]): readonly Result[] {
+  private callOperator(node: NodeProto, inputs: readonly (OnnxValue | undefined)[]): readonly Result[] {
     const lowering = OPERATORS.get(qualifiedName(node)) ?? refuse(unsupportedOperators(this.shared, node));
     check(this.opset > 0 || !isStandardDomain(node.domain), "the model does not state its opset; export it again");
-    const call = new Call(this, inputs, node.outputs, this.attributesOf(node));
+    const call = new OperatorCall(this, inputs, node.outputs, this.attributesOf(node));
     const results = [lowering(this.shared.ops, call)].flat();
     const unread = [...call.unread].filter((name) => !name.startsWith("_"));
     if (unread.length > 0)
@@ -165,7 +165,7 @@ class Scope implements Surroundings {
     return results;
   }
 
-  private callFunction(fn: FunctionProto, node: NodeProto, inputs: readonly (Value | undefined)[]): Value[] {
+  private callFunction(fn: FunctionProto, node: NodeProto, inputs: readonly (OnnxValue | undefined)[]): OnnxValue[] {
     const frame: Frame = {
       opset: standardOpset(fn.opsets) ?? this.opset,
       depth: this.frame.depth + 1,
@@ -190,7 +190,7 @@ class Scope implements Surroundings {
     return attributes;
   }
 
-  private lookUp(name: string): Value | undefined {
+  private lookUp(name: string): OnnxValue | undefined {
     if (name === "" || this.values.has(name)) return this.values.get(name);
     const tensor = this.stored.get(name);
     if (tensor) return this.constants.initializer(tensor);

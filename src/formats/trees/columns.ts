@@ -7,7 +7,7 @@ import type { Ops } from "../../graph/ops.ts";
 import type { Comparison, Tree } from "../../graph/trees.ts";
 import { check } from "../checks.ts";
 import { type Narrowed, ranked } from "./ranks.ts";
-import { NEAR_ZERO, type NumericSplit, type SetSplit, type Split, type SplitTree } from "./splits.ts";
+import { NEAR_ZERO, type NumericSplit, type SetSplit, type SplitTree, type TreeSplit } from "./splits.ts";
 import { leastAbove } from "./thresholds.ts";
 
 /** For one feature: its distinct sets times its distinct categories. */
@@ -16,10 +16,10 @@ const MAX_MEMBERSHIPS = 2 ** 26;
 /** Columns of shape [rows, some width], and the test on them that stands for each of some splits. */
 interface Block {
   readonly columns: Node;
-  readonly tests: readonly (readonly [Split, Comparison])[];
+  readonly tests: readonly (readonly [TreeSplit, Comparison])[];
 }
 
-const isSet = (split: Split): split is SetSplit => "members" in split;
+const isSet = (split: TreeSplit): split is SetSplit => "members" in split;
 const isNumber = (ops: Ops, x: Node): Node => ops.apply("eq", x, x);
 
 /** `table[row, index[row, column]]`. */
@@ -99,7 +99,7 @@ function setBlock(ops: Ops, x: Node, splits: readonly SetSplit[]): Block {
   const [OTHER, MISSING, FIRST] = [0, 1, 2];
   const lines = new Map<number, number>();
   const sets = new Map<string, number>();
-  const columnOf = new Map<Split, number>();
+  const columnOf = new Map<TreeSplit, number>();
   for (const split of splits) {
     for (const member of split.members) getOrAdd(lines, member, () => FIRST + lines.size);
     columnOf.set(
@@ -135,10 +135,10 @@ function setBlock(ops: Ops, x: Node, splits: readonly SetSplit[]): Block {
 }
 
 /** Splits with equal keys share their columns. */
-const kindOf = (split: Split): string =>
+const kindOf = (split: TreeSplit): string =>
   isSet(split) ? `${split.rounding} ${split.feature}` : `${Boolean(split.zeroIsMissing)}`;
 
-function blocksFor(ops: Ops, x: Node, alike: readonly Split[]): Block[] {
+function blocksFor(ops: Ops, x: Node, alike: readonly TreeSplit[]): Block[] {
   if (alike.every(isSet)) return [setBlock(ops, x, alike)];
   const splits = alike as readonly NumericSplit[];
   const isZero = (): Node => ops.apply("le", ops.apply("abs", x), NEAR_ZERO);
@@ -147,7 +147,7 @@ function blocksFor(ops: Ops, x: Node, alike: readonly Split[]): Block[] {
 
 /** For float rows `x` of shape [rows, features], the float64 sum of each list of trees: [rows, lists]. */
 export function sumTrees(ops: Ops, x: Node, lists: readonly (readonly SplitTree[])[]): Node {
-  const alike = new Map<string, Split[]>();
+  const alike = new Map<string, TreeSplit[]>();
   const collect = (tree: SplitTree): void => {
     if (typeof tree === "number") return;
     getOrAdd(alike, kindOf(tree.test), () => []).push(tree.test);
@@ -157,7 +157,7 @@ export function sumTrees(ops: Ops, x: Node, lists: readonly (readonly SplitTree[
   lists.flat().forEach(collect);
 
   const blocks = [...alike.values()].flatMap((splits) => blocksFor(ops, x, splits));
-  const comparisons = new Map<Split, Comparison>();
+  const comparisons = new Map<TreeSplit, Comparison>();
   let start = 0;
   for (const { columns, tests } of blocks) {
     for (const [split, { feature, threshold }] of tests)

@@ -12,7 +12,7 @@ import {
   MAX_OUTPUTS,
   NEAR_ZERO,
   type NumericSplit,
-  type Split,
+  type TreeSplit,
 } from "./splits.ts";
 
 const SPELLED: ReadonlyMap<string, number> = new Map([
@@ -157,13 +157,13 @@ function readTree(section: Section, features: number, grower: Grower): Pick<Boos
     }
     return members;
   };
-  const splitAt = (node: number): Split => {
+  const splitAt = (node: number): TreeSplit => {
     const bits = counted(decision(node), "a decision_type", 0, (NAN_MISSING << 2) | DEFAULT_LEFT | CATEGORICAL);
     return bits & CATEGORICAL
       ? { feature: feature(node), members: membersOf(threshold(node)), rounding: "towardZero", missing: "right" }
       : numericSplit(feature(node), threshold(node), bits);
   };
-  const splits = new Map<number, Split>();
+  const splits = new Map<number, TreeSplit>();
   // Leaf i is node ~i.
   const leafOf = (index: number): number => (isLinear ? counted(index, "a leaf", 0, leaves - 1) : leaf(index));
   const tree = grower.grow(leaves === 1 ? ~0 : 0, (node) =>

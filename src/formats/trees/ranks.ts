@@ -29,17 +29,17 @@ export function ranked(ops: Ops, x: Node, comparisons: Iterable<Comparison>): Na
   const [before, last] = [befores, ends].map((list) => ops.parameter("bounds", tensorOf("int32", [list.length], list)));
 
   const longest = sorted.reduce((most, list) => Math.max(most, list.length), 1);
-  const halvings = 32 - Math.clz32(longest);
+  const packedFormats = 32 - Math.clz32(longest);
   const strides = ops.literal(
     tensorOf(
       "int32",
-      [halvings],
-      range(halvings).map((i) => 2 ** (halvings - 1 - i)),
+      [packedFormats],
+      range(packedFormats).map((i) => 2 ** (packedFormats - 1 - i)),
     ),
   );
   // As a scan, each step goes over all the columns, so that their loads overlap.
   const [reached] = ops.scan(
-    halvings,
+    packedFormats,
     [ops.broadcast(before, x.shape)],
     [strides],
     ({ states: [at], rows: [stride] }) => {

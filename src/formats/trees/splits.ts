@@ -24,8 +24,8 @@ export interface SetSplit {
   readonly missing: "left" | "right";
 }
 
-export type Split = NumericSplit | SetSplit;
-export type SplitTree = TreeOf<Split>;
+export type TreeSplit = NumericSplit | SetSplit;
+export type SplitTree = TreeOf<TreeSplit>;
 
 export const MAX_DEPTH = 1000;
 export const MAX_FORKS = 2 ** 23;
@@ -33,7 +33,7 @@ export const MAX_FEATURES = 2 ** 20;
 export const MAX_OUTPUTS = 2 ** 10;
 
 /** A leaf's value, or a split with the numbers of its children. */
-export type Described = number | { readonly test: Split; readonly left: number; readonly right: number };
+export type Described = number | { readonly test: TreeSplit; readonly left: number; readonly right: number };
 
 /** `list[index]`, where both came from the file. */
 export function entry<T>(list: ArrayLike<T>, index: number, name: string): T {

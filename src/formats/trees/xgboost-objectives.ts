@@ -4,15 +4,15 @@ import { choose } from "../checks.ts";
 import { indexOfExtreme } from "../onnx/operators/reductions.ts";
 import { exponential, identity, type Link, logistic, softmax } from "./booster.ts";
 
-export interface Objective {
+export interface XgboostObjective {
   readonly link: Link;
   /** `base_score` is stored as a row of predictions, and this makes one of them a raw score. */
   readonly unlink: (prediction: number, output: number, row: readonly number[]) => number;
 }
 
-const RAW: Objective = { link: identity, unlink: (score) => score };
-const LOGISTIC: Objective = { link: logistic, unlink: (p) => Math.log(p / (1 - p)) };
-const EXPONENTIAL: Objective = { link: exponential, unlink: Math.log };
+const RAW: XgboostObjective = { link: identity, unlink: (score) => score };
+const LOGISTIC: XgboostObjective = { link: logistic, unlink: (p) => Math.log(p / (1 - p)) };
+const EXPONENTIAL: XgboostObjective = { link: exponential, unlink: Math.log };
 
 /** Place k takes the least score that more than k scores do not exceed. */
 function ascending(ops: Ops, scores: Node): Node {
@@ -26,7 +26,7 @@ function ascending(ops: Ops, scores: Node): Node {
 const LEAST_GAP = 1e-6;
 
 /** The first score is the lowest expectile, and each of the others gives the positive gap to the next. */
-const EXPECTILES: Objective = {
+const EXPECTILES: XgboostObjective = {
   link(ops, scores) {
     if (scores.shape[1] === 1) return scores;
     const gaps = ops.add(ops.apply("softplus", ops.slice(scores, 1, 1, scores.shape[1] - 1)), LEAST_GAP);
@@ -39,7 +39,7 @@ const EXPECTILES: Objective = {
   },
 };
 
-const OBJECTIVES: Readonly<Record<string, Objective>> = {
+const OBJECTIVES: Readonly<Record<string, XgboostObjective>> = {
   "reg:squarederror": RAW,
   "reg:linear": RAW,
   "reg:squaredlogerror": RAW,
@@ -64,7 +64,7 @@ const OBJECTIVES: Readonly<Record<string, Objective>> = {
 };
 
 /** As the version that wrote the file has it. Quantiles have been sorted since 3.4. */
-export function objectiveOf(name: string, [major, minor]: readonly number[]): Objective {
+export function objectiveOf(name: string, [major, minor]: readonly number[]): XgboostObjective {
   const sortsQuantiles = major > 3 || (major === 3 && minor >= 4);
   return name === "reg:quantileerror" && !sortsQuantiles ? RAW : choose("the objective", name, OBJECTIVES);
 }

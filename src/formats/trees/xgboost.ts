@@ -5,7 +5,7 @@ import type { Booster } from "./booster.ts";
 import { type CodedColumn, codedColumn } from "./categories.ts";
 import { counted, entry, Grower, MAX_FEATURES, MAX_FORKS, MAX_OUTPUTS, type SplitTree } from "./splits.ts";
 import { find, list, numbers, refuseUnknownFields, setting, text } from "./xgboost-fields.ts";
-import { type Objective, objectiveOf } from "./xgboost-objectives.ts";
+import { objectiveOf, type XgboostObjective } from "./xgboost-objectives.ts";
 
 const NEWEST_MAJOR_VERSION = 3;
 
@@ -99,7 +99,7 @@ function codedColumns(model: unknown, features: number): CodedColumn[] {
 }
 
 /** One number, or from version 3.1 a list in brackets, with one for each output. */
-function baseScores(parameters: unknown, outputs: number, { unlink }: Objective): number[] {
+function baseScores(parameters: unknown, outputs: number, { unlink }: XgboostObjective): number[] {
   const written = text(parameters, "base_score");
   const scores = written
     .replace(/^\[|\]$/g, "")

@@ -1,6 +1,6 @@
 import type { Network } from "../network/network.ts";
+import { type Account, DraftLengthPolicy } from "./draft-length.ts";
 import { type Draft, timePass } from "./drafts.ts";
-import { type Account, Pacer } from "./pacer.ts";
 import type { Sampler } from "./sampler.ts";
 
 /** One text in the making. */
@@ -15,7 +15,7 @@ export interface Text {
   readonly account?: Account;
 }
 
-export interface Step {
+export interface DecodingStep {
   /** The drafted tokens that were accepted, and one more. */
   readonly tokens: readonly number[];
   readonly drafted: number;
@@ -24,16 +24,16 @@ export interface Step {
 /** Takes one pass of the target at a time. Each token is the target's own choice: a draft only says where to look ahead. */
 export class Decoder {
   readonly target: Network;
-  readonly #speculation?: { readonly draft: Draft; readonly pacer: Pacer };
+  readonly #speculation?: { readonly draft: Draft; readonly pacer: DraftLengthPolicy };
 
   constructor(target: Network, draft?: Draft) {
     this.target = target;
     // Without a draft this only warms the code and the memory, for the first prompt.
     const passes = new Map((draft ? target.scorable : [1]).map((rows) => [rows, timePass(target, rows)]));
-    this.#speculation = draft && { draft, pacer: new Pacer({ passes, perDrafted: draft.perToken }) };
+    this.#speculation = draft && { draft, pacer: new DraftLengthPolicy({ passes, perDrafted: draft.perToken }) };
   }
 
-  step(text: Text): Step {
+  step(text: Text): DecodingStep {
     const { tokens, promptLength, limit, sampler, account } = text;
     // The first token is not kept waiting for a draft.
     if (!this.#speculation || !account || tokens.length === promptLength) return this.#verify(text, []);
@@ -51,7 +51,7 @@ export class Decoder {
     return step;
   }
 
-  #verify({ tokens, promptLength, sampler }: Text, proposed: readonly number[]): Step {
+  #verify({ tokens, promptLength, sampler }: Text, proposed: readonly number[]): DecodingStep {
     const scores = this.target.score([...tokens, ...proposed], proposed.length + 1, sampler.temperature);
     const chosen: number[] = [];
     for (const [i, each] of scores.entries()) {

@@ -1,7 +1,7 @@
 import { range } from "../../base/lists.ts";
 import type { Network } from "../network/network.ts";
 import { MOST_ROWS, MOST_SCORED } from "../network/plan.ts";
-import type { Outlook } from "./pacer.ts";
+import type { Outlook } from "./draft-length.ts";
 import type { Sampler } from "./sampler.ts";
 
 /** Ready to guess how one text goes on. */

@@ -45,7 +45,7 @@ const LLAMA_NAMES: typeof GPT2_NAMES = {
 const COLUMNS_PER_READ = 16;
 
 /** A model's folder, with its tensors under the names that the network uses. */
-export class Checkpoint {
+export class WeightFiles {
   readonly name: string;
   readonly architecture: Architecture;
   readonly tokenizer: Tokenizer;

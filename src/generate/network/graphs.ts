@@ -10,8 +10,8 @@ import {
   isInteger,
   type LinearName,
   linearOf,
+  type NetworkPlan,
   type NormName,
-  type Plan,
   type WeightName,
 } from "./plan.ts";
 
@@ -21,7 +21,7 @@ const PARTIAL_SUMS = 16;
 /** One graph in the making. */
 export interface Scope {
   readonly ops: Ops;
-  readonly plan: Plan;
+  readonly plan: NetworkPlan;
   readonly machine: Machine;
   /** The current layer's. */
   weight(name: WeightName, shape: Shape, dtype?: DType): Node;
@@ -49,7 +49,7 @@ function linear({ ops, plan, machine, weight, observe }: Scope, name: LinearName
   const inFloats = (): Node => ops.matmul(x, ops.transpose(weight(`${name}.matrix`, [columns, depth]), [1, 0]));
   const inIntegers = (): Node => {
     const group = groupOf(depth);
-    const even = ops.mul(ops.sub(x, weight(`${name}.centre`, [depth])), weight(`${name}.evenness`, [depth]));
+    const even = ops.mul(ops.sub(x, weight(`${name}.centre`, [depth])), weight(`${name}.smoothQuantScale`, [depth]));
     const words = weight(`${name}.matrix`, [columns, depth / group, group / 4], "int32");
     return groupedProduct(even, words, weight(`${name}.scales`, [columns, depth / group]), machine, ops);
   };

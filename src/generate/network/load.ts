@@ -9,10 +9,10 @@ import { START_THREADS } from "../../runtime/manifest.ts";
 import { openLibrary } from "../../runtime/native/library.ts";
 import { allocateSession } from "../../runtime/native/memory.ts";
 import { buildLibrary, findToolchain, type Toolchain } from "../../targets/c/toolchain.ts";
-import type { Checkpoint } from "../model/checkpoint.ts";
+import type { WeightFiles } from "../model/checkpoint.ts";
 import type { OnProgress } from "../model/hub.ts";
 import { Network, type Workspace } from "./network.ts";
-import { isInteger, type Layout, type Plan } from "./plan.ts";
+import { isInteger, type NetworkLayout, type NetworkPlan } from "./plan.ts";
 import { SAMPLE } from "./sample.ts";
 import { WeightWriter } from "./weights.ts";
 
@@ -24,8 +24,8 @@ export interface NetworkOptions {
 }
 
 export interface Wanted {
-  readonly checkpoint: Checkpoint;
-  readonly plan: Plan;
+  readonly checkpoint: WeightFiles;
+  readonly plan: NetworkPlan;
 }
 
 export interface Networks {
@@ -41,10 +41,10 @@ interface Site extends NetworkOptions {
 
 interface Compiled {
   readonly code: Uint8Array;
-  readonly layouts: readonly Layout[];
+  readonly layouts: readonly NetworkLayout[];
 }
 
-async function compile(plans: readonly Plan[], site: Site): Promise<Compiled> {
+async function compile(plans: readonly NetworkPlan[], site: Site): Promise<Compiled> {
   const { machine, threads, toolchain, store, onProgress } = site;
   const name = entryName(digest(JSON.stringify([plans, machine, threads]), fingerprint(toolchain)), "networks");
   const cached = await store?.read(name);
@@ -88,7 +88,7 @@ export async function loadNetworks(wanted: readonly Wanted[], options: NetworkOp
   const library = openLibrary(code);
   try {
     if (options.threads > 1) library.func(START_THREADS, "void", ["int32_t *", "int32_t"])(null, 0);
-    const workspaces = new Map<Checkpoint, Workspace>();
+    const workspaces = new Map<WeightFiles, Workspace>();
     const networks = wanted.map(({ checkpoint, plan }, i) => {
       const sharing = layouts.filter((_, other) => wanted[other].checkpoint === checkpoint);
       const bytes = Math.max(...sharing.map(({ memoryBytes }) => memoryBytes));

@@ -2,11 +2,20 @@ import type { LibraryHandle } from "koffi";
 import { defined, PretickError } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
 import { type NativeBlock, placeWeights } from "../../runtime/native/memory.ts";
-import type { Checkpoint } from "../model/checkpoint.ts";
+import type { WeightFiles } from "../model/checkpoint.ts";
 import * as plans from "./plan.ts";
-import { BIN, BLOCK, type Layout, type LinearName, MOST_ROWS, MOST_SCORED, type Plan, type Span } from "./plan.ts";
+import {
+  BIN,
+  BLOCK,
+  type LinearName,
+  MOST_ROWS,
+  MOST_SCORED,
+  type NetworkLayout,
+  type NetworkPlan,
+  type Span,
+} from "./plan.ts";
 import { Moments } from "./rounding.ts";
-import type { Survey } from "./weights.ts";
+import type { InputMoments } from "./weights.ts";
 
 /** What the network makes of the token after one position. It is overwritten by the next pass. */
 export interface Scores {
@@ -26,13 +35,13 @@ export interface Workspace {
 
 /** One compiled network with its weights and its key-value cache. */
 export class Network {
-  readonly checkpoint: Checkpoint;
-  readonly plan: Plan;
-  readonly layout: Layout;
+  readonly checkpoint: WeightFiles;
+  readonly plan: NetworkPlan;
+  readonly layout: NetworkLayout;
   readonly weights: NativeBlock;
   readonly #memory: NativeBlock;
   readonly #entries = new Map<string, (weights: bigint, memory: bigint) => number>();
-  readonly #entryName: (stage: plans.Stage, rows: number) => string;
+  readonly #entryName: (stage: plans.NetworkStage, rows: number) => string;
   readonly #library: LibraryHandle;
   readonly #embed: (token: number, position: number, row: Float32Array) => void;
   readonly #ports: Record<plans.PortName, Float32Array>;
@@ -41,9 +50,9 @@ export class Network {
   readonly #tokens: number[];
 
   constructor(
-    checkpoint: Checkpoint,
-    plan: Plan,
-    layout: Layout,
+    checkpoint: WeightFiles,
+    plan: NetworkPlan,
+    layout: NetworkLayout,
     library: LibraryHandle,
     index: number,
     workspace: Workspace,
@@ -105,7 +114,7 @@ export class Network {
   }
 
   /** Runs a sample, and measures the input of each product. */
-  survey(sample: readonly number[]): Survey {
+  survey(sample: readonly number[]): InputMoments {
     const spans = Object.entries(this.layout.surveyed) as [LinearName, Span][];
     const found = new Map(
       spans.map(([name]) => {
@@ -152,7 +161,7 @@ export class Network {
     return defined(this.plan.rowCounts.find((rows) => rows >= count));
   }
 
-  #call(stage: plans.Stage, count: number): void {
+  #call(stage: plans.NetworkStage, count: number): void {
     const name = this.#entryName(stage, this.#rowsFor(count));
     if (!this.#entries.has(name)) this.#entries.set(name, this.#library.func(name, "int32_t", ["void *", "void *"]));
     this.#entries.get(name)?.(this.weights.address, this.#memory.address);

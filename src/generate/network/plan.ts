@@ -1,18 +1,21 @@
 import { PretickError } from "../../base/errors.ts";
 import { roundUp } from "../../base/lists.ts";
-import type { Halving } from "../../graph/packed-format.ts";
+import type { PackedFormat } from "../../graph/packed-format.ts";
 import type { Architecture } from "../model/architecture.ts";
 
 export const PRECISIONS = ["float32", "bfloat16", "int8", "int4"] as const;
-export type Precision = (typeof PRECISIONS)[number];
+export type NetworkPrecision = (typeof PRECISIONS)[number];
 
-export const isInteger = (precision: Precision): boolean => precision === "int8" || precision === "int4";
-export const HALVINGS: Partial<Record<Precision, Halving>> = { bfloat16: "bfloat16", int4: "nibbles" };
+export const isInteger = (precision: NetworkPrecision): boolean => precision === "int8" || precision === "int4";
+export const PACKED_FORMATS: Partial<Record<NetworkPrecision, PackedFormat>> = {
+  bfloat16: "bfloat16",
+  int4: "nibbles",
+};
 
 /** What to compile. No weight's value enters the code, so models of one shape share it. */
-export interface Plan {
+export interface NetworkPlan {
   readonly architecture: Architecture;
-  readonly precision: Precision;
+  readonly precision: NetworkPrecision;
   readonly context: number;
   /** A pass takes one of these numbers of tokens. They rise from 1 to `MOST_ROWS`. */
   readonly rowCounts: readonly number[];
@@ -44,7 +47,7 @@ export interface Linear {
   readonly biased: boolean;
 }
 
-export function linearOf({ architecture, precision }: Plan, name: LinearName): Linear {
+export function linearOf({ architecture, precision }: NetworkPlan, name: LinearName): Linear {
   const { width, inner, heads, keyHeads, headWidth, biases } = architecture;
   const shapes: Record<LinearName, [columns: number, depth: number, biased: boolean]> = {
     attend: [(heads + 2 * keyHeads) * headWidth, width, biases.attention],
@@ -59,9 +62,9 @@ export function linearOf({ architecture, precision }: Plan, name: LinearName): L
   return { columns, depth, biased: biased || isInteger(precision) };
 }
 
-/** An integer layer takes `(x - centre) · evenness`, and its `matrix` has `scales`. */
+/** An integer layer takes `(x - centre) · smoothQuantScale`, and its `matrix` has `scales`. */
 export type WeightName =
-  `${NormName}.${"gain" | "bias"}` | `${LinearName}.${"matrix" | "bias" | "scales" | "centre" | "evenness"}`;
+  `${NormName}.${"gain" | "bias"}` | `${LinearName}.${"matrix" | "bias" | "scales" | "centre" | "smoothQuantScale"}`;
 
 /** Those after the last layer exist once. */
 export const isFinal = (name: string): boolean => name.startsWith("head") || name.startsWith("finalNorm");
@@ -76,7 +79,7 @@ export type WordName = "position" | "blocks" | "firstScored";
 export type PortName = "rows" | "positions" | "cosines" | "sines" | "sharpness" | "logits" | "peaks" | "masses";
 
 /** Where everything lies in a compiled network's weights and memory. */
-export interface Layout {
+export interface NetworkLayout {
   /** What the weights begin with. */
   readonly constants: Uint8Array;
   readonly weightBytes: number;
@@ -88,6 +91,7 @@ export interface Layout {
 }
 
 /** `layers` runs tokens through all layers, and `head` scores some. `survey` does both, as far as to record inputs. */
-export type Stage = "layers" | "head" | "survey";
+export type NetworkStage = "layers" | "head" | "survey";
 
-export const entryOf = (network: number, stage: Stage, rows: number): string => `network${network}_${stage}${rows}`;
+export const entryOf = (network: number, stage: NetworkStage, rows: number): string =>
+  `network${network}_${stage}${rows}`;

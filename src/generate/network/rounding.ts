@@ -39,10 +39,10 @@ export class Moments {
   }
 }
 
-/** An integer product takes `(x - centre) · evenness`, and has `(weights - shift) / evenness` to round. */
+/** An integer product takes `(x - centre) · smoothQuantScale`, and has `(weights - shift) / smoothQuantScale` to round. */
 export interface Balance {
   readonly centre: Float32Array;
-  readonly evenness: Float32Array;
+  readonly smoothQuantScale: Float32Array;
   readonly shift: Float32Array;
 }
 
@@ -52,23 +52,23 @@ export interface Balance {
  */
 export function balance(matrix: Matrix, inputs: Moments | undefined, shifts: boolean): Balance {
   const zeros = new Float32Array(matrix.depth);
-  if (!inputs) return { centre: zeros, evenness: zeros.map(() => 1), shift: zeros };
+  if (!inputs) return { centre: zeros, smoothQuantScale: zeros.map(() => 1), shift: zeros };
   const weights = new Moments(matrix.depth);
   matrix.forEach((column) => {
     weights.add(column);
   });
   const spreads = inputs.spreads();
-  const evenness = weights.spreads().map((spread, i) => Math.sqrt(spread) / spreads[i] ** INPUT_SHARE);
-  return { centre: inputs.means(), evenness, shift: shifts ? weights.means() : zeros };
+  const smoothQuantScale = weights.spreads().map((spread, i) => Math.sqrt(spread) / spreads[i] ** INPUT_SHARE);
+  return { centre: inputs.means(), smoothQuantScale, shift: shifts ? weights.means() : zeros };
 }
 
 /** Changes a column as `Balance` says. Returns what its bias gains. */
-export function applyBalance(column: Float32Array, { centre, evenness, shift }: Balance): number {
+export function applyBalance(column: Float32Array, { centre, smoothQuantScale, shift }: Balance): number {
   let gained = 0;
   for (let i = 0; i < column.length; i++) {
     const weight = column[i] - shift[i];
     gained += weight * centre[i];
-    column[i] = weight / evenness[i];
+    column[i] = weight / smoothQuantScale[i];
   }
   return gained;
 }

@@ -13,7 +13,7 @@ import type { Buffer, Placement } from "../../kernels/storage.ts";
 import { assign, Control, invoke, plus } from "../../kernels/stream/control.ts";
 import { attend, feedForward, mix, norm, project, type Scope, score } from "./graphs.ts";
 import * as plans from "./plan.ts";
-import { BIN, BLOCK, type LinearName, MOST_ROWS, MOST_SCORED, type Plan, type WeightName } from "./plan.ts";
+import { BIN, BLOCK, type LinearName, MOST_ROWS, MOST_SCORED, type NetworkPlan, type WeightName } from "./plan.ts";
 
 /** A value and where it goes. Without a place, it goes wherever is best. */
 type Output = readonly [value: Node, place?: Placement];
@@ -41,12 +41,12 @@ export class NetworkRoutines {
   readonly #ports: Record<plans.PortName, Placement>;
   /** The heads are shared out, so that each thread has a scan, and a cache, of its own. */
   readonly #caches: readonly { first: number; shape: Shape; keys: Placement; values: Placement }[];
-  readonly #plan: Plan;
+  readonly #plan: NetworkPlan;
   readonly #assembler: Assembler;
   readonly #machine: Machine;
   readonly #threads: number;
 
-  constructor(plan: Plan, assembler: Assembler, machine: Machine, threads: number) {
+  constructor(plan: NetworkPlan, assembler: Assembler, machine: Machine, threads: number) {
     [this.#plan, this.#assembler, this.#machine, this.#threads] = [plan, assembler, machine, threads];
     const { width, keyHeads, headWidth } = plan.architecture;
     const columns = plans.paddedVocabulary(plan.architecture);
@@ -69,7 +69,7 @@ export class NetworkRoutines {
     });
   }
 
-  link(network: number): { entries: readonly Routine[]; layout: plans.Layout } {
+  link(network: number): { entries: readonly Routine[]; layout: plans.NetworkLayout } {
     const { rowCounts, precision } = this.#plan;
     const name = plans.entryOf.bind(null, network);
     const entries = [
@@ -117,10 +117,12 @@ export class NetworkRoutines {
 
   #weight(name: WeightName, shape: Shape, dtype: DType): Placement {
     return getOrAdd(this.#weights, name, () => {
-      const halving = name.endsWith(".matrix") ? plans.HALVINGS[this.#plan.precision] : undefined;
+      const packedFormat = name.endsWith(".matrix") ? plans.PACKED_FORMATS[this.#plan.precision] : undefined;
       const paneled = shape.length > 1;
-      const size = paneled ? paneledSize(shape[0], sizeOf(shape.slice(1)), this.#assembler.lanes, halving) : shape[0];
-      const place = tensor(shape, dtype, { paneled, halving }, size);
+      const size = paneled
+        ? paneledSize(shape[0], sizeOf(shape.slice(1)), this.#assembler.lanes, packedFormat)
+        : shape[0];
+      const place = tensor(shape, dtype, { paneled, packedFormat }, size);
       return plans.isFinal(name) ? place : this.#perLayer(place);
     });
   }

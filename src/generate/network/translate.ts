@@ -2,15 +2,15 @@ import type { Machine, NativeSet } from "../../base/machine.ts";
 import { Assembler } from "../../kernels/assembler.ts";
 import type { Program } from "../../kernels/ir.ts";
 import { type CSource, printC } from "../../targets/c/print.ts";
-import type { Layout, Plan } from "./plan.ts";
+import type { NetworkLayout, NetworkPlan } from "./plan.ts";
 import { NetworkRoutines } from "./routines.ts";
 
 /** A model and its draft are one program, so that they share their threads. Each has its own weights and memory. */
 export function assembleNetworks(
-  plans: readonly Plan[],
+  plans: readonly NetworkPlan[],
   machine: Machine,
   threads: number,
-): { program: Program; layouts: Layout[] } {
+): { program: Program; layouts: NetworkLayout[] } {
   const assembler = new Assembler(machine, true, threads, true);
   const networks = plans.map((plan, i) => new NetworkRoutines(plan, assembler, machine, threads).link(i));
   return {
@@ -20,10 +20,10 @@ export function assembleNetworks(
 }
 
 export function translateNetworks(
-  plans: readonly Plan[],
+  plans: readonly NetworkPlan[],
   machine: Machine,
   threads: number,
-): CSource & { layouts: Layout[] } {
+): CSource & { layouts: NetworkLayout[] } {
   const { program, layouts } = assembleNetworks(plans, machine, threads);
   return { ...printC(program, machine.instructionSet as NativeSet), layouts };
 }

@@ -1,27 +1,27 @@
 import { defined } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../../base/machine.ts";
-import type { Halving } from "../../graph/packed-format.ts";
+import type { PackedFormat } from "../../graph/packed-format.ts";
 import { halvePanel, panelWidth } from "../../kernels/panels.ts";
-import type { Checkpoint, Matrix } from "../model/checkpoint.ts";
-import type { Layout, LinearName, NormName, Plan, WeightName } from "./plan.ts";
+import type { Matrix, WeightFiles } from "../model/checkpoint.ts";
+import type { LinearName, NetworkLayout, NetworkPlan, NormName, WeightName } from "./plan.ts";
 import * as plans from "./plan.ts";
 import { applyBalance, balance, type Moments, roundGroup } from "./rounding.ts";
 
 /** What a survey saw of each product's input, by layer. */
-export type Survey = ReadonlyMap<LinearName, readonly Moments[]>;
+export type InputMoments = ReadonlyMap<LinearName, readonly Moments[]>;
 
 /** Takes the columns of a matrix in order, as 32-bit elements, and lays them out in panels. */
 class PanelWriter {
   readonly #target: Int32Array;
   readonly #lanes: number;
-  readonly #halving: Halving | undefined;
+  readonly #packedFormat: PackedFormat | undefined;
   readonly #width: number;
   readonly #panel: Int32Array;
   #columns = 0;
 
-  constructor(target: Int32Array, depth: number, lanes: number, halving?: Halving) {
-    [this.#target, this.#lanes, this.#halving, this.#width] = [target, lanes, halving, panelWidth(lanes)];
+  constructor(target: Int32Array, depth: number, lanes: number, packedFormat?: PackedFormat) {
+    [this.#target, this.#lanes, this.#packedFormat, this.#width] = [target, lanes, packedFormat, panelWidth(lanes)];
     this.#panel = new Int32Array(this.#width * depth);
   }
 
@@ -33,7 +33,7 @@ class PanelWriter {
 
   flush(): void {
     const start = (Math.ceil(this.#columns / this.#width) - 1) * this.#panel.length;
-    if (this.#halving) halvePanel(this.#panel, this.#lanes, this.#halving, this.#target.subarray(start / 2));
+    if (this.#packedFormat) halvePanel(this.#panel, this.#lanes, this.#packedFormat, this.#target.subarray(start / 2));
     else this.#target.set(this.#panel, start);
   }
 }
@@ -43,7 +43,7 @@ const bitsOf = ({ buffer, byteOffset, byteLength }: ArrayBufferView): Int32Array
 
 const EXPONENT = 0x7f800000;
 
-/** To nearest, ties to even: halving then drops the low bits. A NaN stays one. */
+/** To nearest, ties to even: packing then drops the low bits. A NaN stays one. */
 function roundToBfloat16(bits: Int32Array): Int32Array {
   for (let i = 0; i < bits.length; i++)
     if ((bits[i] & EXPONENT) !== EXPONENT) bits[i] += 0x7fff + ((bits[i] >>> 16) & 1);
@@ -52,19 +52,19 @@ function roundToBfloat16(bits: Int32Array): Int32Array {
 
 /** Writes a checkpoint into a network's weights, a few columns at a time, so that there is never a second copy. */
 export class WeightWriter {
-  readonly #checkpoint: Checkpoint;
-  readonly #plan: Plan;
-  readonly #spans: Layout["weights"];
+  readonly #checkpoint: WeightFiles;
+  readonly #plan: NetworkPlan;
+  readonly #spans: NetworkLayout["weights"];
   readonly #bytes: Uint8Array;
   readonly #set: (typeof INSTRUCTION_SETS)[Machine["instructionSet"]];
 
-  constructor(checkpoint: Checkpoint, plan: Plan, layout: Layout, machine: Machine, bytes: Uint8Array) {
+  constructor(checkpoint: WeightFiles, plan: NetworkPlan, layout: NetworkLayout, machine: Machine, bytes: Uint8Array) {
     [this.#checkpoint, this.#plan, this.#spans, this.#bytes] = [checkpoint, plan, layout.weights, bytes];
     this.#set = INSTRUCTION_SETS[machine.instructionSet];
   }
 
   /** Without a survey, integers are rounded as they come, and only as far as a survey needs them. */
-  write(survey: Survey | undefined, onProgress: (done: number) => void): void {
+  write(survey: InputMoments | undefined, onProgress: (done: number) => void): void {
     const { architecture, precision } = this.#plan;
     const names = Object.keys(this.#spans) as WeightName[];
     for (const layer of range(architecture.layers + 1)) {
@@ -85,8 +85,8 @@ export class WeightWriter {
     return new Float32Array(this.#bytes.buffer, this.#bytes.byteOffset + offset + 4 * layer * length, length);
   }
 
-  #panels(name: WeightName, layer: number, depth: number, halving?: Halving): PanelWriter {
-    return new PanelWriter(bitsOf(this.#floats(name, layer)), depth, this.#set.lanes, halving);
+  #panels(name: WeightName, layer: number, depth: number, packedFormat?: PackedFormat): PanelWriter {
+    return new PanelWriter(bitsOf(this.#floats(name, layer)), depth, this.#set.lanes, packedFormat);
   }
 
   #linear(name: LinearName, layer: number, inputs: Moments | undefined): void {
@@ -95,7 +95,7 @@ export class WeightWriter {
     const matrix = this.#checkpoint.matrix(name, layer, columns, depth);
     if (plans.isInteger(precision)) this.#integers(name, layer, matrix, inputs);
     else {
-      const panels = this.#panels(`${name}.matrix`, layer, depth, plans.HALVINGS[precision]);
+      const panels = this.#panels(`${name}.matrix`, layer, depth, plans.PACKED_FORMATS[precision]);
       matrix.forEach((column) => {
         panels.add(precision === "bfloat16" ? roundToBfloat16(bitsOf(column)) : bitsOf(column));
       });
@@ -109,10 +109,10 @@ export class WeightWriter {
     const [group, bits] = [plans.groupOf(depth), precision === "int8" ? 8 : 4];
     const balanced = balance(matrix, inputs, name === "head");
     this.#floats(`${name}.centre`, layer).set(balanced.centre);
-    this.#floats(`${name}.evenness`, layer).set(balanced.evenness);
+    this.#floats(`${name}.smoothQuantScale`, layer).set(balanced.smoothQuantScale);
     const [levels, scales] = [new Int8Array(depth), new Float32Array(depth / group)];
     const [words, scaleBits] = [bitsOf(levels), bitsOf(scales)];
-    const wordPanels = this.#panels(`${name}.matrix`, layer, words.length, plans.HALVINGS[precision]);
+    const wordPanels = this.#panels(`${name}.matrix`, layer, words.length, plans.PACKED_FORMATS[precision]);
     const scalePanels = this.#panels(`${name}.scales`, layer, scales.length);
     const flipped = this.#set.bytes === "unsigned" ? 0x80808080 : 0;
     matrix.forEach((column, index) => {

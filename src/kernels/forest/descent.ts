@@ -7,18 +7,18 @@ import { PretickError } from "../../base/errors.ts";
 import { range, total } from "../../base/lists.ts";
 import { countLeaves, heightOf, type Tree } from "../../graph/trees.ts";
 import type { Value } from "../ir.ts";
-import { type Forest, inGroups, loadIndex, type Method, sumOf, table } from "./method.ts";
+import { type Forest, type ForestMethod, inGroups, loadIndex, sumOf, table } from "./method.ts";
 
 /** Enough to hide a step's two dependent loads. More would spill, and wait longer for the deepest tree. */
 const WALKS = 16;
 const CYCLES_PER_STEP = 3;
 
-export function descent({ trees, width }: Forest): Method {
+export function descent({ trees, width }: Forest): ForestMethod {
   const groups = inGroups(trees, WALKS, heightOf);
   const steps = WALKS * total(groups.map((group) => group.steps));
   const featureBits = 32 - Math.clz32(width - 1);
 
-  const pack: Method["pack"] = () => {
+  const pack: ForestMethod["pack"] = () => {
     const count = total(groups.flatMap((group) => group.trees.map((tree) => 2 * countLeaves(tree) - 1)));
     const thresholds = new Float32Array(2 * count);
     const links = new Uint32Array(thresholds.buffer);
@@ -47,7 +47,7 @@ export function descent({ trees, width }: Forest): Method {
     };
   };
 
-  const emit: Method["emit"] = (code, { row, tables: [headers, nodes, leaves] }) => {
+  const emit: ForestMethod["emit"] = (code, { row, tables: [headers, nodes, leaves] }) => {
     const step = (at: Value): Value => {
       const threshold = code.convert("bitcast", code.load(nodes(0, [at, 2]), false), "float32");
       const link = loadIndex(code, nodes(1, [at, 2]));

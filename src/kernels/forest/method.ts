@@ -12,7 +12,7 @@ export interface Forest {
 }
 
 /** One way to evaluate a forest. Its code depends on `key` alone: the trees are all in its tables. */
-export interface Method {
+export interface ForestMethod {
   readonly key: string;
   readonly summary: string;
   /** Estimated, for one row. */

@@ -12,7 +12,7 @@ import { range, total } from "../../base/lists.ts";
 import { countLeaves, type Tree } from "../../graph/trees.ts";
 import type { Emitter } from "../emitter.ts";
 import type { Value } from "../ir.ts";
-import { type Forest, inGroups, loadIndex, type Method, sumOf, table } from "./method.ts";
+import { type Forest, type ForestMethod, inGroups, loadIndex, sumOf, table } from "./method.ts";
 
 /** Up to here, a tag has 15 bits to spare. */
 const MAX_FORKS = 256;
@@ -30,7 +30,7 @@ function pick(code: Emitter, vectors: readonly Value[], index: Value): Value {
 }
 
 /** Undefined where the row does not fit in the registers, or a tree is too large. */
-export function sweep({ trees, width }: Forest, lanes: number, registers: number): Method | undefined {
+export function sweep({ trees, width }: Forest, lanes: number, registers: number): ForestMethod | undefined {
   const rowVectors = Math.ceil(width / lanes);
   if (rowVectors > registers / 2) return undefined;
   const chains = Math.min(MAX_CHAINS, Math.ceil(trees.length / lanes));
@@ -39,7 +39,7 @@ export function sweep({ trees, width }: Forest, lanes: number, registers: number
   if (groups.some(({ steps }) => steps > MAX_FORKS)) return undefined;
   const steps = total(groups.map((group) => group.steps));
 
-  const pack: Method["pack"] = () => {
+  const pack: ForestMethod["pack"] = () => {
     // A threshold of NaN makes the forks that a tree lacks rule nothing out.
     const forks = new Float32Array(2 * size * steps).fill(Number.NaN);
     const bits = new Int32Array(forks.buffer);
@@ -76,7 +76,7 @@ export function sweep({ trees, width }: Forest, lanes: number, registers: number
     };
   };
 
-  const emit: Method["emit"] = (code, { row, scratch, tables: [counts, forks, origins, leaves] }) => {
+  const emit: ForestMethod["emit"] = (code, { row, scratch, tables: [counts, forks, origins, leaves] }) => {
     const features = range(rowVectors).map((i) => code.load(row(i * lanes), true));
     const firstBound = code.splat(code.literal("float32", FIRST_BOUND));
     code.loop(groups.length, [code.literal("int64", 0)], (group, [start]) => {

@@ -9,24 +9,24 @@ type Steps = readonly Step<Placement>[];
 export type Word = Placement;
 
 /** Over words, and numbers that stand for themselves. A comparison is 0 or 1. */
-export type Formula = Word | number | ((scope: Scope) => Value);
+export type WordFormula = Word | number | ((scope: Scope) => Value);
 
 interface Scope {
   readonly code: Emitter;
   read(word: Word): Value;
 }
 
-const valueIn = (scope: Scope, formula: Formula): Term =>
+const valueIn = (scope: Scope, formula: WordFormula): Term =>
   typeof formula === "number" ? formula : typeof formula === "function" ? formula(scope) : scope.read(formula);
 
-const integerIn = (scope: Scope, formula: Formula): Value => {
+const integerIn = (scope: Scope, formula: WordFormula): Value => {
   const value = valueIn(scope, formula);
   return typeof value === "number" ? scope.code.literal("int32", value) : cast(scope.code, value, "int32");
 };
 
 const operator =
   (fn: "add" | "sub" | "min" | "max" | "and" | "or" | "lt" | "le") =>
-  (...operands: Formula[]): Formula =>
+  (...operands: WordFormula[]): WordFormula =>
   (scope) =>
     operands.map((operand) => integerIn(scope, operand)).reduce((a, b) => scope.code.apply(fn, a, b));
 
@@ -35,13 +35,13 @@ export const [both, either, below, atMost] = [operator("and"), operator("or"), o
 
 /** Also of a float, and then false for NaN. */
 export const isZero =
-  (formula: Formula): Formula =>
+  (formula: WordFormula): WordFormula =>
   (scope) =>
     scope.code.apply("eq", valueIn(scope, formula), 0);
-export const nonzero = (formula: Formula): Formula => isZero(isZero(formula));
+export const nonzero = (formula: WordFormula): WordFormula => isZero(isZero(formula));
 
 export const choose =
-  (condition: Formula, whenTrue: Formula, whenFalse: Formula): Formula =>
+  (condition: WordFormula, whenTrue: WordFormula, whenFalse: WordFormula): WordFormula =>
   (scope) =>
     scope.code.apply(
       "select",
@@ -51,7 +51,7 @@ export const choose =
     );
 
 /** Updates words all at once: each formula sees the old values. */
-export function assign(...updates: (readonly [Word, Formula])[]): Steps {
+export function assign(...updates: (readonly [Word, WordFormula])[]): Steps {
   const args: Placement[] = [];
   const pointers: Pointer[] = [];
   const addressOf = ({ buffer, offset }: Word): Address => {
@@ -82,7 +82,7 @@ export class Control {
   }
 
   /** With a comparison for its count, this is a condition. */
-  times(count: Formula, ...body: Steps[]): Steps {
+  times(count: WordFormula, ...body: Steps[]): Steps {
     return body.flat().length > 0
       ? [...assign([this.count, count]), { kind: "times", count: this.count, body: body.flat() }]
       : [];

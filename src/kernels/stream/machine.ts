@@ -9,7 +9,6 @@ import {
   both,
   choose,
   either,
-  type Formula,
   invoke,
   isZero,
   least,
@@ -18,6 +17,7 @@ import {
   nonzero,
   plus,
   type Word,
+  type WordFormula,
 } from "./control.ts";
 import type { StreamRoutines } from "./routines.ts";
 import { overflowsCache, warmWeights } from "./warm.ts";
@@ -49,11 +49,11 @@ const breakEven = (batch: Routine<Placement>, each: Routine<Placement>): number 
  */
 export function streamMachine(work: StreamRoutines, status: Word, machine: Machine): StreamMachine {
   const { control, cursors, pending, lag, open } = work;
-  const when = (condition: Formula, ...body: Steps[]): Steps => control.times(condition, ...body);
+  const when = (condition: WordFormula, ...body: Steps[]): Steps => control.times(condition, ...body);
   const [rows, prepared, ticked, stale, behind, calm, sink] = Array.from({ length: 7 }, () => control.word());
   const lengths = [...work.logs.values()].map(({ length }) => length);
   const windowRows = Math.max(0, ...lengths);
-  const [succeeded, trusted] = [isZero(status), work.doubt ? isZero(work.doubt) : 1];
+  const [succeeded, trusted] = [isZero(status), work.guard ? isZero(work.guard) : 1];
 
   const commit = [...invoke(work.commit), ...assign(...cursors.rings.advanced())];
   const oneByOne = Math.min(breakEven(work.refill, work.advance), ...lengths.map((length) => length - 1));
@@ -87,13 +87,13 @@ export function streamMachine(work: StreamRoutines, status: Word, machine: Machi
   };
 
   // A bad index spoils what is kept, so after a failure all is computed again until that row has left the window.
-  const spoil: [Word, Formula][] = [
+  const spoil: [Word, WordFormula][] = [
     [stale, nonzero(status)],
     [behind, choose(succeeded, behind, open?.length ?? 0)],
   ];
   // Users can reach this memory through their arrays' buffer. Whatever they write there must not move a pointer out of it.
   const confine = (limits: readonly [Word, number][]): Steps =>
-    assign(...limits.map(([word, limit]): [Word, Formula] => [word, most(0, least(word, limit))]));
+    assign(...limits.map(([word, limit]): [Word, WordFormula] => [word, most(0, least(word, limit))]));
   const confineAll = confine([
     ...Object.values(cursors).flatMap((own) => own.limits()),
     ...[rows, pending, behind].map((word): [Word, number] => [word, windowRows]),
@@ -162,7 +162,7 @@ export function streamMachine(work: StreamRoutines, status: Word, machine: Machi
       affectsOpenWindows || affectsRings ? assign([behind, open?.length ?? 0], [calm, 0]) : [],
     ),
   ]);
-  const cleared = [rows, prepared, ticked, stale, behind, calm, pending].map((word): [Word, Formula] => [word, 0]);
+  const cleared = [rows, prepared, ticked, stale, behind, calm, pending].map((word): [Word, WordFormula] => [word, 0]);
   const entries = [
     tick,
     prepare,

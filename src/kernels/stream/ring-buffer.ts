@@ -6,7 +6,7 @@ import { copyFormula } from "../formula.ts";
 import { placementIn } from "../lower.ts";
 import { type Slot, type Target, whole } from "../slots.ts";
 import type { Placement } from "../storage.ts";
-import { atMost, type Control, choose, type Formula, plus, type Word } from "./control.ts";
+import { atMost, type Control, choose, plus, type Word, type WordFormula } from "./control.ts";
 
 /** The positions of rings that all take a row at the same moments. Rings of one length share one. */
 export class Cursors {
@@ -21,7 +21,7 @@ export class Cursors {
     return getOrAdd(this.words, length, () => this.control.word());
   }
 
-  advanced(): [Word, Formula][] {
+  advanced(): [Word, WordFormula][] {
     return [...this.words].map(([length, word]) => [word, choose(atMost(length - 1, word), 0, plus(word, 1))]);
   }
 
@@ -30,7 +30,7 @@ export class Cursors {
     return [...this.words].map(([length, word]) => [word, length - 1]);
   }
 
-  rewound(): [Word, Formula][] {
+  rewound(): [Word, WordFormula][] {
     return [...this.words.values()].map((word) => [word, 0]);
   }
 }

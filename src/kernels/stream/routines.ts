@@ -48,7 +48,7 @@ export class StreamRoutines {
   readonly outputs: readonly Slot[];
   readonly logs: ReadonlyMap<number, RingBuffer>;
   /** Zero if the tick's answer stands. */
-  readonly doubt: Word | undefined;
+  readonly guard: Word | undefined;
   readonly early: readonly EarlyInput[];
 
   /** Recomputes all rings from the logs. */
@@ -113,11 +113,11 @@ export class StreamRoutines {
     });
 
     const newest = plan.newest.map(({ dtype, shape }) => whole(assembler.slot(dtype, shape)));
-    const doubts = plan.doubt ? [plan.doubt] : [];
-    const doubtSlots = doubts.map(portSlot);
-    this.doubt = doubtSlots.map((slot) => this.keep(slot))[0];
+    const guards = plan.guard ? [plan.guard] : [];
+    const guardSlots = guards.map(portSlot);
+    this.guard = guardSlots.map((slot) => this.keep(slot))[0];
     this.tick = this.routine("tick", () =>
-      this.lower([...plan.outputs, ...plan.newest, ...doubts], [...outputTargets, ...newest, ...doubtSlots.map(whole)]),
+      this.lower([...plan.outputs, ...plan.newest, ...guards], [...outputTargets, ...newest, ...guardSlots.map(whole)]),
     );
     this.advance = this.routine("advance", () =>
       this.lower(
@@ -139,7 +139,7 @@ export class StreamRoutines {
         );
     });
     this.fallback =
-      plan.doubt && this.logs.size > 0
+      plan.guard && this.logs.size > 0
         ? this.routine("fallback", () => this.lower(graph.outputs, outputTargets, this.windowsFromLogs(0)))
         : undefined;
 

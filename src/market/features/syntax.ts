@@ -1,12 +1,12 @@
 import { PretickError } from "../../base/errors.ts";
 
-export interface Call {
+export interface FeatureCall {
   readonly name: string;
   readonly args: readonly string[];
 }
 
 /** Splits "zscore(ofi(1s), 30s)" into its name and its arguments' texts. */
-export function parseCall(text: string): Call {
+export function parseCall(text: string): FeatureCall {
   const [, name, inside] = /^\s*(\w+)\s*(?:\((.*)\))?\s*$/.exec(text) ?? [];
   if (name === undefined) throw new PretickError("write it as name or name(argument, ...)");
   if (!inside?.trim()) return { name, args: [] };

@@ -4,7 +4,7 @@ import type { DataOptions, Table } from "./table.ts";
 import { barLengths } from "./tables/bar-ends.ts";
 import { type Clock, clockOf } from "./tables/clock.ts";
 import { Headings } from "./tables/headings.ts";
-import { Instruments } from "./tables/instruments.ts";
+import { TableInstruments } from "./tables/instruments.ts";
 import type { BarStamp } from "./tables/layouts.ts";
 import { type Prices, pricesOf } from "./tables/prices.ts";
 import { recognise } from "./tables/recognise.ts";
@@ -28,7 +28,7 @@ export interface TableReading {
 export interface TableContext {
   readonly path?: string;
   /** Shared by the files of one recording. */
-  readonly instruments?: Instruments;
+  readonly instruments?: TableInstruments;
   /** Called before the table's first tick. */
   readonly onReading?: (reading: TableReading) => void;
 }
@@ -39,7 +39,7 @@ export async function playBars(
   options: DataOptions,
   market: Market,
   onTick: () => void,
-  { path, instruments = new Instruments(options), onReading }: TableContext = {},
+  { path, instruments = new TableInstruments(options), onReading }: TableContext = {},
 ): Promise<void> {
   const { layout, table, sample } = await recognise(file, path);
   const { timeColumn: time = layout.roles?.time, priceColumn: price, ignore = [] } = options;

@@ -9,7 +9,7 @@ import { DatabentoDecoder } from "./databento/records.ts";
 import { isLobster, playLobster } from "./lobster.ts";
 import { located, requireReadable } from "./place.ts";
 import { type DataOptions, openCsv, Table } from "./table.ts";
-import { Instruments } from "./tables/instruments.ts";
+import { TableInstruments } from "./tables/instruments.ts";
 import { isTardis, playTardis, type TardisFile } from "./tardis.ts";
 
 /** Hears how a table was understood, before its first tick. */
@@ -44,14 +44,14 @@ class Player {
   readonly #market: Market;
   readonly #onTick: () => void;
   readonly #onTable: TableListener | undefined;
-  readonly #instruments: Instruments;
+  readonly #instruments: TableInstruments;
   #binance: BinanceRecording | undefined;
   #databento: DatabentoDecoder | undefined;
 
   constructor(options: DataOptions, market: Market, onTick: () => void, onTable?: TableListener) {
     this.#options = options;
     this.#onTable = onTable;
-    this.#instruments = new Instruments(options);
+    this.#instruments = new TableInstruments(options);
     this.#market = market;
     this.#onTick = onTick;
   }

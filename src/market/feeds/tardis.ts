@@ -2,7 +2,7 @@ import type { Instant, Market } from "../market.ts";
 import { located } from "./place.ts";
 import type { DataOptions, Table } from "./table.ts";
 import { Headings } from "./tables/headings.ts";
-import { Instruments } from "./tables/instruments.ts";
+import { TableInstruments } from "./tables/instruments.ts";
 import { parseTime } from "./time.ts";
 
 type RowReader = (cells: readonly string[]) => void;
@@ -28,7 +28,7 @@ const compare = (a: Instant, b: Instant): number => a.seconds - b.seconds || a.n
 async function* eventsOf(
   files: readonly TardisFile[],
   market: Market,
-  instruments: Instruments,
+  instruments: TableInstruments,
   hasBook: boolean,
 ): AsyncGenerator<Event, undefined> {
   for (const { path, table } of files) {
@@ -64,7 +64,7 @@ export async function playTardis(
   market: Market,
   onTick: () => void,
 ): Promise<void> {
-  const instruments = new Instruments(options);
+  const instruments = new TableInstruments(options);
   const [trades, books] = [files.filter(holdsTrades), files.filter((file) => !holdsTrades(file))];
   const lanes = [trades, books].map((own) => eventsOf(own, market, instruments, books.length > 0));
   try {

@@ -7,7 +7,7 @@ import type { PipelinePlan } from "../pipeline/load.ts";
 import type { Pipeline } from "../pipeline/pipeline.ts";
 import { hasPrices } from "./labels.ts";
 import { type Survey, survey, tiltOf } from "./survey.ts";
-import type { Interval } from "./tally.ts";
+import type { ConfidenceInterval } from "./tally.ts";
 import { type Timing, Trader } from "./trader.ts";
 
 export interface StudyOptions {
@@ -23,14 +23,14 @@ export interface Outcome {
   readonly unvalued: number;
   readonly fillRate: number | null;
   readonly edgeBp: number | null;
-  readonly edgeBpInterval: Interval;
+  readonly edgeBpInterval: ConfidenceInterval;
   readonly netEdgeBp: number | null;
   readonly slippagePerMillion: number | null;
-  readonly slippagePerMillionInterval: Interval;
+  readonly slippagePerMillionInterval: ConfidenceInterval;
   readonly hitRate: number | null;
-  readonly hitRateInterval: Interval;
+  readonly hitRateInterval: ConfidenceInterval;
   readonly falseSignalRate: number | null;
-  readonly falseSignalRateInterval: Interval;
+  readonly falseSignalRateInterval: ConfidenceInterval;
 }
 
 export interface LatencyResult extends Outcome {
@@ -42,7 +42,7 @@ export interface LatencyResult extends Outcome {
   readonly baseline: Outcome;
   /** The edge less the baseline's. */
   readonly advantageBp: number | null;
-  readonly advantageBpInterval: Interval;
+  readonly advantageBpInterval: ConfidenceInterval;
 }
 
 export interface Study extends Survey {

@@ -13,11 +13,11 @@ export interface Sums {
 }
 
 /** 95%, or null with too few blocks to tell. */
-export type Interval = readonly [number, number] | null;
+export type ConfidenceInterval = readonly [number, number] | null;
 
 export interface Estimate {
   readonly value: number | null;
-  readonly interval: Interval;
+  readonly interval: ConfidenceInterval;
 }
 
 const RESAMPLES = 1000;

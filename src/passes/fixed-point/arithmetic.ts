@@ -1,7 +1,7 @@
 import { getOrAdd, range, total } from "../../base/lists.ts";
 import { type Bounds, clampTo, hullOf } from "./bounds.ts";
-import { affine, gentler, type Line, powerOfTwoBelow, type Real, realOf, UNBOUNDED, type Value } from "./real.ts";
-import type { Integer, Signal, Signals } from "./signals.ts";
+import { affine, gentler, type Line, powerOfTwoBelow, type Real, type RealValue, realOf, UNBOUNDED } from "./real.ts";
+import type { FixedSignal, Integer, Signals } from "./signals.ts";
 import { faithfulRange, probesOf, tabulate } from "./table.ts";
 import { isConstant, varies } from "./unroll.ts";
 
@@ -42,9 +42,9 @@ function unitFor(weights: readonly number[], spreads: readonly number[]): number
 }
 
 /** Real arithmetic on integer signals. Calibration chooses the steps, and the bounds choose the widths. */
-export class Arithmetic {
+export class FixedArithmetic {
   readonly signals: Signals;
-  private readonly seen = new Map<Signal, Seen>();
+  private readonly seen = new Map<FixedSignal, Seen>();
   private readonly steps = new Map<Real, number>();
   private readonly linears = new Map<Real, Linear>();
   private readonly integers = new Map<Real, Map<number, Integer>>();
@@ -54,7 +54,7 @@ export class Arithmetic {
   }
 
   /** The power of two in which to count a value. */
-  stepFor(x: Value): number {
+  stepFor(x: RealValue): number {
     if (isConstant(x)) return powerOfTwoBelow((Math.abs(x) || 1) / STEPS);
     return getOrAdd(this.steps, x, () => {
       // The model's own float32 resolves nothing finer.
@@ -64,12 +64,12 @@ export class Arithmetic {
   }
 
   /** The finest and the coarsest step among the values. Constants count only if all are. */
-  stepsFor(values: readonly Value[]): Bounds {
+  stepsFor(values: readonly RealValue[]): Bounds {
     return hullOf((values.every(isConstant) ? values : values.filter(varies)).map((value) => this.stepFor(value)));
   }
 
   /** The nearest integer to `x / step`. The same request gives the same signal, on which arg-max relies. */
-  count(x: Value, step: number): Integer {
+  count(x: RealValue, step: number): Integer {
     if (isConstant(x)) return Math.round(x / step);
     const known = getOrAdd(this.integers, x, () => new Map<number, Integer>());
     return getOrAdd(known, step, () => {
@@ -85,7 +85,7 @@ export class Arithmetic {
   }
 
   /** Σ weight · term. Quantized weights are kept exactly, and others rounded to the precision that the sum needs. */
-  sum(values: readonly Value[], weights: readonly number[]): Value {
+  sum(values: readonly RealValue[], weights: readonly number[]): RealValue {
     const linears = values.map((value) => this.linear(value));
     // Arithmetic that the model does in integers loses no bits.
     const isWhole = linears.every(({ scale }, i) => scale === 1 && Number.isInteger(weights[i]));
@@ -94,7 +94,7 @@ export class Arithmetic {
       const constant = offset + (isConstant(signal) ? scale * signal : 0);
       return { signal, weight: weights[i] * scale, offset: weights[i] * constant };
     });
-    const terms = weighted.filter((term): term is typeof term & { signal: Signal } => varies(term.signal));
+    const terms = weighted.filter((term): term is typeof term & { signal: FixedSignal } => varies(term.signal));
     const seen = terms.map(({ signal }) => this.seenOf(signal));
     const unit = isWhole
       ? 1
@@ -108,12 +108,12 @@ export class Arithmetic {
     return affine(realOf(this.signals.sum(signals, whole)), unit, total(weighted.map(({ offset }) => offset)) + lost);
   }
 
-  product(a: Value, b: Value): Value {
+  product(a: RealValue, b: RealValue): RealValue {
     const [x, y] = [a, b].map((value) => this.count(value, this.stepFor(value)));
     return realOf(this.signals.apply("mul", x, y), this.stepFor(a) * this.stepFor(b));
   }
 
-  private countLine(wide: Signal, line: Line, step: number): Integer {
+  private countLine(wide: FixedSignal, line: Line, step: number): Integer {
     const { signals } = this;
     const isExact = Number.isInteger(line.scale / step);
     const { signal, ...own } = isExact
@@ -131,7 +131,7 @@ export class Arithmetic {
     return signals.clamp(signals.apply("shr", scaled, Math.log2(unit)), bounds);
   }
 
-  private linear(x: Value): Linear {
+  private linear(x: RealValue): Linear {
     if (isConstant(x)) return { signal: 0, scale: 0, offset: x };
     return getOrAdd(this.linears, x, () => {
       const { signal, line, spelledOut } = x;
@@ -166,13 +166,13 @@ export class Arithmetic {
     };
   }
 
-  private observe(signal: Signal, at: (level: number) => number): Seen {
+  private observe(signal: FixedSignal, at: (level: number) => number): Seen {
     const values = this.signals.samples.map((sample) => at(signal.seen(sample))).filter(Number.isFinite);
     const { low, high } = hullOf(values.length > 0 ? values : [0]);
     return { low, high, middle: (low + high) / 2, spread: high - low };
   }
 
-  private seenOf(signal: Signal): Seen {
+  private seenOf(signal: FixedSignal): Seen {
     return getOrAdd(this.seen, signal, () => {
       const seen = this.observe(signal, (level) => level);
       return { ...seen, spread: seen.spread || Math.min(signal.high - signal.low, STEPS) };

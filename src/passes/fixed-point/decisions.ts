@@ -6,21 +6,21 @@ import { type Graph, type Node, type NodeOf, topological } from "../../graph/nod
 import type { Tree, TreeOf } from "../../graph/trees.ts";
 import { hullOf } from "./bounds.ts";
 import { type Column, cutsOf, derive, featuresOf, floatOf, INFINITY_KEY, NAN_KEY, probesAround } from "./columns.ts";
-import { powerOfTwoBelow, realOf, type Value } from "./real.ts";
-import { type Integer, leavesOf, type Signal, type Signals } from "./signals.ts";
+import { powerOfTwoBelow, type RealValue, realOf } from "./real.ts";
+import { type FixedSignal, type Integer, leavesOf, type Signals } from "./signals.ts";
 import { type Algebra, applyToNumbers, type Element, isConstant, unroll, unsupported } from "./unroll.ts";
 
 /** The tree whose leaves differ most has this many steps between them. */
 const LEAF_STEPS = 2 ** 15;
 
 /** Goes right if the feature's key reaches an odd number of the cuts. */
-export interface Decision {
+export interface FixedDecision {
   readonly feature: number;
   readonly cuts: readonly number[];
 }
 
 /** For each forest and each of its results, the trees. */
-export type Forests = ReadonlyMap<Node, readonly (readonly TreeOf<Decision>[])[]>;
+export type Forests = ReadonlyMap<Node, readonly (readonly TreeOf<FixedDecision>[])[]>;
 
 /** What importers handle missing values and categories with. They leave a column monotonic between its marks. */
 const DERIVING: readonly Elementwise[] = ["eq", "lt", "le", "select", "xor", "abs", "floor", "ceil", "cast"];
@@ -54,7 +54,7 @@ export function findDecisions(graph: Graph): Forests {
   const columns = unroll(operands, inputs, columnsOf(marks));
   const probes = marks.map(probesAround);
 
-  function restate(tree: Tree, row: readonly Element<Column>[]): TreeOf<Decision> {
+  function restate(tree: Tree, row: readonly Element<Column>[]): TreeOf<FixedDecision> {
     if (isConstant(tree)) return tree;
     const [column, { threshold }] = [row[tree.test.feature], tree.test];
     const [left, right] = [restate(tree.left, row), restate(tree.right, row)];
@@ -73,22 +73,26 @@ export function findDecisions(graph: Graph): Forests {
   );
 }
 
-export const decisionsOf = (tree: TreeOf<Decision>): Decision[] =>
+export const decisionsOf = (tree: TreeOf<FixedDecision>): FixedDecision[] =>
   isConstant(tree) ? [] : [tree.test, ...decisionsOf(tree.left), ...decisionsOf(tree.right)];
 
 /** The key of the float32 with these bits. */
-export function keySignal(signals: Signals, bits: Signal): Integer {
+export function keySignal(signals: Signals, bits: FixedSignal): Integer {
   const size = signals.apply("and", bits, 2 ** 31 - 1);
   const key = signals.select(signals.apply("lt", bits, 0), signals.apply("sub", 0, size), size);
   return signals.select(signals.apply("lt", INFINITY_KEY, size), NAN_KEY, key);
 }
 
 /** The sum of the trees. Only the leaves are rounded, each tree's from its least. */
-export function sumOfTrees(signals: Signals, keys: readonly Integer[], trees: readonly TreeOf<Decision>[]): Value {
+export function sumOfTrees(
+  signals: Signals,
+  keys: readonly Integer[],
+  trees: readonly TreeOf<FixedDecision>[],
+): RealValue {
   const leaves = trees.map((tree) => hullOf(leavesOf(tree)));
   const step = powerOfTwoBelow((hullOf(leaves.map(({ low, high }) => high - low)).high || 1) / LEAF_STEPS);
   const bits = new Map<Integer, number>();
-  const rounded = (tree: TreeOf<Decision>, least: number): Tree => {
+  const rounded = (tree: TreeOf<FixedDecision>, least: number): Tree => {
     if (isConstant(tree)) return Math.round((tree - least) / step);
     const reached = tree.test.cuts.map((cut) => signals.apply("le", cut, keys[tree.test.feature]));
     const feature = getOrAdd(bits, signals.fold("xor", reached), () => bits.size);

@@ -3,17 +3,17 @@ import { range, total } from "../../base/lists.ts";
 import { isFloat, sizeOf } from "../../base/tensor.ts";
 import { type Graph, type ModelGraph, type Node, topological } from "../../graph/node.ts";
 import { countLeaves } from "../../graph/trees.ts";
-import { Arithmetic } from "./arithmetic.ts";
+import { FixedArithmetic } from "./arithmetic.ts";
 import { type Bounds, covers, hullOf, signedBounds } from "./bounds.ts";
 import { type Forests, keySignal, sumOfTrees } from "./decisions.ts";
 import { operationsOf } from "./operations.ts";
-import { encode, INPUT_BITS, inputFormat, type Port, sideBySide } from "./ports.ts";
-import { realOf, type Value } from "./real.ts";
+import { encode, type FixedPort, INPUT_BITS, inputFormat, sideBySide } from "./ports.ts";
+import { type RealValue, realOf } from "./real.ts";
 import { Signals } from "./signals.ts";
 import { blaming, unroll, unsupported } from "./unroll.ts";
 
 /** The elements of each input, or of each output. */
-export type Row = readonly (readonly number[])[];
+export type FixedRow = readonly (readonly number[])[];
 
 /** A model whose layers round their inputs, in the nodes `levels`. Those get a fixed number of bits. */
 export interface Rounded extends ModelGraph {
@@ -26,8 +26,8 @@ export interface Rounded extends ModelGraph {
  */
 export interface FixedPoint {
   readonly graph: Graph;
-  readonly inputs: readonly Port[];
-  readonly outputs: readonly Port[];
+  readonly inputs: readonly FixedPort[];
+  readonly outputs: readonly FixedPort[];
 }
 
 /** Each is past what the largest FPGAs hold. */
@@ -73,11 +73,11 @@ export function checkForCircuit(graph: Graph): void {
 export function toFixedPoint(
   model: Rounded,
   forests: Forests,
-  samples: readonly Row[],
+  samples: readonly FixedRow[],
   clipped?: readonly Bounds[],
 ): FixedPoint {
   const signals = new Signals(samples.length);
-  const arithmetic = new Arithmetic(signals);
+  const arithmetic = new FixedArithmetic(signals);
   const inputs = sideBySide(
     model.inputs.map(({ name, shape: dims }, i) =>
       forests.size > 0
@@ -92,7 +92,7 @@ export function toFixedPoint(
     return range(sizeOf(port.dims)).map((k) => signals.element(vectors[i], k, bounds, (sample) => seen[sample][k]));
   });
 
-  const given = new Map<Node, readonly Value[]>();
+  const given = new Map<Node, readonly RealValue[]>();
   if (forests.size > 0) {
     const keys = elements.flat().map((bits) => keySignal(signals, bits));
     for (const [node, rows] of forests) {

@@ -1,9 +1,9 @@
 import { isFloat, limitsOf } from "../../base/tensor.ts";
 import { type Elementwise, scalarFunction } from "../../graph/elementwise.ts";
 import type { Node, NodeOf } from "../../graph/node.ts";
-import type { Arithmetic } from "./arithmetic.ts";
+import type { FixedArithmetic } from "./arithmetic.ts";
 import { boundsOf, covers, hullOf, type IntegerFunction, signedBounds } from "./bounds.ts";
-import { affine, clamped, needsTable, type Real, realOf, UNBOUNDED, type Value, valueAt } from "./real.ts";
+import { affine, clamped, needsTable, type Real, type RealValue, realOf, UNBOUNDED, valueAt } from "./real.ts";
 import type { Integer } from "./signals.ts";
 import { type Algebra, isConstant, unsupported, varies } from "./unroll.ts";
 
@@ -16,7 +16,7 @@ const TABULATED: readonly Elementwise[] = ["exp", "log", "sqrt", "pow", "tanh", 
 const LEVEL_BITS = 10;
 
 /** Steps with a constant that leave a line a line. */
-function withConstant({ fn, dtype }: MapNode, [a, b]: readonly Value[]): Value | undefined {
+function withConstant({ fn, dtype }: MapNode, [a, b]: readonly RealValue[]): RealValue | undefined {
   if (fn === "neg") return affine(a, -1, 0);
   const [x, constant] = isConstant(b) ? [a, b] : [b, a];
   if (!isConstant(constant)) return undefined;
@@ -28,50 +28,50 @@ function withConstant({ fn, dtype }: MapNode, [a, b]: readonly Value[]): Value |
   return undefined;
 }
 
-const isWhole = (x: Value): boolean =>
+const isWhole = (x: RealValue): boolean =>
   (isConstant(x) ? [x] : Object.values(x.line ?? [NaN])).every((value) => Math.round(value) === value);
 
 /** What each primitive of a float or quantized graph is in fixed point. `levels` are those of `Rounded`. */
-export function operationsOf(arithmetic: Arithmetic, levels: ReadonlySet<Node>): Algebra<Real> {
+export function operationsOf(arithmetic: FixedArithmetic, levels: ReadonlySet<Node>): Algebra<Real> {
   const { signals } = arithmetic;
 
   /** The values as counts of one step. Beside their own extreme, that is its step: the winner must equal it exactly. */
-  function aligned(node: Node, values: readonly Value[]): { counts: Integer[]; step: number } {
+  function aligned(node: Node, values: readonly RealValue[]): { counts: Integer[]; step: number } {
     const own = values.filter(varies<Real>).find(({ extreme }) => values.some((value) => extreme?.of.includes(value)));
     const isExact = !isFloat(node.dtype) || values.every(isWhole);
     const step = own?.extreme?.step ?? (isExact ? 1 : arithmetic.stepsFor(values).high);
     return { counts: values.map((value) => arithmetic.count(value, step)), step };
   }
 
-  function extreme(fn: "max" | "min", node: Node, values: readonly Value[]): Value {
+  function extreme(fn: "max" | "min", node: Node, values: readonly RealValue[]): RealValue {
     const { counts, step } = aligned(node, values);
     const result = realOf(signals.fold(fn, counts), step);
     return isConstant(result) ? result : { ...result, extreme: { fn, of: values, step } };
   }
 
-  function subtract(node: Node, a: Value, b: Value): Value {
+  function subtract(node: Node, a: RealValue, b: RealValue): RealValue {
     if (isConstant(b) || b.extreme?.fn !== "max" || !b.extreme.of.includes(a)) return arithmetic.sum([a, b], [1, -1]);
     // As in a softmax. Knowing that this is never positive keeps the table of its exponential small.
     const { counts, step } = aligned(node, [a, b]);
     return clamped(realOf(signals.apply("sub", counts[0], counts[1]), step), { low: -Infinity, high: 0 });
   }
 
-  function divide(node: Node, a: Value, b: Value): Value {
+  function divide(node: Node, a: RealValue, b: RealValue): RealValue {
     if (isConstant(b) || !isFloat(node.dtype)) return unsupported("it divides integers");
     return arithmetic.product(a, { signal: b.signal, at: (level) => 1 / b.at(level) });
   }
 
-  function select(node: Node, condition: Value, ...choices: Value[]): Value {
+  function select(node: Node, condition: RealValue, ...choices: RealValue[]): RealValue {
     const { counts, step } = aligned(node, choices);
     return realOf(signals.select(arithmetic.count(condition, 1), counts[0], counts[1]), step);
   }
 
-  const test = (fn: IntegerFunction) => (node: Node, a: Value, b: Value) =>
+  const test = (fn: IntegerFunction) => (node: Node, a: RealValue, b: RealValue) =>
     realOf(signals.fold(fn, aligned(node.inputs[0], [a, b]).counts));
-  const logic = (fn: IntegerFunction) => (node: Node, a: Value, b: Value) =>
+  const logic = (fn: IntegerFunction) => (node: Node, a: RealValue, b: RealValue) =>
     node.dtype === "bool" ? test(fn)(node, a, b) : unsupported("it works on the bits of a number");
 
-  const plain: Partial<Record<Elementwise, (node: Node, ...operands: Value[]) => Value>> = {
+  const plain: Partial<Record<Elementwise, (node: Node, ...operands: RealValue[]) => RealValue>> = {
     add: (_, a, b) => arithmetic.sum([a, b], [1, 1]),
     sub: subtract,
     mul: (_, a, b) => arithmetic.product(a, b),
@@ -88,7 +88,7 @@ export function operationsOf(arithmetic: Arithmetic, levels: ReadonlySet<Node>):
     xor: logic("xor"),
   };
 
-  function cast(node: MapNode, x: Value): Value {
+  function cast(node: MapNode, x: RealValue): RealValue {
     if (isFloat(node.dtype)) return x;
     if (node.dtype === "bool") return affine(test("eq")(node, x, 0), -1, 1);
     if (isFloat(node.inputs[0].dtype) && !isWhole(x)) unsupported("it truncates a fraction");
@@ -96,14 +96,14 @@ export function operationsOf(arithmetic: Arithmetic, levels: ReadonlySet<Node>):
     return covers({ low, high }, boundsOf(count)) ? realOf(count) : unsupported(`it may not fit ${node.dtype}`);
   }
 
-  function round(node: MapNode, x: Value): Value {
+  function round(node: MapNode, x: RealValue): RealValue {
     const count = arithmetic.count(x, 1);
     if (!levels.has(node)) return realOf(count);
     const room = boundsOf(count).low < 0 ? signedBounds(LEVEL_BITS) : { low: 0, high: 2 ** LEVEL_BITS - 1 };
     return realOf(signals.saturate(count, room));
   }
 
-  function map(node: MapNode, operands: readonly Value[]): Value {
+  function map(node: MapNode, operands: readonly RealValue[]): RealValue {
     const { fn, dtype } = node;
     const [a, b] = operands;
     if (fn === "cast") return cast(node, a);
@@ -125,7 +125,7 @@ export function operationsOf(arithmetic: Arithmetic, levels: ReadonlySet<Node>):
       return Number(meaning(x, y, z));
     };
     const isPlain = dtype === "bool" || (fn !== "div" && !operands.some(needsTable));
-    let spelled: Value | undefined;
+    let spelled: RealValue | undefined;
     return { signal, at, spelledOut: spell && isPlain ? () => (spelled ??= spell(node, ...operands)) : undefined };
   }
 

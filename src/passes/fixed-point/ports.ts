@@ -3,7 +3,7 @@ import { type Shape, sizeOf } from "../../base/tensor.ts";
 import { clampTo, hullOf, signedBounds } from "./bounds.ts";
 
 /** How a tensor lies on a bus: row-major from `firstBit` up, each element a signed integer of `bits`. */
-export interface Port {
+export interface FixedPort {
   readonly name: string;
   readonly dims: Shape;
   readonly firstBit: number;
@@ -16,14 +16,14 @@ export interface Port {
 const HEADROOM = 4;
 export const INPUT_BITS = 16;
 
-export const busWidth = (ports: readonly Pick<Port, "dims" | "bits">[]): number =>
+export const busWidth = (ports: readonly Pick<FixedPort, "dims" | "bits">[]): number =>
   total(ports.map(({ dims, bits }) => sizeOf(dims) * bits));
 
-export const sideBySide = (ports: readonly Omit<Port, "firstBit">[]): Port[] =>
+export const sideBySide = (ports: readonly Omit<FixedPort, "firstBit">[]): FixedPort[] =>
   ports.map((port, i) => ({ ...port, firstBit: busWidth(ports.slice(0, i)) }));
 
 /** Steps are powers of two, and origins zero unless the values are far from it, so that plain fixed point fits as it is. */
-export function inputFormat(samples: readonly (readonly number[])[]): Port["fixed"] {
+export function inputFormat(samples: readonly (readonly number[])[]): FixedPort["fixed"] {
   const formats = samples[0].map((_, i) => {
     const { low, high } = hullOf(samples.map((sample) => sample[i]));
     const spread = high - low || Math.abs(high) || 1;
@@ -35,12 +35,12 @@ export function inputFormat(samples: readonly (readonly number[])[]): Port["fixe
 }
 
 /** Values beyond a port's range become its ends. */
-export function encode({ fixed, bits }: Port, values: readonly number[]): number[] {
+export function encode({ fixed, bits }: FixedPort, values: readonly number[]): number[] {
   if (!fixed) return [...new Int32Array(Float32Array.from(values).buffer)];
   return values.map((value, i) => clampTo(Math.round((value - fixed.origins[i]) / fixed.steps[i]), signedBounds(bits)));
 }
 
-export function decode({ fixed }: Port, integers: readonly number[]): number[] {
+export function decode({ fixed }: FixedPort, integers: readonly number[]): number[] {
   if (!fixed) return [...new Float32Array(Int32Array.from(integers).buffer)];
   return integers.map((integer, i) => fixed.origins[i] + fixed.steps[i] * integer);
 }

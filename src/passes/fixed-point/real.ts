@@ -1,5 +1,5 @@
 import { type Bounds, clampTo, hullOf } from "./bounds.ts";
-import type { Integer, Signal } from "./signals.ts";
+import type { FixedSignal, Integer } from "./signals.ts";
 import { type Element, isConstant, unsupported } from "./unroll.ts";
 
 /** `scale · signal + offset`, kept within the bounds. */
@@ -14,39 +14,39 @@ export interface Line extends Bounds {
  * and any activation, however it is spelled, becomes one table.
  */
 export interface Real {
-  readonly signal: Signal;
+  readonly signal: FixedSignal;
   at(level: number): number;
   /** The function, where it is that simple. */
   readonly line?: Line;
   /** The same value by plain arithmetic, where it needs no table. */
-  readonly spelledOut?: () => Value;
+  readonly spelledOut?: () => RealValue;
   /** For the greatest or least of some values: those, and the step that they were rounded to. */
-  readonly extreme?: { readonly fn: "max" | "min"; readonly of: readonly Value[]; readonly step: number };
+  readonly extreme?: { readonly fn: "max" | "min"; readonly of: readonly RealValue[]; readonly step: number };
 }
 
-export type Value = Element<Real>;
+export type RealValue = Element<Real>;
 
 export const UNBOUNDED: Bounds = { low: -Infinity, high: Infinity };
 
-function onLine(signal: Signal, line: Line): Value {
+function onLine(signal: FixedSignal, line: Line): RealValue {
   const at = (level: number): number => clampTo(line.scale * level + line.offset, line);
   return at(signal.low) === at(signal.high) ? at(signal.low) : { signal, line, at };
 }
 
-export const realOf = (x: Integer, scale = 1, offset = 0): Value =>
+export const realOf = (x: Integer, scale = 1, offset = 0): RealValue =>
   isConstant(x) ? scale * x + offset : onLine(x, { ...UNBOUNDED, scale, offset });
 
-export const valueAt = (x: Value, level: number): number => (isConstant(x) ? x : x.at(level));
+export const valueAt = (x: RealValue, level: number): number => (isConstant(x) ? x : x.at(level));
 
-export const needsTable = (x: Value): boolean => !isConstant(x) && !x.line && !x.spelledOut;
+export const needsTable = (x: RealValue): boolean => !isConstant(x) && !x.line && !x.spelledOut;
 
 /** `fn` of a value that is no line. `again` does the same to its spelled-out form. */
-function composed(x: Real, fn: (value: number) => number, again: (plain: Value) => Value): Real {
+function composed(x: Real, fn: (value: number) => number, again: (plain: RealValue) => RealValue): Real {
   const { signal, at, spelledOut } = x;
   return { signal, at: (level) => fn(at(level)), spelledOut: spelledOut && (() => again(spelledOut())) };
 }
 
-export function affine(x: Value, scale: number, offset: number): Value {
+export function affine(x: RealValue, scale: number, offset: number): RealValue {
   if (!Number.isFinite(scale + offset)) unsupported("it has a constant that is not finite");
   const fn = (value: number): number => scale * value + offset;
   if (isConstant(x)) return fn(x);
@@ -56,7 +56,7 @@ export function affine(x: Value, scale: number, offset: number): Value {
   return onLine(x.signal, { ...bounds, scale: scale * x.line.scale, offset: fn(x.line.offset) });
 }
 
-export function clamped(x: Value, bounds: Bounds): Value {
+export function clamped(x: RealValue, bounds: Bounds): RealValue {
   const fn = (value: number): number => clampTo(value, bounds);
   if (isConstant(x)) return fn(x);
   if (!x.line) return composed(x, fn, (plain) => clamped(plain, bounds));

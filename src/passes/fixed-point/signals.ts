@@ -8,13 +8,13 @@ import { BOUNDS, type Bounds, boundsOf, boundsOfSum, covers, hullOf, type Intege
 import { type Element, isConstant, unsupported } from "./unroll.ts";
 
 /** A whole number that varies: a scalar int64 node. Its bounds hold for every input, so nothing ever overflows. */
-export interface Signal extends Bounds {
+export interface FixedSignal extends Bounds {
   readonly node: Node;
   /** Its value for a calibration sample. */
   seen(sample: number): number;
 }
 
-export type Integer = Element<Signal>;
+export type Integer = Element<FixedSignal>;
 
 /** Bounds are doubles, and exact within these. */
 const EXACT: Bounds = { low: -(2 ** 52), high: 2 ** 52 };
@@ -32,7 +32,7 @@ export class Signals {
   readonly ops = new Ops();
   /** The numbers of the calibration samples. */
   readonly samples: readonly number[];
-  private readonly signals = new Map<Node, Signal>();
+  private readonly signals = new Map<Node, FixedSignal>();
   private readonly overflows = new Set<Integer>();
   private readonly stacks = new Map<string, Node>();
 
@@ -41,7 +41,7 @@ export class Signals {
   }
 
   /** Element `index` of a vector of integers. */
-  element(vector: Node, index: number, bounds: Bounds, seen: Signal["seen"]): Signal {
+  element(vector: Node, index: number, bounds: Bounds, seen: FixedSignal["seen"]): FixedSignal {
     return { ...bounds, node: this.ops.cast(this.ops.at(vector, 0, index), "int64"), seen };
   }
 
@@ -95,7 +95,7 @@ export class Signals {
     return this.signal(node, hullOf([a, b]), (i) => seenIn(condition.seen(i) ? a : b, i));
   }
 
-  sum(terms: readonly Signal[], weights: readonly number[]): Integer {
+  sum(terms: readonly FixedSignal[], weights: readonly number[]): Integer {
     if (terms.length < 2) return terms.length && this.apply("mul", terms[0], weights[0]);
     const node = this.ops.contract(this.stack(terms), this.vector(weights), 1);
     const seen = (i: number): number => terms.reduce((sum, term, k) => sum + term.seen(i) * weights[k], 0);
@@ -134,7 +134,7 @@ export class Signals {
     return isConstant(value) ? this.ops.full("int64", [], value) : value.node;
   }
 
-  private signal(node: Node, bounds: Bounds, compute: Signal["seen"]): Integer {
+  private signal(node: Node, bounds: Bounds, compute: FixedSignal["seen"]): Integer {
     if (bounds.low === bounds.high) return bounds.low;
     let values: Float64Array | undefined;
     const remembered = (i: number): number => {

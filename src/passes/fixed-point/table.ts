@@ -1,7 +1,7 @@
 import { range } from "../../base/lists.ts";
 import { type Bounds, clampTo, firstWhere, hullOf } from "./bounds.ts";
 import type { Real } from "./real.ts";
-import type { Integer, Signal, Signals } from "./signals.ts";
+import type { FixedSignal, Integer, Signals } from "./signals.ts";
 
 /** Either kind fills an 18-kbit block of RAM: bytes that are read as they are, or words that are interpolated. */
 const MAX_ENTRIES = { bytes: 2048, words: 1024 };
@@ -40,7 +40,12 @@ export function faithfulRange(
 }
 
 /** `fn(signal)`, rounded. Beyond the domain, it keeps the value at the nearer end. */
-export function tabulate(signals: Signals, signal: Signal, domain: Bounds, fn: (level: number) => number): Integer {
+export function tabulate(
+  signals: Signals,
+  signal: FixedSignal,
+  domain: Bounds,
+  fn: (level: number) => number,
+): Integer {
   const probes = probesOf(domain);
   const values = probes.map(fn);
   // Where the function has levelled off, it needs no entries. A kink there, as of a clamp, must be found exactly.

@@ -4,9 +4,9 @@ import { compose, identityMap } from "../../graph/index-map.ts";
 import { applyRule, baseOf, type Graph, mapOf, type Node, topological, uniformValue } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { GRADIENTS } from "./rules.ts";
-import { type Sweep, scanGradient } from "./scan.ts";
+import { type BackwardPass, scanGradient } from "./scan.ts";
 import { Tape } from "./tape.ts";
-import { type Factors, sumTerms, type Term } from "./terms.ts";
+import { type Factors, type GradientTerm, sumTerms } from "./terms.ts";
 
 export interface Differentiated {
   readonly outputs: readonly Node[];
@@ -28,19 +28,19 @@ export function differentiate(ops: Ops, graph: Graph, args: readonly Node[], wan
   };
 }
 
-const asTerms = (factors: Factors | undefined): Term[] =>
+const asTerms = (factors: Factors | undefined): GradientTerm[] =>
   factors ? [{ map: identityMap(factors[0].shape), factors }] : [];
 
 /** Reverse mode: from the outputs back, each node's terms are summed, and its rule passes new ones to its operands. */
-const sweep: Sweep = (ops, graph, tape, seeds, wanted) => {
+const sweep: BackwardPass = (ops, graph, tape, seeds, wanted) => {
   const order = topological(graph.outputs, ({ known }) => known);
   const active = new Set(wanted);
   const isActive = (node: Node): boolean => active.has(node);
   for (const node of order)
     if ((node.op === "scan" || isFloat(node.dtype)) && node.inputs.some(isActive)) active.add(node);
 
-  const terms = new Map<Node, Term[]>();
-  const pass = (operand: Node, given: readonly Term[]): void => {
+  const terms = new Map<Node, GradientTerm[]>();
+  const pass = (operand: Node, given: readonly GradientTerm[]): void => {
     if (!isActive(operand) || sizeOf(operand.shape) === 0) return;
     for (const { map, factors } of given)
       if (!factors.some((factor) => uniformValue(factor) === 0))
@@ -52,7 +52,7 @@ const sweep: Sweep = (ops, graph, tape, seeds, wanted) => {
   for (const node of order.toReversed()) {
     ops.origin = node.origin;
     const [own, results] = [terms.get(node), ofResults.get(node)];
-    let passed: readonly Term[][] = [];
+    let passed: readonly GradientTerm[][] = [];
     if (node.op === "scan" && results) passed = scanGradient(ops, node, tape, results, isActive, sweep);
     else if (own && node.op !== "input") {
       const g = sumTerms(ops, node, own);

@@ -6,13 +6,19 @@ import { identityMap, withLeadingAxis } from "../../graph/index-map.ts";
 import { baseOf, type Graph, mapOf, type Node, type NodeOf, scanOperands, topological } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { Tape } from "./tape.ts";
-import { type Factors, sumTerms, type Term } from "./terms.ts";
+import { type Factors, type GradientTerm, sumTerms } from "./terms.ts";
 
 /** A gradient for each output that has one. */
 export type Seeds = readonly (Node | undefined)[];
 
 /** Gives the terms of the gradient of each of `wanted`, which are inputs of the graph. */
-export type Sweep = (ops: Ops, graph: Graph, tape: Tape, seeds: Seeds, wanted: readonly Node[]) => Map<Node, Term[]>;
+export type BackwardPass = (
+  ops: Ops,
+  graph: Graph,
+  tape: Tape,
+  seeds: Seeds,
+  wanted: readonly Node[],
+) => Map<Node, GradientTerm[]>;
 
 /**
  * The terms of each operand's gradient. Only the states' gradients have to be computed step by step, in a scan that runs
@@ -24,8 +30,8 @@ export function scanGradient(
   tape: Tape,
   seeds: Seeds,
   isWanted: (operand: Node) => boolean,
-  sweep: Sweep,
-): Term[][] {
+  sweep: BackwardPass,
+): GradientTerm[][] {
   const { body, length } = scan;
   const [own, given] = [body.inputs, tape.operandsOf(scan)].map((list) => scanOperands<Node>(scan, list));
 
@@ -49,7 +55,7 @@ export function scanGradient(
   );
   const wanted = body.inputs.filter((_, i) => carried.includes(i) || isWanted(scan.inputs[i]));
   const found = sweep(ops, body, new Tape(ops, body, values), stepSeeds, wanted);
-  const termsOf = (node: Node): Term[] => found.get(node) ?? [];
+  const termsOf = (node: Node): GradientTerm[] => found.get(node) ?? [];
 
   ops.origin = scan.origin;
   const earlier = carried.map((i) => sumTerms(ops, own.states[i], termsOf(own.states[i])));
@@ -75,14 +81,14 @@ export function scanGradient(
     const base = baseOf(factor);
     return ops.view(sequences.get(base) ?? repeated(ops, base, length), withLeadingAxis(mapOf(factor), length));
   };
-  const allSteps = (node: Node, skipped: number): Term[] =>
+  const allSteps = (node: Node, skipped: number): GradientTerm[] =>
     termsOf(node).map(({ map, factors: [a, b] }) => {
       const { shape, coordinates } = withLeadingAxis(map, length);
       const factors: Factors = b ? [overTime(a), overTime(b)] : [overTime(a)];
       return { map: { shape, coordinates: coordinates.slice(skipped) }, factors };
     });
   return [
-    ...own.states.map(({ shape }, i): Term[] =>
+    ...own.states.map(({ shape }, i): GradientTerm[] =>
       carried.includes(i) ? [{ map: identityMap(shape), factors: [results.states[carried.indexOf(i)]] }] : [],
     ),
     ...own.sequences.map((node) => allSteps(node, 0)),

@@ -2,7 +2,7 @@ import { unique } from "../../base/lists.ts";
 import { type Box, boxShape, contains, type IndexMap, wholeBox } from "../../graph/index-map.ts";
 import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
-import { type Piece, pullBack } from "./views.ts";
+import { type GradientPiece, pullBack } from "./views.ts";
 
 /** One node, or two that are yet to be multiplied. */
 export type Factors = readonly [Node] | readonly [Node, Node];
@@ -11,17 +11,17 @@ export type Factors = readonly [Node] | readonly [Node, Node];
  * Part of a tensor's gradient: element `i` of the factors' product adds to element `map(i)`. The product waits, since
  * where the map repeats elements it is one contraction with the sum, and is never stored.
  */
-export interface Term {
+export interface GradientTerm {
   readonly map: IndexMap;
   readonly factors: Factors;
 }
 
 /** The gradient of `of`, from all its terms. */
-export function sumTerms(ops: Ops, of: Node, terms: readonly Term[]): Node {
+export function sumTerms(ops: Ops, of: Node, terms: readonly GradientTerm[]): Node {
   const add = (values: readonly Node[]): Node => values.reduce((sum, value) => ops.add(sum, value));
 
   // Pieces that lie side by side, as an LSTM's gates do, are concatenated instead of padded and added.
-  const fill = (box: Box, pieces: readonly Piece[]): Node => {
+  const fill = (box: Box, pieces: readonly GradientPiece[]): Node => {
     if (pieces.length === 0) return ops.full(of.dtype, boxShape(box), 0);
     const whole = pieces.filter((piece) => contains(piece.box, box)).map(({ value }) => value);
     const partial = pieces.filter((piece) => !contains(piece.box, box));

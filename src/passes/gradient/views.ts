@@ -16,7 +16,7 @@ import { baseOf, mapOf, type Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 
 /** A gradient that is zero outside `box`. */
-export interface Piece {
+export interface GradientPiece {
   readonly box: Box;
   readonly value: Node;
 }
@@ -29,7 +29,7 @@ function runsBackwards(operands: readonly Node[], axis: number): boolean {
 }
 
 /** Adds each element `i` of the factors' product to element `map(i)` of a tensor of zeros. */
-export function pullBack(ops: Ops, source: Shape, map: IndexMap, factors: readonly Node[]): Piece {
+export function pullBack(ops: Ops, source: Shape, map: IndexMap, factors: readonly Node[]): GradientPiece {
   const box = image(map);
   const axes = range(map.shape.length);
   const moving = axes.filter((axis) => dependsOn(map, axis));

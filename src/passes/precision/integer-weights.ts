@@ -1,9 +1,9 @@
 import { range } from "../../base/lists.ts";
 import { sizeOf } from "../../base/tensor.ts";
-import type { Constant } from "../../graph/packed-format.ts";
 import { evaluate } from "../../graph/interpreter.ts";
 import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
+import type { Constant } from "../../graph/packed-format.ts";
 import { type PerWord, stretchStarts } from "./words.ts";
 
 const MAX_SUM = 2 ** 31 - 1;
@@ -81,7 +81,7 @@ export function quantizeWeights(
     dtype: "int32",
     dims: [...rows, groups, groupWords],
     data: words,
-    halving: format === "int4" ? "nibbles" : undefined,
+    packedFormat: format === "int4" ? "nibbles" : undefined,
   };
   const scaleDims = [...rows.map((extent, axis) => (axis < rank ? extent : 1)), groups];
   return {

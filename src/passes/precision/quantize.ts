@@ -1,9 +1,9 @@
 import { range } from "../../base/lists.ts";
 import type { Machine } from "../../base/machine.ts";
-import { type Constant, roundToHalf } from "../../graph/packed-format.ts";
 import { evaluate } from "../../graph/interpreter.ts";
 import { baseOf, type Graph, type Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
+import { type Constant, roundToHalf } from "../../graph/packed-format.ts";
 import { rewrite } from "../rewrite.ts";
 import { integerProduct } from "./integer-product.ts";
 import { INTEGERS, type Integers } from "./integer-weights.ts";
@@ -52,19 +52,24 @@ export function quantizeLayer(layer: Layer, precision: Precision, machine: Machi
     : halfProduct(layer, precision.weights, ops);
 }
 
-function halfProduct(layer: Layer, halving: "float16" | "bfloat16", ops: Ops): Node {
+function halfProduct(layer: Layer, packedFormat: "float16" | "bfloat16", ops: Ops): Node {
   const { node, x } = layer;
   const folded = range(x.shape.length).slice(node.shape.length);
   const exact = ops.withoutBroadcast(layer.weights);
   const exponents = ops.apply("round", ops.div(ops.apply("log", largest(exact, folded, ops)), Math.LN2));
   const scale =
-    halving === "float16"
+    packedFormat === "float16"
       ? ops.apply("pow", 2, ops.sub(exponents, FLOAT16_EXPONENT))
       : ops.full("float32", exponents.shape, 1);
   const { dims, data } = evaluate(ops.div(exact, scale));
-  const value: Constant = { dtype: "float32", dims, data: roundToHalf(data as Float32Array, halving), halving };
+  const value: Constant = {
+    dtype: "float32",
+    dims,
+    data: roundToHalf(data as Float32Array, packedFormat),
+    packedFormat,
+  };
   const product = ops.contract(x, ops.broadcast(ops.parameter(node.origin, value), x.shape), folded.length);
-  return halving === "float16"
+  return packedFormat === "float16"
     ? ops.mul(product, ops.reshape(scale, scale.shape.slice(0, node.shape.length)))
     : product;
 }

@@ -21,10 +21,10 @@ interface Masking {
 
 /**
  * Sees that a constant mask hides the newest row from the older ones. A select is exact. "Zero times anything is zero"
- * is not, for NaN, so each such step leaves a *doubt*: a number that is zero if the step was right for this tick.
+ * is not, for NaN, so each such step leaves a *guard*: a number that is zero if the step was right for this tick.
  */
 export class Masks {
-  readonly doubts = new Set<Node>();
+  readonly guards = new Set<Node>();
   private readonly ops: Ops;
   private readonly late: Taint;
 
@@ -41,12 +41,12 @@ export class Masks {
     const { mask, hides, hidden, shown } = masking;
     if (shown) {
       if (!this.all(mask, hides)) return undefined;
-      if (node.inputs.length === 2) this.doubt(ops.cast(ops.not(ops.map("eq", node, mask)), node.dtype));
+      if (node.inputs.length === 2) this.guard(ops.cast(ops.not(ops.map("eq", node, mask)), node.dtype));
       return shown;
     }
     if (!this.vanishes(mask, LOOKBACK)) return undefined;
-    if (!mask.known) this.doubt(ops.map("abs", mask));
-    this.doubt(ops.mul(hidden, 0));
+    if (!mask.known) this.guard(ops.map("abs", mask));
+    this.guard(ops.mul(hidden, 0));
     return ops.full(node.dtype, node.shape, 0);
   }
 
@@ -80,9 +80,9 @@ export class Masks {
     return fn === "mul" || fn === "contract" ? { mask: early, hides: (value) => value === 0, hidden } : undefined;
   }
 
-  private doubt(terms: Node): void {
+  private guard(terms: Node): void {
     const distinct = this.ops.withoutBroadcast(terms);
-    this.doubts.add(this.ops.cast(this.ops.reduce("add", distinct, distinct.shape.length), "float32"));
+    this.guards.add(this.ops.cast(this.ops.reduce("add", distinct, distinct.shape.length), "float32"));
   }
 
   private all(x: Node, test: (value: number) => boolean): boolean {

@@ -33,7 +33,7 @@ export interface StreamPlan {
   /** On the tick: the model's outputs, each ring's newest row, and a number that is zero if all is well. */
   readonly outputs: readonly Node[];
   readonly newest: readonly Node[];
-  readonly doubt?: Node;
+  readonly guard?: Node;
   readonly notes: { readonly onTick: readonly Note[]; readonly recomputed: readonly Note[] };
 }
 
@@ -77,14 +77,14 @@ export function planStream(
   });
 
   const nextStates = roles.flatMap((role) => (role.kind === "state" ? [split[role.output]] : []));
-  const doubts =
-    nextStates.length > 0 ? [...withTick, ...nextStates].flatMap((x) => nonFinite(x, ops)) : [...(masks?.doubts ?? [])];
-  // Early doubts are summed first, so that the tick adds only one of them.
-  const doubt = doubts
+  const guards =
+    nextStates.length > 0 ? [...withTick, ...nextStates].flatMap((x) => nonFinite(x, ops)) : [...(masks?.guards ?? [])];
+  // Early guards are summed first, so that the tick adds only one of them.
+  const guard = guards
     .sort((a, b) => Number(late.has(a)) - Number(late.has(b)))
     .reduce<Node | undefined>((sum, x) => (sum ? ops.add(sum, x) : x), undefined);
 
-  const { tick, prepared } = cutAtTick(sliceToDemand(graphFor(doubt ? [...split, doubt] : split)).outputs, late, ops);
+  const { tick, prepared } = cutAtTick(sliceToDemand(graphFor(guard ? [...split, guard] : split)).outputs, late, ops);
   const open = enabled("open-windows")
     ? openWindows(
         prepared.map(({ value }) => value),
@@ -104,7 +104,7 @@ export function planStream(
     prepared: prepared.map((item, i) => ({ ...item, value: open?.outputs[i] ?? item.value })),
     outputs: tick.slice(0, graph.outputs.length),
     newest: tick.slice(graph.outputs.length, roots.length),
-    doubt: tick.at(roots.length),
+    guard: tick.at(roots.length),
     notes: {
       onTick: oncePerLayer(onTick),
       recomputed: oncePerLayer(ringed.notes.filter(({ layer }) => !opened.has(layer))),

@@ -18,7 +18,7 @@ import { Cutter, type Seam } from "../cutting.ts";
 import type { Masks } from "./masks.ts";
 import type { Taint } from "./taint.ts";
 
-export interface SplitOptions {
+export interface TickSplitOptions {
   /** Depends on what arrives with the tick. */
   readonly late: Taint;
   /** Depends on older rows of a window. */
@@ -39,12 +39,12 @@ export class TickSplitter {
   /** Why each of these nodes keeps work on the tick. */
   readonly reasons = new Map<Node, string>();
   private readonly ops: Ops;
-  private readonly options: SplitOptions;
+  private readonly options: TickSplitOptions;
   private readonly cutter: Cutter;
   private readonly done = new Map<Node, Node>();
   private readonly rewriter: Rewriter;
 
-  constructor(ops: Ops, options: SplitOptions) {
+  constructor(ops: Ops, options: TickSplitOptions) {
     this.ops = ops;
     this.options = options;
     this.cutter = new Cutter(ops, (before, after) => {

@@ -1,4 +1,4 @@
-import type { FixedPoint, Row } from "../../passes/fixed-point/lower.ts";
+import type { FixedPoint, FixedRow } from "../../passes/fixed-point/lower.ts";
 import { busWidth } from "../../passes/fixed-point/ports.ts";
 import { BANNER, type Circuit } from "./module.ts";
 
@@ -6,12 +6,12 @@ import { BANNER, type Circuit } from "./module.ts";
 export const FLAG_DIGIT = { bits: 4 };
 
 /** One line for each row of integers, as `$readmemh` reads it. */
-export function printVectors(ports: readonly { readonly bits: number }[], rows: readonly Row[]): string {
+export function printVectors(ports: readonly { readonly bits: number }[], rows: readonly FixedRow[]): string {
   const hex = (value: number, bits: number): string =>
     BigInt.asUintN(bits, BigInt(value))
       .toString(16)
       .padStart(bits / 4, "0");
-  const line = (row: Row): string =>
+  const line = (row: FixedRow): string =>
     ports
       .flatMap(({ bits }, i) => row[i].map((value) => hex(value, bits)))
       .reverse()

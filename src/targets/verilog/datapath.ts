@@ -7,7 +7,7 @@ import { BOUNDS, boundsOf, hullOf, type IntegerFunction, signedBounds } from "..
 import type { FixedPoint } from "../../passes/fixed-point/lower.ts";
 import { busWidth } from "../../passes/fixed-point/ports.ts";
 import { type Algebra, isConstant, unroll } from "../../passes/fixed-point/unroll.ts";
-import { DELAY, type Operand, type Pipeline, signed, type Wire, widthOf } from "./schedule.ts";
+import { DELAY, type RegisterSchedule, signed, type Wire, type WireOperand, widthOf } from "./schedule.ts";
 import { multiply, parallelSum, sharedSum } from "./sums.ts";
 
 /** What two levels of six-input look-up tables take in. */
@@ -24,7 +24,7 @@ const OPERATORS = {
   le: ["<=", DELAY.carry],
 } as const;
 
-function apply(pipeline: Pipeline, fn: IntegerFunction, a: Operand, b: Operand): Operand {
+function apply(pipeline: RegisterSchedule, fn: IntegerFunction, a: WireOperand, b: WireOperand): WireOperand {
   if (fn === "add" || fn === "sub") return parallelSum(pipeline, [a, b], [1, fn === "add" ? 1 : -1]);
   if (fn === "mul") return isConstant(b) ? parallelSum(pipeline, [a], [b]) : multiply(pipeline, a, b);
   const bounds = BOUNDS[fn](boundsOf(a), boundsOf(b));
@@ -42,7 +42,7 @@ function apply(pipeline: Pipeline, fn: IntegerFunction, a: Operand, b: Operand):
 /** A bit, and whether it must be set. */
 type Condition = readonly [Wire, boolean];
 
-function allOf(pipeline: Pipeline, conditions: readonly Condition[]): Wire {
+function allOf(pipeline: RegisterSchedule, conditions: readonly Condition[]): Wire {
   if (conditions.length > WIDE_GATE) {
     return allOf(pipeline, [...conditions.slice(WIDE_GATE), [allOf(pipeline, conditions.slice(0, WIDE_GATE)), true]]);
   }
@@ -57,7 +57,7 @@ function allOf(pipeline: Pipeline, conditions: readonly Condition[]): Wire {
 }
 
 /** All the leaves check their paths at once, so depth costs no cycles. The tree's value is the sum of these parts. */
-function partsOfTree(pipeline: Pipeline, root: Tree, bits: readonly Operand[]): Operand[] {
+function partsOfTree(pipeline: RegisterSchedule, root: Tree, bits: readonly WireOperand[]): WireOperand[] {
   const leaves: { value: number; reached: Wire }[] = [];
   const visit = (tree: Tree, path: readonly Condition[]): void => {
     if (isConstant(tree)) {
@@ -85,7 +85,7 @@ function partsOfTree(pipeline: Pipeline, root: Tree, bits: readonly Operand[]): 
   });
 }
 
-const circuitsOf = (pipeline: Pipeline, reuse: number): Algebra<Wire> => ({
+const circuitsOf = (pipeline: RegisterSchedule, reuse: number): Algebra<Wire> => ({
   map({ fn }, operands) {
     const [a, b, c] = operands;
     // No cast in a fixed-point graph changes a value.
@@ -111,7 +111,7 @@ const circuitsOf = (pipeline: Pipeline, reuse: number): Algebra<Wire> => ({
 
 /** Lays out the logic from `s_axis_tdata` to `result`, which is complete in `lastStage`. */
 export function buildDatapath(
-  pipeline: Pipeline,
+  pipeline: RegisterSchedule,
   { graph, inputs, outputs }: FixedPoint,
   reuse: number,
 ): { lastStage: number; assignments: string[] } {

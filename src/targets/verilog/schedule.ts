@@ -9,7 +9,7 @@ export interface Wire extends Bounds {
   readonly time: number;
 }
 
-export type Operand = Element<Wire>;
+export type WireOperand = Element<Wire>;
 
 /** In quarters of a cycle. They are estimates for 300 MHz: two carry chains, or one hard multiplier, between registers. */
 export const DELAY = { none: 0, gate: 1, carry: 2, memory: 2, multiplier: 4, cycle: 4 } as const;
@@ -23,7 +23,7 @@ export function widthOf({ low, high }: Bounds): number {
 const typeOf = (bounds: Bounds): string => `${bounds.low < 0 ? "signed " : ""}[${widthOf(bounds) - 1}:0]`;
 
 /** Every operand is read as signed, so that Verilog extends each to the result's width with its value kept. */
-export function signed(x: Operand): string {
+export function signed(x: WireOperand): string {
   if (!isConstant(x)) return x.low < 0 ? x.name : `$signed({1'b0, ${x.name}})`;
   const literal = `${widthOf(boundsOf(Math.abs(x))) + 1}'sd${Math.abs(x)}`;
   return x < 0 ? `(-${literal})` : literal;
@@ -36,7 +36,7 @@ interface Stage {
 }
 
 /** Places each piece of logic in the first cycle that has time for it, and delays the operands to meet there. */
-export class Pipeline {
+export class RegisterSchedule {
   readonly multipliers = new Set<Wire>();
   memoryBits = 0;
   /** The fewest cycles from one sample to the next. */
@@ -57,7 +57,7 @@ export class Pipeline {
   }
 
   /** The first stage in which all the operands are there with `delay` to spare, and from when. */
-  startFor(operands: readonly Operand[], delay: number): { stage: number; time: number } {
+  startFor(operands: readonly WireOperand[], delay: number): { stage: number; time: number } {
     const wires = operands.filter(varies<Wire>);
     const stage = hullOf([0, ...wires.map((wire) => wire.stage)]).high;
     const time = hullOf([0, ...wires.filter((wire) => wire.stage === stage).map((wire) => wire.time)]).high;
@@ -65,8 +65,8 @@ export class Pipeline {
   }
 
   /** The operand as a later stage sees it. */
-  at<T extends Operand>(x: T, stage: number): T {
-    let now: Operand = x;
+  at<T extends WireOperand>(x: T, stage: number): T {
+    let now: WireOperand = x;
     while (!isConstant(now) && now.stage < stage) {
       const before: Wire = now;
       now = this.register(before, before.stage + 1, () => before.name);
@@ -74,7 +74,7 @@ export class Pipeline {
     return now as T;
   }
 
-  logic<T extends Operand>(
+  logic<T extends WireOperand>(
     bounds: Bounds,
     delay: number,
     operands: readonly T[],

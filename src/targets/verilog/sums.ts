@@ -1,14 +1,14 @@
 import { range } from "../../base/lists.ts";
 import { BOUNDS, boundsOf, boundsOfSum, hullOf } from "../../passes/fixed-point/bounds.ts";
 import { isConstant } from "../../passes/fixed-point/unroll.ts";
-import { DELAY, type Operand, type Pipeline, signed, type Wire } from "./schedule.ts";
+import { DELAY, type RegisterSchedule, signed, type Wire, type WireOperand } from "./schedule.ts";
 
 /** A constant with this few signed digits, as every int8 has, multiplies by two levels of adders. */
 const MAX_DIGITS = 4;
 
 /** `x` times a power of two or its negative, which costs nothing until it is added. */
 interface Term {
-  readonly x: Operand;
+  readonly x: WireOperand;
   readonly factor: number;
 }
 
@@ -32,7 +32,7 @@ function printTerms(terms: readonly Term[]): string {
   return parts.sort().join(" ").replace(/^\+ /, "");
 }
 
-export function multiply(pipeline: Pipeline, a: Operand, b: Operand): Wire {
+export function multiply(pipeline: RegisterSchedule, a: WireOperand, b: WireOperand): Wire {
   const bounds = BOUNDS.mul(boundsOf(a), boundsOf(b));
   const product = pipeline.logic(bounds, DELAY.multiplier, [a, b], (x, y) => `${signed(x)} * ${signed(y)}`);
   pipeline.multipliers.add(product);
@@ -40,7 +40,7 @@ export function multiply(pipeline: Pipeline, a: Operand, b: Operand): Wire {
 }
 
 /** Only the weight's odd part needs logic, and all the neurons that have it for this input share that. */
-function weighted(pipeline: Pipeline, x: Operand, weight: number): Term {
+function weighted(pipeline: RegisterSchedule, x: WireOperand, weight: number): Term {
   if (isConstant(x)) return { x: x * weight, factor: 1 };
   const factor = Math.abs(signedDigits(weight)[0]) * Math.sign(weight);
   const digits = signedDigits(weight / factor);
@@ -53,14 +53,18 @@ function weighted(pipeline: Pipeline, x: Operand, weight: number): Term {
   return { x: product, factor };
 }
 
-function combine(pipeline: Pipeline, terms: readonly Term[], delay: number): Wire {
+function combine(pipeline: RegisterSchedule, terms: readonly Term[], delay: number): Wire {
   const [operands, factors] = [terms.map(({ x }) => x), terms.map(({ factor }) => factor)];
-  const print = (...now: Operand[]): string => printTerms(now.map((x, i) => ({ x, factor: factors[i] })));
+  const print = (...now: WireOperand[]): string => printTerms(now.map((x, i) => ({ x, factor: factors[i] })));
   return pipeline.logic(boundsOfSum(operands, factors), delay, operands, print);
 }
 
 /** Σ weight · term, with an adder for each term. The two that are ready first are always added next. */
-export function parallelSum(pipeline: Pipeline, operands: readonly Operand[], weights: readonly number[]): Operand {
+export function parallelSum(
+  pipeline: RegisterSchedule,
+  operands: readonly WireOperand[],
+  weights: readonly number[],
+): WireOperand {
   const readyAt = ({ x }: Term): number => (isConstant(x) ? 0 : x.stage * DELAY.cycle + x.time);
   const terms = operands.flatMap((x, i) => (weights[i] === 0 || x === 0 ? [] : [weighted(pipeline, x, weights[i])]));
   // Terms of like size make the narrowest adders.
@@ -79,11 +83,11 @@ export function parallelSum(pipeline: Pipeline, operands: readonly Operand[], we
 
 /** The same sum, in which each multiplier takes up to `reuse` terms in turn, with their weights from a memory. */
 export function sharedSum(
-  pipeline: Pipeline,
-  operands: readonly Operand[],
+  pipeline: RegisterSchedule,
+  operands: readonly WireOperand[],
   weights: readonly number[],
   reuse: number,
-): Operand {
+): WireOperand {
   const turns = Math.ceil(operands.length / Math.ceil(operands.length / reuse));
   if (turns === 1 || weights.every((weight) => signedDigits(weight).length < 2)) {
     return parallelSum(pipeline, operands, weights);
@@ -96,7 +100,7 @@ export function sharedSum(
 
   // Each lane loads its terms into a shift register, which the layer's other neurons share.
   const queues = lanes.map((lane) =>
-    lane.reduceRight<Operand>((next, i) => {
+    lane.reduceRight<WireOperand>((next, i) => {
       if (i >= operands.length) return next;
       const load = `valid[${stage}] ? ${signed(pipeline.at(operands[i], stage))} : ${signed(next)}`;
       return pipeline.register(hullOf([operands[i], next]), stage + 1, () => load);

@@ -2,7 +2,7 @@ import { getOrAdd } from "../../base/lists.ts";
 import { bytesPer } from "../../base/tensor.ts";
 import type { Address, Pointer, Value } from "../../kernels/ir.ts";
 import type { Code } from "./encoding.ts";
-import { type Frame, get, i32, set, stepped } from "./function.ts";
+import { get, i32, type Locals, set, stepped } from "./function.ts";
 import { op } from "./opcodes.ts";
 
 /** An index, and how many bytes one step of it moves. */
@@ -18,12 +18,12 @@ interface OpenLoop {
 
 /** Turns the addresses of a kernel into pointers that its loops advance, since engines leave multiplications in place. */
 export class Addresses {
-  private readonly frame: Frame;
+  private readonly frame: Locals;
   private readonly pointers: readonly Pointer[];
   private readonly indexOf: (value: Value) => Code;
   private readonly loops: OpenLoop[] = [];
 
-  constructor(frame: Frame, pointers: readonly Pointer[], indexOf: (value: Value) => Code) {
+  constructor(frame: Locals, pointers: readonly Pointer[], indexOf: (value: Value) => Code) {
     this.frame = frame;
     this.pointers = pointers;
     this.indexOf = indexOf;

@@ -39,7 +39,7 @@ export function stepped(base: Code, moves: readonly (readonly [index: Code, step
 }
 
 /** The locals of a function whose parameters are all addresses. */
-export class Frame {
+export class Locals {
   private readonly parameters: readonly ValueType[];
   private readonly locals: ValueType[] = [];
 

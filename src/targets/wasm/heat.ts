@@ -3,7 +3,7 @@
 // whether that code ran or not. So every function skips its body when its first address is null, and `heater` calls each
 // in that way until it is due. Other engines count calls, which this serves as well.
 import type { Code, DefinedFunction } from "./encoding.ts";
-import { call, Frame, get, i32, when } from "./function.ts";
+import { call, get, i32, Locals, when } from "./function.ts";
 
 /** The highest `--wasm-tiering-budget` of any V8 so far is 13 million bytes. */
 const BUDGET = 2 ** 24;
@@ -16,7 +16,7 @@ export const skippable = (body: Code): Code => when(get(0), body);
 
 /** Heats `functions`, which are numbered from `first` on. */
 export function heater(functions: readonly DefinedFunction[], first: number): DefinedFunction {
-  const frame = new Frame(0);
+  const frame = new Locals(0);
   const heat = ({ parameters, body }: DefinedFunction, i: number): Code =>
     frame.repeat(
       FEWEST_CALLS + Math.ceil(BUDGET / (FRAME_BYTES + body.length)),

@@ -2,7 +2,7 @@ import { getOrAdd } from "../../base/lists.ts";
 import type { Address, Expression, Kernel, Statement, Value } from "../../kernels/ir.ts";
 import { Addresses } from "./addresses.ts";
 import type { Code } from "./encoding.ts";
-import { access, type Frame, get, set } from "./function.ts";
+import { access, get, type Locals, set } from "./function.ts";
 import { op } from "./opcodes.ts";
 import { conversion, loadScalar, scalarLiteral, scalarOperation, scalarType, storeScalar } from "./scalars.ts";
 import { inWrittenOrder, KEEP_ROLLED } from "./tiles.ts";
@@ -32,14 +32,14 @@ function readAsTheyAre(statements: readonly Statement[]): Value[] {
 class KernelPrinter {
   /** Vector constants take several instructions to build, so they are built once, ahead of all loops. */
   readonly constants: Code[] = [];
-  private readonly frame: Frame;
+  private readonly frame: Locals;
   private readonly relaxed: boolean;
   private readonly addresses: Addresses;
   private readonly readAsItIs: ReadonlySet<Value>;
   private readonly locals = new Map<Value, number>();
   private readonly definitions = new Map<Value, Expression>();
 
-  constructor(frame: Frame, kernel: Kernel, relaxed: boolean) {
+  constructor(frame: Locals, kernel: Kernel, relaxed: boolean) {
     this.frame = frame;
     this.relaxed = relaxed;
     this.addresses = new Addresses(frame, kernel.pointers, (index) => this.asIndex(index));
@@ -158,7 +158,7 @@ class KernelPrinter {
 }
 
 /** The instructions of a kernel, whose pointers are the parameters of `frame`. */
-export function printKernel(frame: Frame, kernel: Kernel, relaxed: boolean): Code {
+export function printKernel(frame: Locals, kernel: Kernel, relaxed: boolean): Code {
   const printer = new KernelPrinter(frame, kernel, relaxed);
   const body = printer.print(kernel.body);
   return [printer.constants, body];

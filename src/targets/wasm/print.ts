@@ -14,7 +14,7 @@ import {
 import { ENTRIES } from "../../runtime/manifest.ts";
 import { HEAT, MEMORY_IMPORT, WEIGHTS_ADDRESS } from "../../runtime/wasm/abi.ts";
 import { type Code, type DefinedFunction, encodeModule } from "./encoding.ts";
-import { access, call, Frame, get, i32, set, stepped } from "./function.ts";
+import { access, call, get, i32, Locals, set, stepped } from "./function.ts";
 import { heater, skippable } from "./heat.ts";
 import { printKernel } from "./kernel.ts";
 import { op } from "./opcodes.ts";
@@ -34,7 +34,7 @@ function printArgument({ space, offset, steps, cursors }: Argument, counters: Re
 }
 
 function defineRoutine({ steps }: Routine, numberOf: NumberOf): DefinedFunction {
-  const frame = new Frame(1);
+  const frame = new Locals(1);
   const counters = new Map<Repeat, number>();
   const print = (step: Step): Code => {
     invariant(step.kind !== "parallel", "a program for WebAssembly has one thread");
@@ -58,7 +58,7 @@ function defineRoutine({ steps }: Routine, numberOf: NumberOf): DefinedFunction 
 }
 
 function defineKernel(kernel: Kernel, relaxed: boolean): DefinedFunction {
-  const frame = new Frame(kernel.pointers.length);
+  const frame = new Locals(kernel.pointers.length);
   return frame.finish(skippable(printKernel(frame, kernel, relaxed)));
 }
 
@@ -66,7 +66,7 @@ function defineEntry(routine: Routine, numberOf: NumberOf): DefinedFunction {
   // With no other thread to hand its work to, that entry always does it at once, and says so.
   const status = routine.name === ENTRIES.prepareInBackground ? i32(-1) : wordAt(0);
   const code = [access("i32.store", 0, MEMORY, i32(0)), call(numberOf(routine), MEMORY), status];
-  return { ...new Frame(1).finish(code, ["i32"]), exportedAs: routine.name };
+  return { ...new Locals(1).finish(code, ["i32"]), exportedAs: routine.name };
 }
 
 /** Prints a program as a binary module. Nothing in it comes from a model's names or weights. */

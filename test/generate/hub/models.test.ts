@@ -4,7 +4,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { Decoder } from "../../../src/generate/decoding/decoder.ts";
 import { TextGenerator } from "../../../src/generate/generator.ts";
 import { loadGenerator } from "../../../src/generate/index.ts";
-import { Checkpoint } from "../../../src/generate/model/checkpoint.ts";
+import { WeightFiles } from "../../../src/generate/model/checkpoint.ts";
 import { locateModel } from "../../../src/generate/model/hub.ts";
 import { loadNetworks } from "../../../src/generate/network/load.ts";
 import { describeWith, execute } from "../../support/tools.ts";
@@ -20,7 +20,7 @@ describeWith([`${PYTHON} -c "import torch, transformers"`], "real models", () =>
       const { tokens, logits, perplexity, greedy, messages, chat } = JSON.parse(
         execute(import.meta.dirname, PYTHON, "-W", "ignore", "answers.py", folder),
       );
-      const checkpoint = new Checkpoint(folder, name);
+      const checkpoint = new WeightFiles(folder, name);
       expect(checkpoint.tokenizer.encode(PASSAGE)).toEqual(tokens);
       if (chat) expect(checkpoint.tokenizer.encode(messages)).toEqual(chat);
 

@@ -3,7 +3,7 @@ import { PretickError } from "../../../base/errors.ts";
 import { validate } from "../../../base/json-file.ts";
 
 export const BUDGET = z.strictObject({ epsilon: z.number().positive(), delta: z.number().min(1e-15).lt(1) });
-export type Budget = z.output<typeof BUDGET>;
+export type PrivacyBudget = z.output<typeof BUDGET>;
 
 /** Two clipped changes, from any two sets of data, are at most twice the clip apart. */
 const SENSITIVITY = 2;
@@ -55,11 +55,11 @@ export interface Ledger {
 
 /** One node's privacy budget. It is the node's own, so no coordinator can raise it. */
 export class PrivacyAccountant {
-  readonly budget: Budget;
+  readonly budget: PrivacyBudget;
   private readonly ledger: Ledger;
   private spent: number;
 
-  constructor(budget: Budget, ledger: Ledger) {
+  constructor(budget: PrivacyBudget, ledger: Ledger) {
     this.budget = validate(BUDGET, budget, "privacy budget");
     this.spent = validate(z.number().nonnegative(), ledger.spent, "privacy ledger");
     this.ledger = ledger;

@@ -1,10 +1,10 @@
 import type { z } from "zod";
 import { PretickError } from "../../../base/errors.ts";
-import { type Ask, printable, REFUSAL, read, type Step } from "./messages.ts";
+import { type Ask, printable, REFUSAL, type RoundStep, read } from "./messages.ts";
 
 export interface Absence {
   readonly node: string;
-  readonly step: Step;
+  readonly step: RoundStep;
   readonly reason: string;
 }
 
@@ -25,7 +25,7 @@ export class Attendance {
     this.ask = ask;
   }
 
-  leaveOut(node: string, step: Step, reason: string): void {
+  leaveOut(node: string, step: RoundStep, reason: string): void {
     this.present = this.present.filter((other) => other !== node);
     this.absences.push({ node, step, reason });
   }
@@ -37,7 +37,7 @@ export class Attendance {
 
   /** Asks those present, and leaves out each that is silent, refuses, or sends what `schema` or `accept` rejects. */
   async gather<Schema extends z.ZodType, Value>(
-    step: Step,
+    step: RoundStep,
     request: (node: string) => unknown,
     schema: Schema,
     accept: (reply: z.output<Schema>, node: string) => Value,

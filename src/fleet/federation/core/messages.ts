@@ -3,10 +3,10 @@ import { PretickError } from "../../../base/errors.ts";
 
 /** A plain round has only `update`. A secure one has them all, in this order. */
 export const STEPS = ["keys", "deal", "open", "update", "confirm", "unmask"] as const;
-export type Step = (typeof STEPS)[number];
+export type RoundStep = (typeof STEPS)[number];
 
 /** Sends each node its request, and resolves to the replies that came, by the step's deadline at the latest. */
-export type Ask = (step: Step, requests: ReadonlyMap<string, unknown>) => Promise<ReadonlyMap<string, unknown>>;
+export type Ask = (step: RoundStep, requests: ReadonlyMap<string, unknown>) => Promise<ReadonlyMap<string, unknown>>;
 
 export type Sign = (message: Uint8Array) => Uint8Array;
 /** False for a node that is not of the fleet. The keys that it trusts must not come from the coordinator. */

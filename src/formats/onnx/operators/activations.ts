@@ -4,7 +4,7 @@ import { check } from "../../checks.ts";
 import type { Family, Lowering } from "../call.ts";
 import { clamp, power, scaled } from "./common.ts";
 
-export interface Activation {
+export interface ActivationRule {
   /** The defaults of alpha and beta, for as many of them as the function takes. */
   readonly defaults: readonly number[];
   readonly apply: (ops: Ops, x: Node, ...coefficients: number[]) => Node;
@@ -19,7 +19,7 @@ function elu(ops: Ops, x: Node, alpha: number, exponent = x): Node {
 }
 
 /** Those that a recurrent layer can also name for its gates. */
-export const ACTIVATIONS: Readonly<Record<string, Activation>> = {
+export const ACTIVATIONS: Readonly<Record<string, ActivationRule>> = {
   Relu: { defaults: [], apply: (ops, x) => ops.apply("max", x, 0) },
   Tanh: { defaults: [], apply: (ops, x) => ops.apply("tanh", x) },
   Sigmoid: { defaults: [], apply: (ops, x) => ops.apply("sigmoid", x) },
@@ -31,7 +31,7 @@ export const ACTIVATIONS: Readonly<Record<string, Activation>> = {
   HardSigmoid: { defaults: [0.2, 0.5], apply: hardSigmoid },
 };
 
-function standalone({ defaults, apply }: Activation): Lowering {
+function standalone({ defaults, apply }: ActivationRule): Lowering {
   return (ops, call) =>
     apply(ops, call.input(0), ...defaults.map((value, i) => call.float(["alpha", "beta"][i], value)));
 }

@@ -3,7 +3,7 @@ import type { Arithmetic } from "../../../graph/elementwise.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
-import type { Call, Family, Lowering } from "../call.ts";
+import type { Family, Lowering, OperatorCall } from "../call.ts";
 import { convert, elementType } from "../element-types.ts";
 import { peekScalar } from "../known.ts";
 import { clamp, isNaNAt, power } from "./common.ts";
@@ -23,10 +23,10 @@ const swapped =
     ops.apply(fn, call.input(1), call.input(0));
 const folded =
   (fn: Arithmetic) =>
-  (ops: Ops, call: Call): Node =>
+  (ops: Ops, call: OperatorCall): Node =>
     call.variadic().reduce((a, b) => ops.apply(fn, a, b));
 
-function pow(ops: Ops, call: Call): Node {
+function pow(ops: Ops, call: OperatorCall): Node {
   const [x, exponent] = [call.input(0), call.input(1)];
   const [base] = ops.broadcastAll([ops.cast(x, isFloat(x.dtype) ? x.dtype : "float64"), exponent]);
   const fixed = peekScalar(ops, exponent);
@@ -39,7 +39,7 @@ function pow(ops: Ops, call: Call): Node {
   );
 }
 
-function mod(ops: Ops, call: Call): Node {
+function mod(ops: Ops, call: OperatorCall): Node {
   const divisor = call.input(1);
   const remainder = ops.apply("rem", call.input(0), divisor);
   if (call.flag("fmod")) return remainder;

@@ -2,13 +2,13 @@ import { formatShape, type Shape } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check, choose } from "../../checks.ts";
-import type { Call, Family } from "../call.ts";
+import type { Family, OperatorCall } from "../call.ts";
 import { numbersOf, peek } from "../known.ts";
 import { addAxis, alongAxis, padOrCrop, positions, splitAxis } from "./common.ts";
 import { take } from "./indexing.ts";
 
 /** An input as [batch, heads, rows, width], whether it comes so or as [batch, rows, heads · width]. */
-function byHead(ops: Ops, call: Call, index: number, headCount: string): Node {
+function byHead(ops: Ops, call: OperatorCall, index: number, headCount: string): Node {
   const x = call.input(index, 3, 4);
   call.ignore(headCount);
   if (x.shape.length === 4) return x;
@@ -17,7 +17,7 @@ function byHead(ops: Ops, call: Call, index: number, headCount: string): Node {
 }
 
 /** Undoes `byHead` for a result laid out like the first input. */
-function likeFirstInput(ops: Ops, call: Call, y: Node): Node {
+function likeFirstInput(ops: Ops, call: OperatorCall, y: Node): Node {
   const [batch, heads, rows, width] = y.shape;
   return call.input(0).shape.length === 4 ? y : ops.reshape(ops.moveAxis(y, 1, 2), [batch, rows, heads * width]);
 }
@@ -31,7 +31,7 @@ function perGroup(ops: Ops, x: Node, matrices: Node): Node {
 }
 
 /** Which keys each query may see, by position: one condition per rule that applies. */
-function visibility(ops: Ops, call: Call, shape: Shape): Node[] {
+function visibility(ops: Ops, call: OperatorCall, shape: Shape): Node[] {
   const [query, key] = [2, 3].map((axis) => positions(ops, shape, axis, "int64"));
   const given = call.optional(6);
   const lengths = given && alongAxis(ops, given, 4, 0);
@@ -46,7 +46,7 @@ function visibility(ops: Ops, call: Call, shape: Shape): Node[] {
   ].flatMap((condition) => condition || []);
 }
 
-function masked(ops: Ops, call: Call, scores: Node): Node {
+function masked(ops: Ops, call: OperatorCall, scores: Node): Node {
   const [given, keys] = [call.optional(3, 1), scores.shape[3]];
   const conditions = visibility(ops, call, scores.shape);
   let biased = scores;
@@ -69,7 +69,7 @@ function masked(ops: Ops, call: Call, scores: Node): Node {
 }
 
 /** Which queries may see no key, as [batch, heads, queries, 1]; undefined if it is known that all see one. */
-function seeingNothing(ops: Ops, call: Call, scores: Node): Node | undefined {
+function seeingNothing(ops: Ops, call: OperatorCall, scores: Node): Node | undefined {
   if (!call.optional(3) && !call.optional(6) && call.int("left_window_size", -1) < 0) return undefined;
   const bias = masked(ops, call, ops.full(scores.dtype, scores.shape, 0));
   const hidden = ops.apply("eq", ops.reduceAxes("max", bias, [3], true), -Infinity);
@@ -77,7 +77,7 @@ function seeingNothing(ops: Ops, call: Call, scores: Node): Node | undefined {
   return known && !numbersOf(known).includes(1) ? undefined : hidden;
 }
 
-function attention(ops: Ops, call: Call): Node[] {
+function attention(ops: Ops, call: OperatorCall): Node[] {
   call.ignore("softmax_precision");
   const queries = byHead(ops, call, 0, "q_num_heads");
   const [keys, values] = [1, 2].map((index) => {
@@ -105,7 +105,7 @@ function attention(ops: Ops, call: Call): Node[] {
   return [likeFirstInput(ops, call, orZeros(perGroup(ops, weights, values))), keys, values, shown];
 }
 
-function rotaryEmbedding(ops: Ops, call: Call): Node {
+function rotaryEmbedding(ops: Ops, call: OperatorCall): Node {
   const [x, places, interleaved] = [
     byHead(ops, call, 0, "num_heads"),
     call.optional(3, 2, 2),

@@ -3,25 +3,25 @@ import { isFloat, sizeOf, tensorOf } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
-import type { Call, Family } from "../call.ts";
+import type { Family, OperatorCall } from "../call.ts";
 import { addAxis, isNaNAt, padOrCrop, vector, withBias } from "./common.ts";
 import { take } from "./indexing.ts";
 import { dividedByNorm } from "./normalizations.ts";
 import { indexOfExtreme, normL1, normL2, normMax } from "./reductions.ts";
 
 /** These operators give float32, whatever they take. */
-const features = (ops: Ops, call: Call): Node => ops.cast(call.input(0, 1), "float32");
+const features = (ops: Ops, call: OperatorCall): Node => ops.cast(call.input(0, 1), "float32");
 export const asRows = (ops: Ops, x: Node): Node => (x.shape.length === 1 ? addAxis(ops, x, 0) : x);
 
 /** An attribute that holds trained numbers. */
-function trained(call: Call, name: string, values = call.get("floats", name)): Node {
+function trained(call: OperatorCall, name: string, values = call.get("floats", name)): Node {
   return call.surroundings.constants.parameter(
     `${call.outputs[0]}.${name}`,
     tensorOf("float32", [values.length], values),
   );
 }
 
-function linearScores(ops: Ops, call: Call): Node {
+function linearScores(ops: Ops, call: OperatorCall): Node {
   const [rows, coefficients, intercepts] = [
     asRows(ops, ops.cast(call.input(0, 1, 2), "float32")),
     trained(call, "coefficients"),
@@ -38,7 +38,7 @@ function linearScores(ops: Ops, call: Call): Node {
 }
 
 /** Applies "post_transform" to scores of shape [rows, classes]. */
-export function postTransform(ops: Ops, call: Call, scores: Node): Node {
+export function postTransform(ops: Ops, call: OperatorCall, scores: Node): Node {
   return call.choice("post_transform", {
     NONE: () => scores,
     LOGISTIC: () => ops.apply("sigmoid", scores),
@@ -46,13 +46,13 @@ export function postTransform(ops: Ops, call: Call, scores: Node): Node {
   })();
 }
 
-export function integerLabels(call: Call, name: string): readonly number[] {
+export function integerLabels(call: OperatorCall, name: string): readonly number[] {
   check(!call.find("strings", "classlabels_strings"), "its labels are strings; train the model on integer labels");
   return call.get("ints", name);
 }
 
 /** A classifier's two outputs: the winning label, and the transformed scores. */
-export function classify(ops: Ops, call: Call, labels: readonly number[], given: Node): Node[] {
+export function classify(ops: Ops, call: OperatorCall, labels: readonly number[], given: Node): Node[] {
   // Two classes may share one score, which is that of the second.
   const scores = given.shape[1] === 1 ? ops.concat([ops.apply("neg", given), given], 1) : given;
   check(scores.shape[1] === labels.length, `it has ${labels.length} labels for ${scores.shape[1]} scores`);
@@ -60,12 +60,12 @@ export function classify(ops: Ops, call: Call, labels: readonly number[], given:
   return [take(ops, vector(ops, "int64", labels), 0, winner), ops.cast(postTransform(ops, call, scores), "float32")];
 }
 
-function linearClassifier(ops: Ops, call: Call): Node[] {
+function linearClassifier(ops: Ops, call: OperatorCall): Node[] {
   call.ignore("multi_class");
   return classify(ops, call, integerLabels(call, "classlabels_ints"), linearScores(ops, call));
 }
 
-function imputer(ops: Ops, call: Call): Node {
+function imputer(ops: Ops, call: OperatorCall): Node {
   const x = call.input(0);
   const [floats, missingFloat] = [call.find("floats", "imputed_value_floats"), call.float("replaced_value_float", 0)];
   const missingInteger = call.int("replaced_value_int64", 0);

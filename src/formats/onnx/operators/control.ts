@@ -6,8 +6,8 @@ import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
 import { MAX_TABLE } from "../budget.ts";
-import { axisIn, type Call, type Family } from "../call.ts";
-import type { Value } from "../element-types.ts";
+import { axisIn, type Family, type OperatorCall } from "../call.ts";
+import type { OnnxValue } from "../element-types.ts";
 import { guardedBy } from "../guard.ts";
 import { peekScalar } from "../known.ts";
 import { positions } from "./common.ts";
@@ -15,9 +15,9 @@ import { positions } from "./common.ts";
 /** A loop that cannot be a scan is written out, for at most this many iterations. */
 const MAX_UNROLLED = 4096;
 
-function conditional(ops: Ops, call: Call): Value[] {
+function conditional(ops: Ops, call: OperatorCall): OnnxValue[] {
   const branches = ["else_branch", "then_branch"].map((name) => call.get("graph", name));
-  const lower = (taken: number): Value[] => call.surroundings.lowerSubgraph(branches[Number(taken !== 0)], []);
+  const lower = (taken: number): OnnxValue[] => call.surroundings.lowerSubgraph(branches[Number(taken !== 0)], []);
   const condition = ops.reshape(call.input(0), []);
   if (!condition.known) {
     const [otherwise, then] = [ops.not(condition), condition].map((guard, i) => guardedBy(ops, guard, () => lower(i)));
@@ -28,7 +28,7 @@ function conditional(ops: Ops, call: Call): Value[] {
 }
 
 /** Lowers the body on `args`, which stand for the node's inputs from `firstInput` on and have their float formats. */
-function lowerBody(call: Call, args: readonly Node[], firstInput: number, leastOutputs: number): Node[] {
+function lowerBody(call: OperatorCall, args: readonly Node[], firstInput: number, leastOutputs: number): Node[] {
   const values = args.map((node, i) => ({ node, half: call.values[firstInput + i]?.half }));
   const outputs = call.surroundings.lowerSubgraph(call.get("graph", "body"), values);
   check(outputs.length >= leastOutputs, "its body does not return every carried value");
@@ -36,7 +36,7 @@ function lowerBody(call: Call, args: readonly Node[], firstInput: number, leastO
 }
 
 /** A scan over `operands`, which stand for the node's inputs from `firstInput` on. */
-function scanOver(ops: Ops, call: Call, operands: readonly Node[], firstInput: number): Node[] {
+function scanOver(ops: Ops, call: OperatorCall, operands: readonly Node[], firstInput: number): Node[] {
   const stateCount = operands.length - call.count("num_scan_inputs");
   check(stateCount >= 0, "it has fewer inputs than it scans");
   const setting = (name: string): ((i: number) => number) => {
@@ -61,7 +61,7 @@ function scanOver(ops: Ops, call: Call, operands: readonly Node[], firstInput: n
   ];
 }
 
-function scan(ops: Ops, call: Call): Node[] {
+function scan(ops: Ops, call: OperatorCall): Node[] {
   if (call.opset >= 9) return scanOver(ops, call, call.variadic(), 0);
   // In opset 8 every operand has a leading batch axis.
   check(!call.optional(0), "sequence lengths are not supported; export the model with opset 9 or later");
@@ -97,7 +97,7 @@ function stackEach(ops: Ops, iterations: readonly (readonly Node[])[]): Node[] {
 
 function iterate(
   ops: Ops,
-  call: Call,
+  call: OperatorCall,
   iteration: Node,
   carried: readonly Node[],
 ): ScanStep & { readonly proceed: Node } {
@@ -112,7 +112,7 @@ function iterate(
 }
 
 /** Runs every trip. Once the condition fails, the carried values stay as they are. */
-function rolledLoop(ops: Ops, call: Call, trips: number, start: Node, initial: readonly Node[]): Node[] {
+function rolledLoop(ops: Ops, call: OperatorCall, trips: number, start: Node, initial: readonly Node[]): Node[] {
   const counter = positions(ops, [trips], 0, "int64");
   const isTrue = (condition: Node): boolean => peekScalar(ops, condition) === 1;
   const { states, rows } = ops.scan(
@@ -131,7 +131,7 @@ function rolledLoop(ops: Ops, call: Call, trips: number, start: Node, initial: r
   return [...states.slice(1), ...rows];
 }
 
-function unrolledLoop(ops: Ops, call: Call, trips: number, start: Node, initial: readonly Node[]): Node[] {
+function unrolledLoop(ops: Ops, call: OperatorCall, trips: number, start: Node, initial: readonly Node[]): Node[] {
   const holds = (condition: Node): boolean => call.surroundings.requireKnown(condition, "its condition")[0] !== 0;
   const iterations: (readonly Node[])[] = [];
   let [proceed, states] = [start, initial];
@@ -147,7 +147,7 @@ function unrolledLoop(ops: Ops, call: Call, trips: number, start: Node, initial:
   return [...states, ...(iterations.length > 0 ? stackEach(ops, iterations) : [])];
 }
 
-function loop(ops: Ops, call: Call): Node[] {
+function loop(ops: Ops, call: OperatorCall): Node[] {
   const start = ops.reshape(call.optional(1) ?? ops.full("bool", [], 1), []);
   const bound = call.optional(0) ? Math.max(call.integer(0, "M"), 0) : Infinity;
   const trips = peekScalar(ops, start) === 0 ? 0 : bound;

@@ -2,7 +2,7 @@ import { formatShape, type Shape, sameShape } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
-import type { Call, Family } from "../call.ts";
+import type { Family, OperatorCall } from "../call.ts";
 import { addAxis, alongAxis, axesFrom, padOrCrop, splitAxis, withBias } from "./common.ts";
 import {
   automaticPadding,
@@ -15,7 +15,7 @@ import {
   windowsOf,
 } from "./windows.ts";
 
-function kernelOf(call: Call, weights: Node): Shape {
+function kernelOf(call: OperatorCall, weights: Node): Shape {
   const kernel = weights.shape.slice(2);
   check(
     sameShape(call.get("ints", "kernel_shape", [...kernel]), kernel),
@@ -25,7 +25,7 @@ function kernelOf(call: Call, weights: Node): Shape {
 }
 
 /** Splits the first axis of the weights into [groups, the rest]. */
-function grouped(ops: Ops, call: Call, weights: Node): Node {
+function grouped(ops: Ops, call: OperatorCall, weights: Node): Node {
   const groups = call.count("group", 1);
   check(
     weights.shape[0] % groups === 0,
@@ -53,7 +53,7 @@ function correlate(ops: Ops, x: Node, filters: Node, slides: readonly Slide[]): 
   return ops.reshape(sums, sums.shape.toSpliced(1, 2, groups * outputs));
 }
 
-export function convolve(ops: Ops, call: Call, x: Node, weights: Node): Node {
+export function convolve(ops: Ops, call: OperatorCall, x: Node, weights: Node): Node {
   return correlate(ops, x, grouped(ops, call, weights), slidesOver(call, x, kernelOf(call, weights)));
 }
 
@@ -73,7 +73,7 @@ function spreadOut(ops: Ops, x: Node, axis: number, stride: number): Node {
 }
 
 /** An ordinary convolution of the spread-out input with the mirrored kernel. */
-function convTranspose(ops: Ops, call: Call): Node {
+function convTranspose(ops: Ops, call: OperatorCall): Node {
   const x = call.input(0, 3);
   const weights = call.input(1, x.shape.length, x.shape.length);
   const stated = statedSlides(call, kernelOf(call, weights));

@@ -8,7 +8,7 @@ import { at, check, choose, refuse } from "../../checks.ts";
 import { identity, type Link, logistic, softmax } from "../../trees/booster.ts";
 import { sumTrees } from "../../trees/columns.ts";
 import { counted, type Described, entry, Grower, MAX_OUTPUTS, type SplitTree } from "../../trees/splits.ts";
-import type { Call, Family } from "../call.ts";
+import type { Family, OperatorCall } from "../call.ts";
 import { asRows, classify, integerLabels, postTransform } from "./classical.ts";
 
 /** In the order of their numbers. A mode that is `negated` is another with its sides swapped. */
@@ -64,7 +64,7 @@ function joinEqualities(first: Branch, branchAt: (node: number) => Branch | unde
 }
 
 /** A list of floats, which may be a tensor so as to hold float64. */
-function reals(call: Call, tensorName: string, listName?: string): number[] {
+function reals(call: OperatorCall, tensorName: string, listName?: string): number[] {
   const tensor = call.find("tensor", tensorName);
   const listed = listName === undefined ? undefined : call.find("floats", listName);
   if (!tensor) return [...(listed ?? [])];
@@ -75,12 +75,12 @@ function reals(call: Call, tensorName: string, listName?: string): number[] {
 }
 
 /** Reads an attribute by an index that came from the file. */
-function column(call: Call, name: string, values: readonly number[] = call.get("ints", name)) {
+function column(call: OperatorCall, name: string, values: readonly number[] = call.get("ints", name)) {
   return (index: number): number => entry(values, index, name);
 }
 
 /** What all three operators say of a node in the same way. */
-function commonFields(call: Call): (node: number) => Pick<Branch, "feature" | "missingIsTrue"> {
+function commonFields(call: OperatorCall): (node: number) => Pick<Branch, "feature" | "missingIsTrue"> {
   call.ignore("nodes_hitrates", "nodes_hitrates_as_tensor");
   const [feature, tracksTrue] = [
     column(call, "nodes_featureids"),
@@ -89,13 +89,19 @@ function commonFields(call: Call): (node: number) => Pick<Branch, "feature" | "m
   return (node) => ({ feature: feature(node), missingIsTrue: Boolean(tracksTrue[node]) });
 }
 
-function rowsOf(ops: Ops, call: Call): Node {
+function rowsOf(ops: Ops, call: OperatorCall): Node {
   const x = asRows(ops, call.input(0, 1, 2));
   return isFloat(x.dtype) ? x : ops.cast(x, "float64");
 }
 
 /** The sums of the older two operators, which list leaves among the nodes: [rows, outputs]. */
-function listedSums(ops: Ops, call: Call, prefix: string, outputs: number, outputOf = (id: number) => id): Node {
+function listedSums(
+  ops: Ops,
+  call: OperatorCall,
+  prefix: string,
+  outputs: number,
+  outputOf = (id: number) => id,
+): Node {
   const x = rowsOf(ops, call);
   const [common, modes] = [commonFields(call), call.get("strings", "nodes_modes")];
   const [id, whenTrue, whenFalse] = ["nodeids", "truenodeids", "falsenodeids"].map((name) =>
@@ -137,15 +143,15 @@ function listedSums(ops: Ops, call: Call, prefix: string, outputs: number, outpu
 }
 
 const inTree = <T>(tree: number, action: () => T): T => at(() => `tree ${tree}`, action);
-const baseValues = (call: Call): number[] => reals(call, "base_values_as_tensor", "base_values");
+const baseValues = (call: OperatorCall): number[] => reals(call, "base_values_as_tensor", "base_values");
 
-function withBase(ops: Ops, call: Call, sums: Node, base: readonly number[]): Node {
+function withBase(ops: Ops, call: OperatorCall, sums: Node, base: readonly number[]): Node {
   if (base.length === 0) return sums;
   const values = tensorOf("float64", [base.length], base);
   return ops.add(sums, call.surroundings.constants.parameter(`${call.outputs[0]}.base_values`, values));
 }
 
-function regressor(ops: Ops, call: Call): Node {
+function regressor(ops: Ops, call: OperatorCall): Node {
   const sums = listedSums(ops, call, "target", counted(call.int("n_targets", 1), "n_targets", 1, MAX_OUTPUTS));
   return ops.cast(postTransform(ops, call, withBase(ops, call, sums, baseValues(call))), "float32");
 }
@@ -157,7 +163,7 @@ function withTies(ops: Ops, shares: Node, weights: readonly number[]): Node {
   return ops.where(ops.apply("le", ops.mul(most, 1 - rounding), shares), most, shares);
 }
 
-function classifier(ops: Ops, call: Call): Node[] {
+function classifier(ops: Ops, call: OperatorCall): Node[] {
   const labels = integerLabels(call, "classlabels_int64s");
   const classes = counted(labels.length, "the number of classes", 1, MAX_OUTPUTS);
   const shared = classes === 2 && new Set(call.get("ints", "class_ids")).size === 1;
@@ -172,7 +178,7 @@ function classifier(ops: Ops, call: Call): Node[] {
 }
 
 /** The sets of the BRANCH_MEMBER nodes, in order, each ended by NaN. */
-function membershipSets(call: Call): number[][] {
+function membershipSets(call: OperatorCall): number[][] {
   const sets: number[][] = [[]];
   for (const value of reals(call, "membership_values"))
     if (Number.isNaN(value)) sets.push([]);
@@ -182,7 +188,7 @@ function membershipSets(call: Call): number[][] {
 
 const TRANSFORMS: Readonly<Record<number, Link>> = { 0: identity, 1: softmax, 2: logistic };
 
-function ensemble(ops: Ops, call: Call): Node {
+function ensemble(ops: Ops, call: OperatorCall): Node {
   const x = rowsOf(ops, call);
   const [common, sets] = [commonFields(call), membershipSets(call)];
   const [split, weight] = ["nodes_splits", "leaf_weights"].map((name) => column(call, name, reals(call, name)));

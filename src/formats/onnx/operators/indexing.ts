@@ -5,7 +5,7 @@ import { type Affine, along, forEachIndex, pickAxes } from "../../../graph/index
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check, checkedShape, refuse } from "../../checks.ts";
-import { axesIn, axisIn, type Call, type Family } from "../call.ts";
+import { axesIn, axisIn, type Family, type OperatorCall } from "../call.ts";
 import { guardedIndex } from "../guard.ts";
 import { numbersOf, peek } from "../known.ts";
 import { addAxis, alongAxis, positions } from "./common.ts";
@@ -87,7 +87,7 @@ function flatPositions(ops: Ops, tuples: Node, extents: Shape): Node {
   return resolved.reduce((sofar, coordinate, i) => ops.add(ops.mul(sofar, extents[i]), coordinate));
 }
 
-function gatherNd(ops: Ops, call: Call): Node {
+function gatherNd(ops: Ops, call: OperatorCall): Node {
   const [x, tuples] = [call.input(0, 1), call.input(1, 1)];
   const batchRank = axisIn(tuples.shape.length, call.int("batch_dims", 0));
   const end = batchRank + tuples.shape[tuples.shape.length - 1];
@@ -102,10 +102,10 @@ function gatherNd(ops: Ops, call: Call): Node {
   ]);
 }
 
-const reduction = (call: Call): Reducer | "replace" =>
+const reduction = (call: OperatorCall): Reducer | "replace" =>
   call.choice<Reducer | "replace">("reduction", { none: "replace", add: "add", mul: "mul", max: "max", min: "min" });
 
-function scatterElements(ops: Ops, call: Call): Node {
+function scatterElements(ops: Ops, call: OperatorCall): Node {
   const x = call.input(0);
   return putAlong(
     ops,
@@ -117,7 +117,7 @@ function scatterElements(ops: Ops, call: Call): Node {
   );
 }
 
-function scatterNd(ops: Ops, call: Call): Node {
+function scatterNd(ops: Ops, call: OperatorCall): Node {
   const [x, tuples] = [call.input(0, 1), call.input(1, 1)];
   const depth = tuples.shape[tuples.shape.length - 1];
   const [indexed, width] = [x.shape.slice(0, depth), sizeOf(x.shape.slice(depth))];
@@ -130,7 +130,7 @@ function scatterNd(ops: Ops, call: Call): Node {
   );
 }
 
-function tensorScatter(ops: Ops, call: Call): Node {
+function tensorScatter(ops: Ops, call: OperatorCall): Node {
   const cache = call.input(0, 2);
   const [rank, axis] = [cache.shape.length, call.axis(cache, -2)];
   const [update, starts] = [call.input(1, rank, rank), call.optional(2)];
@@ -140,7 +140,7 @@ function tensorScatter(ops: Ops, call: Call): Node {
   return putAlong(ops, "replace", cache, axis, wraps ? ops.apply("rem", index, cache.shape[axis]) : index, update);
 }
 
-function oneHot(ops: Ops, call: Call): Node {
+function oneHot(ops: Ops, call: OperatorCall): Node {
   const [given, values] = [ops.cast(call.input(0), "int64"), ops.reshape(call.input(2), [2])];
   const [axis, depth] = [axisIn(given.shape.length + 1, call.int("axis", -1)), Math.trunc(call.numbers(1, "depth")[0])];
   const classes = positions(ops, checkedShape(given.shape.toSpliced(axis, 0, depth)), axis, "int64");

@@ -3,10 +3,10 @@ import { formatShape, sizeOf } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import { broadcastShape, type Operand, type Ops } from "../../../graph/ops.ts";
 import { check, checkedShape } from "../../checks.ts";
-import { axesIn, axisIn, type Call, type Family } from "../call.ts";
+import { axesIn, axisIn, type Family, type OperatorCall } from "../call.ts";
 import { addAxis, padOrCrop } from "./common.ts";
 
-function reshape(ops: Ops, call: Call): Node {
+function reshape(ops: Ops, call: OperatorCall): Node {
   const [x, keepsZero] = [call.input(0), call.flag("allowzero")];
   const wanted = call
     .requiredList(1, "shape")
@@ -18,7 +18,7 @@ function reshape(ops: Ops, call: Call): Node {
   return ops.reshape(x, wanted.with(open, inferred));
 }
 
-function slice(ops: Ops, call: Call): Node {
+function slice(ops: Ops, call: OperatorCall): Node {
   const [starts, ends] = [call.requiredList(1, "starts"), call.requiredList(2, "ends")];
   const axes = axesIn(call.input(0).shape.length, call.list(3, "axes") ?? range(starts.length));
   const steps = call.list(4, "steps") ?? starts.map(() => 1);
@@ -37,7 +37,7 @@ function slice(ops: Ops, call: Call): Node {
   }, call.input(0));
 }
 
-function split(ops: Ops, call: Call): Node[] {
+function split(ops: Ops, call: OperatorCall): Node[] {
   const x = call.input(0);
   const [axis, parts] = [call.axis(x, 0), call.outputs.length];
   const extent = x.shape[axis];
@@ -89,7 +89,7 @@ const BORDERS: Readonly<Record<string, Border>> = {
   },
 };
 
-function pad(ops: Ops, call: Call): Node {
+function pad(ops: Ops, call: OperatorCall): Node {
   const { shape, dtype } = call.input(0);
   const axes = axesIn(shape.length, call.list(3, "axes") ?? range(shape.length));
   const pads = call.requiredList(1, "pads");

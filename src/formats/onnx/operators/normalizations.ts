@@ -2,12 +2,12 @@ import { sizeOf } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check, choose } from "../../checks.ts";
-import { axesIn, type Call, type Family } from "../call.ts";
+import { axesIn, type Family, type OperatorCall } from "../call.ts";
 import { alongAxis, axesFrom, power, splitAxis, square, withBias } from "./common.ts";
 import { normL1, normL2 } from "./reductions.ts";
 import { padded, windowsOf } from "./windows.ts";
 
-function inverseDeviation(ops: Ops, call: Call, variance: Node): Node {
+function inverseDeviation(ops: Ops, call: OperatorCall, variance: Node): Node {
   // Statistics are always taken in float32 or better.
   call.ignore("stash_type");
   return power(ops, ops.add(variance, call.float("epsilon", 1e-5)), -0.5);
@@ -20,7 +20,12 @@ function moments(ops: Ops, x: Node, axes: readonly number[]): Record<"mean" | "c
   return { mean, centred, variance: ops.mean(square(ops, centred), axes, true) };
 }
 
-function standardized(ops: Ops, call: Call, x: Node, firstAxis: number): Record<"y" | "mean" | "inverse", Node> {
+function standardized(
+  ops: Ops,
+  call: OperatorCall,
+  x: Node,
+  firstAxis: number,
+): Record<"y" | "mean" | "inverse", Node> {
   const { mean, centred, variance } = moments(ops, x, axesFrom(x, firstAxis));
   const inverse = inverseDeviation(ops, call, variance);
   return { y: ops.mul(centred, inverse), mean, inverse };
@@ -29,7 +34,7 @@ function standardized(ops: Ops, call: Call, x: Node, firstAxis: number): Record<
 const timesScale = (ops: Ops, x: Node, scale: Node): Node => ops.mul(x, ops.broadcast(scale, x.shape));
 
 /** Applies inputs 1 and 2, which hold a scale and a bias for each index of axis 1. */
-function affinePerChannel(ops: Ops, call: Call, x: Node): Node {
+function affinePerChannel(ops: Ops, call: OperatorCall, x: Node): Node {
   const [scale, bias] = [1, 2].map((i) => alongAxis(ops, call.input(i), x.shape.length, 1));
   return withBias(ops, timesScale(ops, x, scale), bias);
 }

@@ -3,7 +3,7 @@ import { limitsOf, sizeOf } from "../../../base/tensor.ts";
 import { identityOf, type Reducer } from "../../../graph/elementwise.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
-import type { Call, Family } from "../call.ts";
+import type { Family, OperatorCall } from "../call.ts";
 import { axesFrom, isNaNAt, positions, power } from "./common.ts";
 import { padded, type Slide, slidesOver, spanOf, windowsOf } from "./windows.ts";
 
@@ -14,7 +14,7 @@ interface Pool {
   readonly slides: readonly Slide[];
 }
 
-function poolOf(call: Call): Pool {
+function poolOf(call: OperatorCall): Pool {
   const x = call.input(0, 3);
   const [stated, roundsUp] = [slidesOver(call, x, call.get("ints", "kernel_shape")), call.flag("ceil_mode")];
   const slides = stated.map((slide, i) => {
@@ -31,7 +31,7 @@ function pool(ops: Ops, fn: Reducer, x: Node, slides: readonly Slide[]): Node {
   return ops.reduce(fn, windowsOf(ops, padded(ops, x, slides, fill), slides), slides.length);
 }
 
-function averagePool(ops: Ops, call: Call): Node {
+function averagePool(ops: Ops, call: OperatorCall): Node {
   const [x, { stated, slides }] = [call.input(0), poolOf(call)];
   const counted = call.flag("count_include_pad") ? stated : stated.map((slide) => ({ ...slide, before: 0, after: 0 }));
   const uncounted = slides.map((slide, i) => ({
@@ -46,7 +46,7 @@ function averagePool(ops: Ops, call: Call): Node {
   return ops.div(sums, pool(ops, "add", ones, uncounted));
 }
 
-function maxPool(ops: Ops, call: Call): Node[] {
+function maxPool(ops: Ops, call: OperatorCall): Node[] {
   const [x, { slides }, columnMajor] = [call.input(0), poolOf(call), call.flag("storage_order")];
   const greatest = pool(ops, "max", x, slides);
   if (!call.outputs[1]) return [greatest];
@@ -63,7 +63,7 @@ function maxPool(ops: Ops, call: Call): Node[] {
   return [greatest, ops.cast(ops.reduce("min", candidates, slides.length), "int64")];
 }
 
-function lpNorm(ops: Ops, call: Call, sum: (x: Node) => Node): Node {
+function lpNorm(ops: Ops, call: OperatorCall, sum: (x: Node) => Node): Node {
   const p = call.count("p", 2);
   return power(ops, sum(power(ops, ops.apply("abs", call.input(0, 3)), p)), 1 / p);
 }

@@ -3,10 +3,10 @@ import { isFloat } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check, MAX_RANK } from "../../checks.ts";
-import type { Call, Family } from "../call.ts";
+import type { Family, OperatorCall } from "../call.ts";
 import { scaled, withBias } from "./common.ts";
 
-function gemm(ops: Ops, call: Call): Node {
+function gemm(ops: Ops, call: OperatorCall): Node {
   const [a, b] = ["transA", "transB"].map((flag, i) =>
     ops.transpose(call.input(i, 2, 2), call.flag(flag) ? [1, 0] : [0, 1]),
   );
@@ -21,7 +21,7 @@ function labelsOf(term: string, ellipsisRank: number): string[] {
   return tail === undefined ? [...head] : [...head, ...range(ellipsisRank).reverse().map(String), ...tail];
 }
 
-function einsum(ops: Ops, call: Call): Node {
+function einsum(ops: Ops, call: OperatorCall): Node {
   const [operands, equation] = [call.variadic(), call.get("string", "equation").replaceAll(" ", "")];
   const [left, right, ...extra] = equation.split("->");
   const terms = left.split(",");

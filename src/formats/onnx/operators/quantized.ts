@@ -2,8 +2,8 @@ import { type DType, isFloat, limitsOf, sizeOf } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
-import type { Call, Family } from "../call.ts";
-import { type ElementType, elementType, type Value } from "../element-types.ts";
+import type { Family, OperatorCall } from "../call.ts";
+import { type ElementType, elementType, type OnnxValue } from "../element-types.ts";
 import { addAxis, alongAxis, axesFrom, clamp } from "./common.ts";
 import { convolve, withChannelBias } from "./convolutions.ts";
 import { repeatEach } from "./layout.ts";
@@ -35,7 +35,7 @@ function quantizeDynamically(ops: Ops, x: Node): [Node, Node, Node] {
 }
 
 /** Inputs 1 and 2, which hold one value for the tensor, for each index of an axis or for each block of one. */
-function scaleAndZero(ops: Ops, call: Call): [Node, Node | undefined] {
+function scaleAndZero(ops: Ops, call: OperatorCall): [Node, Node | undefined] {
   const [x, block] = [call.input(0), call.int("block_size", 0)];
   call.ignore("axis");
   const spread = (values: Node): Node => {
@@ -49,7 +49,7 @@ function scaleAndZero(ops: Ops, call: Call): [Node, Node | undefined] {
   return [spread(call.input(1)), zero && spread(zero)];
 }
 
-function statedType(call: Call): ElementType | undefined {
+function statedType(call: OperatorCall): ElementType | undefined {
   const code = call.int("output_dtype", 0);
   return code === 0 ? undefined : elementType(code);
 }
@@ -64,7 +64,7 @@ function integerProduct(ops: Ops, a: Node, aZero: Node | undefined, b: Node, bZe
 
 function integerConvolution(
   ops: Ops,
-  call: Call,
+  call: OperatorCall,
   xZero: Node | undefined,
   weights: Node,
   weightZero: Node | undefined,
@@ -74,13 +74,13 @@ function integerConvolution(
 }
 
 /** Takes integer sums in units of `scale` to the output's scale and zero point, which are inputs 6 and 7. */
-function requantize(ops: Ops, call: Call, sums: Node, scale: Node): Node {
+function requantize(ops: Ops, call: OperatorCall, sums: Node, scale: Node): Node {
   const zero = call.input(7);
   return saturate(ops, ops.mul(ops.cast(sums, scale.dtype), ops.div(scale, call.input(6))), zero, zero.dtype);
 }
 
 /** The input sequence is quantized as a whole, and the hidden state at each step. */
-function dynamicLstm(ops: Ops, call: Call): Node[] {
+function dynamicLstm(ops: Ops, call: OperatorCall): Node[] {
   const rounded = (x: Node): Node => dequantize(ops, ...quantizeDynamically(ops, x));
   const weights = (index: number, scaleIndex: number): Node => {
     const [scale, zero] = [call.input(scaleIndex, 1, 2), call.input(scaleIndex + 1, 1, 2)].map((x) =>
@@ -109,7 +109,7 @@ export const quantized: Family = {
         zero?.dtype ?? stated?.dtype ?? "uint8",
       );
     },
-    DequantizeLinear: (ops, call): Value => ({
+    DequantizeLinear: (ops, call): OnnxValue => ({
       node: dequantize(ops, call.input(0), ...scaleAndZero(ops, call)),
       half: (statedType(call) ?? call.value(1)).half,
     }),

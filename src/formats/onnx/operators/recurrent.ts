@@ -3,9 +3,9 @@ import { formatShape, type Shape, sameShape } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check, choose, refuse } from "../../checks.ts";
-import type { Call, Family, Lowering } from "../call.ts";
+import type { Family, Lowering, OperatorCall } from "../call.ts";
 import { numbersOf, peek } from "../known.ts";
-import { ACTIVATIONS, type Activation } from "./activations.ts";
+import { ACTIVATIONS, type ActivationRule } from "./activations.ts";
 import { alongAxis, clamp, positions, withBias } from "./common.ts";
 
 type Transform = (x: Node) => Node;
@@ -28,7 +28,7 @@ export interface Cell {
   readonly states: number;
   readonly activations: readonly string[];
   /** The next states, the hidden one first. */
-  step(ops: Ops, call: Call, layer: Layer, x: Node, states: readonly Node[]): Node[];
+  step(ops: Ops, call: OperatorCall, layer: Layer, x: Node, states: readonly Node[]): Node[];
 }
 
 export interface Operands {
@@ -105,14 +105,14 @@ export const LSTM: Cell = {
   },
 };
 
-const GATE_ACTIVATIONS: Readonly<Record<string, Activation>> = {
+const GATE_ACTIVATIONS: Readonly<Record<string, ActivationRule>> = {
   ...ACTIVATIONS,
   Affine: { defaults: [1, 0], apply: (ops, x, alpha, beta) => ops.add(ops.mul(x, alpha), beta) },
   ScaledTanh: { defaults: [1, 1], apply: (ops, x, alpha, beta) => ops.mul(ops.apply("tanh", ops.mul(x, beta)), alpha) },
 };
 
 /** The activations of every direction in turn. Each takes as many of the listed coefficients as it needs. */
-function activationsOf(ops: Ops, call: Call, usual: string[]): Transform[] {
+function activationsOf(ops: Ops, call: OperatorCall, usual: string[]): Transform[] {
   const names = call.get("strings", "activations", usual);
   check(names.length >= usual.length, `it needs ${usual.length} activations, not ${names.length}`);
   const listed = ["activation_alpha", "activation_beta"].map((name) => call.get("floats", name, []).values());
@@ -137,7 +137,7 @@ function activeSteps(ops: Ops, lengths: Node | undefined, time: number): Node | 
   return ops.apply("lt", positions(ops, [time, 1, 1], 0), alongAxis(ops, ops.cast(lengths, "int32"), 3, 1));
 }
 
-export function recur(ops: Ops, call: Call, cell: Cell, operands: Operands): Node[] {
+export function recur(ops: Ops, call: OperatorCall, cell: Cell, operands: Operands): Node[] {
   const { inputWeights, stateWeights, roundState = (h) => h } = operands;
   const batchFirst = call.flag("layout");
   const relaid = (x: Node): Node => (batchFirst ? ops.moveAxis(x, 0, 1) : x);

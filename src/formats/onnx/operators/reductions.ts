@@ -4,7 +4,7 @@ import { identityOf, type Reducer } from "../../../graph/elementwise.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
-import { axesIn, axisIn, type Call, type Family, type Lowering } from "../call.ts";
+import { axesIn, axisIn, type Family, type Lowering, type OperatorCall } from "../call.ts";
 import { addAxis, axesFrom, isNaNAt, positions, square } from "./common.ts";
 import { putAlong, takeAlong } from "./indexing.ts";
 import { logarithm, logSumExp } from "./logarithms.ts";
@@ -30,7 +30,7 @@ const inFloats =
   (ops, x, axes) =>
     ops.cast(fold(ops, isFloat(x.dtype) ? x : ops.cast(x, "float64"), axes), x.dtype);
 
-function dropUnlessKept(ops: Ops, call: Call, folded: Node, axes: readonly number[]): Node {
+function dropUnlessKept(ops: Ops, call: OperatorCall, folded: Node, axes: readonly number[]): Node {
   return call.flag("keepdims", true)
     ? folded
     : ops.reshape(
@@ -66,7 +66,7 @@ function argExtreme(fn: "max" | "min"): Lowering {
 }
 
 /** Before opset 13, these operators treated all the axes from `axis` on as one. */
-function softmaxAxes(call: Call): number[] {
+function softmaxAxes(call: OperatorCall): number[] {
   const x = call.input(0);
   return call.opset >= 13 ? [call.axis(x, -1)] : axesFrom(x, call.axis(x, Math.min(1, x.shape.length - 1)));
 }
@@ -88,7 +88,7 @@ function running(fn: Reducer): Lowering {
 }
 
 /** An element's place in the sorted order is the number of elements that come before it. NaN is the greatest. */
-function topK(ops: Ops, call: Call): Node[] {
+function topK(ops: Ops, call: OperatorCall): Node[] {
   call.ignore("sorted");
   const x = call.input(0);
   const [axis, k] = [call.axis(x, -1), call.optional(1) ? call.integer(1, "K") : call.int("k")];

@@ -3,7 +3,7 @@ import { type DType, isFloat, sizeOf } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check, checkedShape } from "../../checks.ts";
-import { axesIn, type Call, type Family } from "../call.ts";
+import { axesIn, type Family, type OperatorCall } from "../call.ts";
 import { alongAxis, table } from "./common.ts";
 import { take } from "./indexing.ts";
 
@@ -45,7 +45,7 @@ const cubic = (a: number): Filter => ({
   weight: (d) => (d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4)),
 });
 
-function resampler(ops: Ops, call: Call): (x: Node, axis: number, stretch: Stretch) => Node {
+function resampler(ops: Ops, call: OperatorCall): (x: Node, axis: number, stretch: Stretch) => Node {
   call.ignore("extrapolation_value");
   check(
     !call.flag("antialias") && !call.flag("exclude_outside"),
@@ -79,7 +79,7 @@ function resampler(ops: Ops, call: Call): (x: Node, axis: number, stretch: Stret
   };
 }
 
-function stretchesOf(call: Call, extents: readonly number[]): Stretch[] {
+function stretchesOf(call: OperatorCall, extents: readonly number[]): Stretch[] {
   const policy = call.choice("keep_aspect_ratio_policy", {
     stretch: undefined,
     not_larger: Math.min,
@@ -100,7 +100,7 @@ function stretchesOf(call: Call, extents: readonly number[]): Stretch[] {
   return extents.map((from, i) => ({ from, to: Math.round(from * scales[i]), scale: scales[i] }));
 }
 
-function resize(ops: Ops, call: Call): Node {
+function resize(ops: Ops, call: OperatorCall): Node {
   const { shape } = call.input(0);
   const axes = axesIn(shape.length, call.get("ints", "axes", range(shape.length)));
   const resample = resampler(ops, call);

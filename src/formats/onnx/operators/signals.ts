@@ -2,7 +2,7 @@ import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
 import { MAX_TABLE } from "../budget.ts";
-import { axisIn, type Call, type Family, type Lowering } from "../call.ts";
+import { axisIn, type Family, type Lowering, type OperatorCall } from "../call.ts";
 import { convert, elementType } from "../element-types.ts";
 import { addAxis, padOrCrop, table } from "./common.ts";
 import { windowsOf } from "./windows.ts";
@@ -11,7 +11,7 @@ import { windowsOf } from "./windows.ts";
 const MAX_LENGTH = Math.sqrt(MAX_TABLE / 4);
 
 /** `c0 - c1·cos(t) + c2·cos(2t) - ...` over one period. */
-function cosineWindow(coefficientsOf: (call: Call) => number[]): Lowering {
+function cosineWindow(coefficientsOf: (call: OperatorCall) => number[]): Lowering {
   return (ops, call) => {
     const [size, coefficients] = [call.integer(0, "size"), coefficientsOf(call)];
     const period = call.flag("periodic", true) ? size : size - 1;
@@ -55,7 +55,7 @@ function fourier(ops: Ops, x: Node, length: number, inverse: boolean, oneSided: 
   );
 }
 
-function dft(ops: Ops, call: Call): Node {
+function dft(ops: Ops, call: OperatorCall): Node {
   const x = call.input(0, 2);
   const [inverse, oneSided, last] = [call.flag("inverse"), call.flag("onesided"), x.shape.length - 2];
   const axis = call.optional(2)
@@ -67,7 +67,7 @@ function dft(ops: Ops, call: Call): Node {
   return ops.moveAxis(fourier(ops, ops.moveAxis(x, axis, last), length, inverse, oneSided), last, axis);
 }
 
-function stft(ops: Ops, call: Call): Node {
+function stft(ops: Ops, call: OperatorCall): Node {
   const [signal, stride, window] = [call.input(0, 2, 3), call.integer(1, "frame_step"), call.optional(2, 1, 1)];
   const size = call.optional(3) ? call.integer(3, "frame_length") : (window?.shape[0] ?? signal.shape[1]);
   check(stride > 0 && size > 0, "its frame step and length must be positive");

@@ -2,12 +2,12 @@ import { isFloat, type Shape, sizeOf } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check, checkedShape, refuse } from "../../checks.ts";
-import type { Call, Family, Result } from "../call.ts";
+import type { Family, OperatorCall, Result } from "../call.ts";
 import { elementType } from "../element-types.ts";
 import { isParameter } from "../known.ts";
 import { positions, table, vector } from "./common.ts";
 
-function constant(ops: Ops, call: Call): Result {
+function constant(ops: Ops, call: OperatorCall): Result {
   const tensor = call.find("tensor", "value");
   if (tensor) return call.surroundings.constants.attribute(tensor, call.outputs[0]);
   for (const [kind, dtype] of [

@@ -4,7 +4,7 @@ import { along } from "../../../graph/index-map.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Operand, Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
-import type { Call } from "../call.ts";
+import type { OperatorCall } from "../call.ts";
 import { padOrCrop } from "./common.ts";
 
 /** How a window moves along one spatial axis. */
@@ -19,7 +19,7 @@ export interface Slide {
 /** From a window's first element to its last. */
 export const spanOf = ({ size, dilation }: Slide): number => (size - 1) * dilation + 1;
 
-export function perAxis(call: Call, name: string, length: number, least: number): number[] {
+export function perAxis(call: OperatorCall, name: string, length: number, least: number): number[] {
   const values = call.get("ints", name, Array<number>(length).fill(least));
   check(
     values.length === length && values.every((value) => value >= least),
@@ -29,7 +29,7 @@ export function perAxis(call: Call, name: string, length: number, least: number)
 }
 
 /** The slides that a node's attributes state, before any automatic padding. */
-export function statedSlides(call: Call, kernel: Shape): Slide[] {
+export function statedSlides(call: OperatorCall, kernel: Shape): Slide[] {
   const rank = kernel.length;
   check(
     kernel.every((size) => size > 0),
@@ -47,7 +47,7 @@ export function statedSlides(call: Call, kernel: Shape): Slide[] {
 }
 
 /** Where "auto_pad" asks for it, how to round the half of the padding that goes first. */
-export function automaticPadding(call: Call): ((half: number) => number) | undefined {
+export function automaticPadding(call: OperatorCall): ((half: number) => number) | undefined {
   return call.choice("auto_pad", {
     NOTSET: undefined,
     "": undefined,
@@ -57,7 +57,7 @@ export function automaticPadding(call: Call): ((half: number) => number) | undef
   });
 }
 
-export function slidesOver(call: Call, x: Node, kernel: Shape): Slide[] {
+export function slidesOver(call: OperatorCall, x: Node, kernel: Shape): Slide[] {
   check(
     kernel.length === x.shape.length - 2,
     `a kernel of ${formatShape(kernel)} does not fit an input of ${formatShape(x.shape)}`,

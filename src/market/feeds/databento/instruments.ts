@@ -12,7 +12,7 @@ const LISTED = 8;
 export type SymbolsOf = (id: number, day: number) => readonly string[];
 
 /** Picks one instrument's records out of each file. An id holds for one day, so symbols are what is followed. */
-export class Instruments {
+export class DatabentoInstruments {
   /** Names the instrument of the last record that was accepted. It changes at a roll. */
   series = "";
   #wanted: string | undefined;

@@ -1,6 +1,6 @@
 import { PretickError } from "../../../base/errors.ts";
 import type { Market } from "../../market.ts";
-import { Instruments, type SymbolsOf } from "./instruments.ts";
+import { DatabentoInstruments, type SymbolsOf } from "./instruments.ts";
 import {
   ADD,
   ASK,
@@ -33,7 +33,7 @@ const MERGE: ReadonlyMap<string, (a: number, b: number) => number> = new Map([
 /** Applies Databento's records to a market, file after file. */
 export class DatabentoDecoder {
   readonly record: DatabentoRecord;
-  readonly instruments = new Instruments();
+  readonly instruments = new DatabentoInstruments();
   readonly columnNames: readonly string[];
   readonly #market: Market;
   readonly #venues: Venues;

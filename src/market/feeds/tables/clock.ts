@@ -3,7 +3,7 @@ import { PretickError } from "../../../base/errors.ts";
 import { range } from "../../../base/lists.ts";
 import type { Instant } from "../../market.ts";
 import { type DateOrder, dateOrderOf, dayOf, looksLikeTime, parseTime, type TimeOptions } from "../time.ts";
-import type { Headings, Sample } from "./headings.ts";
+import type { Headings, SampledRows } from "./headings.ts";
 import type { BarStamp } from "./layouts.ts";
 import { respelling } from "./time-format.ts";
 
@@ -85,11 +85,11 @@ export const nanosBetween = (from: Instant, to: Instant): number =>
 /** Finds the columns that hold times, and puts together those that each hold a part of one. */
 class TimeColumns {
   readonly #headings: Headings;
-  readonly #sample: Sample;
+  readonly #sample: SampledRows;
   /** The column of dates without a time of day, or -1. */
   readonly day: number;
 
-  constructor(headings: Headings, sample: Sample) {
+  constructor(headings: Headings, sample: SampledRows) {
     this.#headings = headings;
     this.#sample = sample;
     const dates = [...headings.all(["date", "trade_date", "trading_day", "day", ...TIME_HEADINGS]), ...this.written()];
@@ -185,7 +185,7 @@ async function findDateOrder({ table }: Headings, column: number): Promise<DateO
 }
 
 /** Whether `finer` gives the same seconds as `coarse`, and parts of a second that `coarse` lacks. */
-function refines(finer: Clock["read"], coarse: Clock["read"], sample: Sample): boolean {
+function refines(finer: Clock["read"], coarse: Clock["read"], sample: SampledRows): boolean {
   try {
     const pairs = sample.map((cells) => [finer(cells), coarse(cells)]);
     const agree = pairs.every(([fine, whole]) => fine.seconds === whole.seconds && whole.nanos === 0);
@@ -256,7 +256,7 @@ function formattedClock(format: string, headings: Headings, options: TimeOptions
 
 export async function clockOf(
   headings: Headings,
-  sample: Sample,
+  sample: SampledRows,
   options: TimeOptions,
   format?: string,
 ): Promise<Clock> {

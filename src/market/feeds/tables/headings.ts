@@ -1,10 +1,10 @@
 import { PretickError } from "../../../base/errors.ts";
 import { range } from "../../../base/lists.ts";
 import type { Table } from "../table.ts";
-import type { Role } from "./layouts.ts";
+import type { ColumnRole } from "./layouts.ts";
 
 /** The first rows of a table, which show what its columns hold. */
-export type Sample = readonly (readonly string[])[];
+export type SampledRows = readonly (readonly string[])[];
 
 /** `bidPrice`, `Bid Price` and `<BID_PRICE>` are one heading. */
 export const keyOf = (heading: string): string => heading.toLowerCase().replace(/[\s_<>[\].]+/g, "");
@@ -14,12 +14,12 @@ export class Headings {
   readonly table: Table;
   /** Empty for a column that is ignored. */
   readonly keys: readonly string[];
-  readonly #named: Readonly<Partial<Record<Role, string>>>;
+  readonly #named: Readonly<Partial<Record<ColumnRole, string>>>;
   readonly #features: readonly number[];
 
   constructor(
     table: Table,
-    named: Partial<Record<Role, string>>,
+    named: Partial<Record<ColumnRole, string>>,
     ignored: readonly string[],
     features: readonly string[],
   ) {
@@ -31,7 +31,7 @@ export class Headings {
   }
 
   /** The column that was named for this role, or -1. */
-  named(role: Role): number {
+  named(role: ColumnRole): number {
     const heading = this.#named[role];
     if (heading === undefined) return -1;
     const column = this.table.find(heading);
@@ -40,7 +40,7 @@ export class Headings {
   }
 
   /** The named column, or else that of the first of the usual headings that the table has, or -1. */
-  find(role: Role, usual: readonly string[]): number {
+  find(role: ColumnRole, usual: readonly string[]): number {
     return this.#named[role] === undefined ? (this.all(usual)[0] ?? -1) : this.named(role);
   }
 

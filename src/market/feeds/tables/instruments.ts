@@ -26,7 +26,7 @@ const EXCHANGE_HEADINGS = ["exchange", "venue", "exch", "market"];
 const CONTRACT_HEADINGS = ["expiry", "expiration", "strike", "strike_price", "option_type"];
 
 /** Keeps the rows of one instrument on one exchange, from file to file, and refuses to mix others in. */
-export class Instruments {
+export class TableInstruments {
   readonly #options: DataOptions;
   readonly #symbols: InstrumentFilter;
   readonly #exchanges: InstrumentFilter;

@@ -14,19 +14,19 @@ export const ROLES = [
   "side",
   "buyerIsMaker",
 ] as const;
-export type Role = (typeof ROLES)[number] | "time" | "price";
+export type ColumnRole = (typeof ROLES)[number] | "time" | "price";
 
 export type BarStamp = "start" | "end";
 
 /** How a vendor's files are recognised, and what its documents say that the headings do not. */
-export interface Layout extends TimeOptions {
+export interface VendorLayout extends TimeOptions {
   readonly name: string;
   /** A file has all of these headings. Without a header, it has just these columns, and `cells` recognises it. */
   readonly headings: string;
   /** What each row's cells look like, from the left. */
   readonly cells?: readonly RegExp[];
   readonly fileName?: RegExp;
-  readonly roles?: Readonly<Partial<Record<Role, string>>>;
+  readonly roles?: Readonly<Partial<Record<ColumnRole, string>>>;
   readonly ignore?: readonly string[];
   readonly barStamp?: BarStamp;
   /** Each row is a trade or a quote as it happened, so a long pause is a hole in the data. */
@@ -53,7 +53,7 @@ const METATRADER_SIDES = { buy: 32, sell: 64 };
 const ALWAYS_EST = "Etc/GMT+5";
 
 /** Files with a header. The first that fits is taken, and a table that fits none is read by its headings alone. */
-export const HEADED_LAYOUTS: readonly Layout[] = [
+export const HEADED_LAYOUTS: readonly VendorLayout[] = [
   { name: "Binance klines", headings: "open_time open high low close close_time taker_buy_volume" },
   { name: "Binance trades", headings: "id price qty time is_buyer_maker", ticks: true },
   { name: "Binance aggregated trades", headings: "agg_trade_id price transact_time is_buyer_maker", ticks: true },
@@ -68,7 +68,7 @@ export const HEADED_LAYOUTS: readonly Layout[] = [
   { name: "CryptoDataDownload bars", headings: "unix_timestamp date symbol open high low close", barStamp: "start" },
   { name: "Dukascopy bars", headings: "gmt_time open high low close", dateOrder: "day-first", barStamp: "start" },
   ...["local_time", "time"].map(
-    (time): Layout => ({
+    (time): VendorLayout => ({
       name: "Dukascopy bars",
       headings: `${time} open high low close volume`,
       cells: [/^\d\d\.\d\d\.\d{4} \d\d:\d\d:\d\d\.000( GMT.*)?$/],
@@ -108,14 +108,14 @@ export const HEADED_LAYOUTS: readonly Layout[] = [
 ];
 
 /** Files without a header. Those with an open, a high, a low and a close must also have them in that order of size. */
-export const BARE_LAYOUTS: readonly Layout[] = [
+export const BARE_LAYOUTS: readonly VendorLayout[] = [
   {
     name: "Binance klines",
     headings:
       "open_time open high low close volume close_time quote_volume count taker_buy_volume taker_buy_quote_volume ignore",
     cells: [MILLIS_OR_MICROS, ...OHLC, NUMBER, MILLIS_OR_MICROS],
   },
-  ...["", " is_best_match"].flatMap((spot): Layout[] => [
+  ...["", " is_best_match"].flatMap((spot): VendorLayout[] => [
     {
       name: "Binance trades",
       headings: `id price qty quote_qty time is_buyer_maker${spot}`,

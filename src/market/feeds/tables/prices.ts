@@ -1,8 +1,8 @@
 import { looksNumeric } from "../../../base/csv-dialect.ts";
 import { PretickError } from "../../../base/errors.ts";
 import type { Market } from "../../market.ts";
-import type { Headings, Sample } from "./headings.ts";
-import type { Layout } from "./layouts.ts";
+import type { Headings, SampledRows } from "./headings.ts";
+import type { VendorLayout } from "./layouts.ts";
 
 const PRICE_HEADINGS = ["close", "last", "close/last", "price", "mid", "close_price", "last_price", "trade_price"];
 const SIZE_HEADINGS = ["size", "qty", "quantity", "amount", "volume", "trade_size"];
@@ -72,7 +72,7 @@ function levelsOf(headings: Headings, side: "bid" | "ask"): Level[] {
   return [best, ...[...found].flatMap(([number, level]) => (number === "" ? [] : [level]))].filter(([at]) => at >= 0);
 }
 
-function quotesIn(headings: Headings, layout: Layout): Prices | undefined {
+function quotesIn(headings: Headings, layout: VendorLayout): Prices | undefined {
   const { table } = headings;
   const [bids, asks] = [levelsOf(headings, "bid"), levelsOf(headings, "ask")];
   if (bids.length === 0 || asks.length === 0) return undefined;
@@ -108,7 +108,12 @@ function priceIn({ table }: Headings, column: number): Prices {
 }
 
 /** Adds each row's trade, as its size with the aggressor's sign, where the table tells of trades. */
-function withTrades(prices: Prices, headings: Headings, sample: Sample, { sideBits, ticks }: Layout): Prices {
+function withTrades(
+  prices: Prices,
+  headings: Headings,
+  sample: SampledRows,
+  { sideBits, ticks }: VendorLayout,
+): Prices {
   const { table } = headings;
   const isQuote = prices.holds === "quotes";
   const size = headings.find("size", SIZE_HEADINGS);
@@ -162,7 +167,7 @@ function withTrades(prices: Prices, headings: Headings, sample: Sample, { sideBi
 }
 
 /** Refuses rows that are parts of a book, whether a heading shows it or the word bid or ask under any heading. */
-function refusingBooks(prices: Prices, headings: Headings, sample: Sample): Prices {
+function refusingBooks(prices: Prices, headings: Headings, sample: SampledRows): Prices {
   const telling = headings.all(BOOK_HEADINGS).find((column) => headings.isUnclaimed(column));
   if (telling !== undefined) throw notPrices(`it has a column "${headings.nameOf(telling)}"`, headings.nameOf(telling));
   if (prices.holds === "quotes") return prices;
@@ -179,7 +184,7 @@ function refusingBooks(prices: Prices, headings: Headings, sample: Sample): Pric
 }
 
 /** Without `needed`, the table is one of features: it may have no prices, and any other columns. */
-export function pricesOf(headings: Headings, sample: Sample, layout: Layout, needed: boolean): Prices {
+export function pricesOf(headings: Headings, sample: SampledRows, layout: VendorLayout, needed: boolean): Prices {
   const column = headings.find("price", PRICE_HEADINGS);
   const quotes = headings.named("price") < 0 ? quotesIn(headings, layout) : undefined;
   const prices = quotes ?? (column >= 0 ? priceIn(headings, column) : undefined);

@@ -3,29 +3,29 @@ import { looksNumeric, widthOf } from "../../../base/csv-dialect.ts";
 import { PretickError } from "../../../base/errors.ts";
 import { Table } from "../table.ts";
 import { looksLikeTime } from "../time.ts";
-import { keyOf, type Sample } from "./headings.ts";
-import { BARE_LAYOUTS, HEADED_LAYOUTS, type Layout } from "./layouts.ts";
+import { keyOf, type SampledRows } from "./headings.ts";
+import { BARE_LAYOUTS, HEADED_LAYOUTS, type VendorLayout } from "./layouts.ts";
 
 const SAMPLE_ROWS = 256;
 /** Real bars have the odd close outside their range. Columns in another order have many. */
 const LEAST_SOUND_BARS = 0.9;
-const PLAIN: Layout = { name: "table", headings: "" };
+const PLAIN: VendorLayout = { name: "table", headings: "" };
 
-async function sampleOf({ source }: Table): Promise<Sample> {
+async function sampleOf({ source }: Table): Promise<SampledRows> {
   const sample: (readonly string[])[] = [];
   for await (const { cells } of source.rows()) if (sample.push(cells) === SAMPLE_ROWS) break;
   return sample;
 }
 
 /** A heading in angle brackets must be written so: they are all that marks some of MetaTrader's files. */
-function hasHeadings({ header }: Table, { headings }: Layout): boolean {
+function hasHeadings({ header }: Table, { headings }: VendorLayout): boolean {
   const keys = header.map(keyOf);
   return headings
     .split(" ")
     .every((name) => (name.startsWith("<") ? header.includes(name) : keys.includes(keyOf(name))));
 }
 
-function holdsBars(table: Table, sample: Sample, open: number): boolean {
+function holdsBars(table: Table, sample: SampledRows, open: number): boolean {
   const isSound = (cells: readonly string[]): boolean => {
     const values = cells.slice(open, open + 4);
     if (!values.every(looksNumeric)) return false;
@@ -36,9 +36,12 @@ function holdsBars(table: Table, sample: Sample, open: number): boolean {
 }
 
 /** The vendor's layout, the table with that layout's headings if it had none, and its first rows. */
-export async function recognise(file: Table, path = ""): Promise<{ layout: Layout; table: Table; sample: Sample }> {
+export async function recognise(
+  file: Table,
+  path = "",
+): Promise<{ layout: VendorLayout; table: Table; sample: SampledRows }> {
   const sample = await sampleOf(file);
-  const looksRight = ({ cells = [], fileName }: Layout): boolean =>
+  const looksRight = ({ cells = [], fileName }: VendorLayout): boolean =>
     (fileName?.test(basename(path)) ?? true) && cells.every((pattern, column) => pattern.test(sample[0][column] ?? ""));
   if (file.header.length > 0) {
     const layout = HEADED_LAYOUTS.find((each) => hasHeadings(file, each) && looksRight(each));

@@ -8,7 +8,7 @@ import { bytesOf, toBytes, type Verify } from "../messages.ts";
 import type { Round } from "../settings.ts";
 import { MaskedSum, maskedLength } from "./masked-sum.ts";
 import { agree, digest, privateKeyOf, publicKeyOf, SHARE_BYTES } from "./primitives.ts";
-import { BOX, DIGEST, isGenuine, KEYS, listOf, maskSign, NAME, Roster, SIGNATURE } from "./protocol.ts";
+import { BOX, DIGEST, isGenuine, KEYS, KeyRoster, listOf, maskSign, NAME, SIGNATURE } from "./protocol.ts";
 
 const DIGESTS = { seed: DIGEST, key: DIGEST };
 const DEALT = z.strictObject({ box: BOX, ...DIGESTS });
@@ -21,7 +21,7 @@ interface Deal {
 }
 type Deals = (dealer: string) => Deal;
 
-async function collectKeys(round: Round, attendance: Attendance, verify: Verify): Promise<Roster> {
+async function collectKeys(round: Round, attendance: Attendance, verify: Verify): Promise<KeyRoster> {
   const members = await attendance.gather(
     "keys",
     () => ({}),
@@ -31,10 +31,10 @@ async function collectKeys(round: Round, attendance: Attendance, verify: Verify)
       return { name, ...keys };
     },
   );
-  return new Roster(round, [...members.values()]);
+  return new KeyRoster(round, [...members.values()]);
 }
 
-async function collectDeals(roster: Roster, attendance: Attendance): Promise<Deals> {
+async function collectDeals(roster: KeyRoster, attendance: Attendance): Promise<Deals> {
   const names = [...roster.members.keys()];
   const deals = await attendance.gather(
     "deal",
@@ -69,7 +69,7 @@ async function deliver(deals: Deals, attendance: Attendance): Promise<void> {
 
 /** For each peer, the shares of its seed if it survived, or of its mask key if it did not. */
 async function collectShares(
-  { roster, deals, peers }: { roster: Roster; deals: Deals; peers: readonly string[] },
+  { roster, deals, peers }: { roster: KeyRoster; deals: Deals; peers: readonly string[] },
   attendance: Attendance,
   verify: Verify,
 ): Promise<Uint8Array[][]> {

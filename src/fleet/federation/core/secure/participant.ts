@@ -2,11 +2,22 @@ import { split } from "shamir-secret-sharing";
 import { z } from "zod";
 import { defined, PretickError } from "../../../../base/errors.ts";
 import type { Update } from "../aggregation.ts";
-import { read, type Sign, type Step, toBytes, toText, type Verify } from "../messages.ts";
+import { type RoundStep, read, type Sign, toBytes, toText, type Verify } from "../messages.ts";
 import type { Round } from "../settings.ts";
 import { MaskedSum } from "./masked-sum.ts";
 import { agree, digest, newSecret, privateKeyOf, publicKeyOf, SHARE_BYTES, seal, unseal } from "./primitives.ts";
-import { BOX, isGenuine, keysStatement, listOf, MEMBER, maskSign, NAME, NAMES, Roster, SIGNATURE } from "./protocol.ts";
+import {
+  BOX,
+  isGenuine,
+  KeyRoster,
+  keysStatement,
+  listOf,
+  MEMBER,
+  maskSign,
+  NAME,
+  NAMES,
+  SIGNATURE,
+} from "./protocol.ts";
 
 export interface Identity {
   readonly sign: Sign;
@@ -14,7 +25,7 @@ export interface Identity {
 }
 
 /** Yields the reply to the last request and the step that it awaits, and is resumed with that step's request. */
-export type Conversation = AsyncGenerator<{ readonly reply?: unknown; readonly next?: Step }, undefined, unknown>;
+export type Conversation = AsyncGenerator<{ readonly reply?: unknown; readonly next?: RoundStep }, undefined, unknown>;
 
 const DEAL = z.strictObject({ members: listOf(MEMBER) });
 const OPEN = z.strictObject({ boxes: listOf(z.strictObject({ from: NAME, box: BOX })) });
@@ -40,7 +51,7 @@ export async function* maskedConversation(
   const signed = { ...keys, signature: toText(sign(keysStatement(round, { name, ...keys }))) };
 
   const { members } = read(DEAL, yield { reply: signed, next: "deal" }, "the request");
-  const roster = new Roster(round, members);
+  const roster = new KeyRoster(round, members);
   const memberNamed = (peer: string) => defined(roster.members.get(peer));
   const checkSet = (nodes: readonly string[], isKnown: (node: string) => boolean): void => {
     insist(nodes.length >= roster.threshold, `${nodes.length} nodes are too few to hide among`);

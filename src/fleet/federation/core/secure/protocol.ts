@@ -22,26 +22,26 @@ export const KEYS = z.strictObject({
   signature: SIGNATURE,
 });
 export const MEMBER = KEYS.extend({ name: NAME });
-export type Member = z.output<typeof MEMBER>;
+export type MemberKeys = z.output<typeof MEMBER>;
 
 /** What is signed or derived says what it is for, so that nothing made for one use serves another. */
 const statement = (...parts: unknown[]): Buffer => Buffer.from(JSON.stringify([VERSION, ...parts]));
 
-export const keysStatement = (round: Round, { name, channel, mask }: Omit<Member, "signature">): Buffer =>
+export const keysStatement = (round: Round, { name, channel, mask }: Omit<MemberKeys, "signature">): Buffer =>
   statement("keys", round.id, round.size, Object.entries(round.settings).sort(), name, channel, mask);
 
-export const isGenuine = (round: Round, member: Member, verify: Verify): boolean =>
+export const isGenuine = (round: Round, member: MemberKeys, verify: Verify): boolean =>
   verify(member.name, keysStatement(round, member), toBytes(member.signature)) &&
   [member.channel, member.mask].every(isUsableKey);
 
 /** The nodes that sent keys. All that follows is bound to it, and so to keys that each node has just made. */
-export class Roster {
-  readonly members: ReadonlyMap<string, Member>;
+export class KeyRoster {
+  readonly members: ReadonlyMap<string, MemberKeys>;
   /** How many shares give a secret. Over two thirds, so that a coordinator and a few nodes cannot form two quorums. */
   readonly threshold: number;
   private readonly digest: string;
 
-  constructor(round: Round, members: readonly Member[]) {
+  constructor(round: Round, members: readonly MemberKeys[]) {
     this.members = new Map(members.map((member) => [member.name, member]));
     this.threshold = Math.max(round.settings.minNodes, Math.floor((2 * members.length) / 3) + 1);
     this.digest = digest(Buffer.concat(members.map((member) => keysStatement(round, member))));

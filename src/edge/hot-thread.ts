@@ -9,7 +9,7 @@ import { type Scorer, scorerOf } from "../market/pipeline/scorer.ts";
 import { type Lender, type Lent, stateCopies, statesOf } from "./hot/loan.ts";
 import { Mailbox } from "./hot/mailbox.ts";
 import type { Command, HotData, HotOptions, Moment, Notice } from "./hot/protocol.ts";
-import { Ring, type Tick } from "./hot/ring.ts";
+import { type Tick, TickRing } from "./hot/ring.ts";
 import type { Answer } from "./hot/signal-ring.ts";
 
 /** How many of the last ticks a model with carried state is run through, under the policy "replay". */
@@ -51,8 +51,8 @@ interface Events<Version> {
 }
 
 /** The node's side of one pipeline's thread: it lends it models, and reads what it did. */
-export class Runner<Version extends Servable> extends EventEmitter<Events<Version>> {
-  readonly ring: Ring;
+export class HotThread<Version extends Servable> extends EventEmitter<Events<Version>> {
+  readonly ring: TickRing;
   serving: Version | undefined;
   /** Waking this thread costs the pipeline's own, so it is done only for those who wait for signals. */
   wakesOnSignals = false;
@@ -77,7 +77,7 @@ export class Runner<Version extends Servable> extends EventEmitter<Events<Versio
 
   constructor(source: PipelineSource, options: HotOptions) {
     super();
-    this.ring = Ring.create(source.config.features.length);
+    this.ring = TickRing.create(source.config.features.length);
     const workerData: HotData = { source, options, ring: this.ring.memory, mailbox: this.#mailbox.memory };
     this.#worker = new Worker(sibling("./hot/thread", import.meta.url), { workerData });
     this.ended = new Promise<void>((resolve, reject) => {

@@ -4,7 +4,7 @@ import type { Model } from "../runtime/model.ts";
 import type { Arrays } from "../runtime/ports.ts";
 import type { Session } from "../runtime/session.ts";
 import type { NamedTensor } from "./protocol.ts";
-import type { Job } from "./queue.ts";
+import type { QueuedRequest } from "./queue.ts";
 
 /** Sample `index` of `count`, in a tensor whose first axis is the batch. */
 function sampleOf(data: TypedArray, index: number, count: number): TypedArray {
@@ -19,7 +19,7 @@ const stacked = ({ name, dtype, dims }: TensorInfo, count: number): TensorInfo =
 });
 
 /** A compiled model with the one session that all its requests share. */
-export class Runner {
+export class SharedSession {
   readonly model: Model;
   readonly #session: Session<TypedArray>;
 
@@ -29,7 +29,7 @@ export class Runner {
   }
 
   /** Runs `count` times. An input of `count` times the model's length gives each run a part; any other, all of itself. */
-  *run(inputs: Arrays, count = 1): Job<NamedTensor[]> {
+  *run(inputs: Arrays, count = 1): QueuedRequest<NamedTensor[]> {
     const session = this.#session;
     const outputs = this.model.outputs.map((port) => ({
       ...stacked(port, count),

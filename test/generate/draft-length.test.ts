@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
+import { Account, DraftLengthPolicy } from "../../src/generate/decoding/draft-length.ts";
 import { ngramDraft } from "../../src/generate/decoding/drafts.ts";
-import { Account, Pacer } from "../../src/generate/decoding/pacer.ts";
 import { Sampler } from "../../src/generate/decoding/sampler.ts";
 import { forSeeds, Random } from "../support/random.ts";
 
@@ -17,7 +17,7 @@ interface World {
 /** Writes a text on a simulated clock, on which a plain step takes 1. Returns the speed-up. */
 function simulate({ tokens, perRow, perDrafted, catchUp, chance }: World, random: Random) {
   const passes = new Map(ROWS.map((rows) => [rows, 1 + perRow * (rows - 1)]));
-  const [pacer, account] = [new Pacer({ passes, perDrafted }), new Account(tokens)];
+  const [pacer, account] = [new DraftLengthPolicy({ passes, perDrafted }), new Account(tokens)];
   let [done, time, behind] = [0, 0, catchUp];
   while (done < tokens) {
     const outlook = { prior: 0.8, most: tokens - done - 1, catchUp: behind };

@@ -17,7 +17,7 @@ export interface Costs {
   readonly perDrafted: number;
 }
 
-export interface Outcome {
+export interface DraftOutcome {
   readonly drafted: number;
   readonly accepted: number;
   /** In milliseconds. */
@@ -55,7 +55,7 @@ export class Account {
 }
 
 /** Chooses how many tokens to draft: what promises the most per millisecond, among the bets that a text can afford to lose. */
-export class Pacer {
+export class DraftLengthPolicy {
   readonly #passes: Map<number, number>;
   #perDrafted: number;
   readonly #records = new Map<number, { accepted: number; trials: number }>();
@@ -81,7 +81,11 @@ export class Pacer {
     return ++this.#steps % EXPLORE_EVERY === 0 ? (counts.find((count) => count > best) ?? best) : best;
   }
 
-  learn({ prior }: Outlook, { drafted, accepted, catchingUp, drafting, verifying }: Outcome, account: Account): void {
+  learn(
+    { prior }: Outlook,
+    { drafted, accepted, catchingUp, drafting, verifying }: DraftOutcome,
+    account: Account,
+  ): void {
     const rows = this.#rowsFor(drafted);
     const moved = pull(verifying, this.#passes.get(rows) as number);
     // What slows one size of pass, such as a longer text or a busy machine, mostly slows them all.
