@@ -1,11 +1,13 @@
 // What size, batch, precision, fusion and fused attention each do to the Temporal Fusion Transformer.
+
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { Command } from "commander";
 import { nonNegative } from "../src/cli/arguments.ts";
 import { formatBytes, formatNumber, formatPercent } from "../src/cli/terminal.ts";
-import { buildModel, readModel } from "../src/compiler/build.ts";
+import { buildModel } from "../src/compiler/build.ts";
 import type { BuildOptions } from "../src/compiler/options.ts";
+import { readGraph } from "../src/compiler/read.ts";
 import { openModelFile } from "../src/compiler/source.ts";
 import { batchGraph } from "../src/graph/batch.ts";
 import type { ModelGraph } from "../src/graph/node.ts";
@@ -33,7 +35,7 @@ const machine = hostMachine();
 /** Each model is optimized once, since folding the largest one's weights takes longer than all the rest. */
 function open(name: string) {
   const [entry] = findModels([name]);
-  const { graph } = readModel(openModelFile(entry.path), {});
+  const graph = readGraph(openModelFile(entry.path), {});
   return { graph: { ...graph, ...runPasses("optimize", graph, { machine }) }, streaming: streamOptions(entry) };
 }
 

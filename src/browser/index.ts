@@ -1,8 +1,10 @@
 // What bundlers take for "pretick".
+
 import { PretickError } from "../base/errors.ts";
 import { isWasm, MODEST_CACHES } from "../base/machine.ts";
 import { type CompileOptions, checkOptions, instructionSetFor } from "../compiler/options.ts";
-import { identifyingParts, readGraph } from "../compiler/read.ts";
+import { readGraph, snapshotIdentity } from "../compiler/read.ts";
+import { assemble } from "../compiler/translate.ts";
 import { buildWasm } from "../compiler/wasm.ts";
 import type { ModelSource } from "../runtime/files.ts";
 import { Model } from "../runtime/model.ts";
@@ -16,12 +18,6 @@ function readExternal(location: string): never {
   throw new PretickError(`the model keeps weights in ${JSON.stringify(location)}: for a browser, build a wasm bundle`);
 }
 
-async function sha256(parts: (string | Uint8Array)[]): Promise<string> {
-  if (!crypto.subtle) throw new PretickError("compiling a stream needs a secure page: https, or localhost");
-  const digest = await crypto.subtle.digest("SHA-256", await new Blob(parts).arrayBuffer());
-  return Array.from(new Uint8Array(digest), (byte) => byte.toString(16).padStart(2, "0")).join("");
-}
-
 export async function compile(source: ModelSource, options: CompileOptions = {}): Promise<Model> {
   checkOptions(options);
   const wanted = instructionSetFor(options);
@@ -30,7 +26,7 @@ export async function compile(source: ModelSource, options: CompileOptions = {})
   const machine = { instructionSet: requireWasmSet(wanted), caches: MODEST_CACHES };
   const bytes = await fetchSource(source);
   const graph = readGraph({ bytes, readExternal }, options);
-  const parts = identifyingParts([bytes], graph, options);
-  const identity = parts && (await sha256(parts));
-  return new Model(await WasmExecutable.load(buildWasm(graph, { ...options, machine, identity })));
+  const identity = await snapshotIdentity([bytes], graph, options);
+  const { program, weights, manifest } = assemble({ ...graph, identity }, { ...options, machine });
+  return new Model(await WasmExecutable.load({ ...buildWasm(program, machine.instructionSet), weights, manifest }));
 }

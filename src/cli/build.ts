@@ -2,11 +2,10 @@ import { crc32 } from "node:zlib";
 import { PretickError } from "../base/errors.ts";
 import { unique } from "../base/lists.ts";
 import type { InstructionSet } from "../base/machine.ts";
-import { readModel } from "../compiler/build.ts";
+import { buildFile, readModel } from "../compiler/build.ts";
 import { libraryFor, saveLibrary } from "../compiler/library.ts";
-import { type CompileOptions, checkOptions } from "../compiler/options.ts";
+import type { CompileOptions } from "../compiler/options.ts";
 import { openModelFile } from "../compiler/source.ts";
-import { buildTargets } from "../compiler/targets.ts";
 import { type Artifact, decodeBundle } from "../runtime/bundle.ts";
 import { artifactsFor } from "../runtime/choose.ts";
 import { saveBundle } from "../runtime/files.ts";
@@ -42,14 +41,7 @@ export async function build(path: string, flags: BuildFlags): Promise<boolean> {
 
 const optionsOf = (flags: BuildFlags): CompileOptions => ({ ...compileOptions(flags), batch: flags.batch });
 
-function read(path: string, flags: BuildFlags) {
-  const options = optionsOf(flags);
-  checkOptions(options);
-  const { graph, identity } = readModel(openModelFile(path), options);
-  return { graph, options: { ...options, identity } };
-}
-
-/** Of a bundle, the targets that are asked for. */
+/** Builds a model for the targets, or picks them from a bundle. */
 async function artifactsOf(path: string, sets: readonly InstructionSet[], flags: BuildFlags): Promise<Artifact[]> {
   const bundle = readIfBundle(path, optionsOf(flags));
   if (bundle) {
@@ -58,8 +50,7 @@ async function artifactsOf(path: string, sets: readonly InstructionSet[], flags:
       ? unique(sets).flatMap((set) => artifactsFor(stored, set))
       : artifactsFor(stored, flags.instructionSet, flags.backend);
   }
-  const { graph, options } = read(path, flags);
-  return buildTargets(graph, sets, options);
+  return (await buildFile(openModelFile(path), optionsOf(flags), sets)).artifacts;
 }
 
 async function writeBundle(path: string, sets: readonly InstructionSet[], flags: BuildFlags): Promise<void> {
@@ -88,7 +79,8 @@ async function writeLibrary(path: string, sets: readonly InstructionSet[], flags
   const { output } = flags;
   const { name } = libraryFor(output, { name: flags.name, targets: sets });
   refuseForBundle(path, { "emit c": true });
-  const { graph, options } = read(path, flags);
+  const options = optionsOf(flags);
+  const { graph } = await readModel(openModelFile(path), options);
   const files = await saveLibrary(output, graph, { ...options, name, targets: sets });
   report({ written: output, files }, flags.json, (result) => [
     `wrote ${result.files.join(", ")} to ${output}, for ${sets[0]}`,

@@ -1,8 +1,8 @@
 import { PretickError } from "../base/errors.ts";
 import { total } from "../base/lists.ts";
 import { formatShape } from "../base/tensor.ts";
-import { readGraph } from "../compiler/build.ts";
 import { type CompileOptions, instructionSetFor } from "../compiler/options.ts";
+import { readGraph } from "../compiler/read.ts";
 import { openModelFile } from "../compiler/source.ts";
 import { assemble, type TranslateOptions, translate } from "../compiler/translate.ts";
 import type { Graph } from "../graph/node.ts";
@@ -84,7 +84,8 @@ function listings(path: string, options: CompileOptions, { graph: wanted, code }
   const known = stages.map(([name]) => name);
   const chosen = wanted === true ? known : (wanted ?? []);
   const unknown = chosen.find((name) => !known.includes(name));
-  if (unknown !== undefined) throw new PretickError(`no graph comes of "${unknown}"; choose from ${known.join(", ")}`);
+  if (unknown !== undefined)
+    throw new PretickError(`there is no stage named "${unknown}"; choose from ${known.join(", ")}`);
   const shown = stages.filter(([name]) => chosen.includes(name));
   return {
     graphs: wanted && shown.map(([after, stage]) => ({ after, text: formatGraph(stage) })),

@@ -1,18 +1,23 @@
-import { isWasm, type Machine } from "../base/machine.ts";
-import { hostMachine } from "../runtime/host.ts";
+import { type InstructionSet, isWasm, type Machine } from "../base/machine.ts";
+import { hostMachine, targetMachine } from "../runtime/host.ts";
 import { requireWasmSet } from "../runtime/wasm/engine.ts";
-import { findToolchain, NoCompiler, type Toolchain } from "../targets/c/toolchain.ts";
+import { findToolchain, findToolchainFor, NoCompiler, type Toolchain } from "../targets/c/toolchain.ts";
 import { type BuildOptions, instructionSetFor } from "./options.ts";
 
-/** What to build for, in order to run here. Only native code has a toolchain. */
+/** What to build for, and with. Only native code has a toolchain. */
 export interface Backend {
   readonly machine: Machine;
   readonly toolchain?: Toolchain;
 }
 
+/** For an instruction set that need not run here. */
+export async function backendForTarget(target: InstructionSet): Promise<Backend> {
+  return { machine: targetMachine(target), toolchain: isWasm(target) ? undefined : await findToolchainFor(target) };
+}
+
 let warned = false;
 
-/** Native code unless told otherwise, or unless there is no C compiler and no option insists on one. */
+/** For this machine: native code unless told otherwise, or unless there is no C compiler and no option insists on one. */
 export async function chooseBackend(options: BuildOptions): Promise<Backend> {
   const machine = hostMachine(instructionSetFor(options));
   if (isWasm(machine.instructionSet)) return { machine };

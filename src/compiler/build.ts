@@ -1,72 +1,82 @@
-import { createHash } from "node:crypto";
+// From a model's file or graph to artifacts, which `startModel` runs and `encodeBundle` stores.
 import { getOrAdd, unique } from "../base/lists.ts";
-import { INSTRUCTION_SETS } from "../base/machine.ts";
-import type { ModelGraph } from "../graph/node.ts";
+import type { InstructionSet } from "../base/machine.ts";
 import type { Artifact } from "../runtime/bundle.ts";
-import { HOST_PLATFORM, hostCpu, hostFeatures } from "../runtime/host.ts";
 import type { Model } from "../runtime/model.ts";
 import { startModel } from "../runtime/start.ts";
-import { buildLibrary, type Toolchain, widensInstructionSet } from "../targets/c/toolchain.ts";
-import { type Backend, chooseBackend } from "./backend.ts";
-import { Cache, digest, entryName } from "./cache.ts";
+import { type Backend, backendForTarget, chooseBackend } from "./backend.ts";
+import { Cache } from "./cache.ts";
 import { featureNamesIn } from "./feature-names.ts";
-import type { BuildOptions, CompileOptions } from "./options.ts";
-import { identifyingParts, readGraph } from "./read.ts";
-import type { ModelFile } from "./source.ts";
-import { type DescribedGraph, type TranslateOptions, type Translation, translate } from "./translate.ts";
-import { buildWasm } from "./wasm.ts";
+import { type BuildOptions, type CompileOptions, checkOptions } from "./options.ts";
+import { buildProgram } from "./program.ts";
+import { readGraph, snapshotIdentity } from "./read.ts";
+import type { ModelContents, ModelFile } from "./source.ts";
+import { assemble, type DescribedGraph, type TranslateOptions } from "./translate.ts";
 
-export { readGraph, translate };
+export type GraphBuildOptions = BuildOptions & Omit<TranslateOptions, "machine">;
 
-export function identityOf(files: readonly Uint8Array[], graph: ModelGraph, options: CompileOptions): string {
-  const parts = identifyingParts(files, graph, options);
-  return parts?.reduce((hash, part) => hash.update(part), createHash("sha256")).digest("hex") ?? "";
+interface BuiltGraph {
+  /** One for each target. */
+  readonly artifacts: Artifact[];
+  /** For each artifact, the name of its native code in the cache. */
+  readonly libraries: (string | undefined)[];
 }
 
-/** A file's graph, with the external files that it turned out to use. */
-export function readModel(
+/** Checks the options, and reads a file's graph. `contents` has the external files that it turned out to use. */
+export async function readModel(
   file: ModelFile,
   options: CompileOptions,
-): { graph: DescribedGraph; externals: Map<string, Uint8Array>; identity: string } {
+): Promise<{ graph: DescribedGraph; contents: ModelContents }> {
+  checkOptions(options);
   const externals = new Map<string, Uint8Array>();
   const readExternal = (location: string): Uint8Array =>
     getOrAdd(externals, location, () => file.readExternal(location));
-  const graph = { ...readGraph({ ...file, readExternal }, options), features: featureNamesIn(file) };
-  return { graph, externals, identity: identityOf([file.bytes, ...externals.values()], graph, options) };
+  const graph = readGraph({ ...file, readExternal }, options);
+  const features = featureNamesIn(file);
+  const identity = await snapshotIdentity([file.bytes, ...externals.values()], graph, options);
+  return { graph: { ...graph, features, identity }, contents: { bytes: file.bytes, externals } };
 }
 
-/** Builds the C, unless the cache has it built. `library` is its name in the cache. */
-async function buildArtifact(
-  { sources, flags, weights, manifest }: Translation,
-  toolchain: Toolchain,
-  cache?: Cache,
-): Promise<{ artifact: Artifact; library: string }> {
-  const library = entryName(digest(JSON.stringify([flags, toolchain, hostCpu()]), ...sources), "so");
-  const cached = await cache?.read(library);
-  const code = cached ?? (await buildLibrary(toolchain, { sources, flags }));
-  if (!cached) await cache?.write(library, code);
-  const { features } = INSTRUCTION_SETS[manifest.machine.instructionSet];
-  const widened = toolchain.platform === HOST_PLATFORM && widensInstructionSet(toolchain);
-  const needs = unique([...features, ...(widened ? hostFeatures() : [])]);
-  return { artifact: { platform: toolchain.platform, needs, manifest, code, weights }, library };
-}
-
-/** Builds a graph for either backend. Only native code has a library. */
 export async function buildFor(
-  { machine, toolchain }: Backend,
-  graph: ModelGraph,
-  options: Omit<TranslateOptions, "machine">,
+  backend: Backend,
+  graph: DescribedGraph,
+  options: GraphBuildOptions,
   cache?: Cache,
 ): Promise<{ artifact: Artifact; library?: string }> {
-  if (!toolchain) return { artifact: buildWasm(graph, { ...options, machine }) };
-  return buildArtifact(translate(graph, { ...options, machine }), toolchain, cache);
+  const { program, manifest, weights } = assemble(graph, { ...options, machine: backend.machine });
+  const { platform, needs, code, library } = await buildProgram(program, backend, cache);
+  return { artifact: { platform, needs, manifest, code, weights }, library };
 }
 
-/** Compiles a graph that comes from no file. */
-export async function buildModel(
-  graph: ModelGraph,
-  options: BuildOptions & Omit<TranslateOptions, "machine"> = {},
-): Promise<Model> {
-  const { artifact } = await buildFor(await chooseBackend(options), graph, options, await Cache.open(options.cache));
-  return startModel(artifact, options.pin);
+/** Builds a graph for this machine, or once for each of `targets`, which need not run here. */
+export async function buildGraph(
+  graph: DescribedGraph,
+  options: GraphBuildOptions = {},
+  targets?: readonly InstructionSet[],
+): Promise<BuiltGraph> {
+  const backends = await Promise.all(targets ? unique(targets).map(backendForTarget) : [chooseBackend(options)]);
+  const cache = await Cache.open(options.cache);
+  const built: BuiltGraph = { artifacts: [], libraries: [] };
+  for (const backend of backends) {
+    const { artifact, library } = await buildFor(backend, graph, options, cache);
+    built.artifacts.push(artifact);
+    built.libraries.push(library);
+  }
+  return built;
+}
+
+/** Reads a model's file and builds it, for this machine or for `targets`. */
+export async function buildFile(
+  file: ModelFile,
+  options: CompileOptions,
+  targets?: readonly InstructionSet[],
+): Promise<BuiltGraph & { contents: ModelContents }> {
+  const { graph, contents } = await readModel(file, options);
+  return { ...(await buildGraph(graph, options, targets)), contents };
+}
+
+/** Builds a graph for this machine, and loads it. */
+export async function buildModel(graph: DescribedGraph, options: GraphBuildOptions = {}): Promise<Model> {
+  const { artifacts } = await buildGraph(graph, options);
+  return startModel(artifacts[0], options.pin);
 }

@@ -1,3 +1,4 @@
+// `compile()`: `buildFile` behind a cache of whole models, so that a hit need not load the compiler.
 import { deserialize, serialize } from "node:v8";
 import type { Artifact } from "../runtime/bundle.ts";
 import type { ModelSource } from "../runtime/files.ts";
@@ -44,16 +45,17 @@ export async function compile(source: ModelSource, options: CompileOptions = {})
   if (cached) return cached;
 
   // Loading the compiler takes longer than all the rest of a cache hit.
-  const { buildFor, readModel } = await import("./build.ts");
-  const { graph, externals, identity } = readModel(file, options);
-  const { library, artifact } = await buildFor(backend, graph, { ...options, identity }, cache);
+  const { buildFile } = await import("./build.ts");
+  // A cache that could not be opened has given its warning already.
+  const { artifacts, libraries, contents } = await buildFile(file, cache ? options : { ...options, cache: false });
+  const [artifact] = artifacts;
   const model = await startModel(artifact, pin);
   if (cache && !ownCodeChanged()) {
     const { code, ...rest } = artifact;
     const entry: CachedModel = {
       ...rest,
-      library: library ?? code,
-      externals: [...externals].map(([location, bytes]) => [location, digest(bytes)]),
+      library: libraries[0] ?? code,
+      externals: [...contents.externals].map(([location, bytes]) => [location, digest(bytes)]),
     };
     await cache.write(name, serialize(entry));
   }

@@ -1,14 +1,14 @@
+// Writes a model as the source of a C library.
 import { mkdir, writeFile } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
 import { PretickError } from "../base/errors.ts";
 import type { InstructionSet } from "../base/machine.ts";
-import type { ModelGraph } from "../graph/node.ts";
 import { replaceFile } from "../runtime/files.ts";
 import { hostInstructionSets, targetMachine } from "../runtime/host.ts";
 import { checkPrefix, printLibrary } from "../targets/c/library.ts";
 import { asIdentifier } from "../targets/c/library-api.ts";
-import type { TargetOptions } from "./targets.ts";
-import { translate } from "./translate.ts";
+import type { GraphBuildOptions } from "./build.ts";
+import { type DescribedGraph, translate } from "./translate.ts";
 
 export interface LibraryOptions {
   /** What the C names begin with. By default, the folder's name. */
@@ -29,8 +29,8 @@ export function libraryFor(folder: string, options: LibraryOptions): { name: str
 /** Writes a header, sources and a makefile. Returns their names. */
 export async function saveLibrary(
   folder: string,
-  graph: ModelGraph,
-  options: TargetOptions & LibraryOptions,
+  graph: DescribedGraph,
+  options: GraphBuildOptions & LibraryOptions,
 ): Promise<string[]> {
   const { name, target } = libraryFor(folder, options);
   const files = printLibrary(name, translate(graph, { ...options, machine: targetMachine(target) }));

@@ -1,3 +1,4 @@
+// A model's graph and identity, from its bytes. Browsers run this too.
 import { PretickError } from "../base/errors.ts";
 import { readOnnx } from "../formats/onnx/read.ts";
 import { readBooster } from "../formats/trees/read.ts";
@@ -21,17 +22,20 @@ export function readGraph({ bytes, readExternal }: ModelFile, given: ReadOptions
   }
 }
 
-/** Their SHA-256 names a model in its snapshots. Stored snapshots depend on it, so it must never change. */
-export function identifyingParts(
+/** The SHA-256 that names a stream's model in its snapshots. Stored snapshots depend on it, so it must never change. */
+export async function snapshotIdentity(
   files: readonly Uint8Array[],
   graph: ModelGraph,
   options: CompileOptions,
-): (string | Uint8Array)[] | undefined {
+): Promise<string | undefined> {
   const roles = rolesOf(graph, options);
   if (!roles) return undefined;
   const frozen = Object.entries(options.constants ?? {}).map(
     ([name, { data, dims }]) => `${name}=${dims}:${Array.from(data)}`,
   );
   const inputs = graph.inputs.map(({ shape }, i) => `${shape} ${Object.values(roles[i]).join(" ")}`);
-  return [...files, ...inputs, ...frozen.sort()].flatMap((part) => [part, "\n"]);
+  const parts = [...files, ...inputs, ...frozen.sort()].flatMap((part) => [part, "\n"]);
+  if (!crypto.subtle) throw new PretickError("compiling a stream needs a secure page: https, or localhost");
+  const hash = await crypto.subtle.digest("SHA-256", await new Blob(parts).arrayBuffer());
+  return Array.from(new Uint8Array(hash), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }

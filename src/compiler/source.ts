@@ -1,6 +1,7 @@
+// Opens a model's file, and the files that lie beside it.
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, resolve, sep } from "node:path";
-import { PretickError } from "../base/errors.ts";
+import { defined, PretickError } from "../base/errors.ts";
 import { isBundle } from "../runtime/bundle.ts";
 import { type ModelSource, reading, readSource } from "../runtime/files.ts";
 
@@ -10,6 +11,16 @@ export interface ModelFile {
   readExternal(location: string): Uint8Array;
   /** The JSON list of its features' names, if one lies beside it. */
   readonly featureList?: { readonly path: string; readonly text: string };
+}
+
+/** A model's files as they were read, so that later builds do not depend on what has become of them. */
+export interface ModelContents {
+  readonly bytes: Uint8Array;
+  readonly externals: ReadonlyMap<string, Uint8Array>;
+}
+
+export function modelFileOf({ bytes, externals }: ModelContents): ModelFile {
+  return { bytes, readExternal: (location) => defined(externals.get(location)) };
 }
 
 /** The key, in an ONNX model's metadata, of the same list. */

@@ -1,3 +1,4 @@
+// From a model's graph to a linked program, its weights and its manifest.
 import { PretickError } from "../base/errors.ts";
 import { unique } from "../base/lists.ts";
 import { isWasm, type Machine } from "../base/machine.ts";
@@ -30,12 +31,13 @@ export interface TranslateOptions extends PassOptions, StreamOptions {
   readonly profile?: boolean;
   /** Stands in for the `optimize` stage, for a caller that has changed what comes of it. */
   readonly optimized?: (machine: Machine) => Graph;
+}
+
+/** A graph, with what the manifest keeps of its file. */
+export interface DescribedGraph extends ModelGraph, Pick<Manifest, "features"> {
   /** Names the model in its streams' snapshots. */
   readonly identity?: string;
 }
-
-/** A graph, with what its file says of it that the manifest keeps. */
-export type DescribedGraph = ModelGraph & Pick<Manifest, "features">;
 
 interface Assembly {
   readonly program: Program;
@@ -61,6 +63,11 @@ function portsOf(slots: readonly Slot[], names: readonly string[], { offsetOf }:
 /** The whole compiler after the reader: passes, kernels, memory plan. A target prints the result. */
 export function assemble(model: DescribedGraph, options: TranslateOptions): Assembly {
   const { machine, threads = 1, disable = [] } = options;
+  if (isWasm(machine.instructionSet)) {
+    if (threads > 1) throw new PretickError("WebAssembly runs on one thread: the option threads needs native code");
+    if (options.profile)
+      throw new PretickError("WebAssembly has no clock to time kernels with: profiling needs native code");
+  }
   const roles = rolesOf(model, options);
   const optimized = options.optimized?.(machine) ?? runPasses("optimize", model, options);
   const graph = runPasses("finish", optimized, options);
@@ -71,7 +78,8 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
     lowerGraph(assembler, graph, inputs.map(placementIn), outputs.map(whole)),
   );
   const kernels = reportsOf([run]);
-  const stream = roles && assembleStream(assembler, { ...model, ...optimized }, roles, options);
+  const stream =
+    roles && assembleStream(assembler, { ...model, ...optimized, identity: model.identity }, roles, options);
 
   const weights = linkWeights([...(stream?.routines ?? []), run]);
   const reports = [...kernels, ...(stream?.reports ?? [])];
@@ -112,7 +120,7 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
 }
 
 /** Assembles a model, and prints it as C. */
-export function translate(model: ModelGraph, options: TranslateOptions): Translation {
+export function translate(model: DescribedGraph, options: TranslateOptions): Translation {
   const { instructionSet } = options.machine;
   if (isWasm(instructionSet)) throw new PretickError("WebAssembly is not made from C: ask for a native target");
   const { program, ...rest } = assemble(model, options);
@@ -128,11 +136,11 @@ interface AssembledStream {
 
 function assembleStream(
   assembler: Assembler,
-  model: ModelGraph,
+  model: DescribedGraph,
   roles: readonly Role[],
   options: TranslateOptions,
 ): AssembledStream {
-  const { machine, threads = 1, disable = [], identity = "" } = options;
+  const { machine, threads = 1, disable = [] } = options;
   const plan = planStream(model, roles, machine, disable);
   const finish = (graph: Graph): Graph => runPasses("finishStream", graph, { machine, threads, disable });
   const work = new StreamRoutines(assembler, { graph: model, roles, plan, finish });
@@ -152,7 +160,7 @@ function assembleStream(
       const memory = linkMemory(entries, [...header, ...work.lasting()], weights, threads);
       const { offsetOf } = memory;
       const manifest: StreamManifest = {
-        identity,
+        identity: model.identity ?? "",
         inputs: portsOf(
           work.inputs,
           model.inputs.map(({ name }) => name),

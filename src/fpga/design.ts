@@ -1,4 +1,6 @@
 import { PretickError } from "../base/errors.ts";
+import { requireBatchAxis } from "../compiler/batch-axis.ts";
+import { openModelFile } from "../compiler/source.ts";
 import type { TimedInputs } from "../measure/feeding.ts";
 import { findDecisions } from "../passes/fixed-point/decisions.ts";
 import { type FixedRow, toFixedPoint } from "../passes/fixed-point/lower.ts";
@@ -57,7 +59,9 @@ export async function buildVerilog(source: ModelSource, options: VerilogOptions 
     name = "model",
     ...reading
   } = checked(options);
-  const model = readForCircuit(source, reading, outputs);
+  const file = openModelFile(source);
+  if (data) await requireBatchAxis(file, { ...reading, cache: false });
+  const model = readForCircuit(file, reading, outputs);
   const forests = findDecisions(model);
 
   // Only trees have a meaning for NaN.

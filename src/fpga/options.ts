@@ -47,12 +47,12 @@ const RULES: Record<Exclude<keyof VerilogOptions, keyof ReadOptions>, Rule> = {
 
 export function checked(options: VerilogOptions): VerilogOptions {
   if (!isRecord(options as unknown)) checkAgainst(RULES, options);
-  const { shapes, constants, features, iterations, ...own } = options;
+  const { shapes, constants, features, iterations, categories, ...own } = options;
   const [other] = Object.entries(own).find(([name, value]) => !(name in RULES) && value !== undefined) ?? [];
   if (other) throw new PretickError(`the option ${other} does not apply to Verilog`);
   const { data, range, outputs, reuse, maxError, name } = own;
   checkAgainst(RULES, { data, range, outputs, reuse, maxError, name });
-  checkOptions({ shapes, constants, features, iterations });
+  checkOptions({ shapes, constants, features, iterations, categories });
   if (data && range) throw new PretickError("give data or a range, not both");
   return options;
 }

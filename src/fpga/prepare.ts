@@ -4,14 +4,13 @@ import { tensorOf } from "../base/tensor.ts";
 import { buildModel } from "../compiler/build.ts";
 import type { ReadOptions } from "../compiler/options.ts";
 import { readGraph } from "../compiler/read.ts";
-import { openModelFile } from "../compiler/source.ts";
+import type { ModelFile } from "../compiler/source.ts";
 import { readBooster } from "../formats/trees/read.ts";
 import { type ModelGraph, type Node, topological } from "../graph/node.ts";
 import { checkForCircuit, type FixedRow, type Rounded } from "../passes/fixed-point/lower.ts";
 import { runPasses } from "../passes/order.ts";
 import { layersOf } from "../passes/precision/layers.ts";
 import { Variants } from "../quantize/variants.ts";
-import type { ModelSource } from "../runtime/files.ts";
 import { quoteNames } from "../runtime/values.ts";
 import { withFixedSteps } from "./int8.ts";
 
@@ -21,8 +20,7 @@ const MACHINE: Machine = { instructionSet: "avx512vnni", caches: MODEST_CACHES }
 const CPU_PASSES = ["integers"];
 
 /** The model's graph with only the chosen outputs, after the passes that every target has. */
-export function readForCircuit(source: ModelSource, options: ReadOptions, outputs?: readonly string[]): ModelGraph {
-  const file = openModelFile(source);
+export function readForCircuit(file: ModelFile, options: ReadOptions, outputs?: readonly string[]): ModelGraph {
   // LightGBM's float64 features would double every comparator.
   const isBooster = readBooster(file.bytes) !== undefined;
   const whole = readGraph(file, { ...options, features: options.features ?? (isBooster ? "float32" : undefined) });

@@ -2,6 +2,7 @@ import { type InferenceSession, type InferenceSessionHandler, type SessionHandle
 import { PretickError } from "../base/errors.ts";
 import { formatShape, isFloat, sameShape, type TypedArray } from "../base/tensor.ts";
 import { compile } from "../compiler/compile.ts";
+import { ShapeCache } from "../compiler/shape-cache.ts";
 import { openModelFile } from "../compiler/source.ts";
 import { withoutExternalData } from "../formats/onnx/edit.ts";
 import { elementType } from "../formats/onnx/element-types.ts";
@@ -19,7 +20,6 @@ interface Variant {
   readonly session: Session<TypedArray>;
 }
 
-/** Past this many, the one used longest ago is left to the garbage collector. */
 const MAX_VARIANTS = 64;
 /** An integer input of at most this many elements may be a shape, an axis or a mode, on which shapes depend. */
 const MAX_SETTING_SIZE = 8;
@@ -50,7 +50,7 @@ export class Handler implements InferenceSessionHandler {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
   #source: Uint8Array | undefined;
-  readonly #variants = new Map<string, Promise<Variant>>();
+  readonly #variants = new ShapeCache<Variant>(MAX_VARIANTS);
   /** Whether the model compiles only with its settings frozen. */
   #freezes = false;
 
@@ -113,25 +113,17 @@ export class Handler implements InferenceSessionHandler {
     const source = this.#source;
     if (source === undefined) throw new PretickError("this session was released");
     const key = [...Object.values(feeds).map(({ dims }) => dims), ...frozen.map(([, { data }]) => data)].join(";");
-    let variant = this.#variants.get(key);
-    if (!variant) {
+    return this.#variants.get(key, async () => {
       const shapes = Object.fromEntries(Object.entries(feeds).map(([name, { dims }]) => [name, dims]));
       const constants = Object.fromEntries(
         frozen.map(([name, { data, dims }]) => [name, { data: data as TypedArray, dims }]),
       );
-      variant = compile(source, { shapes, constants }).then((model) => ({
-        model,
-        session: model.createSession<TypedArray>(),
-      }));
-      variant.catch(() => this.#variants.delete(key));
-    }
-    this.#variants.delete(key);
-    this.#variants.set(key, variant);
-    if (this.#variants.size > MAX_VARIANTS) this.#variants.delete(this.#variants.keys().next().value as string);
-    return variant;
+      const model = await compile(source, { shapes, constants });
+      return { model, session: model.createSession<TypedArray>() };
+    });
   }
 
-  /** Runs that are under way hold their variants, so those are left to the garbage collector too. */
+  /** Runs that are under way hold their variants, so those are left to the garbage collector. */
   async dispose(): Promise<void> {
     this.#source = undefined;
     this.#variants.clear();

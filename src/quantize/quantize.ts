@@ -1,10 +1,10 @@
 import { PretickError } from "../base/errors.ts";
 import { type InstructionSet, isWasm, type Machine } from "../base/machine.ts";
-import { buildModel, readModel } from "../compiler/build.ts";
+import { requireBatchAxis } from "../compiler/batch-axis.ts";
+import { buildGraph, buildModel, readModel } from "../compiler/build.ts";
 import { type LibraryOptions, saveLibrary } from "../compiler/library.ts";
 import { type CompileOptions, checkOptions, instructionSetFor } from "../compiler/options.ts";
 import { openModelFile } from "../compiler/source.ts";
-import { buildTargets } from "../compiler/targets.ts";
 import type { ModelGraph } from "../graph/node.ts";
 import type { TimedInputs } from "../measure/feeding.ts";
 import { runPasses } from "../passes/order.ts";
@@ -90,7 +90,9 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
   const progress = (doing: string): void => onProgress?.({ done: Math.min(step++ / steps, 0.99), doing });
 
   progress("compiling in float32");
-  const { graph: original, identity } = readModel(openModelFile(source), compiling);
+  const file = openModelFile(source);
+  await requireBatchAxis(file, compiling);
+  const { graph: original } = await readModel(file, compiling);
   const graph: ModelGraph = { ...original, ...nameLayers(runPasses("optimize", original, { ...compiling, machine })) };
   if (layersOf(graph).length === 0)
     throw new PretickError("this model has no products with float32 weights, so there is nothing to quantize");
@@ -98,7 +100,7 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
     const common = { instructionSet: compiling.instructionSet, cache: false, optimized: () => variant };
     return purpose === "probe"
       ? buildModel(variant, common)
-      : buildModel(original, { ...compiling, ...common, identity, profile: purpose === "profile" });
+      : buildModel(original, { ...compiling, ...common, profile: purpose === "profile" });
   };
 
   const exact = await build(graph, "use");
@@ -115,16 +117,17 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
   };
   const rebuilding = {
     ...compiling,
-    identity,
     optimized: (target: Machine): ModelGraph => chosen().workshop.variant(chosen().plan, target),
   };
   return {
     model: best?.model,
     report,
-    save: async (path, targets) =>
-      void (await (targets
-        ? saveBundle(path, await buildTargets(original, targets, rebuilding))
-        : chosen().model.save(path))),
-    saveLibrary: async (folder, library) => void (await saveLibrary(folder, original, { ...rebuilding, ...library })),
+    async save(path, targets) {
+      if (targets) await saveBundle(path, (await buildGraph(original, rebuilding, targets)).artifacts);
+      else await chosen().model.save(path);
+    },
+    async saveLibrary(folder, library) {
+      await saveLibrary(folder, original, { ...rebuilding, ...library });
+    },
   };
 }

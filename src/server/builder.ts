@@ -3,11 +3,8 @@ import { crc32 } from "node:zlib";
 import { defined, PretickError } from "../base/errors.ts";
 import { seededUniform } from "../base/random.ts";
 import type { Shape } from "../base/tensor.ts";
-import { chooseBackend } from "../compiler/backend.ts";
-import { buildFor, readModel } from "../compiler/build.ts";
-import { Cache } from "../compiler/cache.ts";
-import { checkOptions } from "../compiler/options.ts";
-import { type ModelFile, openModelFile } from "../compiler/source.ts";
+import { buildFile } from "../compiler/build.ts";
+import { type ModelContents, modelFileOf, openModelFile } from "../compiler/source.ts";
 import { fixedExtent } from "../formats/onnx/inputs.ts";
 import { type DimensionProto, decodeModel, type ValueInfoProto } from "../formats/onnx/schema.ts";
 import { readBooster } from "../formats/trees/read.ts";
@@ -16,7 +13,7 @@ import { readSource } from "../runtime/files.ts";
 import { load } from "../runtime/load.ts";
 import type { Manifest, TensorInfo } from "../runtime/manifest.ts";
 import { serveParent } from "../service/subprocess.ts";
-import type { BatchAxes, BuildRequest, Built, Files } from "./build-client.ts";
+import type { BatchAxes, BuildRequest, Built } from "./build-client.ts";
 import { allFinite, randomInputs } from "./trial.ts";
 
 const axesWhere = (dims: Shape, open: (axis: number) => boolean): number[] =>
@@ -42,7 +39,7 @@ function onnxBatchAxes(bytes: Uint8Array, { inputs, outputs }: Manifest): BatchA
   };
 }
 
-function batchesOf(files: Files, manifest: Manifest): Built["batches"] {
+function batchesOf(files: ModelContents, manifest: Manifest): Built["batches"] {
   const separable = readBooster(files.bytes) !== undefined;
   const axes = separable
     ? { inputs: manifest.inputs.map(leadingAxis), outputs: manifest.outputs.map(leadingAxis) }
@@ -55,21 +52,15 @@ async function bundleFor({ source, options }: BuildRequest): Promise<Omit<Built,
     const { bytes } = readSource(source);
     if (isBundle(bytes)) return { bundle: bytes };
   }
-  checkOptions(options);
-  const file: ModelFile =
-    typeof source === "string"
-      ? openModelFile(source)
-      : { bytes: source.bytes, readExternal: (location) => defined(source.externals.get(location)) };
-  const { graph, externals, identity } = readModel(file, options);
-  const [backend, cache] = await Promise.all([chooseBackend(options), Cache.open(options.cache)]);
-  const { artifact } = await buildFor(backend, graph, { ...options, identity }, cache);
-  return {
-    bundle: encodeBundle([artifact], crc32),
-    batches: batchesOf({ bytes: file.bytes, externals }, artifact.manifest),
-  };
+  const file = typeof source === "string" ? openModelFile(source) : modelFileOf(source);
+  const { artifacts, contents } = await buildFile(file, options);
+  return { bundle: encodeBundle(artifacts, crc32), batches: batchesOf(contents, artifacts[0].manifest) };
 }
 
-async function tryOut(bundle: Uint8Array, { options: { backend, instructionSet } }: BuildRequest): Promise<boolean> {
+async function givesFiniteOutputs(
+  bundle: Uint8Array,
+  { options: { backend, instructionSet } }: BuildRequest,
+): Promise<boolean> {
   const model = await load(bundle, { backend, instructionSet });
   try {
     return Object.values(model.createSession().run(randomInputs(model.inputs, seededUniform(1)))).every(allFinite);
@@ -80,9 +71,9 @@ async function tryOut(bundle: Uint8Array, { options: { backend, instructionSet }
   }
 }
 
-async function build(order: BuildRequest): Promise<Built> {
-  const built = await bundleFor(order);
-  return { ...built, finite: await tryOut(built.bundle, order) };
+async function build(request: BuildRequest): Promise<Built> {
+  const built = await bundleFor(request);
+  return { ...built, finite: await givesFiniteOutputs(built.bundle, request) };
 }
 
 serveParent({ build });

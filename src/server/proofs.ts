@@ -1,13 +1,13 @@
 import { PretickError } from "../base/errors.ts";
 import { sibling } from "../base/sibling.ts";
 import type { CompileOptions } from "../compiler/options.ts";
+import type { ModelContents } from "../compiler/source.ts";
 import { COMPILING, Subprocess } from "../service/subprocess.ts";
-import type { Files } from "./build-client.ts";
 import { overloaded } from "./queue.ts";
 
 export type Prover = {
   /** Takes the options for one sample. */
-  open(files: Files, options: CompileOptions): void;
+  open(files: ModelContents, options: CompileOptions): void;
   /** Whether a batch is its samples' inputs end to end, and gives their own outputs end to end. */
   prove(options: CompileOptions, size: number): boolean;
 };
@@ -20,14 +20,14 @@ const IDLE_MILLIS = 60_000;
  * long, so another process does it, which stays while new sizes keep coming.
  */
 export class BatchProofs {
-  readonly #files: Files;
+  readonly #files: ModelContents;
   readonly #optionsFor: (size: number) => CompileOptions;
   readonly #stopping: AbortSignal;
   readonly #verdicts = new Map<number, boolean | Promise<boolean>>();
   #prover: Subprocess<Prover> | undefined;
   #idle: NodeJS.Timeout | undefined;
 
-  constructor(files: Files, optionsFor: (size: number) => CompileOptions, stopping: AbortSignal) {
+  constructor(files: ModelContents, optionsFor: (size: number) => CompileOptions, stopping: AbortSignal) {
     this.#files = files;
     this.#optionsFor = optionsFor;
     this.#stopping = stopping;

@@ -1,7 +1,7 @@
 // The process that `BatchProofs` starts.
 import { defined } from "../base/errors.ts";
 import { readGraph } from "../compiler/read.ts";
-import type { ModelFile } from "../compiler/source.ts";
+import { type ModelFile, modelFileOf } from "../compiler/source.ts";
 import type { Graph } from "../graph/node.ts";
 import { separatesSamples } from "../graph/samples.ts";
 import { serveParent } from "../service/subprocess.ts";
@@ -10,8 +10,8 @@ import type { Prover } from "./proofs.ts";
 let model: { readonly file: ModelFile; readonly single: Graph } | undefined;
 
 serveParent({
-  open({ bytes, externals }, options) {
-    const file: ModelFile = { bytes, readExternal: (location) => defined(externals.get(location)) };
+  open(contents, options) {
+    const file = modelFileOf(contents);
     model = { file, single: readGraph(file, options) };
   },
 

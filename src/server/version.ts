@@ -1,13 +1,14 @@
-import { PretickError } from "../base/errors.ts";
+import { defined, PretickError } from "../base/errors.ts";
 import { total } from "../base/lists.ts";
 import { bytesPer, type Shape, sameShape, sizeOf } from "../base/tensor.ts";
 import type { CompileOptions } from "../compiler/options.ts";
+import { ShapeCache } from "../compiler/shape-cache.ts";
 import { load } from "../runtime/load.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import type { Model } from "../runtime/model.ts";
 import type { Arrays } from "../runtime/ports.ts";
 import { Refusal } from "../service/access.ts";
-import type { BuildBundle, Built, Files } from "./build-client.ts";
+import type { BuildBundle, Built } from "./build-client.ts";
 import { BatchProofs } from "./proofs.ts";
 import { type GivenTensor, type NamedTensor, readInputs, refuseShape, requireAll } from "./protocol.ts";
 import { overloaded, type WorkQueue } from "./queue.ts";
@@ -52,7 +53,7 @@ export class ModelVersion {
   readonly #single: SharedSession;
   readonly #batches: Built["batches"];
   readonly #workplace: Workplace;
-  readonly #sized = new Map<number, Promise<SharedSession>>();
+  readonly #sized = new ShapeCache<SharedSession>(MAX_SIZES);
   /** Absent where the format says that samples do not affect each other. */
   readonly #proofs: BatchProofs | undefined;
   #lastBuild: Promise<unknown> = Promise.resolve();
@@ -109,13 +110,8 @@ export class ModelVersion {
     return this.#workplace.queue.run(job);
   }
 
-  /** The sizes that were used longest ago make room. */
   #compiledFor(size: number): Promise<SharedSession> {
-    const runner = this.#sized.get(size) ?? this.#enqueueBuild(size);
-    this.#sized.delete(size);
-    this.#sized.set(size, runner);
-    if (this.#sized.size > MAX_SIZES) this.#sized.delete(this.#sized.keys().next().value as number);
-    return runner;
+    return this.#sized.get(`${size}`, () => this.#enqueueBuild(size));
   }
 
   #enqueueBuild(size: number): Promise<SharedSession> {
@@ -124,7 +120,7 @@ export class ModelVersion {
     if (this.#waitingBuilds >= MAX_WAITING_BUILDS) throw overloaded("too many new sizes of batch are being compiled");
     this.#waitingBuilds++;
     const runner = this.#lastBuild.then(() => this.#compile(size)).finally(() => this.#waitingBuilds--);
-    this.#lastBuild = runner.catch(() => this.#sized.delete(size));
+    this.#lastBuild = runner.catch(() => {});
     return runner;
   }
 
@@ -138,7 +134,7 @@ export class ModelVersion {
 
   async #compile(size: number): Promise<SharedSession> {
     const { build, options } = this.#workplace;
-    const built = await build({ source: this.#batches?.files as Files, options: this.#optionsFor(size) });
+    const built = await build({ source: defined(this.#batches).files, options: this.#optionsFor(size) });
     return new SharedSession(await loadBuilt(built, options));
   }
 }

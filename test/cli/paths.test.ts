@@ -150,6 +150,16 @@ test("a report leaves the pipeline's model as it was", async () => {
   expect(readFileSync(model)).toEqual(readFileSync(example("binance/model.onnx")));
 });
 
+test("an output may not replace what a plugin imports", async () => {
+  const { at, words } = desk();
+  writeFileSync(at("table.json"), "[1]");
+  writeFileSync(at("lookup.cjs"), 'require("./table.json"); module.exports = {};');
+  writeFileSync(at("q.json"), JSON.stringify({ features: ["spread"], plugins: ["lookup.cjs"] }));
+  const { stderr } = await pretick(...words("replay @q.json --synthetic --context-out @table.json"));
+  expect(stderr).toContain(INPUT);
+  expect(readFileSync(at("table.json"), "utf8")).toBe("[1]");
+});
+
 test("rows in time get the right answers once their number is given", async () => {
   const { y } = await json(...desk().words("run @lag.onnx -i @rows.csv --shape x=8,1 --backend wasm"));
   expect(y.flat()).toEqual([1, 2, 3, 4, 5, 5, 5, 5]);

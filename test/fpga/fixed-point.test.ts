@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { openModelFile } from "../../src/compiler/source.ts";
 import { fidelityOf, interpretRows } from "../../src/fpga/evaluate.ts";
 import { inInt8, readForCircuit } from "../../src/fpga/prepare.ts";
 import type { Graph } from "../../src/graph/node.ts";
@@ -28,7 +29,7 @@ describe("networks", () => {
     const rows = samples.map(({ x }) => [[...x]]);
     const design = await buildVerilog(model, { data: samples });
     const answers = design.run(samples).map((answer) => Object.values(answer));
-    const float = readForCircuit(model, {});
+    const float = readForCircuit(openModelFile(model), {});
     const int8 = await inInt8(float, rows.slice(0, 200));
     // Only a value on the edge between two levels can fall the other way.
     const agreeing = rows.filter((row, i) => gap(int8, row, answers[i]) < 0.002).length;
@@ -87,7 +88,7 @@ describe("networks", () => {
     "with %s, a wider input is answered well or is an overflow",
     async (activation) => {
       const model = mlp([16, 32, 16, 4], activation);
-      const [design, float] = [await buildVerilog(model, { data }), readForCircuit(model, {})];
+      const [design, float] = [await buildVerilog(model, { data }), readForCircuit(openModelFile(model), {})];
       expect(design.report.overflows).toBe(0);
       const samples = normalData(12)([{ name: "x", dims: [16] }]);
       const outcomes = [1.5, 5, 8, 1000].map((width) =>

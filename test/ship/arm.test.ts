@@ -1,9 +1,9 @@
 import { beforeEach, describe, expect, test, vi } from "vitest";
 import type { Machine } from "../../src/base/machine.ts";
-import { readModel } from "../../src/compiler/build.ts";
+import { buildGraph } from "../../src/compiler/build.ts";
 import type { CompileOptions } from "../../src/compiler/options.ts";
+import { readGraph } from "../../src/compiler/read.ts";
 import { openModelFile } from "../../src/compiler/source.ts";
-import { buildTargets } from "../../src/compiler/targets.ts";
 import { interpret } from "../../src/graph/interpreter.ts";
 import type { ModelGraph } from "../../src/graph/node.ts";
 import { layersOf } from "../../src/passes/precision/layers.ts";
@@ -22,12 +22,12 @@ import { ARM_TOOLS, emulate } from "./emulated.ts";
 const COMPILERS = { gcc: "aarch64-linux-gnu-gcc", clang: "clang --target=aarch64-linux-gnu" };
 
 async function onArm(graph: ModelGraph, options = {}): Promise<Model> {
-  const [artifact] = await buildTargets(graph, ["neon"], options);
+  const [artifact] = (await buildGraph(graph, options, ["neon"])).artifacts;
   return emulate(artifact);
 }
 
 const exampleOnArm = ({ path }: Example, options: CompileOptions): Promise<Model> =>
-  onArm(readModel(openModelFile(path), options).graph, options);
+  onArm(readGraph(openModelFile(path), options), options);
 
 async function expectStoredRuns(example: Example): Promise<void> {
   const model = await exampleOnArm(example, { shapes: example.shapes });
@@ -57,7 +57,7 @@ describeWith([...ARM_TOOLS, "clang --version"], "Arm64 under emulation", () => {
       const graph = graphOf([x], (ops, input) => ops.matmul(input, ops.literal(weights)));
       const precisions = layersOf(graph).map(() => ({ weights: "int8" }) as const);
       const optimized = (machine: Machine): ModelGraph => ({ ...graph, ...quantize(graph, precisions, machine) });
-      const [artifact] = await buildTargets(graph, [target], { optimized });
+      const [artifact] = (await buildGraph(graph, { optimized }, [target])).artifacts;
       const machine = { ...artifact.manifest.machine, instructionSet: "baseline" } as const;
       const actual = runNamed(emulate(artifact), { x0: x });
       const expected = runNamed(await compileGraph(graph, { machine, optimized }), { x0: x });
@@ -69,7 +69,9 @@ describeWith([...ARM_TOOLS, "clang --version"], "Arm64 under emulation", () => {
 
   test.runIf(process.arch === "x64")("an Arm bundle is refused on x86", async () => {
     const graph = graphOf([{ dtype: "float32", dims: [4] }], (ops, x) => ops.mul(x, x));
-    await expect(load(encodeBundle(await buildTargets(graph, ["neon"])))).rejects.toThrow("is for linux-arm64");
+    await expect(load(encodeBundle((await buildGraph(graph, {}, ["neon"])).artifacts))).rejects.toThrow(
+      "is for linux-arm64",
+    );
   });
 
   describeShared("shared models", () => {

@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
 import { PretickError } from "../../src/base/errors.ts";
 import { range } from "../../src/base/lists.ts";
-import { readGraph } from "../../src/compiler/build.ts";
 import type { ReadOptions } from "../../src/compiler/options.ts";
+import { readGraph } from "../../src/compiler/read.ts";
 import { openModelFile } from "../../src/compiler/source.ts";
 import type { Tree } from "../../src/graph/trees.ts";
 import { allNodes } from "../../src/graph/work.ts";

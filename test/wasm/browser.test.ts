@@ -7,9 +7,8 @@ import { build } from "esbuild";
 import { type Browser, chromium, type Page } from "playwright-core";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { range } from "../../src/base/lists.ts";
-import { readModel } from "../../src/compiler/build.ts";
+import { buildFile } from "../../src/compiler/build.ts";
 import { openModelFile } from "../../src/compiler/source.ts";
-import { buildTargets } from "../../src/compiler/targets.ts";
 import { compile } from "../../src/index.ts";
 import { encodeBundle } from "../../src/runtime/bundle.ts";
 import { example } from "../support/scratch.ts";
@@ -28,8 +27,7 @@ async function bundled(entry: string): Promise<string> {
 }
 
 async function bundleFor(...targets: ("baseline" | "wasm")[]): Promise<Uint8Array> {
-  const { graph, identity } = readModel(openModelFile(SIGNAL), WINDOW);
-  return encodeBundle(await buildTargets(graph, targets, { ...WINDOW, identity }));
+  return encodeBundle((await buildFile(openModelFile(SIGNAL), WINDOW, targets)).artifacts);
 }
 
 describeWith(["chromium --version"], "in Chromium", () => {

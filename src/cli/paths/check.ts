@@ -1,3 +1,4 @@
+// Refuses a command's outputs if writing them would fail, or would destroy another of its files.
 import { accessSync, constants, existsSync, readdirSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, extname, isAbsolute, join, relative, sep } from "node:path";
 import { PretickError } from "../../base/errors.ts";

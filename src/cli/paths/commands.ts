@@ -1,9 +1,10 @@
 // What each command reads and writes.
+import { statSync } from "node:fs";
 import type { Command, OptionValues } from "commander";
 import { isPipeline } from "../pipeline-file.ts";
-import { checkUses, type NamedUse, type Use } from "./check.ts";
+import { attempt, checkUses, type NamedUse, type Use } from "./check.ts";
 import { BUNDLE, CHECKPOINT, CSV, type FileFormat, HTML, JSON_LINES, JSON_VALUE, ONNX, SVG } from "./formats.ts";
-import { partsOfModel, partsOfPipeline, partsOfRecording } from "./inputs.ts";
+import { importsOfPlugins, partsOfModel, partsOfPipeline, partsOfRecording } from "./inputs.ts";
 
 /** What one value of an option or argument means for the files. */
 type Role = (path: string, flags: OptionValues) => Use[] | Promise<Use[]>;
@@ -96,6 +97,8 @@ export const PATHS: Readonly<Record<string, Readonly<Record<string, Role>>>> = {
   "fleet control": { ...FLEET, ...LISTENING },
 };
 
+const PIPELINE_ARGUMENTS = ["<pipeline>", "--compare", "<files>"];
+
 const fullName = (command: Command): string =>
   command.parent?.parent ? `${fullName(command.parent)} ${command.name()}` : command.name();
 
@@ -121,5 +124,11 @@ export async function checkPaths(command: Command): Promise<void> {
     for (const path of [values.get(name) ?? []].flat())
       for (const use of await role(path, command.opts())) uses.push({ ...use, by });
   }
+  checkUses(uses);
+
+  // Tracing imports is slow, and only an output that exists already can be one of them.
+  if (!uses.some(({ kind, path }) => kind === "output" && attempt(() => statSync(path).isFile()))) return;
+  for (const { path: of, by } of uses.filter((use) => PIPELINE_ARGUMENTS.includes(use.by) && !("of" in use)))
+    for (const path of await importsOfPlugins(of)) uses.push({ kind: "input", path, of, by });
   checkUses(uses);
 }

@@ -1,6 +1,8 @@
 // The files that come with one that is named. What cannot be read here is left for the command to report.
+
 import { readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { featureListPath } from "../../compiler/source.ts";
 import { decodeModel, type NodeProto, type TensorProto } from "../../formats/onnx/schema.ts";
 import { attempt } from "./check.ts";
 
@@ -28,7 +30,7 @@ function externalLocations(path: string): string[] {
 
 export function partsOfModel(path: string): string[] {
   const locations = attempt(() => externalLocations(path)) ?? [];
-  return [`${path}.features.json`, ...locations.map((location) => resolve(dirname(path), location))];
+  return [featureListPath(path), ...locations.map((location) => resolve(dirname(path), location))];
 }
 
 /** The files that `context(FILE, ...)` names in a pipeline's features, or in those of another such file. */
@@ -48,6 +50,17 @@ export function partsOfPipeline(path: string): string[] {
   const inFolder = (files: unknown): string[] => textsIn(files).map((file) => resolve(folder, file));
   const models = inFolder((model as { file?: unknown } | undefined)?.file);
   return [...models, ...models.flatMap(partsOfModel), ...inFolder(plugins), ...contextsIn(path, folder)];
+}
+
+/** What a pipeline's plugins import. Finding out runs them, in another process. */
+export async function importsOfPlugins(path: string): Promise<string[]> {
+  if (textsIn(jsonIn(path).plugins).length === 0) return [];
+  const { readPipeline } = await import("../../market/pipeline/load.ts");
+  const { featureFilesOf } = await import("../../edge/release/feature-files.ts");
+  const source = attempt(() => readPipeline(path));
+  if (!source) return [];
+  const files = await featureFilesOf(source).catch(() => []);
+  return files.map(({ name }) => resolve(source.folder, name));
 }
 
 /** A recording may be given as NAME=FILE, and either of LOBSTER's two files stands for both. */

@@ -1,3 +1,4 @@
+// Makes a release from a pipeline's model, with the answers that a node must reproduce.
 import { extname, resolve } from "node:path";
 import { crc32 } from "node:zlib";
 import { PretickError } from "../../base/errors.ts";
@@ -5,10 +6,9 @@ import { validate } from "../../base/json-file.ts";
 import { range } from "../../base/lists.ts";
 import type { InstructionSet } from "../../base/machine.ts";
 import { seededUniform } from "../../base/random.ts";
-import { readModel } from "../../compiler/build.ts";
-import { type CompileOptions, checkOptions, instructionSetFor } from "../../compiler/options.ts";
-import { type ModelFile, openModelFile } from "../../compiler/source.ts";
-import { buildTargets } from "../../compiler/targets.ts";
+import { buildFile } from "../../compiler/build.ts";
+import { type CompileOptions, instructionSetFor } from "../../compiler/options.ts";
+import { type ModelContents, type ModelFile, openModelFile } from "../../compiler/source.ts";
 import { located } from "../../market/feeds/place.ts";
 import type { PipelineSource } from "../../market/pipeline/load.ts";
 import { readModelFor } from "../../market/pipeline/open-model.ts";
@@ -36,11 +36,13 @@ export interface PackOptions extends Partial<Reference> {
   readonly targets?: readonly InstructionSet[];
 }
 
-export async function buildBundle(file: ModelFile, options: CompileOptions, targets: readonly InstructionSet[]) {
-  checkOptions(options);
-  const { graph, identity, externals } = readModel(file, options);
-  const bundle = encodeBundle(await buildTargets(graph, targets, { ...options, identity }), crc32);
-  return { bundle, externals };
+export async function buildBundle(
+  file: ModelFile,
+  options: CompileOptions,
+  targets: readonly InstructionSet[],
+): Promise<{ bundle: Uint8Array; externals: ModelContents["externals"] }> {
+  const { artifacts, contents } = await buildFile(file, options, targets);
+  return { bundle: encodeBundle(artifacts, crc32), externals: contents.externals };
 }
 
 /** Runs a bundle once, to store what it answers. Without real `rows`, random ones will do. */
@@ -75,7 +77,7 @@ export async function packPipeline(pipeline: PipelineSource, settings: PackOptio
   const path = resolve(pipeline.folder, file);
   const featureFiles = await featureFilesOf(pipeline);
   try {
-    const bytes = await readModelFor(path, features);
+    const bytes = await readModelFor(path, features, options);
     const { targets = [instructionSetFor(options) ?? hostInstructionSets()[0]], data = [] } = settings;
     const built = isBundle(bytes) ? undefined : await buildBundle(openModelFile(path), options, targets);
     const bundle = built?.bundle ?? bytes;

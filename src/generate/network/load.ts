@@ -1,14 +1,12 @@
-import { deserialize, serialize } from "node:v8";
 import { PretickError } from "../../base/errors.ts";
 import { getOrAdd } from "../../base/lists.ts";
-import { type InstructionSet, isWasm, type Machine } from "../../base/machine.ts";
+import { type InstructionSet, isWasm } from "../../base/machine.ts";
+import { type Backend, chooseBackend } from "../../compiler/backend.ts";
 import { Cache, digest, entryName } from "../../compiler/cache.ts";
-import { fingerprint, ownCodeChanged } from "../../compiler/fingerprint.ts";
-import { hostMachine } from "../../runtime/host.ts";
+import { cachedValue, fingerprint, ownCodeChanged } from "../../compiler/fingerprint.ts";
 import { START_THREADS } from "../../runtime/manifest.ts";
 import { openLibrary } from "../../runtime/native/library.ts";
 import { allocateSession } from "../../runtime/native/memory.ts";
-import { buildLibrary, findToolchain, type Toolchain } from "../../targets/c/toolchain.ts";
 import type { WeightFiles } from "../model/checkpoint.ts";
 import type { OnProgress } from "../model/hub.ts";
 import { Network, type Workspace } from "./network.ts";
@@ -33,10 +31,8 @@ export interface Networks {
   unload(): void;
 }
 
-interface Site extends NetworkOptions {
-  readonly machine: Machine;
-  readonly toolchain: Toolchain;
-  readonly store?: Cache;
+interface LoadContext extends Backend, Pick<NetworkOptions, "threads" | "onProgress"> {
+  readonly cache?: Cache;
 }
 
 interface Compiled {
@@ -44,21 +40,22 @@ interface Compiled {
   readonly layouts: readonly NetworkLayout[];
 }
 
-async function compile(plans: readonly NetworkPlan[], site: Site): Promise<Compiled> {
-  const { machine, threads, toolchain, store, onProgress } = site;
-  const name = entryName(digest(JSON.stringify([plans, machine, threads]), fingerprint(toolchain)), "networks");
-  const cached = await store?.read(name);
-  if (cached) return deserialize(cached);
-  onProgress?.({ done: 0, doing: "compiling" });
-  const { translateNetworks } = await import("./translate.ts");
-  const { layouts, ...source } = translateNetworks(plans, machine, threads);
-  const compiled = { layouts, code: await buildLibrary(toolchain, source) };
-  if (!ownCodeChanged()) await store?.write(name, serialize(compiled));
-  return compiled;
+function compile(plans: readonly NetworkPlan[], context: LoadContext): Promise<Compiled> {
+  const { machine, threads, toolchain, cache, onProgress } = context;
+  const key = { kind: "networks", parts: [JSON.stringify([plans, machine, threads])], toolchain };
+  return cachedValue(cache, key, async () => {
+    onProgress?.({ done: 0, doing: "compiling" });
+    // A cache hit need not load the compiler.
+    const { assembleNetworks } = await import("./translate.ts");
+    const { buildProgram } = await import("../../compiler/program.ts");
+    const { program, layouts } = assembleNetworks(plans, machine, threads);
+    const { code } = await buildProgram(program, context);
+    return { code, layouts };
+  });
 }
 
 /** Floats are laid out about as fast as they are read. Integers are rounded twice, around a survey, and are cached. */
-async function fill(network: Network, { machine, toolchain, store, onProgress }: Site): Promise<void> {
+async function fill(network: Network, { machine, toolchain, cache, onProgress }: LoadContext): Promise<void> {
   const { checkpoint, plan, layout, weights } = network;
   const writer = new WeightWriter(checkpoint, plan, layout, machine, weights.bytes);
   const report = (doing: string) => (done: number) => onProgress?.({ done, doing: `${doing} ${checkpoint.name}` });
@@ -69,25 +66,25 @@ async function fill(network: Network, { machine, toolchain, store, onProgress }:
   const key = JSON.stringify([plan.architecture, plan.precision, layout.weights, machine, sample]);
   const name = entryName(digest(key, checkpoint.tensors.version, fingerprint(toolchain)), "weights");
   const given = weights.bytes.subarray(layout.constants.length);
-  const cached = await store?.read(name);
+  const cached = await cache?.read(name);
   if (cached) return given.set(cached);
   writer.write(undefined, report("surveying"));
   writer.write(network.survey(sample), report("quantizing"));
-  if (!ownCodeChanged()) await store?.write(name, given);
+  if (!ownCodeChanged()) await cache?.write(name, given);
 }
 
 /** Compiles the networks into one library, or takes that from the cache, and gives each its weights. */
 export async function loadNetworks(wanted: readonly Wanted[], options: NetworkOptions): Promise<Networks> {
-  const machine = hostMachine(options.instructionSet);
-  if (isWasm(machine.instructionSet)) throw new PretickError("generating text needs native code, not WebAssembly");
-  const site = { ...options, machine, toolchain: await findToolchain(), store: await Cache.open(options.cache) };
-  const { code, layouts } = await compile(
-    wanted.map(({ plan }) => plan),
-    site,
-  );
+  const { instructionSet, threads, onProgress } = options;
+  if (instructionSet && isWasm(instructionSet))
+    throw new PretickError("generating text needs native code, not WebAssembly");
+  const backend = await chooseBackend({ backend: "native", instructionSet });
+  const context = { ...backend, threads, onProgress, cache: await Cache.open(options.cache) };
+  const plans = wanted.map(({ plan }) => plan);
+  const { code, layouts } = await compile(plans, context);
   const library = openLibrary(code);
   try {
-    if (options.threads > 1) library.func(START_THREADS, "void", ["int32_t *", "int32_t"])(null, 0);
+    if (threads > 1) library.func(START_THREADS, "void", ["int32_t *", "int32_t"])(null, 0);
     const workspaces = new Map<WeightFiles, Workspace>();
     const networks = wanted.map(({ checkpoint, plan }, i) => {
       const sharing = layouts.filter((_, other) => wanted[other].checkpoint === checkpoint);
@@ -95,7 +92,7 @@ export async function loadNetworks(wanted: readonly Wanted[], options: NetworkOp
       const workspace = getOrAdd(workspaces, checkpoint, () => ({ memory: allocateSession(bytes), tokens: [] }));
       return new Network(checkpoint, plan, layouts[i], library, i, workspace);
     });
-    for (const network of networks) await fill(network, site);
+    for (const network of networks) await fill(network, context);
     return { networks, unload: () => library.unload() };
   } catch (error) {
     library.unload();

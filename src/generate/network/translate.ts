@@ -1,7 +1,6 @@
-import type { Machine, NativeSet } from "../../base/machine.ts";
+import type { Machine } from "../../base/machine.ts";
 import { Assembler } from "../../kernels/assembler.ts";
 import type { Program } from "../../kernels/ir.ts";
-import { type CSource, printC } from "../../targets/c/print.ts";
 import type { NetworkLayout, NetworkPlan } from "./plan.ts";
 import { NetworkRoutines } from "./routines.ts";
 
@@ -17,13 +16,4 @@ export function assembleNetworks(
     program: { entries: networks.flatMap(({ entries }) => entries), threads },
     layouts: networks.map(({ layout }) => layout),
   };
-}
-
-export function translateNetworks(
-  plans: readonly NetworkPlan[],
-  machine: Machine,
-  threads: number,
-): CSource & { layouts: NetworkLayout[] } {
-  const { program, layouts } = assembleNetworks(plans, machine, threads);
-  return { ...printC(program, machine.instructionSet as NativeSet), layouts };
 }

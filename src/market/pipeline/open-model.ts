@@ -1,6 +1,6 @@
 import { PretickError } from "../../base/errors.ts";
 import { validate } from "../../base/json-file.ts";
-import { FEATURES_KEY, featureListPath, readFeatureList } from "../../compiler/source.ts";
+import { FEATURES_KEY, featureListPath, openModelFile, readFeatureList } from "../../compiler/source.ts";
 import { isBundle } from "../../runtime/bundle.ts";
 import { readSource } from "../../runtime/files.ts";
 import { load } from "../../runtime/load.ts";
@@ -17,8 +17,12 @@ export function requireFeatures(trained: readonly string[], features: readonly s
   }
 }
 
-/** A model's bytes, if it was trained on exactly these features in this order. */
-export async function readModelFor(path: string, features: readonly string[]): Promise<Uint8Array> {
+/** A model's bytes, if it was trained on exactly these features in this order, and can take one tick at a time. */
+export async function readModelFor(
+  path: string,
+  features: readonly string[],
+  options: ModelConfig["options"] = {},
+): Promise<Uint8Array> {
   const { bytes } = readSource(path);
   const { featureNamesIn, findFeatures } = await import("../../compiler/feature-names.ts");
   const listed = featureNamesIn({ bytes, featureList: readFeatureList(path) });
@@ -30,6 +34,10 @@ export async function readModelFor(path: string, features: readonly string[]): P
     findFeatures(listed, features).map((places, i) => (places.length === 1 ? features[places[0]] : listed.names[i]));
   const trained = listed.spelling === "exact" ? validate(FEATURE_NAMES, listed.names, "its features") : respelled();
   requireFeatures(trained, features);
+  if (!isBundle(bytes)) {
+    const { requireBatchAxis } = await import("../../compiler/batch-axis.ts");
+    await requireBatchAxis(openModelFile(path), options);
+  }
   return bytes;
 }
 
@@ -39,6 +47,6 @@ export async function openModel(
   options: ModelConfig["options"],
   features: readonly string[],
 ): Promise<Model> {
-  const bytes = await readModelFor(path, features);
+  const bytes = await readModelFor(path, features, options);
   return isBundle(bytes) ? load(bytes, options) : (await import("../../compiler/compile.ts")).compile(path, options);
 }
