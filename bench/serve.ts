@@ -12,7 +12,7 @@ import { count, counts } from "../src/cli/arguments.ts";
 import { formatCount, formatMicros, table } from "../src/cli/terminal.ts";
 import { summarize } from "../src/measure/latency.ts";
 import { frame } from "../src/server/grpc-frames.ts";
-import { encode } from "../src/server/grpc-messages.ts";
+import { INFER_REQUEST } from "../src/server/grpc-messages.ts";
 import type { ModelServer } from "../src/server/index.ts";
 import type { modelMetadata } from "../src/server/metadata.ts";
 import { bytesOf } from "../src/server/protocol.ts";
@@ -56,7 +56,7 @@ async function loadsFor({ runs: [run] }: ZooModel, { model, http, grpc }: ModelS
       parameters: { binary_data_output: true },
     }),
   );
-  const tensors = inputs.map(({ name, datatype, shape }) => ({ 1: name, 2: datatype, 3: shape }));
+  const tensors = inputs.map(({ name, datatype, shape }) => ({ name, datatype, shape }));
   return [
     { name: "REST, JSON", url, body: json, flags: ["--h1"] },
     {
@@ -68,7 +68,7 @@ async function loadsFor({ runs: [run] }: ZooModel, { model, http, grpc }: ModelS
     {
       name: "gRPC",
       url: `http://${grpc}/inference.GRPCInferenceService/ModelInfer`,
-      body: frame(encode({ 1: model, 5: tensors, 7: raw })),
+      body: frame(INFER_REQUEST.encode({ model, inputs: tensors, raw })),
       flags: ["--header=content-type: application/grpc", "--header=te: trailers"],
     },
   ];

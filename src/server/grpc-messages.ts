@@ -1,36 +1,25 @@
 // The messages of inference.GRPCInferenceService, as far as this server reads and writes them.
-import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { PretickError } from "../base/errors.ts";
 import {
+  bool,
   bytes,
-  type Codec,
+  type Decoded,
   double,
   float,
   int64,
   integer,
+  type MessageInit,
   message,
   type ProtobufMessage,
   repeated,
   single,
   string,
-} from "../formats/onnx/protobuf.ts";
+  uint64,
+} from "../formats/protobuf.ts";
 import { bytesOf, DATATYPES, type InferRequest, type InferResponse, MAX_ITEMS, MAX_RANK } from "./protocol.ts";
 
-const bool: Codec<boolean> = { wire: WireType.Varint, read: (reader) => reader.bool() };
-const uint64: Codec<bigint> = { wire: WireType.Varint, read: (reader) => BigInt(reader.uint64()) };
-
-/** Two bytes on the wire can be a whole object here, so the lists of those are kept short. */
-function few<T>(number: number, codec: Codec<T>, most = MAX_ITEMS): ReturnType<typeof repeated<T>> {
-  const field = repeated(number, codec);
-  return {
-    ...field,
-    update(...occurrence) {
-      const list = field.update(...occurrence);
-      if (list.length > most) throw new RangeError(`a list has more than ${most} items`);
-      return list;
-    },
-  };
-}
+/** Two bytes on the wire can become a whole object, so a request's lists of objects are limited. */
+const few: typeof repeated = (number, codec, limit = MAX_ITEMS) => repeated(number, codec, limit);
 
 const VALUE = message({
   bool: single(1, bool, undefined),
@@ -49,18 +38,18 @@ const CONTENTS = message({
   fp32: repeated(6, float),
   fp64: repeated(7, double),
 });
-const INPUT = message({
+const TENSOR = message({
   name: single(1, string, ""),
   datatype: single(2, string, ""),
   shape: few(3, integer, MAX_RANK),
   contents: single(5, CONTENTS, undefined),
 });
-const INFER_REQUEST = message({
+export const INFER_REQUEST = message({
   model: single(1, string, ""),
   version: single(2, string, ""),
   id: single(3, string, ""),
   parameters: few(4, PARAMETER),
-  inputs: few(5, INPUT),
+  inputs: few(5, TENSOR),
   outputs: few(6, message({ name: single(1, string, ""), parameters: few(2, PARAMETER, 16) })),
   raw: few(7, bytes),
 });
@@ -70,15 +59,58 @@ export const LOAD_REQUEST = message({
   parameters: few(3, message({ key: single(1, string, "") })),
 });
 
+export const INFER_RESPONSE = message({
+  model: single(1, string, ""),
+  version: single(2, string, ""),
+  id: single(3, string, ""),
+  parameters: repeated(4, PARAMETER),
+  outputs: repeated(5, TENSOR),
+  raw: repeated(6, bytes),
+});
+export const STREAM_RESPONSE = message({
+  error: single(1, string, ""),
+  response: single(2, INFER_RESPONSE, undefined),
+});
+export const EMPTY_RESPONSE = message({});
+/** Answers ServerLive, ServerReady and ModelReady. */
+export const READY_RESPONSE = message({ ready: single(1, bool, false) });
+export const SERVER_RESPONSE = message({
+  name: single(1, string, ""),
+  version: single(2, string, ""),
+  extensions: repeated(3, string),
+});
+export const METADATA_RESPONSE = message({
+  name: single(1, string, ""),
+  versions: repeated(2, string),
+  platform: single(3, string, ""),
+  inputs: repeated(4, TENSOR),
+  outputs: repeated(5, TENSOR),
+});
+const CONFIG_PORT = { name: single(1, string, ""), dataType: single(2, integer, 0) };
+const CONFIG = message({
+  name: single(1, string, ""),
+  platform: single(2, string, ""),
+  inputs: repeated(5, message({ ...CONFIG_PORT, dims: repeated(4, integer) })),
+  outputs: repeated(6, message({ ...CONFIG_PORT, dims: repeated(3, integer) })),
+  sequenceBatching: single(13, message({ max_sequence_idle_microseconds: single(1, integer, 0) }), undefined),
+});
+export const CONFIG_RESPONSE = message({ config: single(1, CONFIG, undefined) });
+export const INDEX_RESPONSE = message({
+  models: repeated(
+    1,
+    message({ name: single(1, string, ""), version: single(2, string, ""), state: single(3, string, "") }),
+  ),
+});
+
 export function parse<T>(type: ProtobufMessage<T>, body: Uint8Array): T {
   try {
-    return type.parse(body, 0);
+    return type.decode(body);
   } catch (cause) {
     throw new PretickError(`the request is not valid protobuf: ${(cause as Error).message}`, { cause });
   }
 }
 
-const parametersOf = (entries: readonly ReturnType<typeof PARAMETER.parse>[]): Record<string, unknown> =>
+const parametersOf = (entries: readonly Decoded<typeof PARAMETER>[]): Record<string, unknown> =>
   Object.fromEntries(
     entries.map(({ key, value = {} }) => [key, Object.values(value).find((choice) => choice !== undefined)]),
   );
@@ -103,34 +135,17 @@ export function decodeRequest(body: Uint8Array): InferRequest {
   };
 }
 
-type Value = number | boolean | string | Uint8Array | Fields | undefined;
-
-/** A message to write, by the numbers of its fields. */
-export interface Fields {
-  readonly [number: number]: Value | readonly Value[];
-}
-
-function write(writer: BinaryWriter, number: number, value: Fields[number]): void {
-  if (value === undefined) return;
-  if (Array.isArray(value)) for (const item of value) write(writer, number, item);
-  else if (typeof value === "boolean") writer.tag(number, WireType.Varint).bool(value);
-  else if (typeof value === "number") writer.tag(number, WireType.Varint).int64(value);
-  else if (typeof value === "string") writer.tag(number, WireType.LengthDelimited).string(value);
-  else
-    writer.tag(number, WireType.LengthDelimited).bytes(value instanceof Uint8Array ? value : encode(value as Fields));
-}
-
-export function encode(fields: Fields): Uint8Array {
-  const writer = new BinaryWriter();
-  for (const number in fields) write(writer, Number(number), fields[number]);
-  return writer.finish();
-}
-
-export const responseFields = ({ model, version, id, parameters = {}, outputs }: InferResponse): Fields => ({
-  1: model,
-  2: version,
-  3: id,
-  4: Object.entries(parameters).map(([key, value]) => ({ 1: key, 2: { 3: value } })),
-  5: outputs.map(({ name, dtype, dims }) => ({ 1: name, 2: DATATYPES[dtype], 3: dims })),
-  6: outputs.map(({ data }) => bytesOf(data)),
+export const responseFields = ({
+  model,
+  version,
+  id,
+  parameters = {},
+  outputs,
+}: InferResponse): MessageInit<Decoded<typeof INFER_RESPONSE>> => ({
+  model,
+  version,
+  id,
+  parameters: Object.entries(parameters).map(([key, string]) => ({ key, value: { string } })),
+  outputs: outputs.map(({ name, dtype, dims }) => ({ name, datatype: DATATYPES[dtype], shape: dims })),
+  raw: outputs.map(({ data }) => bytesOf(data)),
 });

@@ -1,13 +1,20 @@
+import type { MessageInit, ProtobufMessage } from "../formats/protobuf.ts";
 import { explainFailure } from "../service/http.ts";
 import type { GrpcMethod } from "./grpc.ts";
 import {
+  CONFIG_RESPONSE,
   decodeRequest,
-  encode,
-  type Fields,
+  EMPTY_RESPONSE,
+  INDEX_RESPONSE,
+  INFER_RESPONSE,
   LOAD_REQUEST,
+  METADATA_RESPONSE,
   MODEL_REQUEST,
   parse,
+  READY_RESPONSE,
   responseFields,
+  SERVER_RESPONSE,
+  STREAM_RESPONSE,
 } from "./grpc-messages.ts";
 import { modelConfig, modelMetadata, repositoryIndex, SERVER_METADATA } from "./metadata.ts";
 import type { ServerMetrics } from "./metrics.ts";
@@ -18,46 +25,43 @@ const DATA_TYPES = "INVALID BOOL UINT8 UINT16 UINT32 UINT64 INT8 INT16 INT32 INT
   .split(" ")
   .map((name) => `TYPE_${name}`);
 
-const unary = (answer: (body: Uint8Array) => Fields | Promise<Fields>): GrpcMethod => ({
-  answer: async (body) => encode(await answer(body)),
+const unary = <T>(
+  response: ProtobufMessage<T>,
+  answer: (body: Uint8Array) => NoInfer<MessageInit<T> | Promise<MessageInit<T>>>,
+): GrpcMethod => ({
+  answer: async (body) => response.encode(await answer(body)),
 });
 
 /** By their paths. */
 export function grpcMethods(service: Service, metrics: ServerMetrics): Map<string, GrpcMethod> {
-  const aboutModel = (answer: (name: string, version: string) => Fields): GrpcMethod =>
-    unary((body) => {
+  const aboutModel = <T>(
+    response: ProtobufMessage<T>,
+    answer: (name: string, version: string) => NoInfer<MessageInit<T>>,
+  ): GrpcMethod =>
+    unary(response, (body) => {
       const { name, version } = parse(MODEL_REQUEST, body);
       return answer(name, version);
     });
-  const healthy: GrpcMethod = { ...unary(() => ({ 1: true })), probe: true };
+  const healthy: GrpcMethod = { ...unary(READY_RESPONSE, () => ({ ready: true })), probe: true };
 
   const methods: Record<string, GrpcMethod> = {
     ServerLive: healthy,
     ServerReady: healthy,
-    ServerMetadata: unary(() => ({
-      1: SERVER_METADATA.name,
-      2: SERVER_METADATA.version,
-      3: SERVER_METADATA.extensions,
+    ServerMetadata: unary(SERVER_RESPONSE, () => SERVER_METADATA),
+    ModelReady: aboutModel(READY_RESPONSE, (name, version) => ({ ready: service.serves(name, version) })),
+    ModelMetadata: aboutModel(METADATA_RESPONSE, (name, version) => ({
+      ...modelMetadata(service, name, version),
+      name,
     })),
-    ModelReady: aboutModel((name, version) => ({ 1: service.serves(name, version) })),
-    ModelMetadata: aboutModel((name, version) => {
-      const { versions, platform, inputs, outputs } = modelMetadata(service, name, version);
-      const tensor = ({ name, datatype, shape }: (typeof inputs)[number]): Fields => ({
-        1: name,
-        2: datatype,
-        3: shape,
-      });
-      return { 1: name, 2: versions, 3: platform, 4: inputs.map(tensor), 5: outputs.map(tensor) };
-    }),
-    ModelConfig: aboutModel((name, version) => {
-      const { platform, input, output, sequence_batching: sequences } = modelConfig(service, name, version);
-      const tensors = (list: typeof input, dimsField: number): Fields[] =>
-        list.map(({ name, data_type, dims }) => ({ 1: name, 2: DATA_TYPES.indexOf(data_type), [dimsField]: dims }));
-      const batching = sequences && { 1: sequences.max_sequence_idle_microseconds };
-      return { 1: { 1: name, 2: platform, 5: tensors(input, 4), 6: tensors(output, 3), 13: batching } };
+    ModelConfig: aboutModel(CONFIG_RESPONSE, (name, version) => {
+      const { platform, input, output, sequence_batching: sequenceBatching } = modelConfig(service, name, version);
+      const [inputs, outputs] = [input, output].map((ports) =>
+        ports.map(({ name, data_type, dims }) => ({ name, dataType: DATA_TYPES.indexOf(data_type), dims })),
+      );
+      return { config: { name, platform, inputs, outputs, sequenceBatching } };
     }),
     ModelInfer: {
-      ...unary(async (body) => responseFields(await service.infer(decodeRequest(body)))),
+      ...unary(INFER_RESPONSE, async (body) => responseFields(await service.infer(decodeRequest(body)))),
       record: (status, millis) => metrics.record("grpc", status, millis),
     },
     // A request that fails gets its own answer, and the stream goes on.
@@ -69,20 +73,18 @@ export function grpcMethods(service: Service, metrics: ServerMetrics): Map<strin
         try {
           const request = decodeRequest(body);
           id = request.id;
-          return encode({ 2: responseFields(await service.infer(request)) });
+          return STREAM_RESPONSE.encode({ response: responseFields(await service.infer(request)) });
         } catch (error) {
           const failure = explainFailure(error, service.log);
           status = failure.status;
-          return encode({ 1: failure.message, 2: { 3: id } });
+          return STREAM_RESPONSE.encode({ error: failure.message, response: { id } });
         } finally {
           metrics.record("grpc", status, performance.now() - start);
         }
       },
     },
-    RepositoryIndex: unary(() => ({
-      1: repositoryIndex(service).map(({ name, version, state }) => ({ 1: name, 2: version, 3: state })),
-    })),
-    RepositoryModelLoad: unary(async (body) => {
+    RepositoryIndex: unary(INDEX_RESPONSE, () => ({ models: repositoryIndex(service) })),
+    RepositoryModelLoad: unary(EMPTY_RESPONSE, async (body) => {
       const { name, parameters } = parse(LOAD_REQUEST, body);
       await service.reload(
         name,
@@ -90,7 +92,7 @@ export function grpcMethods(service: Service, metrics: ServerMetrics): Map<strin
       );
       return {};
     }),
-    RepositoryModelUnload: unary(() => service.unload()),
+    RepositoryModelUnload: unary(EMPTY_RESPONSE, () => service.unload()),
   };
   return new Map(Object.entries(methods).map(([name, method]) => [`/inference.GRPCInferenceService/${name}`, method]));
 }

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as real from "onnxruntime-node";
 import { expect, test } from "vitest";
-import { edited, encode } from "../../src/formats/onnx/protobuf.ts";
+import { edited, encode } from "../../src/formats/protobuf.ts";
 import * as ours from "../../src/onnxruntime/index.ts";
 import { node, writeModel } from "../support/onnx-writer.ts";
 import { example, scratchFile } from "../support/scratch.ts";

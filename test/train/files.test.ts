@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { edited, encode } from "../../src/formats/onnx/protobuf.ts";
 import { decodeModel } from "../../src/formats/onnx/schema.ts";
+import { edited, encode } from "../../src/formats/protobuf.ts";
 import { createTrainer, describeParameters, readParameters, writeParameters } from "../../src/train/index.ts";
 import { node, writeModel } from "../support/onnx-writer.ts";
 import { Random } from "../support/random.ts";

@@ -1,22 +1,20 @@
 // Changes a model's file in place. What is not changed keeps its bytes, whether or not the reader knows of it.
 import { getOrAdd } from "../../base/lists.ts";
 import { check } from "../checks.ts";
-import { decode, type Edit, edited, encode } from "./protobuf.ts";
-import { decodeModel, ENTRY, NODE, qualifiedName, TENSOR, type TensorProto } from "./schema.ts";
+import type { Edit } from "../protobuf.ts";
+import { ATTRIBUTE, decodeModel, ENTRY, FUNCTION, GRAPH, MODEL, NODE, qualifiedName, TENSOR } from "./schema.ts";
 import { externalBytes, type ReadExternal } from "./tensor.ts";
 
 export const FLOAT32 = 1;
-/** Protocol buffers end there. */
+/** The greatest size of a protobuf message. */
 const MAX_FILE_BYTES = 2 ** 31 - 1;
 
 export const rawBytes = ({ buffer, byteOffset, byteLength }: ArrayBufferView): Uint8Array =>
   new Uint8Array(buffer, byteOffset, byteLength);
 
-const tensorIn = (body: Uint8Array): TensorProto => decode(TENSOR, body, "an ONNX model");
-
 /** Drops listed floats, raw bytes and any reference to another file. */
 const withData = (tensor: Uint8Array, raw: Uint8Array): Uint8Array =>
-  edited(tensor, { 4: null, 9: null, 13: null, 14: null }, encode({ 9: raw }));
+  TENSOR.edit(tensor, { floats: null, raw: null, external: null, isExternal: null }, { raw });
 
 /** Takes in the weights from other files, so that the model can be written anywhere. */
 export function withoutExternalData(model: Uint8Array, readExternal: ReadExternal): Uint8Array {
@@ -26,16 +24,17 @@ export function withoutExternalData(model: Uint8Array, readExternal: ReadExterna
   const readOnce: ReadExternal = (location) => getOrAdd(files, location, () => readExternal(location));
   let size = model.length;
   const tensor: Edit = (body) => {
-    const proto = tensorIn(body);
+    const proto = TENSOR.decode(body);
     if (!proto.isExternal) return body;
     const raw = externalBytes(proto, readOnce);
     size += raw.length;
     check(size <= MAX_FILE_BYTES, "with its external data the model is past the limit of 2 GiB for one ONNX file");
     return withData(body, raw);
   };
-  const node: Edit = (body) => edited(body, { 5: (attribute) => edited(attribute, { 5: tensor, 6: graph }) });
-  const graph: Edit = (body) => edited(body, { 1: node, 5: tensor });
-  return edited(model, { 7: graph, 25: (fn) => edited(fn, { 7: node }) });
+  const attribute: Edit = (body) => ATTRIBUTE.edit(body, { tensor, graph });
+  const node: Edit = (body) => NODE.edit(body, { attributes: attribute });
+  const graph: Edit = (body) => GRAPH.edit(body, { nodes: node, initializers: tensor });
+  return MODEL.edit(model, { graph, functions: (body) => FUNCTION.edit(body, { nodes: node }) });
 }
 
 /**
@@ -57,28 +56,30 @@ export function withoutAliases(model: Uint8Array): Uint8Array {
   if (aliases.size === 0) return model;
   const graph: Edit = (body) => {
     const stored = new Map<string, Uint8Array>();
-    const kept = edited(body, {
-      1: (node) => (aliases.has(decode(NODE, node, "an ONNX model").outputs[0]) ? undefined : node),
-      5: (tensor) => getOrAdd(stored, tensorIn(tensor).name, () => tensor),
+    const kept = GRAPH.edit(body, {
+      nodes: (node) => (aliases.has(NODE.decode(node).outputs[0]) ? undefined : node),
+      initializers: (tensor) => getOrAdd(stored, TENSOR.decode(tensor).name, () => tensor),
     });
     const copies = [...aliases].map(([alias, source]) =>
-      edited(stored.get(source) as Uint8Array, { 8: null }, encode({ 8: alias })),
+      TENSOR.edit(stored.get(source) as Uint8Array, { name: null }, { name: alias }),
     );
-    return edited(kept, {}, encode({ 5: copies }));
+    return GRAPH.edit(kept, {}, { initializers: copies });
   };
-  return edited(model, { 7: graph });
+  return MODEL.edit(model, { graph });
 }
 
 /** New values for float32 initializers of the main graph. */
 export function withInitializers(model: Uint8Array, values: ReadonlyMap<string, Float32Array>): Uint8Array {
   const tensor: Edit = (body) => {
-    const data = values.get(tensorIn(body).name);
+    const data = values.get(TENSOR.decode(body).name);
     return data ? withData(body, rawBytes(data)) : body;
   };
-  return edited(model, { 7: (graph) => edited(graph, { 5: tensor }) });
+  return MODEL.edit(model, { graph: (body) => GRAPH.edit(body, { initializers: tensor }) });
 }
 
 export function withMetadata(model: Uint8Array, key: string, value: string): Uint8Array {
-  const others: Edit = (entry) => (decode(ENTRY, entry, "an ONNX model").key === key ? undefined : entry);
-  return edited(model, { 14: others }, encode({ 14: encode({ 1: key, 2: value }) }));
+  // This refuses what is damaged.
+  decodeModel(model);
+  const others: Edit = (entry) => (ENTRY.decode(entry).key === key ? undefined : entry);
+  return MODEL.edit(model, { metadata: others }, { metadata: [{ key, value }] });
 }

@@ -1,7 +1,8 @@
-// The parts of ONNX's messages that the reader uses, with their field numbers.
+// The parts of ONNX's messages that Pretick reads and writes, with their field numbers.
+import { PretickError } from "../../base/errors.ts";
 import {
   bytes,
-  decode,
+  type Decoded,
   double,
   float,
   forward,
@@ -12,9 +13,7 @@ import {
   repeated,
   single,
   string,
-} from "./protobuf.ts";
-
-type Decoded<M> = M extends ProtobufMessage<infer T> ? T : never;
+} from "../protobuf.ts";
 
 export const ENTRY = message({ key: single(1, string, ""), value: single(2, string, "") });
 const OPSET = message({ domain: single(1, string, ""), version: single(2, integer, 0) });
@@ -51,7 +50,7 @@ export const ATTRIBUTE_KINDS = {
   strings: 8,
 } as const;
 
-const ATTRIBUTE = message({
+export const ATTRIBUTE = message({
   name: single(1, string, ""),
   float: single(2, float, 0),
   int: single(3, int64, 0n),
@@ -83,19 +82,21 @@ export const NODE = message({
 
 export interface GraphProto {
   nodes: NodeProto[];
+  name: string;
   initializers: TensorProto[];
   inputs: ValueInfoProto[];
   outputs: ValueInfoProto[];
 }
 
-const GRAPH: ProtobufMessage<GraphProto> = message({
+export const GRAPH: ProtobufMessage<GraphProto> = message({
   nodes: repeated(1, NODE),
+  name: single(2, string, ""),
   initializers: repeated(5, TENSOR),
   inputs: repeated(11, VALUE_INFO),
   outputs: repeated(12, VALUE_INFO),
 });
 
-const FUNCTION = message({
+export const FUNCTION = message({
   operator: single(1, string, ""),
   inputs: repeated(4, string),
   outputs: repeated(5, string),
@@ -106,7 +107,9 @@ const FUNCTION = message({
   overload: single(13, string, ""),
 });
 
-const MODEL = message({
+export const MODEL = message({
+  irVersion: single(1, integer, 0),
+  producer: single(2, string, ""),
   graph: single(7, GRAPH, undefined),
   opsets: repeated(8, OPSET),
   metadata: repeated(14, ENTRY),
@@ -122,7 +125,19 @@ export type OpsetProto = Decoded<typeof OPSET>;
 export type FunctionProto = Decoded<typeof FUNCTION>;
 export type ModelProto = Decoded<typeof MODEL>;
 
-export const decodeModel = (file: Uint8Array): ModelProto => decode(MODEL, file, "an ONNX model");
+/** `what` completes "the file is not ...". */
+export function decodeFile<T>(type: ProtobufMessage<T>, file: Uint8Array, what: string): T {
+  try {
+    return type.decode(file);
+  } catch (cause) {
+    const reason = (cause as Error).message;
+    throw new PretickError(`the file is truncated, corrupt or not ${what} (${reason}); copy or export it again`, {
+      cause,
+    });
+  }
+}
+
+export const decodeModel = (file: Uint8Array): ModelProto => decodeFile(MODEL, file, "an ONNX model");
 
 export const isStandardDomain = (domain: string): boolean => domain === "" || domain === "ai.onnx";
 

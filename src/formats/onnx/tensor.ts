@@ -12,15 +12,14 @@ import {
 import { at, check, checkedShape } from "../checks.ts";
 import { decodeHalf } from "../half-floats.ts";
 import { elementType } from "./element-types.ts";
-import { decode } from "./protobuf.ts";
-import { TENSOR, type TensorProto } from "./schema.ts";
+import { decodeFile, TENSOR, type TensorProto } from "./schema.ts";
 
 /** Returns the whole of a file, given its path from the model's folder. */
 export type ReadExternal = (location: string) => Uint8Array;
 
 /** Decodes a file that holds one TensorProto, as ONNX's test data does. 16-bit floats become float32. */
 export function readTensor(file: Uint8Array): Tensor {
-  return tensorFrom(decode(TENSOR, file, "an ONNX tensor"));
+  return tensorFrom(decodeFile(TENSOR, file, "an ONNX tensor"));
 }
 
 export function tensorFrom(proto: TensorProto, readExternal?: ReadExternal): Tensor {
