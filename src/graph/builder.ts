@@ -14,7 +14,7 @@ import {
   tensorOf,
   zeros,
 } from "../base/tensor.ts";
-import { type Rewriter, rebuild, SMALL_LITERAL, substitute } from "./copying.ts";
+import { type Rewriter, substitute } from "./copying.ts";
 import { type Arithmetic, accepts, type Elementwise, identityOf, isComparison, type Reducer } from "./elementwise.ts";
 import {
   along,
@@ -30,12 +30,14 @@ import {
   withTrailingAxes,
 } from "./index-map.ts";
 import {
+  applyRule,
   baseOf,
   type Graph,
   type Node,
   type NodeOf,
   type Op,
   type Operation,
+  type Rules,
   scanOperands,
   topological,
   variesAlong,
@@ -44,6 +46,8 @@ import type { Constant } from "./packed-format.ts";
 import type { Tree } from "./trees.ts";
 import { joinAdjacentSlices, type Look, lookThrough, mergeAsView, runsOf } from "./view-algebra.ts";
 
+/** Literals up to this size are compared by value. */
+const SMALL_LITERAL = 16;
 /** No tensor may hold more elements than this. Views are exempt, since they are never stored. */
 export const MAX_ELEMENTS = 2 ** 29;
 
@@ -252,7 +256,7 @@ export class Builder {
   /** The same operation on other operands, which may have other extents. */
   rebuild(node: Node, inputs: readonly Node[]): Node {
     this.origin = node.origin;
-    return rebuild(this, node, inputs);
+    return applyRule(REBUILD, node, this, inputs);
   }
 
   /** Copies `graph` onto `args`, one per input. */
@@ -387,3 +391,27 @@ function requireOneType(action: string, [first, ...others]: readonly Node[]): vo
 function requireIndex({ dtype }: Node): void {
   if (isFloat(dtype) || dtype === "bool") throw new PretickError(`an index must be an integer, not ${dtype}`);
 }
+
+const depthOf = (node: Node): number => node.inputs[0].shape.length - node.shape.length;
+
+const REBUILD: Rules<[Builder, readonly Node[]], Node> = {
+  input: (node) => node,
+  constant: (node, b) =>
+    node.parameter === undefined && sizeOf(node.shape) <= SMALL_LITERAL ? b.literal(node.value) : node,
+  view: (node, b, [x]) => b.view(x, node.map),
+  merge: (node, b, [x]) => b.merge(x, node.groups),
+  concat: (node, b, parts) => b.concat(parts, node.axis),
+  map: ({ fn, dtype }, b, operands) => {
+    if (fn === "select") return b.select(operands[0], operands[1], operands[2]);
+    return fn === "cast" || fn === "bitcast" ? b[fn](operands[0], dtype) : b.map(fn, ...operands);
+  },
+  reduce: (node, b, [x]) => b.reduce(node.fn, x, depthOf(node)),
+  contract: (node, b, [x, y]) => b.contract(x, y, depthOf(node), node.bytes),
+  gather: (_, b, [data, index]) => b.gather(data, index),
+  forest: (node, b, [x]) => b.forest(x, node.trees),
+  scatter: (node, b, [data, index, updates]) => b.scatter(node.fn, data, index, updates),
+  scan: () => {
+    throw new Error("internal error: a scan is rebuilt with rescan()");
+  },
+  result: (_, __, [copy]) => copy,
+};

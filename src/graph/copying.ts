@@ -1,9 +1,4 @@
-import { sizeOf } from "../base/tensor.ts";
-import type { Builder } from "./builder.ts";
-import { applyRule, type Node, type NodeOf, type Rules, topological } from "./node.ts";
-
-/** Literals up to this size are compared by value. */
-export const SMALL_LITERAL = 16;
+import { type Node, type NodeOf, topological } from "./node.ts";
 
 /** Makes a node's copy from the copies of its operands, or returns undefined for a plain copy. */
 export interface Rewriter {
@@ -12,35 +7,15 @@ export interface Rewriter {
   scan?(scan: NodeOf<"scan">, operands: readonly Node[]): readonly Node[] | undefined;
 }
 
-const depthOf = (node: Node): number => node.inputs[0].shape.length - node.shape.length;
-
-const REBUILD: Rules<[Builder, readonly Node[]], Node> = {
-  input: (node) => node,
-  constant: (node, b) =>
-    node.parameter === undefined && sizeOf(node.shape) <= SMALL_LITERAL ? b.literal(node.value) : node,
-  view: (node, b, [x]) => b.view(x, node.map),
-  merge: (node, b, [x]) => b.merge(x, node.groups),
-  concat: (node, b, parts) => b.concat(parts, node.axis),
-  map: ({ fn, dtype }, b, operands) => {
-    if (fn === "select") return b.select(operands[0], operands[1], operands[2]);
-    return fn === "cast" || fn === "bitcast" ? b[fn](operands[0], dtype) : b.map(fn, ...operands);
-  },
-  reduce: (node, b, [x]) => b.reduce(node.fn, x, depthOf(node)),
-  contract: (node, b, [x, y]) => b.contract(x, y, depthOf(node), node.bytes),
-  gather: (_, b, [data, index]) => b.gather(data, index),
-  forest: (node, b, [x]) => b.forest(x, node.trees),
-  scatter: (node, b, [data, index, updates]) => b.scatter(node.fn, data, index, updates),
-  scan: () => {
-    throw new Error("internal error: a scan is rebuilt with rescan()");
-  },
-  result: (_, __, [copy]) => copy,
-};
-
-export const rebuild = (builder: Builder, node: Node, inputs: readonly Node[]): Node =>
-  applyRule(REBUILD, node, builder, inputs);
+/** What copying needs of a builder. */
+interface Rebuilder {
+  origin: string;
+  rebuild(node: Node, inputs: readonly Node[]): Node;
+  rescan(scan: NodeOf<"scan">, operands: readonly Node[], rewriter?: Rewriter): readonly Node[];
+}
 
 export function substitute(
-  builder: Builder,
+  builder: Rebuilder,
   roots: readonly Node[],
   replacements: ReadonlyMap<Node, Node>,
   rewriter?: Rewriter,
@@ -53,7 +28,7 @@ export function substitute(
  * `roots` with some ancestors exchanged for nodes of equal value, which may in turn read exchanged nodes.
  * Where two exchanges need each other, one reads the original, which is only more work.
  */
-export function exchange(builder: Builder, roots: readonly Node[], equals: ReadonlyMap<Node, Node>): Node[] {
+export function exchange(builder: Rebuilder, roots: readonly Node[], equals: ReadonlyMap<Node, Node>): Node[] {
   const operandsOf = (node: Node): readonly Node[] => {
     const equal = equals.get(node);
     return equal ? [equal] : node.inputs;
@@ -69,7 +44,7 @@ export function exchange(builder: Builder, roots: readonly Node[], equals: Reado
 }
 
 function copy(
-  builder: Builder,
+  builder: Rebuilder,
   roots: readonly Node[],
   order: readonly Node[],
   copies: Map<Node, Node>,

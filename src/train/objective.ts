@@ -8,11 +8,11 @@ import { Ops } from "../graph/ops.ts";
 import { allNodes } from "../graph/work.ts";
 import { hoistInputProducts } from "../passes/hoist.ts";
 import { runPasses } from "../passes/order.ts";
+import { withRounding } from "../passes/precision/fake-quantize.ts";
 import { rewrite } from "../passes/rewrite.ts";
 import { lossOn } from "./losses.ts";
 import type { TrainerSettings } from "./options.ts";
 import type { ParameterFile } from "./parameters.ts";
-import { withRounding } from "./rounding.ts";
 import type { RowLayout } from "./rows.ts";
 import { sampleGraph } from "./sample.ts";
 

@@ -14,7 +14,7 @@ import {
   type NetworkPlan,
   type Span,
 } from "./plan.ts";
-import { Moments } from "./rounding.ts";
+import { Moments } from "./smooth-quant.ts";
 import type { InputMoments } from "./weights.ts";
 
 /** What the network makes of the token after one position. It is overwritten by the next pass. */

@@ -1,12 +1,13 @@
 import { defined } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../../base/machine.ts";
-import type { PackedFormat } from "../../graph/packed-format.ts";
+import { type PackedFormat, roundFraction } from "../../graph/packed-format.ts";
 import { halvePanel, panelWidth } from "../../kernels/panels.ts";
+import { roundFullRange } from "../../passes/precision/rounding.ts";
 import type { Matrix, WeightFiles } from "../model/checkpoint.ts";
 import type { LinearName, NetworkLayout, NetworkPlan, NormName, WeightName } from "./plan.ts";
 import * as plans from "./plan.ts";
-import { applyBalance, balance, type Moments, roundGroup } from "./rounding.ts";
+import { applyBalance, balance, type Moments } from "./smooth-quant.ts";
 
 /** What a survey saw of each product's input, by layer. */
 export type InputMoments = ReadonlyMap<LinearName, readonly Moments[]>;
@@ -40,15 +41,6 @@ class PanelWriter {
 
 const bitsOf = ({ buffer, byteOffset, byteLength }: ArrayBufferView): Int32Array =>
   new Int32Array(buffer, byteOffset, byteLength / 4);
-
-const EXPONENT = 0x7f800000;
-
-/** To nearest, ties to even: packing then drops the low bits. A NaN stays one. */
-function roundToBfloat16(bits: Int32Array): Int32Array {
-  for (let i = 0; i < bits.length; i++)
-    if ((bits[i] & EXPONENT) !== EXPONENT) bits[i] += 0x7fff + ((bits[i] >>> 16) & 1);
-  return bits;
-}
 
 /** Writes a checkpoint into a network's weights, a few columns at a time, so that there is never a second copy. */
 export class WeightWriter {
@@ -97,7 +89,7 @@ export class WeightWriter {
     else {
       const panels = this.#panels(`${name}.matrix`, layer, depth, plans.PACKED_FORMATS[precision]);
       matrix.forEach((column) => {
-        panels.add(precision === "bfloat16" ? roundToBfloat16(bitsOf(column)) : bitsOf(column));
+        panels.add(precision === "bfloat16" ? roundFraction(bitsOf(column), "bfloat16") : bitsOf(column));
       });
       panels.flush();
     }
@@ -106,7 +98,8 @@ export class WeightWriter {
 
   #integers(name: LinearName, layer: number, matrix: Matrix, inputs: Moments | undefined): void {
     const [{ precision }, { depth, bias }] = [this.#plan, matrix];
-    const [group, bits] = [plans.groupOf(depth), precision === "int8" ? 8 : 4];
+    const group = plans.groupOf(depth);
+    const format = precision === "int8" ? "int8" : "int4";
     const balanced = balance(matrix, inputs, name === "head");
     this.#floats(`${name}.centre`, layer).set(balanced.centre);
     this.#floats(`${name}.smoothQuantScale`, layer).set(balanced.smoothQuantScale);
@@ -117,7 +110,7 @@ export class WeightWriter {
     const flipped = this.#set.bytes === "unsigned" ? 0x80808080 : 0;
     matrix.forEach((column, index) => {
       if (inputs) bias[index] += applyBalance(column, balanced);
-      for (let i = 0; i < scales.length; i++) scales[i] = roundGroup(column, i * group, group, bits, levels);
+      for (let i = 0; i < scales.length; i++) scales[i] = roundFullRange(column, i * group, group, format, levels);
       for (let i = 0; i < words.length; i++) words[i] ^= flipped;
       wordPanels.add(words);
       scalePanels.add(scaleBits);

@@ -6,13 +6,11 @@ import { type Affine, along, boxMap, image, within } from "../../graph/index-map
 import { evaluate } from "../../graph/interpreter.ts";
 import { baseOf, mapOf, type Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
-import { INTEGERS, type Integers, quantizeWeights } from "./integer-weights.ts";
+import { quantizeWeights } from "./integer-weights.ts";
 import type { Layer } from "./layers.ts";
+import { groupWordsOf, INTEGERS, type Integers } from "./rounding.ts";
 import { channelGains, largest, stepFor } from "./scales.ts";
 import { nearestInteger, packWords, TOP_BITS } from "./words.ts";
-
-/** int4 weights have a scale for each group of this many words. */
-export const INT4_GROUP_WORDS = range(17).slice(4);
 
 const vectors = new WeakMap<Ops, Map<string, Node>>();
 
@@ -60,7 +58,7 @@ export function integerProduct(
   const packed = packWords(levels, own, perWord, ops);
 
   const words = packed.shape[own];
-  const groupWords = (format === "int4" && INT4_GROUP_WORDS.findLast((size) => words % size === 0)) || words;
+  const groupWords = groupWordsOf(words, format);
   const balanced = ops.moveAxis(ops.div(exact, perChannel(gains, exact, axis)), axis, x.shape.length - 1);
   const weights = quantizeWeights(balanced, { rank, groupWords, format, topLevel, name: node.origin }, ops);
 

@@ -4,17 +4,10 @@ import { evaluate } from "../../graph/interpreter.ts";
 import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import type { Constant } from "../../graph/packed-format.ts";
-import { type PerWord, stretchStarts } from "./words.ts";
+import { absmaxLevel, absmaxScale, INTEGERS, type Integers } from "./rounding.ts";
+import { stretchStarts } from "./words.ts";
 
 const MAX_SUM = 2 ** 31 - 1;
-
-/** The greatest size of a weight, and what it is multiplied by in its part of a word. */
-export const INTEGERS = {
-  int16: { perWord: 2, top: 2 ** 15 - 1, unit: 1 },
-  int8: { perWord: 4, top: 127, unit: 1 },
-  int4: { perWord: 4, top: 7, unit: 16 },
-} as const satisfies Record<string, { perWord: PerWord; top: number; unit: number }>;
-export type Integers = keyof typeof INTEGERS;
 
 interface WeightLayout {
   /** How many of the axes are the result's. */
@@ -36,7 +29,7 @@ export function quantizeWeights(
   ops: Ops,
 ): Record<"words" | "scales" | "sums", Node> {
   const [rows, count] = [exact.shape.slice(0, -1), exact.shape[exact.shape.length - 1]];
-  const { perWord, top, unit } = INTEGERS[format];
+  const { perWord, top } = INTEGERS[format];
   const [wordCount, starts, bits] = [Math.ceil(count / perWord), stretchStarts(count, perWord), 32 / perWord];
   const values = evaluate(exact).data as Float32Array;
   const [outputs, taps, groups] = [sizeOf(rows.slice(0, rank)), sizeOf(rows.slice(rank)), wordCount / groupWords];
@@ -68,10 +61,10 @@ export function quantizeWeights(
       // Even with every input at its top level, and every weight rounded up, the sum must fit.
       if (format === "int16") most = Math.max(most, (top * all) / (MAX_SUM / topLevel - count));
     }
-    scales[i] = most / top / unit;
+    scales[i] = absmaxScale(most, format);
     for (const row of ownRows)
       forEachWeight(row, group, (value, word, part) => {
-        const level = unit * Math.round((value / most) * top || 0);
+        const level = absmaxLevel(value, most, format);
         words[word] |= (level & (2 ** bits - 1)) << (bits * part);
         sums[row * groups + group] += level;
       });

@@ -6,8 +6,8 @@ import type { Ops } from "../../graph/ops.ts";
 import { type Constant, roundToHalf } from "../../graph/packed-format.ts";
 import { rewrite } from "../rewrite.ts";
 import { integerProduct } from "./integer-product.ts";
-import { INTEGERS, type Integers } from "./integer-weights.ts";
 import { type Layer, layerOf, layersOf } from "./layers.ts";
+import { INTEGERS, type Integers } from "./rounding.ts";
 import { largest } from "./scales.ts";
 
 export type Precision =

@@ -1,9 +1,8 @@
+// SmoothQuant: prepares a matrix for rounding, from the statistics of its weights and of its inputs.
 import type { Matrix } from "../model/checkpoint.ts";
 
 /** The power of an input's spread that moves into its weights. A half would even them out, but weights have fewer bits. */
 const INPUT_SHARE = 0.4;
-/** With 4 bits, it pays to clip the largest weight a little for the sake of finer steps. */
-const INT4_STRETCH = 1.05;
 
 /** The running mean and spread of each channel of some vectors. */
 export class Moments {
@@ -71,24 +70,4 @@ export function applyBalance(column: Float32Array, { centre, smoothQuantScale, s
     column[i] = weight / smoothQuantScale[i];
   }
   return gained;
-}
-
-/** Rounds `count` weights from `start` to signed levels of `bits` bits, in the high end of bytes. Returns their scale. */
-export function roundGroup(column: Float32Array, start: number, count: number, bits: number, bytes: Int8Array): number {
-  const [half, shift] = [1 << (bits - 1), 8 - bits];
-  let extreme = 0;
-  for (let i = start; i < start + count; i++) if (Math.abs(column[i]) > Math.abs(extreme)) extreme = column[i];
-  // There is one more level below zero than above, and the largest weight takes it.
-  const perWeight = extreme === 0 ? 0 : (-half * (bits < 8 ? INT4_STRETCH : 1)) / extreme;
-  const length = count >> 2;
-  let [products, squares] = [0, 0];
-  for (let part = 0; part < 4; part++)
-    for (let word = 0; word < length; word++) {
-      const weight = column[start + part * length + word];
-      const level = (Math.max(0, Math.min(2 * half - 1, (weight * perWeight + half + 0.5) | 0)) - half) << shift;
-      bytes[start + 4 * word + part] = level;
-      products += level * weight;
-      squares += level * level;
-    }
-  return products / Math.max(1, squares);
 }
