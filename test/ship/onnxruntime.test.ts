@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as real from "onnxruntime-node";
 import { expect, test } from "vitest";
-import { edited, encode } from "../../src/formats/protobuf.ts";
+import { GRAPH, MODEL, VALUE_INFO } from "../../src/formats/onnx/schema.ts";
 import * as ours from "../../src/onnxruntime/index.ts";
 import { node, writeModel } from "../support/onnx-writer.ts";
 import { example, scratchFile } from "../support/scratch.ts";
@@ -77,8 +77,11 @@ test("a session keeps the external weights that it was created with", async () =
   const initializers = { w: { dims: [1], external: { location: "weights" } } };
   const spec = { inputs: { x: [1] }, initializers, nodes: [node("y", "Mul", "x w")], outputs: ["y"] };
   // The writer leaves an output's type open, and a session reports it.
-  const asFloat = (output: Uint8Array) => edited(output, { 2: null }, encode({ 2: encode({ 1: encode({ 1: 1 }) }) }));
-  const path = scratchFile("model.onnx", edited(writeModel(spec), { 7: (graph) => edited(graph, { 12: asFloat }) }));
+  const asFloat = (output: Uint8Array) => VALUE_INFO.edit(output, { type: null }, { type: { tensor: { element: 1 } } });
+  const path = scratchFile(
+    "model.onnx",
+    MODEL.edit(writeModel(spec), { graph: (graph) => GRAPH.edit(graph, { outputs: asFloat }) }),
+  );
   const weights = join(dirname(path), "weights");
   writeFileSync(weights, Float32Array.of(2));
   const session = await ours.InferenceSession.create(path);

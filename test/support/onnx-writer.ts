@@ -1,6 +1,6 @@
 // Writes small ONNX models for tests.
 import { type DType, type Scalar, type Shape, tensorOf } from "../../src/base/tensor.ts";
-import { encode, type FieldValue } from "../../src/formats/protobuf.ts";
+import { encode, type FieldValue } from "./protobuf.ts";
 
 export const ELEMENT_TYPES = {
   float32: 1,

@@ -2,9 +2,9 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { decodeModel } from "../../src/formats/onnx/schema.ts";
-import { edited, encode } from "../../src/formats/protobuf.ts";
 import { createTrainer, describeParameters, readParameters, writeParameters } from "../../src/train/index.ts";
 import { node, writeModel } from "../support/onnx-writer.ts";
+import { encode } from "../support/protobuf.ts";
 import { Random } from "../support/random.ts";
 import { example, scratchFolder } from "../support/scratch.ts";
 import { describeShared, loadZoo, SHARED } from "../support/shared.ts";
@@ -28,7 +28,7 @@ describe("a model's parameters", () => {
 
   it("are all that changes in the file, whatever else it holds", () => {
     const extras = encode({ 6: "a description", 14: encode({ 1: "owner", 2: "desk 4" }), 999: "from a later ONNX" });
-    const model = edited(new Uint8Array(readFileSync(example("binance/model.onnx"))), {}, extras);
+    const model = new Uint8Array(Buffer.concat([readFileSync(example("binance/model.onnx")), extras]));
     const values = readParameters(model);
     const changed = writeParameters(
       model,

@@ -36,7 +36,7 @@ const DIMENSION = message({ extent: single(1, integer, undefined), symbol: singl
 const SHAPE = message({ dims: repeated(1, DIMENSION) });
 const TENSOR_TYPE = message({ element: single(1, integer, 0), shape: single(2, SHAPE, undefined) });
 const TYPE = message({ tensor: single(1, TENSOR_TYPE, undefined) });
-const VALUE_INFO = message({ name: single(1, string, ""), type: single(2, TYPE, undefined) });
+export const VALUE_INFO = message({ name: single(1, string, ""), type: single(2, TYPE, undefined) });
 
 /** What an attribute's `kind` holds when the field of this name is the one in use. */
 export const ATTRIBUTE_KINDS = {
