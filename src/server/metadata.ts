@@ -8,7 +8,7 @@ const PLATFORM = "pretick";
 
 export const SERVER_METADATA = {
   name: PLATFORM,
-  version: createRequire(import.meta.url)("../../../package.json").version as string,
+  version: createRequire(import.meta.url)("../../package.json").version as string,
   extensions: ["binary_tensor_data", "sequence", "model_configuration", "model_repository"],
 };
 

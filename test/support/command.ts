@@ -4,11 +4,8 @@ import { ROOT } from "./scratch.ts";
 
 export function pretick(...args: string[]): Promise<{ code: unknown; stdout: string; stderr: string }> {
   return new Promise((resolve) => {
-    execFile(
-      process.execPath,
-      ["--import", "tsx", "src/cli/main.ts", ...args],
-      { cwd: ROOT },
-      (error, stdout, stderr) => resolve({ code: error ? error.code : 0, stdout, stderr }),
+    execFile(process.execPath, ["build/cli/main.js", ...args], { cwd: ROOT }, (error, stdout, stderr) =>
+      resolve({ code: error ? error.code : 0, stdout, stderr }),
     );
   });
 }
