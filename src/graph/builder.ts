@@ -44,7 +44,7 @@ import {
 } from "./node.ts";
 import type { Constant } from "./packed-format.ts";
 import type { Tree } from "./trees.ts";
-import { joinAdjacentSlices, type Look, lookThrough, mergeAsView, runsOf } from "./view-algebra.ts";
+import { joinAdjacentSlices, lookThrough, mergeAsView, type PendingView, runsOf } from "./view-algebra.ts";
 
 /** Literals up to this size are compared by value. */
 const SMALL_LITERAL = 16;
@@ -95,7 +95,7 @@ export class Builder {
       map.coordinates.length === x.shape.length && contains(wholeBox(x.shape), image(map)),
       "a view reaches outside its source",
     );
-    let look: Look = { source: x, map: compose(identityMap(x.shape), map) };
+    let look: PendingView = { source: x, map: compose(identityMap(x.shape), map) };
     for (let deeper = lookThrough(look); deeper; deeper = lookThrough(look)) look = deeper;
     if (isIdentity(look.map, look.source.shape)) return look.source;
     return this.intern({ op: "view", map: look.map }, mapKey(look.map), [look.source], x.dtype, map.shape);

@@ -4,7 +4,7 @@ import { type Affine, compose, type IndexMap, mapKey, reach, rebase, unflatten, 
 import { baseOf, mapOf, type Node, type NodeOf } from "./node.ts";
 
 /** A view that has not been made a node yet. */
-export interface Look {
+export interface PendingView {
   readonly source: Node;
   readonly map: IndexMap;
 }
@@ -40,7 +40,7 @@ function partAt(starts: readonly number[], index: number): number {
 }
 
 /** The same elements, found one node nearer to where they are computed. */
-export function lookThrough({ source, map }: Look): Look | undefined {
+export function lookThrough({ source, map }: PendingView): PendingView | undefined {
   const [operand] = source.inputs;
   if (source.op === "view") return { source: operand, map: compose(source.map, map) };
   if (source.op === "merge") {
@@ -76,8 +76,8 @@ export function mergeAsView(x: Node, groups: readonly number[]): IndexMap | unde
 }
 
 /** Rejoins neighbouring parts of a concatenation that are consecutive slices of one tensor. */
-export function joinAdjacentSlices(parts: readonly Node[], axis: number): Look[] {
-  const joined: Look[] = [];
+export function joinAdjacentSlices(parts: readonly Node[], axis: number): PendingView[] {
+  const joined: PendingView[] = [];
   for (const part of parts) {
     const [source, map, last] = [baseOf(part), mapOf(part), joined.at(-1)];
     const longer = last?.source === source ? continuation(last.map, map, axis) : undefined;

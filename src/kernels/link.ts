@@ -3,7 +3,7 @@ import { getOrAdd, unique } from "../base/lists.ts";
 import { ALIGNMENT } from "../base/machine.ts";
 import { bytesPer } from "../base/tensor.ts";
 import { type Argument, allRoutines, type Routine, type Step } from "./ir.ts";
-import { buffersOf, lineUp, planScratch, usedByTwo } from "./memory-plan.ts";
+import { buffersOf, placeInOrder, planScratch, sharedBuffers } from "./memory-plan.ts";
 import { type Buffer, isWeights, type Placement } from "./storage.ts";
 
 /** Vector loads may run this far past the last tensor. */
@@ -29,8 +29,8 @@ export function linkWeights(routines: readonly Routine<Placement>[]): LinkedWeig
   const offsets = new Map<Buffer, number>();
   const buffers = unique(allRoutines(routines).flatMap(({ steps }) => buffersOf(steps)));
   const [constants, given] = [buffers.filter(({ constant }) => constant), buffers.filter((buffer) => buffer.given)];
-  const end = lineUp(constants, offsets);
-  const byteLength = withSlack(lineUp(given, offsets, end), "this model's weights");
+  const end = placeInOrder(constants, offsets);
+  const byteLength = withSlack(placeInOrder(given, offsets, end), "this model's weights");
   const bytes = new Uint8Array(given.length > 0 ? end : byteLength);
   for (const buffer of constants) {
     const { data } = defined(buffer.constant);
@@ -56,11 +56,11 @@ export function linkMemory(
   threads: number,
 ): LinkedMemory {
   const routines = allRoutines(entries);
-  const shared = usedByTwo(routines.map(({ steps }) => steps)).filter((buffer) => !isWeights(buffer));
+  const shared = sharedBuffers(routines.map(({ steps }) => steps)).filter((buffer) => !isWeights(buffer));
   // With threads, what a load reads in vain must not be something that another thread is writing.
   const gap = threads > 1 ? ALIGNMENT : 0;
   const offsets = new Map(weights.offsets);
-  const scratchStart = lineUp(unique([...given, ...shared]), offsets, 0, gap);
+  const scratchStart = placeInOrder(unique([...given, ...shared]), offsets, 0, gap);
   const plans = routines.map(({ steps }) => planScratch(steps, (buffer) => !offsets.has(buffer), scratchStart, gap));
   for (const plan of plans) for (const [buffer, offset] of plan.offsets) offsets.set(buffer, offset);
 

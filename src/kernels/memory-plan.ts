@@ -10,13 +10,13 @@ export const buffersOf = (steps: readonly Step<Placement>[]): Buffer[] =>
   unique(callsOf(steps).flatMap(({ args }) => args.map(({ buffer }) => buffer)));
 
 /** The buffers that more than one of these lists of steps uses. */
-export function usedByTwo(lists: readonly (readonly Step<Placement>[])[]): Buffer[] {
+export function sharedBuffers(lists: readonly (readonly Step<Placement>[])[]): Buffer[] {
   const seen = new Set<Buffer>();
   return unique(lists.flatMap(buffersOf).filter((buffer) => seen.size === seen.add(buffer).size));
 }
 
 /** Puts buffers one after another, `gap` bytes apart. Returns where the last one ends. */
-export function lineUp(buffers: readonly Buffer[], offsets: Map<Buffer, number>, start = 0, gap = 0): number {
+export function placeInOrder(buffers: readonly Buffer[], offsets: Map<Buffer, number>, start = 0, gap = 0): number {
   return buffers.reduce((offset, buffer) => {
     offsets.set(buffer, offset);
     return offset + bytesOf(buffer) + gap;
@@ -69,7 +69,7 @@ function planLanes(
 ): MemoryPlan {
   const lists = lanes.map((tasks) => tasks.flatMap(({ steps }) => steps));
   const offsets = new Map<Buffer, number>();
-  let end = lineUp(usedByTwo(lists).filter(isScratch), offsets, start, gap);
+  let end = placeInOrder(sharedBuffers(lists).filter(isScratch), offsets, start, gap);
   for (const steps of lists) {
     const plan = planInOrder(steps, (buffer) => isScratch(buffer) && !offsets.has(buffer), end, gap);
     for (const [buffer, offset] of plan.offsets) offsets.set(buffer, offset);

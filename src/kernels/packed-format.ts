@@ -44,12 +44,12 @@ export const CODECS: Record<PackedFormat, Codec> = {
   },
 };
 
-export function joinHalves(packedFormat: PackedFormat, first: number, second: number): number {
+export function packPair(packedFormat: PackedFormat, first: number, second: number): number {
   const { encode, shift } = CODECS[packedFormat];
   return encode(first) | (encode(second) >>> shift);
 }
 
-export function takeHalf(code: Emitter, packedFormat: PackedFormat, word: Value, half: number): Value {
+export function unpackElement(code: Emitter, packedFormat: PackedFormat, word: Value, half: number): Value {
   const { decode, shift } = CODECS[packedFormat];
   return decode(code, half === 0 ? word : code.apply("shl", word, shift));
 }

@@ -3,7 +3,7 @@ import { rowMajorStrides, type Shape, sizeOf, type TypedArray } from "../base/te
 import { type Affine, forEachIndex } from "../graph/index-map.ts";
 import type { PackedFormat } from "../graph/packed-format.ts";
 import type { Address, Value } from "./ir.ts";
-import { joinHalves } from "./packed-format.ts";
+import { packPair } from "./packed-format.ts";
 
 /** A run of a packed constant: for each index of `shape`, `lanes` consecutive elements. */
 export interface PackedRun {
@@ -111,7 +111,7 @@ export function pack(source: TypedArray, { blocks, packedFormat }: Packing, pack
         for (let lane = 0; lane < count; lane++) {
           const bits = source[from + lane * laneStep] as number;
           (packed as Int32Array)[to + lane] |=
-            register % 2 ? joinHalves(packedFormat, 0, bits) : joinHalves(packedFormat, bits, 0);
+            register % 2 ? packPair(packedFormat, 0, bits) : packPair(packedFormat, bits, 0);
         }
     });
     start += packedSize({ blocks: [block], packedFormat });

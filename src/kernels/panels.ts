@@ -1,5 +1,5 @@
 import type { PackedFormat } from "../graph/packed-format.ts";
-import { joinHalves } from "./packed-format.ts";
+import { packPair } from "./packed-format.ts";
 
 /**
  * How many columns of a matrix lie side by side. Packed weights are laid out for one kernel. Panels suit the kernels
@@ -25,8 +25,8 @@ export function placeInPanel(
 }
 
 /** Halves the elements of a panel, given as their bits. */
-export function halvePanel(panel: Int32Array, lanes: number, packedFormat: PackedFormat, halved: Int32Array): void {
+export function packPanel(panel: Int32Array, lanes: number, packedFormat: PackedFormat, packed: Int32Array): void {
   for (let to = 0; 2 * to < panel.length; to += lanes)
     for (let lane = 0; lane < lanes; lane++)
-      halved[to + lane] = joinHalves(packedFormat, panel[2 * to + lane], panel[2 * to + lanes + lane]);
+      packed[to + lane] = packPair(packedFormat, panel[2 * to + lane], panel[2 * to + lanes + lane]);
 }

@@ -5,7 +5,7 @@ import type { Frame, Point } from "./frame.ts";
 import type { Address, Value } from "./ir.ts";
 import { loadStrided } from "./lanes.ts";
 import { type NestTerm, steppedAxes } from "./nest.ts";
-import { takeHalf } from "./packed-format.ts";
+import { unpackElement } from "./packed-format.ts";
 import { type Dimension, Packer, type Packing } from "./packing.ts";
 import { panelWidth, placeInPanel } from "./panels.ts";
 
@@ -84,7 +84,7 @@ export class Reader {
       }
     }
     const loaded = code.load(address, true);
-    return packedFormat ? takeHalf(code, packedFormat, loaded, half) : loaded;
+    return packedFormat ? unpackElement(code, packedFormat, loaded, half) : loaded;
   }
 
   /** Lays a constant out in the order of the open loops, and then of the tile: the kernel reads it front to back. */
@@ -125,6 +125,6 @@ export class Reader {
           frame.code.prefetch({ ...address, offset: address.offset + (LINES_AHEAD + line) * LINE });
     }
     const loaded = frame.code.load(address, vector !== undefined);
-    return packedFormat ? takeHalf(frame.code, packedFormat, loaded, half) : loaded;
+    return packedFormat ? unpackElement(frame.code, packedFormat, loaded, half) : loaded;
   }
 }

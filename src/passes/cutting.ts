@@ -6,27 +6,27 @@ import type { Ops } from "../graph/ops.ts";
 import { type Fetch, partOf } from "../graph/parts.ts";
 import { partStarts, runsOf } from "../graph/view-algebra.ts";
 
-/** A place to cut an axis so that the `good` side reads nothing from the other side of some concatenation's joint. */
-export interface Seam {
+/** A place to cut an axis so that the `good` side reads nothing from the other side of some concatenation's boundary. */
+export interface CutPoint {
   readonly axis: number;
   readonly position: number;
   readonly good: "before" | "after";
 }
 
-/** The good sides of the joint between two neighbouring parts. */
-export type Judge = (before: Node, after: Node, axis: number) => Seam["good"][];
+/** The good sides of the boundary between two neighbouring parts. */
+export type SideRule = (before: Node, after: Node, axis: number) => CutPoint["good"][];
 
 /**
  * Cuts computations apart where their operands are joined. A tensor that is partly one thing and partly another is a
- * concatenation; cutting each reader at the joints carries that division through a graph, by the axis rules alone.
+ * concatenation; cutting each reader at the boundaries carries that division through a graph, by the axis rules alone.
  */
 export class Cutter {
   private readonly ops: Ops;
-  private readonly judge: Judge;
+  private readonly sideRule: SideRule;
 
-  constructor(ops: Ops, judge: Judge) {
+  constructor(ops: Ops, sideRule: SideRule) {
     this.ops = ops;
-    this.judge = judge;
+    this.sideRule = sideRule;
   }
 
   /** A view that depends on no part of a concatenation that it does not read. */
@@ -49,15 +49,15 @@ export class Cutter {
     return partOf(node, wholeBox(node.shape).with(axis, [start, end]), this.ops, this.narrow);
   }
 
-  /** An operand's seams, on its own axes. */
-  seams(operand: Node): Seam[] {
+  /** An operand's cut points, on its own axes. */
+  cutPoints(operand: Node): CutPoint[] {
     const map = mapOf(operand);
-    return this.ownSeams(baseOf(operand)).flatMap(({ axis, position, good }) => {
+    return this.ownCutPoints(baseOf(operand)).flatMap(({ axis, position, good }) => {
       // With the coordinate mirrored for a good side that comes after, the good indices are those below `limit`.
       const sign = good === "before" ? 1 : -1;
       const steps = map.coordinates[axis].steps.map((step) => sign * step);
       const limit = good === "before" ? position : 1 - position;
-      return range(steps.length).flatMap((own): Seam[] => {
+      return range(steps.length).flatMap((own): CutPoint[] => {
         const [, end] = reach(
           { offset: sign * map.coordinates[axis].offset, steps: steps.with(own, 0) },
           wholeBox(map.shape),
@@ -71,41 +71,47 @@ export class Cutter {
     });
   }
 
-  private ownSeams(node: Node): Seam[] {
+  private ownCutPoints(node: Node): CutPoint[] {
     if (node.op === "merge") {
       const [operand] = node.inputs;
       const runs = runsOf(range(operand.shape.length), node.groups);
-      return this.seams(operand).flatMap((seam) => {
-        const axis = runs.findIndex(([first]) => first === seam.axis);
+      return this.cutPoints(operand).flatMap((cutPoint) => {
+        const axis = runs.findIndex(([first]) => first === cutPoint.axis);
         return axis < 0
           ? []
-          : [{ ...seam, axis, position: seam.position * sizeOf(runs[axis].slice(1).map((i) => operand.shape[i])) }];
+          : [
+              {
+                ...cutPoint,
+                axis,
+                position: cutPoint.position * sizeOf(runs[axis].slice(1).map((i) => operand.shape[i])),
+              },
+            ];
       });
     }
     if (node.op !== "concat") return [];
     const { axis, inputs } = node;
     return partStarts(node).flatMap((start, i) => [
-      ...(i > 0 ? this.judge(inputs[i - 1], inputs[i], axis) : []).map((good) => ({ axis, position: start, good })),
-      ...this.seams(inputs[i]).map((seam) =>
-        seam.axis === axis ? { ...seam, position: start + seam.position } : seam,
+      ...(i > 0 ? this.sideRule(inputs[i - 1], inputs[i], axis) : []).map((good) => ({ axis, position: start, good })),
+      ...this.cutPoints(inputs[i]).map((cutPoint) =>
+        cutPoint.axis === axis ? { ...cutPoint, position: start + cutPoint.position } : cutPoint,
       ),
     ]);
   }
 
-  /** Runs a scan in stretches that end at `cuts`, each from the states that the last one left. `run` builds a stretch. */
-  inStretches(
+  /** Runs a scan in segments that end at `cuts`, each from the states that the last one left. `run` builds a segment. */
+  inSegments(
     scan: NodeOf<"scan">,
     operands: readonly Node[],
     cuts: readonly number[],
-    run: (stretch: NodeOf<"scan">, operands: Node[]) => readonly Node[],
+    run: (segment: NodeOf<"scan">, operands: Node[]) => readonly Node[],
     fetch?: Fetch,
   ): Node[] {
     const { states: initial, sequences, fixed } = scanOperands(scan, operands);
-    const stretches: (readonly Node[])[] = [];
+    const segments: (readonly Node[])[] = [];
     for (const [i, end] of [...cuts, scan.length].entries()) {
       const start = cuts[i - 1] ?? 0;
-      const states = stretches.at(-1)?.slice(0, scan.states) ?? initial;
-      stretches.push(
+      const states = segments.at(-1)?.slice(0, scan.states) ?? initial;
+      segments.push(
         run({ ...scan, length: end - start }, [
           ...states,
           ...sequences.map((x) => this.slice(x, 0, start, end, fetch)),
@@ -113,11 +119,11 @@ export class Cutter {
         ]),
       );
     }
-    return stretches[stretches.length - 1].map((last, index) =>
+    return segments[segments.length - 1].map((last, index) =>
       index < scan.states
         ? last
         : this.ops.concat(
-            stretches.map((results) => results[index]),
+            segments.map((results) => results[index]),
             0,
           ),
     );

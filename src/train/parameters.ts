@@ -44,7 +44,7 @@ function choose(all: readonly TrainableTensor[], selection: Selection): Trainabl
 }
 
 /** Whether these can be a model's weights. Past this size they could be taken for a mask, and mean divergence anyway. */
-export const areSound = (values: Float32Array): boolean => values.every((value) => Math.abs(value) < MASK_LEVEL);
+export const areValidWeights = (values: Float32Array): boolean => values.every((value) => Math.abs(value) < MASK_LEVEL);
 
 /** An ONNX file, seen as one flat list of parameters and the rest. */
 export class ParameterFile {
@@ -78,7 +78,7 @@ export class ParameterFile {
   check(values: Float32Array): void {
     check(values instanceof Float32Array, "the parameters must be a Float32Array");
     check(values.length === this.values.length, `the model has ${this.values.length} parameters, not ${values.length}`);
-    check(areSound(values), `a parameter is not finite, or past ±${MASK_LEVEL.toExponential()}`);
+    check(areValidWeights(values), `a parameter is not finite, or past ±${MASK_LEVEL.toExponential()}`);
   }
 
   with(values: Float32Array): Uint8Array {

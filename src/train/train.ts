@@ -7,7 +7,7 @@ import { check } from "../formats/checks.ts";
 import { rawBytes } from "../formats/onnx/edit.ts";
 import { type Epoch, readCheckpoint, writeCheckpoint } from "./checkpoint.ts";
 import { OPTIMIZER, type OptimizerSettings } from "./options.ts";
-import { areSound } from "./parameters.ts";
+import { areValidWeights } from "./parameters.ts";
 import { Diverged } from "./run.ts";
 import type { Split } from "./split.ts";
 import type { Trainer } from "./trainer.ts";
@@ -92,7 +92,7 @@ export async function train(
   const bestEpoch = (): number => leastBy(range(epochs.length + 1), lossAfter);
   const endEpoch = (): void => {
     const [parameters, { loss }] = [trainer.getParameters(), trainer.evaluate(data.validation)];
-    if (!Number.isFinite(loss) || !areSound(parameters)) throw new Diverged(run.steps);
+    if (!Number.isFinite(loss) || !areValidWeights(parameters)) throw new Diverged(run.steps);
     epochs.push({ training: lossSum / run.stepsPerEpoch, validation: loss });
     lossSum = 0;
     if (bestEpoch() === epochs.length) best = parameters;

@@ -15,7 +15,7 @@ import {
   type TrainerOptions,
   type TrainerSettings,
 } from "./options.ts";
-import { areSound, ParameterFile, type ParameterInfo } from "./parameters.ts";
+import { areValidWeights, ParameterFile, type ParameterInfo } from "./parameters.ts";
 import { evaluationGraph, paddedSize, stepGraph } from "./programs.ts";
 import { countRows, loadSample, type RowLayout, type Rows, samplesIn } from "./rows.ts";
 import { Diverged, Run } from "./run.ts";
@@ -113,7 +113,7 @@ export class Trainer {
     try {
       let sum = 0;
       while (run.steps < count) sum += run.step();
-      if (!areSound(this.getParameters())) throw new Diverged(count);
+      if (!areValidWeights(this.getParameters())) throw new Diverged(count);
       return { steps: count, samples: run.samples, loss: sum / count };
     } catch (error) {
       this.setParameters(before);

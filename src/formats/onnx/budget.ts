@@ -10,7 +10,7 @@ export const MAX_TABLES = 2 ** 25;
 const spent = new WeakMap<Ops, number>();
 
 /** Counts elements against the model that `ops` builds, before they are allocated. */
-export function spend(ops: Ops, elements: number): void {
+export function chargeBudget(ops: Ops, elements: number): void {
   const sum = (spent.get(ops) ?? 0) + elements;
   check(sum <= MAX_TABLES, `the model computes more than ${MAX_TABLES} indices and ranges; store them as initializers`);
   spent.set(ops, sum);

@@ -5,7 +5,6 @@ import { at, check, checkedShape, refuse } from "../checks.ts";
 import { OperatorCall, type OperatorContext, type Result } from "./call.ts";
 import type { Constants } from "./constants.ts";
 import type { OnnxValue } from "./element-types.ts";
-import { requireKnown } from "./known.ts";
 import { describeNode, layerNamer } from "./names.ts";
 import { OPERATORS } from "./operators/table.ts";
 import { executionOrder } from "./order.ts";
@@ -21,6 +20,7 @@ import {
   subgraphsOf,
   type TensorProto,
 } from "./schema.ts";
+import { requireKnown } from "./static-values.ts";
 
 /** How many nodes inlined functions and unrolled loops may add to those in the file. */
 export const MAX_EXPANSION = 200_000;

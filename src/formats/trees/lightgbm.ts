@@ -7,11 +7,11 @@ import type { LinearLeaf } from "./linear-leaves.ts";
 import {
   counted,
   entry,
-  Grower,
   MAX_FEATURES,
   MAX_OUTPUTS,
   NEAR_ZERO,
   type NumericSplit,
+  TreeBuilder,
   type TreeSplit,
 } from "./splits.ts";
 
@@ -137,7 +137,11 @@ function readLinearLeaves(section: Section, leaves: number, features: number): L
   }));
 }
 
-function readTree(section: Section, features: number, grower: Grower): Pick<BoostedTree, "tree" | "linearLeaves"> {
+function readTree(
+  section: Section,
+  features: number,
+  treeBuilder: TreeBuilder,
+): Pick<BoostedTree, "tree" | "linearLeaves"> {
   section.allow(TREE_FIELDS);
   const leaves = section.count("num_leaves", 1, 2 ** 17);
   const isLinear = section.has("is_linear") && section.count("is_linear", 0, 1) === 1;
@@ -166,7 +170,7 @@ function readTree(section: Section, features: number, grower: Grower): Pick<Boos
   const splits = new Map<number, TreeSplit>();
   // Leaf i is node ~i.
   const leafOf = (index: number): number => (isLinear ? counted(index, "a leaf", 0, leaves - 1) : leaf(index));
-  const tree = grower.grow(leaves === 1 ? ~0 : 0, (node) =>
+  const tree = treeBuilder.grow(leaves === 1 ? ~0 : 0, (node) =>
     node < 0
       ? leafOf(-node - 1)
       : { test: getOrAdd(splits, node, () => splitAt(node)), left: left(node), right: right(node) },
@@ -200,7 +204,7 @@ export function readLightGbm(text: string): Booster {
     settings.map((word) => word.split(":")[0]),
     OBJECTIVE_SETTINGS,
   );
-  const grower = new Grower(features);
+  const treeBuilder = new TreeBuilder(features);
   return {
     dtype: "float64",
     features,
@@ -211,7 +215,7 @@ export function readLightGbm(text: string): Booster {
     trees: sections.map((section, i) => ({
       ...at(
         () => `tree ${i}`,
-        () => readTree(new Section(section), features, grower),
+        () => readTree(new Section(section), features, treeBuilder),
       ),
       round: Math.floor(i / outputs),
       output: i % outputs,

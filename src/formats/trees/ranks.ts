@@ -29,17 +29,17 @@ export function ranked(ops: Ops, x: Node, comparisons: Iterable<Comparison>): Na
   const [before, last] = [befores, ends].map((list) => ops.parameter("bounds", tensorOf("int32", [list.length], list)));
 
   const longest = sorted.reduce((most, list) => Math.max(most, list.length), 1);
-  const packedFormats = 32 - Math.clz32(longest);
+  const searchSteps = 32 - Math.clz32(longest);
   const strides = ops.literal(
     tensorOf(
       "int32",
-      [packedFormats],
-      range(packedFormats).map((i) => 2 ** (packedFormats - 1 - i)),
+      [searchSteps],
+      range(searchSteps).map((i) => 2 ** (searchSteps - 1 - i)),
     ),
   );
   // As a scan, each step goes over all the columns, so that their loads overlap.
   const [reached] = ops.scan(
-    packedFormats,
+    searchSteps,
     [ops.broadcast(before, x.shape)],
     [strides],
     ({ states: [at], rows: [stride] }) => {

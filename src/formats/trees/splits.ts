@@ -47,7 +47,7 @@ export function counted(value: number, name: string, least: number, most: number
 }
 
 /** Builds the trees of one model, and refuses whatever is not a tree over its features. */
-export class Grower {
+export class TreeBuilder {
   private readonly features: number;
   private forks = 0;
 

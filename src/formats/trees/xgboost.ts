@@ -3,7 +3,7 @@ import { range } from "../../base/lists.ts";
 import { at, check, choose, refuse } from "../checks.ts";
 import type { Booster } from "./booster.ts";
 import { type CodedColumn, codedColumn } from "./categories.ts";
-import { counted, entry, Grower, MAX_FEATURES, MAX_FORKS, MAX_OUTPUTS, type SplitTree } from "./splits.ts";
+import { counted, entry, MAX_FEATURES, MAX_FORKS, MAX_OUTPUTS, type SplitTree, TreeBuilder } from "./splits.ts";
 import { find, list, numbers, refuseUnknownFields, setting, text } from "./xgboost-fields.ts";
 import { objectiveOf, type XgboostObjective } from "./xgboost-objectives.ts";
 
@@ -25,7 +25,7 @@ function setsOf(tree: unknown): Map<number, number[]> {
 }
 
 /** A tree whose leaves hold `width` outputs becomes a tree for each. */
-function readTree(tree: unknown, width: number, weight: number, grower: Grower): SplitTree[] {
+function readTree(tree: unknown, width: number, weight: number, treeBuilder: TreeBuilder): SplitTree[] {
   const [leftOf, rightOf, featureOf, conditionOf, defaultsLeft] = [
     "left_children",
     "right_children",
@@ -43,7 +43,7 @@ function readTree(tree: unknown, width: number, weight: number, grower: Grower):
   const leafOf = (node: number, output: number): number =>
     width > 1 ? entry(vectors, (byLeaf ? rightOf(node) : node) * width + output, "its weights") : conditionOf(node);
   return range(width).map((output) =>
-    grower.grow(0, (node) => {
+    treeBuilder.grow(0, (node) => {
       const [left, right, feature] = [leftOf(node), rightOf(node), featureOf(node)];
       if (left === -1) return weight * Math.fround(leafOf(node, output));
       if (!counted(types[node] ?? 0, "a split_type", 0, 1)) {
@@ -64,7 +64,7 @@ function readTrees(booster: unknown, model: unknown, features: number, outputs: 
   const weights = weighted ? numbers(weighted, "weight_drop") : trees.map(() => 1);
   const parallel = setting(model, "gbtree_model_param.num_parallel_tree", 1, MAX_FORKS, "1");
   const roundStarts = find(model, "iteration_indptr") ? numbers(model, "iteration_indptr") : undefined;
-  const grower = new Grower(features);
+  const treeBuilder = new TreeBuilder(features);
   let round = 0;
   return trees.flatMap((tree, i) =>
     at(
@@ -74,7 +74,7 @@ function readTrees(booster: unknown, model: unknown, features: number, outputs: 
         else round = Math.floor(i / (outputs * parallel));
         const width = setting(tree, "tree_param.size_leaf_vector", 0, outputs, "1") || 1;
         const first = counted(entry(outputOf, i, "tree_info"), "its output", 0, outputs - width);
-        const grown = readTree(tree, width, Math.fround(entry(weights, i, "weight_drop")), grower);
+        const grown = readTree(tree, width, Math.fround(entry(weights, i, "weight_drop")), treeBuilder);
         return grown.map((each, output) => ({ tree: each, round, output: first + output }));
       },
     ),

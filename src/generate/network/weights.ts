@@ -2,7 +2,7 @@ import { defined } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../../base/machine.ts";
 import { type PackedFormat, roundFraction } from "../../graph/packed-format.ts";
-import { halvePanel, panelWidth } from "../../kernels/panels.ts";
+import { packPanel, panelWidth } from "../../kernels/panels.ts";
 import { roundFullRange } from "../../passes/precision/rounding.ts";
 import type { Matrix, WeightFiles } from "../model/checkpoint.ts";
 import type { LinearName, NetworkLayout, NetworkPlan, NormName, WeightName } from "./plan.ts";
@@ -34,7 +34,7 @@ class PanelWriter {
 
   flush(): void {
     const start = (Math.ceil(this.#columns / this.#width) - 1) * this.#panel.length;
-    if (this.#packedFormat) halvePanel(this.#panel, this.#lanes, this.#packedFormat, this.#target.subarray(start / 2));
+    if (this.#packedFormat) packPanel(this.#panel, this.#lanes, this.#packedFormat, this.#target.subarray(start / 2));
     else this.#target.set(this.#panel, start);
   }
 }

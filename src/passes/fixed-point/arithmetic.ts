@@ -1,8 +1,17 @@
 import { getOrAdd, range, total } from "../../base/lists.ts";
 import { type Bounds, clampTo, hullOf } from "./bounds.ts";
-import { affine, gentler, type Line, powerOfTwoBelow, type Real, type RealValue, realOf, UNBOUNDED } from "./real.ts";
+import {
+  affine,
+  type Line,
+  limitSlope,
+  powerOfTwoBelow,
+  type Real,
+  type RealValue,
+  realOf,
+  UNBOUNDED,
+} from "./real.ts";
 import type { FixedSignal, Integer, Signals } from "./signals.ts";
-import { faithfulRange, probesOf, tabulate } from "./table.ts";
+import { accurateRange, probesOf, tabulate } from "./table.ts";
 import { isConstant, varies } from "./unroll.ts";
 
 /** A value that the model does not itself round gets at least this many steps over its calibrated range. */
@@ -73,13 +82,13 @@ export class FixedArithmetic {
     if (isConstant(x)) return Math.round(x / step);
     const known = getOrAdd(this.integers, x, () => new Map<number, Integer>());
     return getOrAdd(known, step, () => {
-      if (x.line) return this.countLine(x.signal, gentler(x.line), step);
+      if (x.line) return this.countLine(x.signal, limitSlope(x.line), step);
       if (x.spelledOut) return this.count(x.spelledOut(), step);
       const { middle } = this.observe(x.signal, x.at);
       const reach = REACH.value * STEPS * this.stepFor(x);
       const bounds = { low: middle - reach, high: middle + reach };
       const domain = this.domainOf(x);
-      this.signals.require(x.signal, faithfulRange(x, this.seenOf(x.signal), domain, bounds, step));
+      this.signals.require(x.signal, accurateRange(x, this.seenOf(x.signal), domain, bounds, step));
       return tabulate(this.signals, x.signal, domain, (level) => clampTo(x.at(level), bounds) / step || 0);
     });
   }

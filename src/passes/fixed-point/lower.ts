@@ -10,7 +10,7 @@ import { operationsOf } from "./operations.ts";
 import { encode, type FixedPort, INPUT_BITS, inputFormat, sideBySide } from "./ports.ts";
 import { type RealValue, realOf } from "./real.ts";
 import { Signals } from "./signals.ts";
-import { blaming, unroll, unsupported } from "./unroll.ts";
+import { namingNode, unroll, unsupported } from "./unroll.ts";
 
 /** The elements of each input, or of each output. */
 export type FixedRow = readonly (readonly number[])[];
@@ -49,7 +49,7 @@ export function checkForCircuit(graph: Graph): void {
   const order = topological([...graph.inputs, ...graph.outputs]);
   const hasTrees = order.some(({ op }) => op === "forest");
   for (const node of order) {
-    blaming(node, () => {
+    namingNode(node, () => {
       if (node.op === "scan") unsupported("it is a recurrence or a loop");
       if (node.op === "input" && node.dtype !== "float32" && (hasTrees || !isFloat(node.dtype))) {
         unsupported(`it is ${node.dtype}, not float32`);
@@ -61,7 +61,7 @@ export function checkForCircuit(graph: Graph): void {
     let sum = 0;
     for (const node of order) {
       sum += costOf(node)[kind] ?? 0;
-      if (sum > LIMITS[kind]) blaming(node, () => unsupported(`it takes the model past ${LIMITS[kind]} ${kind}`));
+      if (sum > LIMITS[kind]) namingNode(node, () => unsupported(`it takes the model past ${LIMITS[kind]} ${kind}`));
     }
   }
 }
@@ -121,7 +121,7 @@ export function toFixedPoint(
   }
 
   const results = unroll(model.outputs, given, operationsOf(arithmetic, model.levels)).map((values, i) =>
-    blaming(model.outputs[i], () => {
+    namingNode(model.outputs[i], () => {
       const { dtype, shape: dims } = model.outputs[i];
       // One step for the tensor, so that its elements can be compared as they are.
       const { low, high } = arithmetic.stepsFor(values);

@@ -64,7 +64,7 @@ export function clamped(x: RealValue, bounds: Bounds): RealValue {
 }
 
 /** A clamped line that crosses its whole range in a thousandth of a level needs to be no steeper. */
-export function gentler(line: Line): Line {
+export function limitSlope(line: Line): Line {
   const excess = Math.abs(line.scale) / (line.high - line.low) / 1024;
   const middle = (line.low + line.high) / 2;
   return excess > 1 ? { ...line, scale: line.scale / excess, offset: middle + (line.offset - middle) / excess } : line;

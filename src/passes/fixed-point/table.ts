@@ -16,7 +16,7 @@ export const probesOf = ({ low, high }: Bounds): number[] =>
  * The levels around those `seen` at which a table over `domain` follows `x`: its value is a number within `values`, and
  * beyond the domain it has levelled off to within a `step`.
  */
-export function faithfulRange(
+export function accurateRange(
   { signal, at }: Real,
   seen: Bounds,
   domain: Bounds,

@@ -31,7 +31,7 @@ export function unsupported(reason: string): never {
 }
 
 /** Turns `unsupported` into an error that names the node. */
-export function blaming<T>(node: Node, action: () => T): T {
+export function namingNode<T>(node: Node, action: () => T): T {
   try {
     return action();
   } catch (error) {
@@ -106,7 +106,7 @@ export function unroll<T>(
   for (const node of topological(roots, (node) => node.known || given.has(node))) {
     values.set(
       node,
-      blaming(node, () => applyRule(rules, node, node.inputs.map(elementsOf))),
+      namingNode(node, () => applyRule(rules, node, node.inputs.map(elementsOf))),
     );
   }
   return roots.map(elementsOf);

@@ -6,7 +6,7 @@ import { withoutGradient } from "../gradient/elementwise.ts";
 import { rewrite } from "../rewrite.ts";
 import { layerOf } from "./layers.ts";
 import { absmaxRounded, groupWordsOf, INTEGERS } from "./rounding.ts";
-import { channelGains } from "./scales.ts";
+import { equalizationScales } from "./scales.ts";
 
 /** Splits the channels into three axes: the parts of a word, the groups that have a scale each, and a group's words. */
 function groupsOf(count: number, format: "int8" | "int4"): number[] {
@@ -29,7 +29,7 @@ export function withRounding(graph: Graph, format: "int8" | "int4"): Graph {
       const { axis, count } = layer.channels;
       const folded = range(layer.x.shape.length).slice(node.shape.length);
       const exact = ops.withoutBroadcast(layer.weights);
-      const gains = channelGains(layer, ops);
+      const gains = equalizationScales(layer, ops);
       const grouped = ops.reshape(ops.div(exact, gains), exact.shape.toSpliced(axis, 1, ...groupsOf(count, format)));
       const shared = range(grouped.shape.length).filter((other) => other >= node.shape.length && other !== axis + 1);
       const levels = ops.reshape(absmaxRounded(grouped, shared, format, ops), exact.shape);

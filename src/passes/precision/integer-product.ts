@@ -9,7 +9,7 @@ import type { Ops } from "../../graph/ops.ts";
 import { quantizeWeights } from "./integer-weights.ts";
 import type { Layer } from "./layers.ts";
 import { groupWordsOf, INTEGERS, type Integers } from "./rounding.ts";
-import { channelGains, largest, stepFor } from "./scales.ts";
+import { equalizationScales, largest, stepFor } from "./scales.ts";
 import { nearestInteger, packWords, TOP_BITS } from "./words.ts";
 
 const vectors = new WeakMap<Ops, Map<string, Node>>();
@@ -45,7 +45,7 @@ export function integerProduct(
   const perChannel = (values: readonly number[], like: Node, at: number): Node =>
     ops.reshape(sharedVector(values, node.origin, ops), like.shape.map(() => 1).with(at, count));
 
-  const gains = [...(evaluate(channelGains(layer, ops)).data as Float32Array)];
+  const gains = [...(evaluate(equalizationScales(layer, ops)).data as Float32Array)];
   const centred = centre ? ops.sub(source, perChannel(centre, source, own)) : source;
   const inputs = gains.every((gain) => gain === 1) ? centred : ops.mul(centred, perChannel(gains, source, own));
 

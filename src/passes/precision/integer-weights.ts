@@ -5,7 +5,7 @@ import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import type { Constant } from "../../graph/packed-format.ts";
 import { absmaxLevel, absmaxScale, INTEGERS, type Integers } from "./rounding.ts";
-import { stretchStarts } from "./words.ts";
+import { partOffsets } from "./words.ts";
 
 const MAX_SUM = 2 ** 31 - 1;
 
@@ -30,7 +30,7 @@ export function quantizeWeights(
 ): Record<"words" | "scales" | "sums", Node> {
   const [rows, count] = [exact.shape.slice(0, -1), exact.shape[exact.shape.length - 1]];
   const { perWord, top } = INTEGERS[format];
-  const [wordCount, starts, bits] = [Math.ceil(count / perWord), stretchStarts(count, perWord), 32 / perWord];
+  const [wordCount, starts, bits] = [Math.ceil(count / perWord), partOffsets(count, perWord), 32 / perWord];
   const values = evaluate(exact).data as Float32Array;
   const [outputs, taps, groups] = [sizeOf(rows.slice(0, rank)), sizeOf(rows.slice(rank)), wordCount / groupWords];
   const words = new Int32Array(outputs * taps * wordCount);

@@ -5,7 +5,7 @@ import type { Ops } from "../../graph/ops.ts";
 import type { Layer } from "./layers.ts";
 
 /** Channels whose gains are all within this ratio are left as they are. */
-const EVEN_GAINS = 2;
+const MAX_UNSCALED_RATIO = 2;
 /** For a channel that no weight reads. */
 const LEAST_GAIN = 1e-12;
 
@@ -22,12 +22,12 @@ export const stepFor = (magnitude: Node, top: number, ops: Ops): Node =>
  * weights divided. Then every channel's weights keep their bits, and a row's step follows the channel with the greatest
  * effect, whatever the units and whichever channel grows.
  */
-export function channelGains({ node, weights, channels }: Layer, ops: Ops): Node {
+export function equalizationScales({ node, weights, channels }: Layer, ops: Ops): Node {
   const { axis } = defined(channels);
   const exact = ops.withoutBroadcast(weights);
   const axes = range(exact.shape.length);
   const relative = ops.div(exact, largest(exact, axes.slice(node.shape.length), ops));
   const norms = ops.apply("sqrt", ops.reduceAxes("add", ops.mul(relative, relative), axes.toSpliced(axis, 1), true));
   const gains = ops.apply("max", ops.div(norms, largest(norms, [axis], ops)), LEAST_GAIN);
-  return ops.where(ops.apply("lt", ops.reduceAxes("min", gains, [axis], true), 1 / EVEN_GAINS), gains, 1);
+  return ops.where(ops.apply("lt", ops.reduceAxes("min", gains, [axis], true), 1 / MAX_UNSCALED_RATIO), gains, 1);
 }

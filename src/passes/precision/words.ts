@@ -18,7 +18,7 @@ export const nearestInteger = (x: Node, ops: Ops): Node =>
 export type PerWord = 2 | 4;
 
 /** Where the stretch that gives each part of the words begins. If they overlap, the later one's weights there must be zeros. */
-export function stretchStarts(count: number, perWord: PerWord): number[] {
+export function partOffsets(count: number, perWord: PerWord): number[] {
   const words = Math.ceil(count / perWord);
   return range(perWord).map((part) => Math.min(part * words, count - words));
 }
@@ -26,7 +26,7 @@ export function stretchStarts(count: number, perWord: PerWord): number[] {
 /** Packs small int32 values, none negative, into words. They lie far apart on the axis, so nothing moves between lanes. */
 export function packWords(values: Node, axis: number, perWord: PerWord, ops: Ops): Node {
   const count = values.shape[axis];
-  const [first, ...others] = stretchStarts(count, perWord).map((start) =>
+  const [first, ...others] = partOffsets(count, perWord).map((start) =>
     ops.slice(values, axis, start, Math.ceil(count / perWord)),
   );
   return others.reduce((word, part, i) => ops.map("or", word, ops.apply("shl", part, (32 / perWord) * (i + 1))), first);

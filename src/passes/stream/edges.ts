@@ -1,7 +1,7 @@
 import type { Rewriter } from "../../graph/copying.ts";
 import { baseOf, isPointwise, mapOf, type Node, scanOperands, variesAlong } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
-import { Cutter, type Seam } from "../cutting.ts";
+import { type CutPoint, Cutter } from "../cutting.ts";
 import { coordinateFollowing, operandAxis, type Sliding } from "./sliding.ts";
 
 /**
@@ -24,17 +24,17 @@ export function separateEdges(outputs: readonly Node[], sliding: Sliding, ops: O
     ...(slides(after, axis) || recurs(after, axis) ? (["after"] as const) : []),
   ]);
 
-  /** The cuts around the rows of an axis that are clear of all seams. */
-  const interior = (seams: readonly Seam[], axis: number, extent: number): [start: number, end: number] => {
-    const positions = (side: Seam["good"]): number[] =>
-      seams.filter((seam) => seam.axis === axis && seam.good === side).map(({ position }) => position);
+  /** The cuts around the rows of an axis that are clear of all cut points. */
+  const interior = (cutPoints: readonly CutPoint[], axis: number, extent: number): [start: number, end: number] => {
+    const positions = (side: CutPoint["good"]): number[] =>
+      cutPoints.filter((cutPoint) => cutPoint.axis === axis && cutPoint.good === side).map(({ position }) => position);
     return [Math.max(0, ...positions("after")), Math.min(extent, ...positions("before"))];
   };
 
   const separate = (node: Node): Node => {
-    const seams = node.inputs.flatMap((x) => cutter.seams(x));
+    const cutPoints = node.inputs.flatMap((x) => cutter.cutPoints(x));
     for (const [axis, extent] of node.shape.entries()) {
-      const [start, end] = interior(seams, axis, extent);
+      const [start, end] = interior(cutPoints, axis, extent);
       if (end - start === extent || end - start < 2) continue;
       const middle = cutter.piece(node, axis, start, end);
       if (!slides(middle, axis) && !(start > 0 && recurs(middle, axis))) continue;
@@ -54,11 +54,11 @@ export function separateEdges(outputs: readonly Node[], sliding: Sliding, ops: O
     },
     scan(scan, operands) {
       const [start] = interior(
-        scanOperands(scan, operands).sequences.flatMap((x) => cutter.seams(x)),
+        scanOperands(scan, operands).sequences.flatMap((x) => cutter.cutPoints(x)),
         0,
         scan.length,
       );
-      return cutter.inStretches(scan, operands, start > 0 ? [start] : [], (stretch, own) => ops.rescan(stretch, own));
+      return cutter.inSegments(scan, operands, start > 0 ? [start] : [], (segment, own) => ops.rescan(segment, own));
     },
   };
   return ops.substitute(outputs, new Map(), rewriter);

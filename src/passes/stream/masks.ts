@@ -4,7 +4,7 @@ import { pickAxes } from "../../graph/index-map.ts";
 import { evaluate } from "../../graph/interpreter.ts";
 import { baseOf, mapOf, type Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
-import type { Seam } from "../cutting.ts";
+import type { CutPoint } from "../cutting.ts";
 import type { Taint } from "./taint.ts";
 
 /** Masks that swallow any score added to them, and those that only make its exponential zero. */
@@ -51,10 +51,10 @@ export class Masks {
   }
 
   /** Where a constant mask stops hiding the late operand, along each axis of the node on which it begins by hiding it. */
-  seams(node: Node): Seam[] {
+  cutPoints(node: Node): CutPoint[] {
     const masking = this.maskingOf(node);
     if (!masking?.mask.known) return [];
-    return node.shape.flatMap((extent, axis): Seam[] => {
+    return node.shape.flatMap((extent, axis): CutPoint[] => {
       const position = range(extent).findIndex(
         (i) => !this.all(this.ops.slice(masking.mask, axis, i, 1), masking.hides),
       );

@@ -14,7 +14,7 @@ import {
 } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { runsOf } from "../../graph/view-algebra.ts";
-import { Cutter, type Seam } from "../cutting.ts";
+import { type CutPoint, Cutter } from "../cutting.ts";
 import type { Masks } from "./masks.ts";
 import type { Taint } from "./taint.ts";
 
@@ -91,9 +91,9 @@ export class TickSplitter {
     const unmasked = this.options.masks?.unmask(node);
     if (unmasked) return unmasked;
     const rank = node.shape.length;
-    const seams = node.inputs.flatMap((x) => cutter.seams(x));
-    const joints = seams.filter(({ axis }) => axis < rank);
-    const across = joints.length > 0 ? joints : (this.options.masks?.seams(node) ?? []);
+    const cutPoints = node.inputs.flatMap((x) => cutter.cutPoints(x));
+    const joints = cutPoints.filter(({ axis }) => axis < rank);
+    const across = joints.length > 0 ? joints : (this.options.masks?.cutPoints(node) ?? []);
     if (across.length > 0) {
       const { axis, position } = this.bestOf(across, node.inputs);
       const pieces = [cutter.piece(node, axis, 0, position), cutter.piece(node, axis, position, node.shape[axis])];
@@ -112,8 +112,8 @@ export class TickSplitter {
             : ops.contract(operands[0], operands[1], depth, node.bytes),
         );
       };
-      if (seams.length > 0) {
-        const { axis, position } = this.bestOf(seams, node.inputs);
+      if (cutPoints.length > 0) {
+        const { axis, position } = this.bestOf(cutPoints, node.inputs);
         const ranges = [
           [0, position],
           [position, node.inputs[0].shape[axis]],
@@ -128,9 +128,9 @@ export class TickSplitter {
     return node;
   }
 
-  /** The seam whose good side leaves the operands earliest. */
-  private bestOf(seams: readonly Seam[], operands: readonly Node[]): Seam {
-    return leastBy(seams, ({ axis, position, good }) => {
+  /** The cut point whose good side leaves the operands earliest. */
+  private bestOf(cutPoints: readonly CutPoint[], operands: readonly Node[]): CutPoint {
+    return leastBy(cutPoints, ({ axis, position, good }) => {
       const side = (x: Node): Node =>
         good === "before"
           ? this.cutter.slice(x, axis, 0, position)
@@ -178,13 +178,13 @@ export class TickSplitter {
     const { states, sequences, fixed } = scanOperands(scan, operands);
     const isEarlyUpTo = (end: number): boolean => !sequences.some((x) => late.has(cutter.slice(x, 0, 0, end)));
     const ends = sequences
-      .flatMap((x) => cutter.seams(x))
+      .flatMap((x) => cutter.cutPoints(x))
       .filter(({ axis }) => axis === 0)
       .map(({ position }) => position);
     const startsLate = [...states, ...fixed].some((x) => late.has(x));
     const cut = startsLate ? 0 : Math.max(0, ...ends.filter(isEarlyUpTo));
-    const results = cutter.inStretches(scan, operands, cut > 0 ? [cut] : [], (stretch, own) =>
-      ops.rescan(stretch, own, stretch.length === 1 ? this.rewriter : undefined),
+    const results = cutter.inSegments(scan, operands, cut > 0 ? [cut] : [], (segment, own) =>
+      ops.rescan(segment, own, segment.length === 1 ? this.rewriter : undefined),
     );
     if (cut === 0 && operands.some((x) => late.has(x)))
       for (const result of results)

@@ -15,10 +15,10 @@ import { ENTRIES } from "../../runtime/manifest.ts";
 import { HEAT, MEMORY_IMPORT, WEIGHTS_ADDRESS } from "../../runtime/wasm/abi.ts";
 import { type Code, type DefinedFunction, encodeModule } from "./encoding.ts";
 import { access, call, get, i32, Locals, set, stepped } from "./function.ts";
-import { heater, skippable } from "./heat.ts";
 import { printKernel } from "./kernel.ts";
 import { op } from "./opcodes.ts";
 import { IMPORTS } from "./scalars.ts";
+import { skippable, tierUpRoutine } from "./tier-up.ts";
 
 type NumberOf = (callee: Kernel | Routine) => number;
 
@@ -85,7 +85,7 @@ export function printWasm({ entries }: Program, instructionSet: WasmSet): Uint8A
     functions: [
       ...inner,
       ...entries.map((entry) => defineEntry(entry, numberOf)),
-      { ...heater(inner, IMPORTS.length), exportedAs: HEAT },
+      { ...tierUpRoutine(inner, IMPORTS.length), exportedAs: HEAT },
     ],
   });
 }

@@ -5,7 +5,7 @@ import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
 import type { Family, Lowering, OperatorCall } from "../call.ts";
 import { convert, elementType } from "../element-types.ts";
-import { peekScalar } from "../known.ts";
+import { peekScalar } from "../static-values.ts";
 import { clamp, isNaNAt, power } from "./common.ts";
 import { logarithm } from "./logarithms.ts";
 

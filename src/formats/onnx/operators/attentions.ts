@@ -3,7 +3,7 @@ import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check, choose } from "../../checks.ts";
 import type { Family, OperatorCall } from "../call.ts";
-import { numbersOf, peek } from "../known.ts";
+import { numbersOf, peek } from "../static-values.ts";
 import { addAxis, alongAxis, padOrCrop, positions, splitAxis } from "./common.ts";
 import { take } from "./indexing.ts";
 

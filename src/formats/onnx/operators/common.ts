@@ -4,7 +4,7 @@ import { type DType, type Scalar, type Shape, sizeOf, tensorOf } from "../../../
 import type { Node } from "../../../graph/node.ts";
 import type { Operand, Ops } from "../../../graph/ops.ts";
 import { checkedShape } from "../../checks.ts";
-import { MAX_TABLE, spend } from "../budget.ts";
+import { chargeBudget, MAX_TABLE } from "../budget.ts";
 
 export function vector(ops: Ops, dtype: DType, values: readonly Scalar[]): Node {
   return ops.literal(tensorOf(dtype, [values.length], values));
@@ -12,13 +12,13 @@ export function vector(ops: Ops, dtype: DType, values: readonly Scalar[]): Node 
 
 /** A literal whose element at each row-major position is `element(position)`. */
 export function table(ops: Ops, dtype: DType, shape: Shape, element: (position: number) => number): Node {
-  spend(ops, sizeOf(checkedShape(shape, MAX_TABLE)));
+  chargeBudget(ops, sizeOf(checkedShape(shape, MAX_TABLE)));
   return ops.literal(tensorOf(dtype, shape, range(sizeOf(shape)).map(element)));
 }
 
 /** Each element's own index along `axis`. */
 export function positions(ops: Ops, shape: Shape, axis: number, dtype: DType = "int32"): Node {
-  spend(ops, sizeOf(checkedShape([shape[axis]], MAX_TABLE)));
+  chargeBudget(ops, sizeOf(checkedShape([shape[axis]], MAX_TABLE)));
   return ops.iota(dtype, shape, axis);
 }
 

@@ -9,7 +9,7 @@ import { MAX_TABLE } from "../budget.ts";
 import { axisIn, type Family, type OperatorCall } from "../call.ts";
 import type { OnnxValue } from "../element-types.ts";
 import { guardedBy } from "../guard.ts";
-import { peekScalar } from "../known.ts";
+import { peekScalar } from "../static-values.ts";
 import { positions } from "./common.ts";
 
 /** A loop that cannot be a scan is written out, for at most this many iterations. */

@@ -7,7 +7,7 @@ import type { Ops } from "../../../graph/ops.ts";
 import { at, check, choose, refuse } from "../../checks.ts";
 import { identity, type Link, logistic, softmax } from "../../trees/booster.ts";
 import { sumTrees } from "../../trees/columns.ts";
-import { counted, type Described, entry, Grower, MAX_OUTPUTS, type SplitTree } from "../../trees/splits.ts";
+import { counted, type Described, entry, MAX_OUTPUTS, type SplitTree, TreeBuilder } from "../../trees/splits.ts";
 import type { Family, OperatorCall } from "../call.ts";
 import { asRows, classify, integerLabels, postTransform } from "./classical.ts";
 
@@ -122,7 +122,7 @@ function listedSums(
     values.set(leaf(i), (values.get(leaf(i)) ?? 0) + weight(i));
   }
 
-  const grower = new Grower(x.shape[1]);
+  const treeBuilder = new TreeBuilder(x.shape[1]);
   const grow = (tree: number, values: ReadonlyMap<number, number>): SplitTree => {
     const nodes = positions.get(tree) ?? refuse("it has weights but no nodes");
     const branchAt = (node: number): Branch | undefined => {
@@ -132,7 +132,7 @@ function listedSums(
       return { ...common(i), mode, values: [value(i)], whenTrue: whenTrue(i), whenFalse: whenFalse(i) };
     };
     const [root] = nodes.keys();
-    return grower.grow(root, (node) => {
+    return treeBuilder.grow(root, (node) => {
       const branch = branchAt(node);
       return branch ? described(joinEqualities(branch, branchAt)) : (values.get(node) ?? 0);
     });
@@ -206,13 +206,13 @@ function ensemble(ops: Ops, call: OperatorCall): Node {
     return { ...common(i), mode, values, whenTrue: whenTrue(i), whenFalse: whenFalse(i) };
   });
 
-  const [grower, roots] = [new Grower(x.shape[1]), call.get("ints", "tree_roots")];
+  const [treeBuilder, roots] = [new TreeBuilder(x.shape[1]), call.get("ints", "tree_roots")];
   const lists = range(counted(call.int("n_targets"), "n_targets", 1, MAX_OUTPUTS)).map((): SplitTree[] => []);
   for (const [tree, root] of roots.entries()) {
     // Growing the tree for one output finds the others that its leaves add to.
     const outputs = new Set<number>();
     const grow = (output?: number): SplitTree =>
-      grower.grow(root, (node) => {
+      treeBuilder.grow(root, (node) => {
         if (node >= 0) return described(joinEqualities(entry(branches, node, "nodes_modes"), (next) => branches[next]));
         outputs.add(target(-node - 1));
         return target(-node - 1) === output ? weight(-node - 1) : 0;

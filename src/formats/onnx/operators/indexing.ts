@@ -7,7 +7,7 @@ import type { Ops } from "../../../graph/ops.ts";
 import { check, checkedShape, refuse } from "../../checks.ts";
 import { axesIn, axisIn, type Family, type OperatorCall } from "../call.ts";
 import { guardedIndex } from "../guard.ts";
-import { numbersOf, peek } from "../known.ts";
+import { numbersOf, peek } from "../static-values.ts";
 import { addAxis, alongAxis, positions } from "./common.ts";
 import { diagonals } from "./sources.ts";
 

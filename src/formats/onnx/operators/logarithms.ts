@@ -5,7 +5,7 @@ import { isFloat } from "../../../base/tensor.ts";
 import type { Elementwise } from "../../../graph/elementwise.ts";
 import { baseOf, mapOf, type Node, type NodeOf } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
-import { peekScalar } from "../known.ts";
+import { peekScalar } from "../static-values.ts";
 
 /** How many operations are looked through. */
 const MAX_DEPTH = 16;

@@ -4,7 +4,7 @@ import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check, choose, refuse } from "../../checks.ts";
 import type { Family, Lowering, OperatorCall } from "../call.ts";
-import { numbersOf, peek } from "../known.ts";
+import { numbersOf, peek } from "../static-values.ts";
 import { ACTIVATIONS, type ActivationRule } from "./activations.ts";
 import { alongAxis, clamp, positions, withBias } from "./common.ts";
 

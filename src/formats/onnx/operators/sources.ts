@@ -4,7 +4,7 @@ import type { Ops } from "../../../graph/ops.ts";
 import { check, checkedShape, refuse } from "../../checks.ts";
 import type { Family, OperatorCall, Result } from "../call.ts";
 import { elementType } from "../element-types.ts";
-import { isParameter } from "../known.ts";
+import { isParameter } from "../static-values.ts";
 import { positions, table, vector } from "./common.ts";
 
 function constant(ops: Ops, call: OperatorCall): Result {

@@ -6,7 +6,7 @@ import { baseOf, type Node, type NodeOf, topological } from "../../graph/node.ts
 import type { Ops } from "../../graph/ops.ts";
 import { allNodes } from "../../graph/work.ts";
 import { check, refuse } from "../checks.ts";
-import { MAX_TABLE, spend } from "./budget.ts";
+import { MAX_TABLE, chargeBudget } from "./budget.ts";
 import { workOf } from "./limits.ts";
 
 const evaluated = new WeakSet<Node>();
@@ -19,7 +19,7 @@ export function peek(ops: Ops, node: Node): Tensor | undefined {
   );
   const work = total(pending.map(workOf)) + sizeOf(node.shape);
   if (work > MAX_TABLE) return undefined;
-  spend(ops, work);
+  chargeBudget(ops, work);
   for (const operand of pending) evaluated.add(operand);
   return evaluate(node);
 }
