@@ -1,3 +1,4 @@
+// Checks on the contents of a model file, whose errors say where the fault is.
 import { PretickError } from "../base/errors.ts";
 import { formatShape, type Shape, sizeOf } from "../base/tensor.ts";
 import { MAX_ELEMENTS } from "../graph/builder.ts";

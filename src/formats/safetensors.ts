@@ -101,7 +101,8 @@ export class Safetensors {
   require(name: string, shape: Shape): void {
     const entry = this.#entries.get(name);
     if (!entry) throw new PretickError(`the model's weights have no tensor ${name}`);
-    const [bytesPer, what] = [BYTES_PER.get(entry.dtype), `${name} in ${entry.path}`];
+    const bytesPer = BYTES_PER.get(entry.dtype);
+    const what = `${name} in ${entry.path}`;
     if (!bytesPer) throw new PretickError(`${what} is ${entry.dtype}, and only F32, F16 and BF16 are supported`);
     if (!sameShape(entry.shape, shape))
       throw new PretickError(

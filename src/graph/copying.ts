@@ -1,3 +1,4 @@
+// Copies graphs, with some nodes replaced or rewritten.
 import { type Node, type NodeOf, topological } from "./node.ts";
 
 /** Makes a node's copy from the copies of its operands, or returns undefined for a plain copy. */

@@ -128,6 +128,7 @@ export function scalarFunction(fn: Elementwise, from: DType, to: DType): ScalarF
   const { float, integer, test }: Meaning = MEANINGS[fn];
   if (test) return (a, b) => Number(test(a, b));
   if (isFloat(from) || !integer) return float as ScalarFunction;
-  const [wrap, bits] = [fromInteger(to), BigInt(8 * bytesPer(to))];
+  const wrap = fromInteger(to);
+  const bits = BigInt(8 * bytesPer(to));
   return (a, b) => wrap(integer(BigInt(a), BigInt(b ?? 0), bits));
 }

@@ -113,7 +113,8 @@ export const boxShape = (box: Box): number[] => box.map(([start, end]) => end - 
 export function reach({ offset, steps }: Affine, box: Box): Interval {
   let [least, greatest] = [offset, offset];
   box.forEach((interval, axis) => {
-    const [first, last] = [steps[axis] * interval[0], steps[axis] * (interval[1] - 1)];
+    const first = steps[axis] * interval[0];
+    const last = steps[axis] * (interval[1] - 1);
     least += Math.min(first, last);
     greatest += Math.max(first, last);
   });

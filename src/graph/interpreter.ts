@@ -140,7 +140,8 @@ const MEANING: Rules<[readonly Strided[]], Strided> = {
     return tabulate(node, operands, (at) => fn(a[at[0]], b?.[at[1]], c?.[at[2]]));
   },
   reduce: (node, [x]) => {
-    const [fn, offsets] = [scalarFunction(node.fn, node.dtype, node.dtype), foldedOffsets(node, x)];
+    const fn = scalarFunction(node.fn, node.dtype, node.dtype);
+    const offsets = foldedOffsets(node, x);
     const start = identityOf(node.fn, node.dtype);
     return tabulate(node, [x], ([at]) => offsets.reduce((sofar: Scalar, k) => fn(sofar, x.data[at + k], 0), start));
   },
@@ -168,7 +169,8 @@ const MEANING: Rules<[readonly Strided[]], Strided> = {
     );
   },
   gather: (node, [table, index]) => {
-    const [extent, step] = [trailingAxes(node)[0], table.steps[node.shape.length]];
+    const extent = trailingAxes(node)[0];
+    const step = table.steps[node.shape.length];
     return tabulate(
       node,
       [table, index],

@@ -133,7 +133,8 @@ export class Ops extends Builder {
     const coordinates: Affine[] = [];
     for (let from = 0, to = 0; from < source.shape.length; ) {
       const [firstFrom, firstTo] = [from, to];
-      let [have, want] = [source.shape[from++], 1];
+      let have = source.shape[from++];
+      let want = 1;
       while (have !== want)
         if (have < want) have *= source.shape[from++];
         else want *= shape[to++];
@@ -191,10 +192,8 @@ export class Ops extends Builder {
     bLabels: readonly Label[],
     result: readonly Label[],
   ): Node {
-    const [labels, extents] = [
-      [...aLabels, ...bLabels],
-      [...a.shape, ...b.shape],
-    ];
+    const labels = [...aLabels, ...bLabels];
+    const extents = [...a.shape, ...b.shape];
     const space = unique([...result, ...labels]);
     const shape = space.map((label) => extents.find((extent, i) => labels[i] === label && extent !== 1) ?? 1);
     if (extents.some((extent, i) => extent !== 1 && extent !== shape[space.indexOf(labels[i])]))

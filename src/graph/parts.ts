@@ -1,3 +1,4 @@
+// Computes a rectangular part of a node from parts of its operands.
 import { sizeOf } from "../base/tensor.ts";
 import { type Box, boxMap, type IndexMap, type Interval, wholeBox, withTrailingAxes } from "./index-map.ts";
 import { applyRule, type Node, type NodeOf, type Rules, trailingAxes } from "./node.ts";
@@ -47,7 +48,8 @@ function merged(node: NodeOf<"merge">, box: Box, ops: Ops, fetch: Fetch): Node {
 function concatenated(node: NodeOf<"concat">, box: Box, ops: Ops, fetch: Fetch): Node {
   const { axis, inputs } = node;
   const parts = partStarts(node).flatMap((start, i) => {
-    const [from, to] = [Math.max(box[axis][0] - start, 0), Math.min(box[axis][1] - start, inputs[i].shape[axis])];
+    const from = Math.max(box[axis][0] - start, 0);
+    const to = Math.min(box[axis][1] - start, inputs[i].shape[axis]);
     return from < to ? [fetch(inputs[i], boxMap(box.with(axis, [from, to])))] : [];
   });
   return ops.concat(parts, axis);

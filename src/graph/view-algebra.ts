@@ -1,3 +1,4 @@
+// Simplifies views of merges and concatenations, for the builder's normal form.
 import { getOrAdd, range } from "../base/lists.ts";
 import { type Shape, sizeOf } from "../base/tensor.ts";
 import { type Affine, compose, type IndexMap, mapKey, reach, rebase, unflatten, wholeBox } from "./index-map.ts";
@@ -30,7 +31,8 @@ export function partStarts(concat: NodeOf<"concat">): readonly number[] {
 
 /** The last part that starts at or before `index`. */
 function partAt(starts: readonly number[], index: number): number {
-  let [low, high] = [0, starts.length - 1];
+  let low = 0;
+  let high = starts.length - 1;
   while (low < high) {
     const middle = Math.ceil((low + high) / 2);
     if (starts[middle] <= index) low = middle;
@@ -79,7 +81,9 @@ export function mergeAsView(x: Node, groups: readonly number[]): IndexMap | unde
 export function joinAdjacentSlices(parts: readonly Node[], axis: number): PendingView[] {
   const joined: PendingView[] = [];
   for (const part of parts) {
-    const [source, map, last] = [baseOf(part), mapOf(part), joined.at(-1)];
+    const source = baseOf(part);
+    const map = mapOf(part);
+    const last = joined.at(-1);
     const longer = last?.source === source ? continuation(last.map, map, axis) : undefined;
     if (longer) joined.pop();
     joined.push({ source, map: longer ?? map });

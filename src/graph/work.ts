@@ -1,3 +1,4 @@
+// Counts a graph's nodes, parameters and floating-point operations.
 import { total } from "../base/lists.ts";
 import type { Bytes } from "../base/machine.ts";
 import { sizeOf } from "../base/tensor.ts";

@@ -103,7 +103,8 @@ export class Assembler {
   }
 
   scatter(node: NodeOf<"scatter">, operands: readonly Placement[]): void {
-    const [{ shape }, extent] = [node.inputs[1], node.shape[node.shape.length - 1]];
+    const { shape } = node.inputs[1];
+    const extent = node.shape[node.shape.length - 1];
     const described = operands.map(({ buffer, steps }) => ({ dtype: buffer.dtype, steps }));
     const kernel = emitScatter(
       { fn: node.fn, shape, extent, operands: described, failure: this.failureFor(node.origin, extent) },

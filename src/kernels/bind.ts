@@ -1,3 +1,4 @@
+// Binds a formula to buffers, which gives a loop nest.
 import { range } from "../base/lists.ts";
 import type { Formula } from "./formula.ts";
 import type { Nest, NestTerm } from "./nest.ts";

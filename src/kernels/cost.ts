@@ -24,7 +24,7 @@ const LOOP_CYCLES = { pass: 0.6, exit: 6 };
 const NEAR_LIMIT = 0.15;
 /** A product that waits for its weights streams them fastest in short runs. */
 const CYCLES_PER_EXTRA_SUM = 0.03;
-/** A tile that does not follow the last one in memory waits until the hardware has found its weights' trail. */
+/** A tile that does not follow the last one in memory waits until the hardware prefetcher has picked up its weights. */
 const RESTART_CYCLES = 120;
 /** Long code misses the instruction caches, and takes long to build. */
 const CYCLES_PER_INSTRUCTION_WRITTEN = 0.06;
@@ -114,7 +114,8 @@ export class CostModel {
   }
 
   private tile(schedule: Schedule, widths: readonly number[]): TileCost {
-    const [outer, [vectorAxis]] = [this.scopes[0], schedule.vectorAxes];
+    const outer = this.scopes[0];
+    const [vectorAxis] = schedule.vectorAxes;
     const { operations, loads } = this.work(0, widths, vectorAxis);
     const ragged = vectorAxis >= 0 && widths[vectorAxis] % this.lanes !== 0 && !this.nest.padded;
     const stores = this.registers(outer, widths, vectorAxis) * (ragged ? 2 : 1);
@@ -141,7 +142,8 @@ export class CostModel {
         ? 3 * sums + 2 * Math.log2(this.lanes) * this.registers(outer, tile, schedule.vectorAxes[0])
         : 0;
     const loops = volume(this.nest, axes.slice(0, -1));
-    let [cycles, instructions] = [shuffles / PER_CYCLE.operations, shuffles];
+    let cycles = shuffles / PER_CYCLE.operations;
+    let instructions = shuffles;
     for (const { count, width } of piecesOf(this.nest.axes[last], tile[last])) {
       const widths = tile.with(last, width);
       const work = this.work(scope, widths, vectorAxis);

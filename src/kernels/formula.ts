@@ -1,3 +1,4 @@
+// Expands fused nodes into one expression over stored tensors.
 import { getOrAdd, range, unique } from "../base/lists.ts";
 import type { Shape } from "../base/tensor.ts";
 import { along, compose, type IndexMap, identityMap, mapKey, withTrailingAxes } from "../graph/index-map.ts";
@@ -69,7 +70,8 @@ export function formulaOf(root: Node, { placementOf, failureFor }: FormulaContex
       const [data, index] = node.inputs;
       const table = viewed(placementOf(baseOf(data)) as Placement, mapOf(data));
       const firstColumn = { shape: map.shape, coordinates: [...map.coordinates, along(map.shape.length, -1)] };
-      const [extent, step] = [extents[0], table.steps[node.shape.length]];
+      const extent = extents[0];
+      const step = table.steps[node.shape.length];
       const operand = source(table, firstColumn, scope);
       return {
         kind: "pick",
@@ -99,7 +101,8 @@ export function formulaOf(root: Node, { placementOf, failureFor }: FormulaContex
   };
 
   const expand = (operand: Node, outer: IndexMap, scope: number): number => {
-    const [node, map] = [baseOf(operand), compose(mapOf(operand), outer)];
+    const node = baseOf(operand);
+    const map = compose(mapOf(operand), outer);
     return getOrAdd(numbers, `${node.id} ${scope} ${mapKey(map)}`, () => terms.push(describe(node, map, scope)) - 1);
   };
 

@@ -1,3 +1,4 @@
+// The open loops and the current register tile, while a kernel is emitted.
 import { defined } from "../base/errors.ts";
 import { combinations, range, total } from "../base/lists.ts";
 import { Emitter } from "./emitter.ts";
@@ -25,7 +26,7 @@ interface OpenLoop extends Piece {
   readonly counter: Value | undefined;
 }
 
-/** A kernel in the writing: the loops that are open, and the tile that one pass of them covers. */
+/** A kernel that is being emitted: the loops that are open, and the tile that one pass of them covers. */
 export class Frame {
   readonly nest: Nest;
   readonly schedule: Schedule;

@@ -24,10 +24,10 @@ import {
 const MAX_NODES_PER_KERNEL = 96;
 const MAX_FOLDS_PER_KERNEL = 3;
 const MAX_RECOMPUTATIONS = 3;
-/** No dearer than loading their result would be. A product is left out, as it may round differently each time. */
+/** These cost no more than loading their result. A product is left out, as it may round differently each time. */
 const CHEAP = new Set(["add", "sub", "neg", "abs", "eq", "lt", "le"]);
 
-/** A kernel in the making. */
+/** A group of nodes that will become one kernel. */
 interface Group {
   nodes: number;
   readonly folds: Node[];
@@ -75,7 +75,7 @@ export function chooseFused(graph: Graph, nesting = false): Set<Node> {
     if (!isFold(node)) return true;
     const [{ group, fold }] = all;
     if (fold && nesting) return multipliesBytes(node) && !multipliesBytes(fold) && trailingAxes(fold).length === 1;
-    // Products with weights all like the same schedule. Other folds may not.
+    // Products with weights all suit the same schedule. Other folds may not.
     return (
       !fold &&
       group.folds.length < MAX_FOLDS_PER_KERNEL &&

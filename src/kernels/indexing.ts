@@ -1,3 +1,4 @@
+// Emits range-checked indices and scatters.
 import { range } from "../base/lists.ts";
 import type { DType, Shape } from "../base/tensor.ts";
 import type { Reducer } from "../graph/elementwise.ts";

@@ -145,7 +145,7 @@ export function allRoutines<A>(roots: readonly Routine<A>[]): Routine<A>[] {
   return unique(roots.flatMap((routine) => [...allRoutines(invokedBy(routine)), routine]));
 }
 
-/** A scan with a limit may take one step or all: this is as many times too many as it is too few. */
+/** A scan with a limit may take one step or all: this is the geometric mean of the two. */
 const likelyCount = ({ count }: Repeat, limited: boolean): number => (limited ? Math.sqrt(count) : count);
 
 /** Estimated, for steps that have no conditions. */

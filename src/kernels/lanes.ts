@@ -1,3 +1,4 @@
+// Operations across vector lanes: horizontal reductions and strided loads.
 import type { Emitter } from "./emitter.ts";
 import type { Address, Value } from "./ir.ts";
 

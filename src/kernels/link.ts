@@ -57,7 +57,7 @@ export function linkMemory(
 ): LinkedMemory {
   const routines = allRoutines(entries);
   const shared = sharedBuffers(routines.map(({ steps }) => steps)).filter((buffer) => !isWeights(buffer));
-  // With threads, what a load reads in vain must not be something that another thread is writing.
+  // With threads, what a load reads past its tensor must not be something that another thread is writing.
   const gap = threads > 1 ? ALIGNMENT : 0;
   const offsets = new Map(weights.offsets);
   const scratchStart = placeInOrder(unique([...given, ...shared]), offsets, 0, gap);

@@ -1,3 +1,4 @@
+// Loop nests: what one kernel computes, before it is scheduled.
 import { range, unique } from "../base/lists.ts";
 import type { Bytes } from "../base/machine.ts";
 import { type DType, isFloat, rowMajorStrides, type Scalar, sizeOf } from "../base/tensor.ts";
@@ -55,7 +56,7 @@ export interface Axis {
 }
 
 /**
- * One kernel's work, with no word on how to do it: for each index of the result, evaluate the last term and store it in
+ * One kernel's work, without a schedule: for each index of the result, evaluate the last term and store it in
  * operand 0. It is plain data, so equal nests are found by comparing them, and share a function.
  */
 export interface Nest {

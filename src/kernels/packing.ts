@@ -14,7 +14,7 @@ export interface PackedRun {
   readonly laneStep: number;
   /** How many elements are left along the vector axis at an index. Lanes past them are zeros. */
   readonly left: Affine;
-  /** How many registers one pass of the innermost loop reads. A halved constant keeps each two of them in one. */
+  /** How many registers one pass of the innermost loop reads. A 16-bit format keeps two of them in one. */
   readonly perPass: number;
 }
 
@@ -59,7 +59,7 @@ export class Packer {
   }
 
   /**
-   * Where to read the part that begins at `origin` in the unpacked constant, and in which half of the word if it is halved.
+   * Where to read the part that begins at `origin` in the unpacked constant, and in which half of the word for a 16-bit format.
    * `within` says which of a pass's registers it is. `vector.length` lanes of the part are real.
    */
   locate(
@@ -94,13 +94,15 @@ export class Packer {
   }
 }
 
-/** Fills `packed`, which is zeros. A halved constant is given, and packed, as int32. */
+/** Fills `packed`, which is zeros. A constant in a 16-bit format is given, and packed, as int32. */
 export function pack(source: TypedArray, { blocks, packedFormat }: Packing, packed: TypedArray): void {
   let start = 0;
   for (const block of blocks) {
     const { lanes, laneStep, perPass } = block;
     forEachIndex(block.shape, [block.source, block.left], (at, position) => {
-      const [from, count, register] = [at[0], Math.min(lanes, at[1]), position % perPass];
+      const from = at[0];
+      const count = Math.min(lanes, at[1]);
+      const register = position % perPass;
       const to =
         start +
         lanes *

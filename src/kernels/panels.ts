@@ -13,7 +13,7 @@ export function paneledSize(columns: number, depth: number, lanes: number, packe
   return (Math.ceil(columns / width) * width * depth) / (packedFormat ? 2 : 1);
 }
 
-/** Where a column lies among the words of one row of its panel. Each two registers of halved elements share one. */
+/** Where a column lies among the words of one row of its panel. In a 16-bit format, two registers share each word. */
 export function placeInPanel(
   column: number,
   lanes: number,
@@ -24,7 +24,7 @@ export function placeInPanel(
   return { word: (register >> 1) * lanes + (column % lanes), half: register % 2 };
 }
 
-/** Halves the elements of a panel, given as their bits. */
+/** Packs the elements of a panel, given as their bits, two to a word. */
 export function packPanel(panel: Int32Array, lanes: number, packedFormat: PackedFormat, packed: Int32Array): void {
   for (let to = 0; 2 * to < panel.length; to += lanes)
     for (let lane = 0; lane < lanes; lane++)

@@ -1,3 +1,4 @@
+// Emits a kernel's loads and prefetches.
 import { range, total } from "../base/lists.ts";
 import { ALIGNMENT } from "../base/machine.ts";
 import { sizeOf } from "../base/tensor.ts";
@@ -68,7 +69,8 @@ export class Reader {
     const { frame } = this;
     const { code } = frame;
     const { steps, packedFormat } = frame.nest.operands[operand];
-    const [width, perWord] = [panelWidth(code.lanes), packedFormat ? 2 : 1];
+    const width = panelWidth(code.lanes);
+    const perWord = packedFormat ? 2 : 1;
     const { word, half } = placeInPanel(point[columns], code.lanes, packedFormat);
     const inWords = steps.map((step, axis) => (axis === columns ? step : step * width) / perWord);
     const address = frame.address(operand, point.with(columns, 0), word, inWords);
@@ -77,7 +79,9 @@ export class Reader {
       const turns = rows.map((axis) => frame.loops[axis]).find(({ counter }) => counter);
       if (!turns?.counter) code.prefetch({ ...address, offset: address.offset + LINES_AHEAD * LINE });
       else {
-        const [panel, counter, count] = [inWords[columns] * width, turns.counter, turns.count];
+        const panel = inWords[columns] * width;
+        const counter = turns.counter;
+        const count = turns.count;
         const slowed = inWords.map((step, axis) => (axis === columns ? step : Math.ceil(step / count)));
         const ahead = frame.address(operand, point.with(columns, 0), panel + Math.floor(word / count), slowed);
         code.prefetch({ ...ahead, terms: [...ahead.terms, [counter, Math.floor(panel / count)]] });
@@ -108,7 +112,8 @@ export class Reader {
         index: point[axis] / unit,
       };
     };
-    const [copies, tile] = [folded.map(registers), own(frame.tileOrder(vectorAxis)).map(registers)];
+    const copies = folded.map(registers);
+    const tile = own(frame.tileOrder(vectorAxis)).map(registers);
     const start = total(looped.map((axis) => steps[axis] * frame.loops[axis].start));
     const [outer, within] =
       frame.schedule.reading === "paired" ? [[...copies, ...passes], tile] : [passes, [...copies, ...tile]];

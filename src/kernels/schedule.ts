@@ -32,7 +32,8 @@ export interface Piece {
 
 /** Whole tiles, then what is left over. */
 export function piecesOf({ extent }: Nest["axes"][number], width: number): Piece[] {
-  const [count, left] = [Math.floor(extent / width), extent % width];
+  const count = Math.floor(extent / width);
+  const left = extent % width;
   const tiles = { start: 0, count, width };
   return left === 0 ? [tiles] : [tiles, { start: count * width, count: 1, width: left }];
 }

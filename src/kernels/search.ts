@@ -1,3 +1,4 @@
+// Searches for the cheapest schedule of a loop nest.
 import { leastBy, range, total, unique } from "../base/lists.ts";
 import { INSTRUCTION_SETS, isWasm, type Machine } from "../base/machine.ts";
 import { bytesPer } from "../base/tensor.ts";
@@ -25,7 +26,7 @@ export interface Choice {
   readonly cycles: number;
 }
 
-/** Picks the vectorization, register tile and loop order that the cost model likes best. */
+/** Picks the vectorization, register tile and loop order that have the least estimated cost. */
 export function chooseSchedule(nest: Nest, machine: Machine): Choice {
   return new Search(nest, machine).best();
 }
@@ -184,7 +185,7 @@ class Search {
     const widthsFor = (axis: number): number[] => {
       const unit = axis === vectorAxes[0] ? lanes : 1;
       const units = Math.ceil(this.extent(axis) / unit);
-      // Of widths that take as many tiles, the narrowest is the most even.
+      // Among widths that need as many tiles, the narrowest gives the most equal tiles.
       const even = range(registers).map((n) => Math.ceil(units / Math.ceil(units / (n + 1))));
       const rank = axis === last ? 0 : others.indexOf(axis);
       const forFolds = rank === 0 ? even : rank < OTHER_TILED_AXES ? even.filter((count) => units % count === 0) : [1];

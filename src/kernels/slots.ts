@@ -1,3 +1,4 @@
+// Storage for tensors whose layout is chosen by the first kernel that writes them.
 import { type DType, type Shape, sizeOf } from "../base/tensor.ts";
 import { type IndexMap, identityMap } from "../graph/index-map.ts";
 import type { Repeat } from "./ir.ts";
@@ -8,7 +9,7 @@ export interface Slot {
   readonly dtype: DType;
   readonly shape: Shape;
   readonly depth: number;
-  /** The axis that had best be outermost: the one along which separate kernels or steps fill it. */
+  /** The preferred outermost axis: the one along which separate kernels or steps fill it. */
   readonly outermost?: number;
   /** Each index of the first axis is to be contiguous. */
   readonly byRows?: boolean;

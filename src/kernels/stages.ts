@@ -1,3 +1,4 @@
+// Chooses layouts, and splits a formula into kernel calls.
 import { getOrAdd, leastBy, range, total } from "../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../base/machine.ts";
 import { sizeOf } from "../base/tensor.ts";
@@ -149,7 +150,7 @@ export class StagePlanner {
       const shared = operands
         .filter(({ steps }) => steps[axis] === 0)
         .map(({ steps }) => sizeOf(steppedAxes(steps).map((own) => formula.axes[own].extent)));
-      // Parts that write in one piece each can be read on by the core that wrote them.
+      // If each part writes one contiguous range, the core that wrote it can also read it next.
       const interleaved = result.steps.some((step) => step > result.steps[axis]) ? result.buffer.size : 0;
       return [
         {
@@ -172,7 +173,7 @@ export class StagePlanner {
   }
 }
 
-/** The elements of its buffer that each operand may touch, counting the lanes that vector loads read in vain. */
+/** The elements of its buffer that each operand may touch, counting the unused lanes of vector loads. */
 export function spansOf(stage: Stage | undefined, lanes: number): (Interval | undefined)[] {
   if (!stage) return [];
   const { nest, schedule, formula, operands } = stage;

@@ -4,7 +4,7 @@ import { type Affine, type IndexMap, substitute } from "../graph/index-map.ts";
 import type { Constant, PackedFormat } from "../graph/packed-format.ts";
 import type { Repeat } from "./ir.ts";
 
-/** A stretch of session memory or of the weights. It gets its offset once all kernels are known. */
+/** A range of session memory or of the weights. It gets its offset once all kernels are known. */
 export interface Buffer {
   readonly dtype: DType;
   readonly size: number;
@@ -67,10 +67,8 @@ export function candidateLayouts(shape: Shape, lanes: number, outermost = 0): La
       };
       const whole = roundUp(shape[inner], lanes);
       const conflicts = whole % CONFLICTING_STRIDE === 0 && sizeOf(shape) > shape[inner];
-      const [dense, padded] = [
-        withRows(shape[inner]),
-        { ...withRows(conflicts ? whole + lanes : whole), paddedAxis: inner },
-      ];
+      const dense = withRows(shape[inner]);
+      const padded = { ...withRows(conflicts ? whole + lanes : whole), paddedAxis: inner };
       if (conflicts || padded.size === dense.size) return [padded];
       return padded.size <= Math.max(2 * dense.size, SMALL_TENSOR) ? [padded, dense] : [dense];
     });

@@ -1,3 +1,4 @@
+// Emits a loop nest as a register-tiled kernel.
 import { defined } from "../base/errors.ts";
 import { range } from "../base/lists.ts";
 import { isFloat } from "../base/tensor.ts";
@@ -76,7 +77,8 @@ class Tiler {
     const { code } = frame;
     const { fn, inner, factors, dtype, bytes } = fold;
     const axes = axesOf(frame.nest, inner);
-    const [last, vectorAxis] = [axes[axes.length - 1], frame.schedule.vectorAxes[inner]];
+    const last = axes[axes.length - 1];
+    const vectorAxis = frame.schedule.vectorAxes[inner];
     const points = frame.points(vectorAxis);
     const unrolled = Math.ceil(frame.schedule.widths[last] / (last === vectorAxis ? code.lanes : 1));
     const chains =

@@ -15,7 +15,8 @@ import type { Buffer, Placement } from "./storage.ts";
 /** The elements of a strided view, in row-major order. */
 function unroll(data: TypedArray, dtype: DType, shape: Shape, { offset, steps }: Affine): TypedArray {
   const dense = new ARRAY_TYPES[dtype](sizeOf(shape));
-  const [length, step] = [shape.at(-1) ?? 1, steps.at(-1) ?? 0];
+  const length = shape.at(-1) ?? 1;
+  const step = steps.at(-1) ?? 0;
   forEachIndex(shape.slice(0, -1), [{ offset, steps }], ([from], row) => {
     for (let i = 0; i < length; i++) dense[row * length + i] = data[from + i * step];
   });
@@ -44,7 +45,8 @@ export class Weights {
     const [dtype, elements] = packing.packedFormat
       ? (["int32", new Int32Array(plain.buffer, plain.byteOffset, plain.length)] as const)
       : [buffer.dtype, plain];
-    const [counts, size] = [repeats.map(([{ count }]) => count), packedSize(packing)];
+    const counts = repeats.map(([{ count }]) => count);
+    const size = packedSize(packing);
     const starts = { offset, steps: repeats.map(([, step]) => step) };
     const forms = getOrAdd(this.packed, buffer, () => new Map());
     const packed = getOrAdd(forms, JSON.stringify([counts, starts, shape, steps, packing]), () => {

@@ -1,3 +1,4 @@
+// Compares outputs with reference values, within a tolerance.
 import type { Values } from "../runtime/values.ts";
 
 /** A value passes when |error| ≤ atol + rtol·|expected|. */

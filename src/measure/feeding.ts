@@ -1,3 +1,4 @@
+// Feeds the samples of a file to a session, a stream or another runtime.
 import { PretickError } from "../base/errors.ts";
 import { range } from "../base/lists.ts";
 import { sizeOf, type TypedArray, zeros } from "../base/tensor.ts";
@@ -53,7 +54,8 @@ export class WholeInputs {
 
   take(sample: TimedInputs): void {
     for (const input of this.model.inputs.filter(({ name }) => Object.hasOwn(sample, name))) {
-      const [role, array] = [this.roles.get(input.name), this.arrays[input.name]];
+      const role = this.roles.get(input.name);
+      const array = this.arrays[input.name];
       if (role?.kind !== "window") {
         copyInput(input, sample[input.name], array);
         continue;

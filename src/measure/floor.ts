@@ -1,3 +1,4 @@
+// A roofline bound: the least time that a model could take on this machine.
 import { total } from "../base/lists.ts";
 import type { Machine } from "../base/machine.ts";
 import { chooseBackend } from "../compiler/backend.ts";

@@ -4,7 +4,7 @@ import { type TypedArray, zeros } from "../base/tensor.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import { type Latency, measure, type Subject, type TimingPlan } from "./latency.ts";
 
-/** The model in onnxruntime-node, as a rival and as a second opinion. */
+/** The model in onnxruntime-node, for comparing speed and results. */
 export interface OnnxRuntime extends Subject {
   run(): Promise<Readonly<Record<string, { readonly data: TypedArray }>>>;
   release(): Promise<void>;

@@ -80,7 +80,8 @@ function followAxis(region: readonly Node[], axis: number): Map<Node, number> | 
   const axes = new Map([[region[0], axis]]);
   for (const [node, own] of axes)
     for (const { user, operand } of edges) {
-      const [base, { coordinates }] = [baseOf(operand), mapOf(operand)];
+      const base = baseOf(operand);
+      const { coordinates } = mapOf(operand);
       if (user === node && !axes.has(base))
         axes.set(
           base,

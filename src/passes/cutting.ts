@@ -1,3 +1,4 @@
+// Splits computations along an axis, at the boundaries of concatenations.
 import { range } from "../base/lists.ts";
 import { sizeOf } from "../base/tensor.ts";
 import { boxMap, contains, image, reach, wholeBox, within } from "../graph/index-map.ts";
@@ -32,7 +33,8 @@ export class Cutter {
   /** A view that depends on no part of a concatenation that it does not read. */
   readonly narrow: Fetch = (operand, map) => {
     const view = this.ops.view(operand, map);
-    const [base, box] = [baseOf(view), image(mapOf(view))];
+    const base = baseOf(view);
+    const box = image(mapOf(view));
     if ((base.op !== "concat" && base.op !== "merge") || contains(box, wholeBox(base.shape))) return view;
     const origin = this.ops.origin;
     const part = partOf(base, box, this.ops, this.narrow);

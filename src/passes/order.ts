@@ -1,3 +1,4 @@
+// The list of passes, and the order in which they run.
 import { PretickError } from "../base/errors.ts";
 import type { Machine } from "../base/machine.ts";
 import type { Graph } from "../graph/node.ts";

@@ -150,7 +150,8 @@ function longestRun(pattern: Pattern, ops: Ops, sweep: Sweep): Run {
     );
     return nodes.every((node, i) => sweep.isFree(node) && sameOperation(node, pattern.nodes[i])) ? nodes : undefined;
   };
-  let [first, initial] = [0, [...pattern.states.keys()]];
+  let first = 0;
+  let initial = [...pattern.states.keys()];
   const steps = [pattern.nodes];
   for (
     let next = replay(1, nextStates(pattern, steps[0]));
@@ -180,7 +181,8 @@ function guessEarlierStates(pattern: Pattern, later: readonly Node[], ops: Ops):
     if (!counterpart) continue;
     if (!sameOperation(node, counterpart)) return undefined;
     for (const [k, operand] of node.inputs.entries()) {
-      const [base, actual] = [baseOf(operand), counterpart.inputs[k]];
+      const base = baseOf(operand);
+      const actual = counterpart.inputs[k];
       if (!sameShape(operand.shape, actual.shape)) return undefined;
       if (pattern.states.has(base)) found.set(base, found.get(base) ?? unview(operand, actual, ops));
       else if (!counterparts.has(base)) counterparts.set(base, baseOf(actual));
@@ -192,7 +194,8 @@ function guessEarlierStates(pattern: Pattern, later: readonly Node[], ops: Ops):
 
 /** What `actual` is a view of, in the way that `model` is a view of its own base. */
 function unview(model: Node, actual: Node, ops: Ops): Node | undefined {
-  const [{ shape, dtype }, map] = [baseOf(model), mapOf(model)];
+  const { shape, dtype } = baseOf(model);
+  const map = mapOf(model);
   if (actual.dtype !== dtype) return undefined;
   if (mapKey(map) === mapKey(mapOf(actual)) && sameShape(shape, baseOf(actual).shape)) return baseOf(actual);
   const section = sectionOf(map, shape);

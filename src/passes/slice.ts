@@ -64,7 +64,8 @@ export function sliceToDemand(graph: Graph): Graph {
   const parts = new Map<Node, { box: Box; value: Node }[]>();
   const scans = new Map<Node, Map<number, Node>>();
   const supply: Fetch = (operand, outer) => {
-    const [base, map] = [baseOf(operand), compose(mapOf(operand), outer)];
+    const base = baseOf(operand);
+    const map = compose(mapOf(operand), outer);
     if (isLeaf(base)) return ops.view(base, map);
     const { box, value } = defined(
       parts.get(base)?.find(({ box }) => contains(box, image(map))),

@@ -8,7 +8,7 @@ import type { Ops } from "../graph/ops.ts";
 /** A region may show only once its neighbour is replaced, as with stacked layers. Longer chains stay as they are. */
 const MAX_SWEEPS = 16;
 
-/** One look at a graph, in which a pass replaces any number of regions that do not overlap. */
+/** One traversal of a graph, in which a pass replaces any number of regions that do not overlap. */
 export class Sweep {
   readonly order: readonly Node[];
   readonly equals = new Map<Node, Node>();

@@ -1,3 +1,4 @@
+// Wavefront parallelism: cuts stacked recurrences into segments of time that threads can overlap.
 import { range } from "../base/lists.ts";
 import { compose, image, within } from "../graph/index-map.ts";
 import { baseOf, type Graph, isPointwise, mapOf, type Node, type NodeOf, topological } from "../graph/node.ts";
@@ -22,7 +23,7 @@ function countSegments({ length, states, body }: NodeOf<"scan">, threads: number
 
 /**
  * Cuts scans into segments of time, so that threads can share them out. A segment of one layer of a recurrence needs
- * only the same segment of the layer below, which lets the layers run as a pipeline. Without a state, the segments
+ * only the same segment of the layer below, which lets the layers overlap in time. Without a state, the segments
  * need nothing of each other.
  */
 export function cutForThreads(graph: Graph, threads: number): Graph {
@@ -33,7 +34,8 @@ export function cutForThreads(graph: Graph, threads: number): Graph {
     const shared = new Set<Node>();
     /** Computes apart whatever only this segment of a sequence needs, such as its input product. */
     const forSegment: Fetch = (operand, outer) => {
-      const [base, map] = [baseOf(operand), compose(mapOf(operand), outer)];
+      const base = baseOf(operand);
+      const map = compose(mapOf(operand), outer);
       const box = image(map);
       const isPart = box.some(([start, end], axis) => end - start < base.shape[axis]);
       if (!isPart || !isPointwise(base) || base.known || shared.has(base)) return cutter.narrow(operand, outer);

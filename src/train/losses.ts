@@ -22,7 +22,7 @@ const isMap = (x: Node | undefined, fn: string): boolean => {
   return base?.op === "map" && base.fn === fn;
 };
 
-/** Looks behind a final softmax or sigmoid, since the logarithm of a rounded probability loses the gradient. */
+/** Takes the logits before a final softmax or sigmoid, since the logarithm of a rounded probability loses the gradient. */
 function logitsOf(ops: Ops, y: Node): { logits: Node; binary: boolean } | undefined {
   const base = baseOf(y);
   const [first, second] = base.inputs;

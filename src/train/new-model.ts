@@ -104,7 +104,8 @@ export function createModel(rows: Rows, options: NewModelOptions): Uint8Array {
   const widths = [features.length, ...hidden];
   if (architecture === "lstm") x = onnx.node("time_first", "Transpose", [x], { perm: [1, 0, 2] });
   for (const [i, to] of hidden.entries()) {
-    const [name, from] = [`${architecture}.${i}`, widths[i]];
+    const name = `${architecture}.${i}`;
+    const from = widths[i];
     if (architecture === "mlp") {
       x = onnx.node(`${name}.output`, "Tanh", [dense(name, x, from, to, Math.sqrt(6 / (from + to)))]);
       continue;
@@ -112,7 +113,7 @@ export function createModel(rows: Rows, options: NewModelOptions): Uint8Array {
     const weights = [
       weight(`${name}.input_weight`, [1, 4 * to, from], within(to ** -0.5)),
       weight(`${name}.state_weight`, [1, 4 * to, to], within(to ** -0.5)),
-      // ONNX orders the gates input, output, forget, candidate. The cell starts by remembering.
+      // ONNX orders the gates input, output, forget, candidate. The forget gate starts open.
       weight(`${name}.bias`, [1, 8 * to], (k) => (Math.floor(k / to) === 2 ? 1 : 0)),
     ];
     const states = onnx.node(name, "LSTM", [x, ...weights], { hidden_size: to });

@@ -1,3 +1,4 @@
+// Builds the graph of a batch's losses and predictions.
 import { defined } from "../base/errors.ts";
 import type { Machine } from "../base/machine.ts";
 import { sizeOf, type Tensor } from "../base/tensor.ts";

@@ -8,7 +8,9 @@ import { Ops } from "../graph/ops.ts";
 import { differentiate } from "../passes/gradient/differentiate.ts";
 import type { OptimizerSettings } from "./options.ts";
 
-const [BETA1, BETA2, EPSILON] = [0.9, 0.999, 1e-8];
+const BETA1 = 0.9;
+const BETA2 = 0.999;
+const EPSILON = 1e-8;
 /** The rows and the targets come before the parameters. */
 const DATA_INPUTS = 2;
 

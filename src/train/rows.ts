@@ -75,7 +75,8 @@ export function loadSample(
   row: number,
   layout: RowLayout,
 ): void {
-  const [size, end] = [layout.rows * layout.features, (row + 1) * layout.features];
+  const size = layout.rows * layout.features;
+  const end = (row + 1) * layout.features;
   batch.rows.set(rows.features.subarray(end - size, end), slot * size);
   for (let i = 0; i < layout.targets; i++)
     batch.targets[slot * layout.targets + i] = rows.targets[row * layout.targets + i];

@@ -1,3 +1,4 @@
+// The optimizer's loop over shuffled batches.
 import { PretickError } from "../base/errors.ts";
 import { seededUniform } from "../base/random.ts";
 import { check } from "../formats/checks.ts";
@@ -84,7 +85,8 @@ export class Run {
 
   /** The samples come in one shuffled pass after another. Each order follows from the seed alone, so no state is kept. */
   #sampleAt(position: number): number {
-    const [pass, order] = [Math.floor(position / this.samples), this.#shuffled];
+    const pass = Math.floor(position / this.samples);
+    const order = this.#shuffled;
     if (pass !== this.#pass) {
       const uniform = seededUniform(Math.imul(pass + 1, GOLDEN_RATIO) ^ this.#settings.seed);
       for (let i = 0; i < order.length; i++) {

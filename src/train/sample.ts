@@ -1,3 +1,4 @@
+// Builds the graph that maps one training sample's rows to a prediction.
 import { quoted } from "../base/errors.ts";
 import { range, total } from "../base/lists.ts";
 import { sizeOf } from "../base/tensor.ts";
@@ -38,10 +39,8 @@ export function sampleGraph(model: ModelGraph, settings: TrainerSettings): Graph
   });
   const states = ports.filter(({ next }) => next !== undefined);
   const ticks = states.length > 0 ? settings.unroll : 1;
-  const [longest, features] = [
-    Math.max(1, ...ports.map(({ length }) => length)),
-    total(ports.map(({ width }) => width)),
-  ];
+  const longest = Math.max(1, ...ports.map(({ length }) => length));
+  const features = total(ports.map(({ width }) => width));
   check(features > 0, "the model has no input for features");
 
   const ops = new Ops();

@@ -91,7 +91,8 @@ export async function train(
   const lossAfter = (epoch: number): number => (epoch === 0 ? before : epochs[epoch - 1].validation);
   const bestEpoch = (): number => leastBy(range(epochs.length + 1), lossAfter);
   const endEpoch = (): void => {
-    const [parameters, { loss }] = [trainer.getParameters(), trainer.evaluate(data.validation)];
+    const parameters = trainer.getParameters();
+    const { loss } = trainer.evaluate(data.validation);
     if (!Number.isFinite(loss) || !areValidWeights(parameters)) throw new Diverged(run.steps);
     epochs.push({ training: lossSum / run.stepsPerEpoch, validation: loss });
     lossSum = 0;
@@ -113,7 +114,8 @@ export async function train(
     // A checkpoint that cannot be written should fail now, and not after an hour.
     await save();
     for (; !stopped; stopped = reasonToStop()) {
-      const [end, deadline] = [(epochs.length + 1) * run.stepsPerEpoch, performance.now() + REPORT_MILLIS];
+      const end = (epochs.length + 1) * run.stepsPerEpoch;
+      const deadline = performance.now() + REPORT_MILLIS;
       do lossSum += run.step();
       while (run.steps < end && performance.now() < deadline);
       if (run.steps === end) endEpoch();

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as real from "onnxruntime-node";
 import { expect, test } from "vitest";
-import { GRAPH, MODEL, VALUE_INFO } from "../../src/formats/onnx/schema.ts";
+import { GRAPH, MODEL as MODEL_PROTO, VALUE_INFO } from "../../src/formats/onnx/schema.ts";
 import * as ours from "../../src/onnxruntime/index.ts";
 import { node, writeModel } from "../support/onnx-writer.ts";
 import { example, scratchFile } from "../support/scratch.ts";
@@ -80,7 +80,7 @@ test("a session keeps the external weights that it was created with", async () =
   const asFloat = (output: Uint8Array) => VALUE_INFO.edit(output, { type: null }, { type: { tensor: { element: 1 } } });
   const path = scratchFile(
     "model.onnx",
-    MODEL.edit(writeModel(spec), { graph: (graph) => GRAPH.edit(graph, { outputs: asFloat }) }),
+    MODEL_PROTO.edit(writeModel(spec), { graph: (graph) => GRAPH.edit(graph, { outputs: asFloat }) }),
   );
   const weights = join(dirname(path), "weights");
   writeFileSync(weights, Float32Array.of(2));

@@ -1,3 +1,4 @@
+// Limits the memory that a file can make the reader allocate.
 import type { Ops } from "../../graph/ops.ts";
 import { check } from "../checks.ts";
 

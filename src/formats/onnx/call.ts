@@ -1,3 +1,4 @@
+// What an operator's lowering is given: the node's inputs and attributes, checked as they are read.
 import { range } from "../../base/lists.ts";
 import { formatShape, sizeOf } from "../../base/tensor.ts";
 import type { Node } from "../../graph/node.ts";

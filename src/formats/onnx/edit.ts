@@ -47,7 +47,8 @@ export function withoutAliases(model: Uint8Array): Uint8Array {
   const sources = new Map(floats.map(({ name }) => [name, name]));
   const aliases = new Map<string, string>();
   for (const node of nodes) {
-    const [source, [alias]] = [sources.get(node.inputs[0]), node.outputs];
+    const source = sources.get(node.inputs[0]);
+    const [alias] = node.outputs;
     if (source === undefined || qualifiedName(node) !== "Identity" || outputs.some(({ name }) => name === alias))
       continue;
     sources.set(alias, source);

@@ -58,7 +58,8 @@ export function bindInputs(ops: Ops, graph: GraphProto, options: InputOptions): 
   const bind = (input: ValueInfoProto): OnnxValue => {
     check(input.type?.tensor, "it is not a tensor; export the model with plain tensors as inputs");
     const { dtype, half } = elementType(input.type.tensor.element);
-    const [shape, constant] = [checkedShape(shapeOf(input)), constants.get(input.name)];
+    const shape = checkedShape(shapeOf(input));
+    const constant = constants.get(input.name);
     return { node: constant ? ops.literal(frozen(dtype, constant)) : ops.input(input.name, dtype, shape), half };
   };
   return new Map(inputs.map((input) => [input.name, atInput(input, () => bind(input))]));
@@ -74,7 +75,8 @@ function shapeResolver(
     if (symbol && !symbols.has(symbol)) symbols.set(symbol, extent);
   };
   for (const input of inputs) {
-    const [shape, dims] = [given.get(input.name), dimsOf(input)];
+    const shape = given.get(input.name);
+    const dims = dimsOf(input);
     if (!shape || !dims) continue;
     if (dims.length !== shape.length || dims.some((dim, axis) => (fixedExtent(dim) ?? shape[axis]) !== shape[axis]))
       refuse(`input "${input.name}" has shape ${formatDims(dims)} in the model, so it cannot be ${formatShape(shape)}`);
@@ -90,7 +92,8 @@ function shapeResolver(
   for (const dim of leading) settle(dim, batch);
 
   return (input) => {
-    const [shape, dims] = [given.get(input.name), dimsOf(input)];
+    const shape = given.get(input.name);
+    const dims = dimsOf(input);
     if (shape) return shape;
     check(dims, "the model does not state its shape; give it in `shapes`");
     const extents = dims.map(

@@ -1,3 +1,4 @@
+// Limits the operations that a model may take, while compiling and in one run.
 import { total } from "../../base/lists.ts";
 import { sizeOf } from "../../base/tensor.ts";
 import { type Graph, type Node, topological } from "../../graph/node.ts";
@@ -26,7 +27,8 @@ export function checkWork(graph: Graph): void {
   const known = [...allNodes(graph)].filter(({ known }) => known);
   const stored = total(known.map(({ op, shape }) => (op === "constant" ? sizeOf(shape) : 0)));
   const allowed = MAX_CONSTANT_WORK.base + MAX_CONSTANT_WORK.perStoredElement * stored;
-  const [constant, perRun] = [total(known.map(workOf)), runTimeWork(graph)];
+  const constant = total(known.map(workOf));
+  const perRun = runTimeWork(graph);
   check(
     constant <= allowed,
     `the model's constants take ${constant} operations to compute, past the limit of ${allowed}; store them as initializers`,

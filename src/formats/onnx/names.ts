@@ -1,3 +1,4 @@
+// Names nodes and layers for errors and reports.
 import { type NodeProto, qualifiedName } from "./schema.ts";
 
 const nameOf = (node: NodeProto): string => node.name || node.outputs.find(Boolean) || node.operator;

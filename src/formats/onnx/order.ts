@@ -1,3 +1,4 @@
+// Sorts the nodes of an ONNX graph topologically.
 import { getOrAdd, unique } from "../../base/lists.ts";
 import { refuse } from "../checks.ts";
 import { describeNode } from "./names.ts";

@@ -1,3 +1,4 @@
+// Lowers the nodes of an ONNX graph, subgraph or function, and resolves the names in it.
 import { quoted } from "../../base/errors.ts";
 import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";

@@ -1,3 +1,4 @@
+// Reads values that are known while compiling, such as shapes and axes.
 import { quoted } from "../../base/errors.ts";
 import { total } from "../../base/lists.ts";
 import { isFloat, sizeOf, type Tensor } from "../../base/tensor.ts";
@@ -6,7 +7,7 @@ import { baseOf, type Node, type NodeOf, topological } from "../../graph/node.ts
 import type { Ops } from "../../graph/ops.ts";
 import { allNodes } from "../../graph/work.ts";
 import { check, refuse } from "../checks.ts";
-import { MAX_TABLE, chargeBudget } from "./budget.ts";
+import { chargeBudget, MAX_TABLE } from "./budget.ts";
 import { workOf } from "./limits.ts";
 
 const evaluated = new WeakSet<Node>();

@@ -108,7 +108,8 @@ function setBlock(ops: Ops, x: Node, splits: readonly SetSplit[]): Block {
     );
   }
   const [{ feature, rounding }] = splits;
-  const [rows, height] = [x.shape[0], FIRST + lines.size];
+  const rows = x.shape[0];
+  const height = FIRST + lines.size;
   check(
     height * sets.size <= MAX_MEMBERSHIPS,
     `feature ${feature} has ${sets.size} sets of ${lines.size} categories; the limit on their product is ${MAX_MEMBERSHIPS}`,

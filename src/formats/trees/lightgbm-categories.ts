@@ -28,7 +28,8 @@ export function pandasColumns(infos: readonly string[], footer: string): CodedCo
     'it lacks the line "end of parameters", so it is cut short; copy or save it again',
   );
   const lists = listsIn(footer);
-  const [features, least] = [range(infos.length), infos.map(leastCategories)];
+  const features = range(infos.length);
+  const least = infos.map(leastCategories);
   const fits = (list: number, feature: number): boolean => least[feature] <= lists[list].length;
   const named = new Set(
     /^\[categorical_feature: (.*)\]/m

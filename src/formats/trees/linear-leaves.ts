@@ -34,7 +34,8 @@ const scaled = (tree: SplitTree, factor: number): SplitTree =>
 /** The leaf that each tree gives each row: [rows, trees]. One forest serves several trees, as the digits of its sum. */
 function leavesReached(ops: Ops, x: Node, trees: readonly LinearTree[]): Node {
   const bits = trees.reduce((most, { leaves }) => Math.max(most, 32 - Math.clz32(leaves.length - 1)), 1);
-  const [base, digits] = [2 ** bits, Math.floor(EXACT_BITS / bits)];
+  const base = 2 ** bits;
+  const digits = Math.floor(EXACT_BITS / bits);
   const groups = range(Math.ceil(trees.length / digits)).map((group) =>
     trees.slice(group * digits, (group + 1) * digits).map(({ tree }, digit) => scaled(tree, base ** digit)),
   );

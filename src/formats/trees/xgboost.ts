@@ -36,7 +36,8 @@ function readTree(tree: unknown, width: number, weight: number, treeBuilder: Tre
     const values = numbers(tree, key);
     return (node: number) => entry(values, node, key);
   });
-  const [types, sets] = [numbers(tree, "split_type", []), setsOf(tree)];
+  const types = numbers(tree, "split_type", []);
+  const sets = setsOf(tree);
   // Vectors lie by node, or in later versions by leaf, with the leaf's number in place of its right child.
   const byLeaf = find(tree, "leaf_weights") !== undefined;
   const vectors = width > 1 ? numbers(tree, byLeaf ? "leaf_weights" : "base_weights") : [];
@@ -44,7 +45,9 @@ function readTree(tree: unknown, width: number, weight: number, treeBuilder: Tre
     width > 1 ? entry(vectors, (byLeaf ? rightOf(node) : node) * width + output, "its weights") : conditionOf(node);
   return range(width).map((output) =>
     treeBuilder.grow(0, (node) => {
-      const [left, right, feature] = [leftOf(node), rightOf(node), featureOf(node)];
+      const left = leftOf(node);
+      const right = rightOf(node);
+      const feature = featureOf(node);
       if (left === -1) return weight * Math.fround(leafOf(node, output));
       if (!counted(types[node] ?? 0, "a split_type", 0, 1)) {
         const missing = defaultsLeft(node) ? "left" : "right";
@@ -58,7 +61,8 @@ function readTree(tree: unknown, width: number, weight: number, treeBuilder: Tre
 }
 
 function readTrees(booster: unknown, model: unknown, features: number, outputs: number): Booster["trees"] {
-  const [trees, outputOf] = [list(model, "trees"), numbers(model, "tree_info")];
+  const trees = list(model, "trees");
+  const outputOf = numbers(model, "tree_info");
   // DART's weights lie beside the model, or from version 3.4 in it.
   const weighted = [model, booster].find((owner) => find(owner, "weight_drop") !== undefined);
   const weights = weighted ? numbers(weighted, "weight_drop") : trees.map(() => 1);

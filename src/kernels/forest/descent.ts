@@ -26,7 +26,8 @@ export function descent({ trees, width }: Forest): ForestMethod {
     let next = 0;
     /** Level by level, which keeps the nodes that every row meets in few cache lines. */
     const place = (tree: Tree): number => {
-      const [root, queue] = [next, [tree]];
+      const root = next;
+      const queue = [tree];
       for (const node of queue) {
         thresholds[2 * next] = typeof node === "number" ? Number.NaN : node.test.threshold;
         if (typeof node === "number") leaves[next] = node;

@@ -1,3 +1,4 @@
+// Scalar control flow for a stream's routines.
 import { Emitter, type Term } from "../emitter.ts";
 import type { Address, Pointer, Routine, Step, Value } from "../ir.ts";
 import { cast } from "../math.ts";

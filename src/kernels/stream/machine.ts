@@ -1,3 +1,4 @@
+// The state machine of a stream's entry points.
 import type { Machine } from "../../base/machine.ts";
 import { ENTRIES, TICK_STATUS } from "../../runtime/manifest.ts";
 import { cyclesOf, type Routine, type Step } from "../ir.ts";
@@ -53,7 +54,8 @@ export function streamMachine(work: StreamRoutines, status: Word, machine: Machi
   const [rows, prepared, ticked, stale, behind, calm, sink] = Array.from({ length: 7 }, () => control.word());
   const lengths = [...work.logs.values()].map(({ length }) => length);
   const windowRows = Math.max(0, ...lengths);
-  const [succeeded, trusted] = [isZero(status), work.guard ? isZero(work.guard) : 1];
+  const succeeded = isZero(status);
+  const trusted = work.guard ? isZero(work.guard) : 1;
 
   const commit = [...invoke(work.commit), ...assign(...cursors.rings.advanced())];
   const oneByOne = Math.min(breakEven(work.refill, work.advance), ...lengths.map((length) => length - 1));

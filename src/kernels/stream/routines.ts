@@ -275,7 +275,8 @@ export class StreamRoutines {
   private earlyInput(i: number, ops: Ops): EarlyInput {
     const { plan } = this.source;
     const input = plan.arriving[i];
-    const [given, port] = [ops.input("given", input.dtype, input.shape), placementIn(this.inputs[i])];
+    const given = ops.input("given", input.dtype, input.shape);
+    const port = placementIn(this.inputs[i]);
     const bits = (x: Node): Node =>
       isFloat(x.dtype) ? ops.bitcast(x, bytesPer(x.dtype) === 4 ? "int32" : "int64") : x;
     const differs = ops.reduce(

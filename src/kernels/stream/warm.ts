@@ -1,3 +1,4 @@
+// Brings weights back into the cache before a tick.
 import { total } from "../../base/lists.ts";
 import { ALIGNMENT, type Machine } from "../../base/machine.ts";
 import { Emitter } from "../emitter.ts";

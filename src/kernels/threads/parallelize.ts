@@ -41,7 +41,7 @@ export function parallelize(
   });
   const jobs = findDependencies(parts, spansOf);
   const remaining = longestPathsFrom(jobs);
-  // In the written order values are used while they are warm; the longest path first keeps a pipeline full.
+  // In the written order values are used while they are warm; the longest path first keeps all threads busy.
   const [inOrder, urgentFirst] = [(i: number): number => i * HAND_OFF, (i: number): number => -remaining[i]].map(
     (rank) => simulate(jobs, threads, rank),
   );

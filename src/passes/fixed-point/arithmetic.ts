@@ -158,13 +158,14 @@ export class FixedArithmetic {
     });
   }
 
-  /** Without the low bits that say nothing, and the high bits that only a chain of worst cases would reach. */
+  /** Without the low bits that carry no information, and the high bits that only a chain of worst cases would reach. */
   private narrowed({ signal, scale, offset }: Linear, steps: number): Linear {
     if (isConstant(signal)) return { signal, scale, offset };
     const { middle, spread } = this.seenOf(signal);
     const shift = Math.max(0, Math.floor(Math.log2(spread / steps)));
     const unit = 2 ** shift;
-    const [centre, reach] = [Math.round(middle / unit), 2 * steps * REACH.value];
+    const centre = Math.round(middle / unit);
+    const reach = 2 * steps * REACH.value;
     return {
       signal: this.signals.saturate(this.signals.apply("shr", signal, shift), {
         low: centre - reach,

@@ -10,7 +10,8 @@ export const boundsOf = (value: Bounds | number): Bounds =>
   typeof value === "number" ? { low: value, high: value } : { low: value.low, high: value.high };
 
 export function hullOf(values: Iterable<Bounds | number>): Bounds {
-  let [low, high] = [Infinity, -Infinity];
+  let low = Infinity;
+  let high = -Infinity;
   for (const value of values) {
     low = Math.min(low, typeof value === "number" ? value : value.low);
     high = Math.max(high, typeof value === "number" ? value : value.high);

@@ -1,3 +1,4 @@
+// Tree inputs as functions of one raw float32 feature.
 import { range, unique } from "../../base/lists.ts";
 import { sizeOf } from "../../base/tensor.ts";
 import type { Graph, Node } from "../../graph/node.ts";

@@ -56,7 +56,8 @@ export function findDecisions(graph: Graph): Forests {
 
   function restate(tree: Tree, row: readonly Element<Column>[]): TreeOf<FixedDecision> {
     if (isConstant(tree)) return tree;
-    const [column, { threshold }] = [row[tree.test.feature], tree.test];
+    const column = row[tree.test.feature];
+    const { threshold } = tree.test;
     const [left, right] = [restate(tree.left, row), restate(tree.right, row)];
     if (isConstant(column)) return column >= threshold ? right : left;
     const holds = (key: number): boolean => column.at(floatOf(key)) >= threshold;

@@ -15,7 +15,7 @@ const TABULATED: readonly Elementwise[] = ["exp", "log", "sqrt", "pow", "tanh", 
 /** Calibrated inputs of an int8 layer take 8 bits. These leave room for a wider market. */
 const LEVEL_BITS = 10;
 
-/** Steps with a constant that leave a line a line. */
+/** Operations with a constant that keep a function affine. */
 function withConstant({ fn, dtype }: MapNode, [a, b]: readonly RealValue[]): RealValue | undefined {
   if (fn === "neg") return affine(a, -1, 0);
   const [x, constant] = isConstant(b) ? [a, b] : [b, a];
@@ -92,7 +92,8 @@ export function operationsOf(arithmetic: FixedArithmetic, levels: ReadonlySet<No
     if (isFloat(node.dtype)) return x;
     if (node.dtype === "bool") return affine(test("eq")(node, x, 0), -1, 1);
     if (isFloat(node.inputs[0].dtype) && !isWhole(x)) unsupported("it truncates a fraction");
-    const [count, [low, high]] = [arithmetic.count(x, 1), limitsOf(node.dtype).map(Number)];
+    const count = arithmetic.count(x, 1);
+    const [low, high] = limitsOf(node.dtype).map(Number);
     return covers({ low, high }, boundsOf(count)) ? realOf(count) : unsupported(`it may not fit ${node.dtype}`);
   }
 

@@ -1,3 +1,4 @@
+// Real values as functions of one integer signal.
 import { type Bounds, clampTo, hullOf } from "./bounds.ts";
 import type { FixedSignal, Integer } from "./signals.ts";
 import { type Element, isConstant, unsupported } from "./unroll.ts";
@@ -40,7 +41,7 @@ export const valueAt = (x: RealValue, level: number): number => (isConstant(x) ?
 
 export const needsTable = (x: RealValue): boolean => !isConstant(x) && !x.line && !x.spelledOut;
 
-/** `fn` of a value that is no line. `again` does the same to its spelled-out form. */
+/** `fn` of a value that is not affine. `again` does the same to its spelled-out form. */
 function composed(x: Real, fn: (value: number) => number, again: (plain: RealValue) => RealValue): Real {
   const { signal, at, spelledOut } = x;
   return { signal, at: (level) => fn(at(level)), spelledOut: spelledOut && (() => again(spelledOut())) };

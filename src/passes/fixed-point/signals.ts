@@ -1,3 +1,4 @@
+// Builds the integer graph of a circuit, with the bounds of each value.
 import { getOrAdd, range, total } from "../../base/lists.ts";
 import { tensorOf } from "../../base/tensor.ts";
 import { scalarFunction } from "../../graph/elementwise.ts";

@@ -1,3 +1,4 @@
+// Approximates a function by a lookup table.
 import { range } from "../../base/lists.ts";
 import { type Bounds, clampTo, firstWhere, hullOf } from "./bounds.ts";
 import type { Real } from "./real.ts";
@@ -29,7 +30,8 @@ export function accurateRange(
     const lost = probes.findIndex(isLost);
     if (lost === 0) return probes[0] - outward;
     if (lost > 0) {
-      const [before, after] = [outward * probes[lost - 1], outward * probes[lost]];
+      const before = outward * probes[lost - 1];
+      const after = outward * probes[lost];
       return outward * (firstWhere((level) => isLost(outward * level), before, after) - 1);
     }
     const end = at(domain[side]);

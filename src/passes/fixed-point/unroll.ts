@@ -25,7 +25,7 @@ export const varies = <T>(element: Element<T>): element is T => !isConstant(elem
 
 class Unsupported extends Error {}
 
-/** Says why the node at hand has no hardware. */
+/** Says why the current node cannot become a circuit. */
 export function unsupported(reason: string): never {
   throw new Unsupported(reason);
 }
@@ -77,7 +77,8 @@ const rulesOf = <T>(algebra: Algebra<T>): Rules<[readonly Elements<T>[]], Elemen
     }),
   gather: (node, [data, indices]) =>
     perResult<T>(node, (row, i) => {
-      const [table, index] = [row(data), indices[i]];
+      const table = row(data);
+      const index = indices[i];
       if (isConstant(index)) return table.at(index) ?? unsupported("its index is out of range");
       if (!table.every(isConstant)) return unsupported("it picks among activations by a computed index");
       return algebra.gather?.(node, table, index) ?? missing(node);
@@ -100,7 +101,8 @@ export function unroll<T>(
   given: ReadonlyMap<Node, Elements<T>>,
   algebra: Algebra<T>,
 ): Elements<T>[] {
-  const [rules, values] = [rulesOf(algebra), new Map(given)];
+  const rules = rulesOf(algebra);
+  const values = new Map(given);
   const elementsOf = (node: Node): Elements<T> =>
     node.known ? Array.from<number | bigint, number>(evaluate(node).data, Number) : defined(values.get(node));
   for (const node of topological(roots, (node) => node.known || given.has(node))) {

@@ -1,3 +1,4 @@
+// Cache blocking for the long sums of weight gradients.
 import { leastBy, range, total } from "../../base/lists.ts";
 import type { Machine } from "../../base/machine.ts";
 import { bytesPer, sizeOf } from "../../base/tensor.ts";

@@ -51,7 +51,8 @@ const sweep: BackwardPass = (ops, graph, tape, seeds, wanted) => {
   const ofResults = new Map<Node, Node[]>();
   for (const node of order.toReversed()) {
     ops.origin = node.origin;
-    const [own, results] = [terms.get(node), ofResults.get(node)];
+    const own = terms.get(node);
+    const results = ofResults.get(node);
     let passed: readonly GradientTerm[][] = [];
     if (node.op === "scan" && results) passed = scanGradient(ops, node, tape, results, isActive, sweep);
     else if (own && node.op !== "input") {

@@ -1,3 +1,4 @@
+// Sums the contributions to a tensor's gradient.
 import { unique } from "../../base/lists.ts";
 import { type Box, boxShape, contains, type IndexMap, wholeBox } from "../../graph/index-map.ts";
 import type { Node } from "../../graph/node.ts";

@@ -1,3 +1,4 @@
+// Group-wise quantized products, for language models.
 import { INSTRUCTION_SETS, type Machine } from "../../base/machine.ts";
 import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";

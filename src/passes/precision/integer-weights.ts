@@ -28,11 +28,16 @@ export function quantizeWeights(
   { rank, groupWords, format, topLevel, name }: WeightLayout,
   ops: Ops,
 ): Record<"words" | "scales" | "sums", Node> {
-  const [rows, count] = [exact.shape.slice(0, -1), exact.shape[exact.shape.length - 1]];
+  const rows = exact.shape.slice(0, -1);
+  const count = exact.shape[exact.shape.length - 1];
   const { perWord, top } = INTEGERS[format];
-  const [wordCount, starts, bits] = [Math.ceil(count / perWord), partOffsets(count, perWord), 32 / perWord];
+  const wordCount = Math.ceil(count / perWord);
+  const starts = partOffsets(count, perWord);
+  const bits = 32 / perWord;
   const values = evaluate(exact).data as Float32Array;
-  const [outputs, taps, groups] = [sizeOf(rows.slice(0, rank)), sizeOf(rows.slice(rank)), wordCount / groupWords];
+  const outputs = sizeOf(rows.slice(0, rank));
+  const taps = sizeOf(rows.slice(rank));
+  const groups = wordCount / groupWords;
   const words = new Int32Array(outputs * taps * wordCount);
   const scales = new Float32Array(outputs * groups);
   const sums = new Int32Array(outputs * taps * groups);
@@ -49,7 +54,8 @@ export function quantizeWeights(
     }
   };
   for (const i of range(outputs * groups)) {
-    const [output, group] = [Math.floor(i / groups), i % groups];
+    const output = Math.floor(i / groups);
+    const group = i % groups;
     const ownRows = range(taps).map((tap) => output * taps + tap);
     let most = 0;
     for (const row of ownRows) {

@@ -1,3 +1,4 @@
+// Vectorizes the integer operations of models that were quantized elsewhere.
 import { range } from "../../base/lists.ts";
 import type { Machine } from "../../base/machine.ts";
 import { bytesPer, isFloat, limitsOf } from "../../base/tensor.ts";
@@ -71,7 +72,9 @@ function byteProduct(
   if (!centred || !weights) return undefined;
   const difference = operandsOf(baseOf(centred), "sub").map((operand) => ops.view(operand, mapOf(centred)));
   const [x, zero] = difference.length > 0 ? difference : [centred, ops.full("int32", centred.shape, 0)];
-  const [least, channels, rank] = [bytes.get(baseOf(x)), channelsOf(node, x, weights), node.shape.length];
+  const least = bytes.get(baseOf(x));
+  const channels = channelsOf(node, x, weights);
+  const rank = node.shape.length;
   const folded = range(x.shape.length).slice(rank);
   if (least === undefined || !channels || channels.count % 4 !== 0 || folded.some((axis) => variesAlong(zero, axis)))
     return undefined;

@@ -4,7 +4,7 @@ import { along } from "../../graph/index-map.ts";
 import { baseOf, type Graph, mapOf, type Node, trailingAxes, variesAlong } from "../../graph/node.ts";
 import { allNodes } from "../../graph/work.ts";
 
-/** Fewer weights than this take no time to speak of. */
+/** A product with fewer weights than this takes negligible time. */
 const MIN_WEIGHTS = 256;
 const MIN_CHANNELS = 8;
 

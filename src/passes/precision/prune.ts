@@ -63,7 +63,8 @@ function taker(keep: readonly number[], ops: Ops): (x: Node, axis: number) => No
     const shape = x.shape.with(axis, keep.length);
     if (!variesAlong(x, axis)) return ops.view(x, identityMap(shape));
     if (x.known) return fromConstant(x, axis);
-    const [base, { coordinates }] = [baseOf(x), mapOf(x)];
+    const base = baseOf(x);
+    const { coordinates } = mapOf(x);
     const moved = range(coordinates.length).filter((i) => coordinates[i].steps[axis] !== 0);
     const [own] = moved;
     if (

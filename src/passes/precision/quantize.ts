@@ -26,7 +26,7 @@ const MAX_TERMS = 2 ** 16;
 const isInteger = (precision: Precision): precision is Extract<Precision, { weights: Integers }> =>
   precision.weights in INTEGERS;
 
-/** Whether a layer can take a precision. */
+/** Whether a layer's weights can be stored in a precision. */
 export function canTake(layer: Layer, precision: Precision): boolean {
   const values = evaluate(baseOf(layer.weights)).data as Float32Array;
   if (!values.every(Number.isFinite)) return false;

@@ -18,7 +18,7 @@ export const stepFor = (magnitude: Node, top: number, ops: Ops): Node =>
   ops.where(ops.apply("lt", magnitude, Infinity), ops.mul(magnitude, 1 / top), Number.NaN);
 
 /**
- * How strongly a layer takes in each channel, up to 1, over the axes of its weights. Inputs are multiplied by this and
+ * The equalization scale of each channel: the relative norm of its weights, up to 1, over the axes of its weights. Inputs are multiplied by this and
  * weights divided. Then every channel's weights keep their bits, and a row's step follows the channel with the greatest
  * effect, whatever the units and whichever channel grows.
  */

@@ -1,3 +1,4 @@
+// Packs small integers into 32-bit words, and multiplies such words.
 import { range } from "../../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../../base/machine.ts";
 import type { Node } from "../../graph/node.ts";
@@ -17,7 +18,7 @@ export const nearestInteger = (x: Node, ops: Ops): Node =>
 /** How many integers share a word: four bytes, or two int16. */
 export type PerWord = 2 | 4;
 
-/** Where the stretch that gives each part of the words begins. If they overlap, the later one's weights there must be zeros. */
+/** The first channel that goes into each part of the words. Where two ranges overlap, the later one's weights must be zeros. */
 export function partOffsets(count: number, perWord: PerWord): number[] {
   const words = Math.ceil(count / perWord);
   return range(perWord).map((part) => Math.min(part * words, count - words));

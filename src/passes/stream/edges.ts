@@ -1,3 +1,4 @@
+// Separates the padded rows at a window's edges from the rows that slide.
 import type { Rewriter } from "../../graph/copying.ts";
 import { baseOf, isPointwise, mapOf, type Node, scanOperands, variesAlong } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
@@ -12,7 +13,8 @@ export function separateEdges(outputs: readonly Node[], sliding: Sliding, ops: O
   const slides = (x: Node, axis: number): boolean => x.shape[axis] > 1 && sliding.follows(x, axis);
   /** Row by row, a function of a scan's rows. */
   const recurs = (x: Node, axis: number, lookback = 4): boolean => {
-    const [base, time] = [baseOf(x), coordinateFollowing(x, axis)];
+    const base = baseOf(x);
+    const time = coordinateFollowing(x, axis);
     if (time === undefined || lookback === 0 || !variesAlong(x, axis) || !sliding.windowed.has(x)) return false;
     const own = operandAxis(base, time);
     return base.op === "result"

@@ -110,7 +110,8 @@ class Opener {
   open(scan: NodeOf<"scan">): boolean {
     const { ops, length } = this;
     const { states, sequences, fixed } = scanOperands(scan, scan.inputs);
-    const [initial, rows] = [states.map((x) => this.forNewestWindow(x)), sequences.map((x) => this.byAge(x, 0))];
+    const initial = states.map((x) => this.forNewestWindow(x));
+    const rows = sequences.map((x) => this.byAge(x, 0));
     const usable = scan.inputs.some((x) => this.old.has(x)) && !fixed.some((x) => this.old.has(x));
     if (!usable || !initial.every((x) => x !== undefined) || !rows.every((x) => x !== undefined)) return false;
     ops.origin = scan.origin;
@@ -150,7 +151,9 @@ class Opener {
   /** Row r along `axis` of the result is the operand's row r in the window that is r steps old. */
   private byAge(operand: Node, axis: number): Node | undefined {
     if (!this.old.has(operand)) return operand;
-    const [base, map, time] = [baseOf(operand), mapOf(operand), coordinateFollowing(operand, axis)];
+    const base = baseOf(operand);
+    const map = mapOf(operand);
+    const time = coordinateFollowing(operand, axis);
     if (time === undefined) return undefined;
     const { offset, steps } = map.coordinates[time];
     if (this.rings.has(base)) return time === 0 ? this.later(operand, steps.with(axis, 0)) : undefined;

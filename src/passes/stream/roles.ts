@@ -1,3 +1,4 @@
+// Checks a stream's options, and gives each input its role: window, state or early.
 import { PretickError, quoted } from "../../base/errors.ts";
 import { formatShape, sameShape } from "../../base/tensor.ts";
 import type { ModelGraph } from "../../graph/node.ts";
@@ -20,7 +21,8 @@ export function rolesOf(model: ModelGraph, options: StreamOptions): Role[] | und
     new Map(Object.entries(options.state ?? {})),
   ];
   const early = new Set(options.early);
-  const [names, named] = [model.inputs.map(({ name }) => name), [...windows.keys(), ...states.keys(), ...early]];
+  const names = model.inputs.map(({ name }) => name);
+  const named = [...windows.keys(), ...states.keys(), ...early];
   for (const [i, name] of named.entries()) {
     if (!names.includes(name))
       throw new PretickError(`the model has no input ${quoted([name])} to stream; its inputs are ${quoted(names)}`);
@@ -38,7 +40,8 @@ export function rolesOf(model: ModelGraph, options: StreamOptions): Role[] | und
     return undefined;
   }
   return model.inputs.map(({ name, dtype, shape }): Role => {
-    const [axis, feeder] = [windows.get(name), states.get(name)];
+    const axis = windows.get(name);
+    const feeder = states.get(name);
     const described = `input ${quoted([name])} is ${dtype} ${formatShape(shape)}`;
     if (axis !== undefined) {
       if (!(shape.at(axis) ?? 0)) throw new PretickError(`${described}, so it has no axis ${axis} to slide along`);

@@ -57,7 +57,8 @@ function printRoutines({ entries, threads, profile }: Program, names: ReadonlyMa
   const counters = new Map(profile?.reports.map((report, i) => [report, profile.offset + 8 * i]));
   const jobs: string[] = [];
   const printJob = (lanes: readonly (readonly Task[])[], cycles: number): string => {
-    const [name, tasks] = [`job${jobs.length}`, lanes.flat()];
+    const name = `job${jobs.length}`;
+    const tasks = lanes.flat();
     const cases = tasks.flatMap(({ steps }, i) => [
       `case ${i}:;`,
       ...indent([...steps.flatMap((step) => print(step, [])), "break;"]),

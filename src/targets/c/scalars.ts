@@ -59,7 +59,8 @@ function floatOperation(instruction: Instruction, dtype: DType, args: readonly s
 
 /** Nothing here may trap or be undefined in C, so arithmetic that can overflow is unsigned. */
 function integerOperation(instruction: Instruction, dtype: DType, [a, b, c]: readonly string[]): string {
-  const [wide, count] = [`(uint64_t)${a}`, `(${b} & ${8 * bytesPer(dtype) - 1})`];
+  const wide = `(uint64_t)${a}`;
+  const count = `(${b} & ${8 * bytesPer(dtype) - 1})`;
   const byMinusOne = (result: string): string => (isSigned(dtype) ? `${b} == -1 ? ${result} : ` : "");
   switch (instruction) {
     case "neg":

@@ -1,3 +1,4 @@
+// Splits long routines into several C functions.
 import { range } from "../../base/lists.ts";
 import { indent } from "./kernel.ts";
 

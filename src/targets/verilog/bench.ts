@@ -1,3 +1,4 @@
+// Prints the testbench, its vectors and its Makefile.
 import type { FixedPoint, FixedRow } from "../../passes/fixed-point/lower.ts";
 import { busWidth } from "../../passes/fixed-point/ports.ts";
 import { BANNER, type Circuit } from "./module.ts";

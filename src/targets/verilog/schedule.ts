@@ -105,7 +105,9 @@ export class RegisterSchedule {
 
   /** One memory with the columns side by side. Its read is clocked, so that it can be block RAM. */
   read(columns: readonly (readonly number[])[], index: Wire): Wire[] {
-    const [name, stage, depth] = [this.fresh("m"), index.stage + 1, columns[0].length];
+    const name = this.fresh("m");
+    const stage = index.stage + 1;
+    const depth = columns[0].length;
     let width = 0;
     const fields = columns.map((column) => {
       const bounds = hullOf(column);

@@ -109,7 +109,9 @@ class KernelPrinter {
         return shuffle(this.read(expression.a), this.read(expression.b), expression.picks);
       case "apply": {
         const { instruction, args } = expression;
-        const [from, to, operands] = [args[0].dtype, value.dtype, args.map((arg) => this.read(arg))];
+        const from = args[0].dtype;
+        const to = value.dtype;
+        const operands = args.map((arg) => this.read(arg));
         if (instruction === "splat" && this.isLoadedSplatted(args[0])) return operands[0];
         if (instruction === "shl" || instruction === "shr") {
           const count = this.splatted(args[1]);

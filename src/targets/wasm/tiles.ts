@@ -13,7 +13,7 @@ export function inWrittenOrder(loop: Code, sums: readonly Code[], id: number): C
   // Addresses this high are never given out, but V8 cannot know that.
   const firstAddressIs = (test: "eq" | "ne", address: number): Code => op(`i32.${test}`, get(0), i32(address));
   return [
-    // Parts the loop's last load from what follows, which would otherwise hold back all the loads.
+    // Separates the loop's last load from what follows, which would otherwise hold back all the loads.
     when(firstAddressIs("ne", -2 * id - 1), loop),
     // The first uses of the sums that V8 meets, and so the order in which it takes them up.
     when(

@@ -47,7 +47,8 @@ export const activations: Family = {
         call.float("gamma", 1.0507009873554805),
       ),
     Celu: (ops, call) => {
-      const [x, alpha] = [call.input(0), call.float("alpha", 1)];
+      const x = call.input(0);
+      const alpha = call.float("alpha", 1);
       return elu(ops, x, alpha, scaled(ops, x, 1 / alpha));
     },
     HardSwish: (ops, call) => ops.mul(call.input(0), hardSigmoid(ops, call.input(0), 1 / 6, 0.5)),

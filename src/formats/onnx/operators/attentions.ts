@@ -47,11 +47,13 @@ function visibility(ops: Ops, call: OperatorCall, shape: Shape): Node[] {
 }
 
 function masked(ops: Ops, call: OperatorCall, scores: Node): Node {
-  const [given, keys] = [call.optional(3, 1), scores.shape[3]];
+  const given = call.optional(3, 1);
+  const keys = scores.shape[3];
   const conditions = visibility(ops, call, scores.shape);
   let biased = scores;
   if (given) {
-    const [last, isBool] = [given.shape.length - 1, given.dtype === "bool"];
+    const last = given.shape.length - 1;
+    const isBool = given.dtype === "bool";
     const values = isBool ? given : ops.cast(given, scores.dtype);
     // A mask that is too short hides the remaining keys.
     const missing = given.shape[last] === 1 ? 0 : Math.max(keys - given.shape[last], 0);
@@ -91,7 +93,8 @@ function attention(ops: Ops, call: OperatorCall): Node[] {
   const cap = call.float("softcap", 0);
   const capped = cap > 0 ? ops.mul(ops.apply("tanh", ops.div(scores, cap)), cap) : scores;
   // Before opset 25, some releases of ONNX cap the scores after adding the mask, and number the stages to match.
-  const [early, addsMask] = [call.opset < 25, (call.optional(3)?.dtype ?? "bool") !== "bool"];
+  const early = call.opset < 25;
+  const addsMask = (call.optional(3)?.dtype ?? "bool") !== "bool";
   check(
     !(early && addsMask && cap > 0),
     '"softcap" with a float mask is ambiguous in this opset; export the model with opset 25 or later',
@@ -106,11 +109,9 @@ function attention(ops: Ops, call: OperatorCall): Node[] {
 }
 
 function rotaryEmbedding(ops: Ops, call: OperatorCall): Node {
-  const [x, places, interleaved] = [
-    byHead(ops, call, 0, "num_heads"),
-    call.optional(3, 2, 2),
-    call.flag("interleaved"),
-  ];
+  const x = byHead(ops, call, 0, "num_heads");
+  const places = call.optional(3, 2, 2);
+  const interleaved = call.flag("interleaved");
   const width = call.int("rotary_embedding_dim", 0) || x.shape[3];
   check(width % 2 === 0, `it cannot rotate ${width} columns of ${formatShape(x.shape)} in pairs`);
   const half = width / 2;

@@ -22,11 +22,9 @@ function trained(call: OperatorCall, name: string, values = call.get("floats", n
 }
 
 function linearScores(ops: Ops, call: OperatorCall): Node {
-  const [rows, coefficients, intercepts] = [
-    asRows(ops, ops.cast(call.input(0, 1, 2), "float32")),
-    trained(call, "coefficients"),
-    call.get("floats", "intercepts", []),
-  ];
+  const rows = asRows(ops, ops.cast(call.input(0, 1, 2), "float32"));
+  const coefficients = trained(call, "coefficients");
+  const intercepts = call.get("floats", "intercepts", []);
   const [[count], [, width]] = [coefficients.shape, rows.shape];
   check(count > 0 && count % width === 0, `its ${count} coefficients do not fit rows of ${width} features`);
   const weights = ops.moveAxis(ops.reshape(coefficients, [count / width, width]), 0, 1);
@@ -67,7 +65,8 @@ function linearClassifier(ops: Ops, call: OperatorCall): Node[] {
 
 function imputer(ops: Ops, call: OperatorCall): Node {
   const x = call.input(0);
-  const [floats, missingFloat] = [call.find("floats", "imputed_value_floats"), call.float("replaced_value_float", 0)];
+  const floats = call.find("floats", "imputed_value_floats");
+  const missingFloat = call.float("replaced_value_float", 0);
   const missingInteger = call.int("replaced_value_int64", 0);
   const [values, missing] = floats
     ? [floats, missingFloat]
@@ -105,7 +104,8 @@ export const classical: Family = {
       return ops.cast(ops.apply("eq", addAxis(ops, x, x.shape.length), categories), "float32");
     },
     "ai.onnx.ml.ArrayFeatureExtractor": (ops, call) => {
-      const [rows, columns] = [asRows(ops, call.input(0, 1)), call.input(1)];
+      const rows = asRows(ops, call.input(0, 1));
+      const columns = call.input(1);
       return take(ops, rows, rows.shape.length - 1, ops.reshape(columns, [sizeOf(columns.shape)]));
     },
     "ai.onnx.ml.FeatureVectorizer": (ops, call) => {

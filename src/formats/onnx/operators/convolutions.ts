@@ -77,7 +77,8 @@ function convTranspose(ops: Ops, call: OperatorCall): Node {
   const x = call.input(0, 3);
   const weights = call.input(1, x.shape.length, x.shape.length);
   const stated = statedSlides(call, kernelOf(call, weights));
-  const [extra, round] = [perAxis(call, "output_padding", stated.length, 0), automaticPadding(call)];
+  const extra = perAxis(call, "output_padding", stated.length, 0);
+  const round = automaticPadding(call);
   const wanted =
     call.find("ints", "output_shape")?.slice(-stated.length) ??
     (round && stated.map(({ stride }, i) => x.shape[2 + i] * stride));

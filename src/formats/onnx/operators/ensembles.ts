@@ -51,7 +51,8 @@ function joinEqualities(first: Branch, branchAt: (node: number) => Branch | unde
   if (first.mode !== "BRANCH_EQ") return first;
   const continues = (next?: Branch): next is Branch =>
     next?.mode === first.mode && next.feature === first.feature && next.whenTrue === first.whenTrue;
-  const [values, passed] = [[...first.values], new Set<number>()];
+  const values = [...first.values];
+  const passed = new Set<number>();
   let { whenFalse, missingIsTrue } = first;
   for (let next = branchAt(whenFalse); continues(next); next = branchAt(whenFalse)) {
     check(!passed.has(whenFalse), `node ${whenFalse} is reached twice, so this is not a tree`);
@@ -82,10 +83,8 @@ function column(call: OperatorCall, name: string, values: readonly number[] = ca
 /** What all three operators say of a node in the same way. */
 function commonFields(call: OperatorCall): (node: number) => Pick<Branch, "feature" | "missingIsTrue"> {
   call.ignore("nodes_hitrates", "nodes_hitrates_as_tensor");
-  const [feature, tracksTrue] = [
-    column(call, "nodes_featureids"),
-    call.get("ints", "nodes_missing_value_tracks_true", []),
-  ];
+  const feature = column(call, "nodes_featureids");
+  const tracksTrue = call.get("ints", "nodes_missing_value_tracks_true", []);
   return (node) => ({ feature: feature(node), missingIsTrue: Boolean(tracksTrue[node]) });
 }
 
@@ -103,7 +102,8 @@ function listedSums(
   outputOf = (id: number) => id,
 ): Node {
   const x = rowsOf(ops, call);
-  const [common, modes] = [commonFields(call), call.get("strings", "nodes_modes")];
+  const common = commonFields(call);
+  const modes = call.get("strings", "nodes_modes");
   const [id, whenTrue, whenFalse] = ["nodeids", "truenodeids", "falsenodeids"].map((name) =>
     column(call, `nodes_${name}`),
   );
@@ -156,7 +156,7 @@ function regressor(ops: Ops, call: OperatorCall): Node {
   return ops.cast(postTransform(ops, call, withBase(ops, call, sums, baseValues(call))), "float32");
 }
 
-/** A file's weights are rounded, which must not decide an even vote. Shares that only rounding parts become equal. */
+/** A file's weights are rounded, which must not decide a tied vote. Shares that differ only by rounding become equal. */
 function withTies(ops: Ops, shares: Node, weights: readonly number[]): Node {
   const rounding = weights.every((weight) => weight === Math.fround(weight)) ? 2 ** -22 : 2 ** -44;
   const most = ops.reduceAxes("max", shares, [1], true);
@@ -190,7 +190,8 @@ const TRANSFORMS: Readonly<Record<number, Link>> = { 0: identity, 1: softmax, 2:
 
 function ensemble(ops: Ops, call: OperatorCall): Node {
   const x = rowsOf(ops, call);
-  const [common, sets] = [commonFields(call), membershipSets(call)];
+  const common = commonFields(call);
+  const sets = membershipSets(call);
   const [split, weight] = ["nodes_splits", "leaf_weights"].map((name) => column(call, name, reals(call, name)));
   const target = column(call, "leaf_targetids");
   // Leaf i is node -i - 1.
@@ -206,7 +207,8 @@ function ensemble(ops: Ops, call: OperatorCall): Node {
     return { ...common(i), mode, values, whenTrue: whenTrue(i), whenFalse: whenFalse(i) };
   });
 
-  const [treeBuilder, roots] = [new TreeBuilder(x.shape[1]), call.get("ints", "tree_roots")];
+  const treeBuilder = new TreeBuilder(x.shape[1]);
+  const roots = call.get("ints", "tree_roots");
   const lists = range(counted(call.int("n_targets"), "n_targets", 1, MAX_OUTPUTS)).map((): SplitTree[] => []);
   for (const [tree, root] of roots.entries()) {
     // Growing the tree for one output finds the others that its leaves add to.

@@ -120,7 +120,8 @@ function scatterElements(ops: Ops, call: OperatorCall): Node {
 function scatterNd(ops: Ops, call: OperatorCall): Node {
   const [x, tuples] = [call.input(0, 1), call.input(1, 1)];
   const depth = tuples.shape[tuples.shape.length - 1];
-  const [indexed, width] = [x.shape.slice(0, depth), sizeOf(x.shape.slice(depth))];
+  const indexed = x.shape.slice(0, depth);
+  const width = sizeOf(x.shape.slice(depth));
   const flat = flatPositions(ops, tuples, indexed);
   const updates = ops.reshape(call.input(2), [sizeOf(flat.shape), width]);
   const index = ops.broadcast(alongAxis(ops, flat, 2, 0), updates.shape);
@@ -132,8 +133,10 @@ function scatterNd(ops: Ops, call: OperatorCall): Node {
 
 function tensorScatter(ops: Ops, call: OperatorCall): Node {
   const cache = call.input(0, 2);
-  const [rank, axis] = [cache.shape.length, call.axis(cache, -2)];
-  const [update, starts] = [call.input(1, rank, rank), call.optional(2)];
+  const rank = cache.shape.length;
+  const axis = call.axis(cache, -2);
+  const update = call.input(1, rank, rank);
+  const starts = call.optional(2);
   const offsets = positions(ops, update.shape, axis, "int64");
   const index = starts ? ops.add(offsets, alongAxis(ops, starts, rank, 0)) : offsets;
   const wraps = call.choice("mode", { linear: false, circular: true });
@@ -141,8 +144,10 @@ function tensorScatter(ops: Ops, call: OperatorCall): Node {
 }
 
 function oneHot(ops: Ops, call: OperatorCall): Node {
-  const [given, values] = [ops.cast(call.input(0), "int64"), ops.reshape(call.input(2), [2])];
-  const [axis, depth] = [axisIn(given.shape.length + 1, call.int("axis", -1)), Math.trunc(call.numbers(1, "depth")[0])];
+  const given = ops.cast(call.input(0), "int64");
+  const values = ops.reshape(call.input(2), [2]);
+  const axis = axisIn(given.shape.length + 1, call.int("axis", -1));
+  const depth = Math.trunc(call.numbers(1, "depth")[0]);
   const classes = positions(ops, checkedShape(given.shape.toSpliced(axis, 0, depth)), axis, "int64");
   const index = ops.where(ops.apply("lt", given, 0), ops.add(given, depth), given);
   return ops.where(ops.apply("eq", addAxis(ops, index, axis), classes), ops.at(values, 0, 1), ops.at(values, 0, 0));
@@ -161,7 +166,8 @@ export const indexing: Family = {
     OneHot: oneHot,
     Trilu: (ops, call) => {
       const x = call.input(0, 2);
-      const [diagonal, k] = [diagonals(ops, x.shape.slice(-2)), call.optional(1)];
+      const diagonal = diagonals(ops, x.shape.slice(-2));
+      const k = call.optional(1);
       const edge = k ? ops.reshape(k, []) : 0;
       return ops.where(
         call.flag("upper", true) ? ops.apply("le", edge, diagonal) : ops.apply("le", diagonal, edge),
@@ -172,10 +178,8 @@ export const indexing: Family = {
     ReverseSequence: (ops, call) => {
       const x = call.input(0, 2);
       const [time, batch] = axesIn(x.shape.length, [call.int("time_axis", 0), call.int("batch_axis", 1)]);
-      const [step, length] = [
-        positions(ops, x.shape, time, "int64"),
-        alongAxis(ops, call.input(1), x.shape.length, batch),
-      ];
+      const step = positions(ops, x.shape, time, "int64");
+      const length = alongAxis(ops, call.input(1), x.shape.length, batch);
       return takeAlong(ops, x, time, ops.where(ops.apply("lt", step, length), ops.sub(ops.sub(length, 1), step), step));
     },
   },

@@ -7,7 +7,8 @@ import { axesIn, axisIn, type Family, type OperatorCall } from "../call.ts";
 import { addAxis, padOrCrop } from "./common.ts";
 
 function reshape(ops: Ops, call: OperatorCall): Node {
-  const [x, keepsZero] = [call.input(0), call.flag("allowzero")];
+  const x = call.input(0);
+  const keepsZero = call.flag("allowzero");
   const wanted = call
     .requiredList(1, "shape")
     .map((extent, axis) => (extent === 0 && !keepsZero ? (x.shape[axis] ?? 0) : extent));
@@ -28,7 +29,8 @@ function slice(ops: Ops, call: OperatorCall): Node {
   );
   check(!steps.includes(0), "a step is 0");
   return axes.reduce((x, axis, i) => {
-    const [extent, step] = [x.shape[axis], steps[i]];
+    const extent = x.shape[axis];
+    const step = steps[i];
     const clip = (index: number, least: number): number =>
       Math.min(Math.max(index < 0 ? index + extent : index, least), step > 0 ? extent : extent - 1);
     const [start, end] = [clip(starts[i], 0), clip(ends[i], step > 0 ? 0 : -1)];
@@ -39,7 +41,8 @@ function slice(ops: Ops, call: OperatorCall): Node {
 
 function split(ops: Ops, call: OperatorCall): Node[] {
   const x = call.input(0);
-  const [axis, parts] = [call.axis(x, 0), call.outputs.length];
+  const axis = call.axis(x, 0);
+  const parts = call.outputs.length;
   const extent = x.shape[axis];
   const even = Math.ceil(extent / parts);
   const sizes = call.list(1, "split") ?? range(parts).map((i) => Math.max(Math.min(even, extent - i * even), 0));
@@ -101,7 +104,8 @@ function pad(ops: Ops, call: OperatorCall): Node {
       ? ops.reshape(given, [])
       : ops.cast(ops.full("float32", [], call.float("value", 0)), dtype);
   return axes.reduce((x, axis, i) => {
-    const [before, after] = [pads[i], pads[axes.length + i]];
+    const before = pads[i];
+    const after = pads[axes.length + i];
     if (!border || Math.max(before, after) <= 0) return padOrCrop(ops, x, axis, before, after, fill);
     const cropped = padOrCrop(ops, x, axis, Math.min(before, 0), Math.min(after, 0), fill);
     check(cropped.shape[axis] > 0, "an empty axis has no border to repeat");
@@ -118,12 +122,14 @@ export const layout: Family = {
   operators: {
     Reshape: reshape,
     Flatten: (ops, call) => {
-      const [x, given] = [call.input(0), call.int("axis", 1)];
+      const x = call.input(0);
+      const given = call.int("axis", 1);
       const axis = given === x.shape.length ? given : axisIn(x.shape.length, given);
       return ops.reshape(x, [sizeOf(x.shape.slice(0, axis)), sizeOf(x.shape.slice(axis))]);
     },
     Squeeze: (ops, call) => {
-      const [x, listed] = [call.input(0), call.list(1, "axes")];
+      const x = call.input(0);
+      const listed = call.list(1, "axes");
       if (!listed?.length) return ops.squeeze(x);
       const axes = axesIn(x.shape.length, listed);
       return ops.reshape(
@@ -132,7 +138,8 @@ export const layout: Family = {
       );
     },
     Unsqueeze: (ops, call) => {
-      const [x, listed] = [call.input(0), call.requiredList(1, "axes")];
+      const x = call.input(0);
+      const listed = call.requiredList(1, "axes");
       const axes = axesIn(x.shape.length + listed.length, listed).sort((a, b) => a - b);
       return ops.reshape(
         x,
@@ -159,8 +166,10 @@ export const layout: Family = {
     },
     Pad: pad,
     DepthToSpace: (ops, call) => {
-      const [x, block] = [call.input(0, 4, 4), call.count("blocksize")];
-      const [[batch, depth, height, width], [channel, row, column]] = [x.shape, call.choice("mode", BLOCK_ORDERS)];
+      const x = call.input(0, 4, 4);
+      const block = call.count("blocksize");
+      const [batch, depth, height, width] = x.shape;
+      const [channel, row, column] = call.choice("mode", BLOCK_ORDERS);
       const channels = depth / block ** 2;
       const blocks = ops.reshape(x, checkedShape([batch, block, block, block, height, width].with(channel, channels)));
       return ops.reshape(ops.transpose(blocks, [0, channel, 4, row, 5, column]), [
@@ -171,7 +180,8 @@ export const layout: Family = {
       ]);
     },
     SpaceToDepth: (ops, call) => {
-      const [x, block] = [call.input(0, 4, 4), call.count("blocksize")];
+      const x = call.input(0, 4, 4);
+      const block = call.count("blocksize");
       const [batch, channels, height, width] = x.shape;
       const blocks = ops.reshape(x, checkedShape([batch, channels, height / block, block, width / block, block]));
       const depth = call.choice("mode", { DCR: [3, 5, 1], CRD: [1, 3, 5] });

@@ -75,7 +75,8 @@ export const normalizations: Family = {
     },
     InstanceNormalization: (ops, call) => affinePerChannel(ops, call, standardized(ops, call, call.input(0, 2), 2).y),
     GroupNormalization: (ops, call) => {
-      const [x, groups] = [call.input(0, 2), call.count("num_groups")];
+      const x = call.input(0, 2);
+      const groups = call.count("num_groups");
       const { y } = standardized(ops, call, splitAxis(ops, x, 1, groups, x.shape[1] / groups), 2);
       // Before opset 21 the scale and bias were per group.
       const perGroup = sizeOf(call.input(1).shape) === groups;
@@ -87,11 +88,13 @@ export const normalizations: Family = {
       return ops.div(centred, ops.add(ops.apply("sqrt", variance), call.float("epsilon", 1e-9)));
     },
     LpNormalization: (ops, call) => {
-      const [x, norm] = [call.input(0), choose('attribute "p"', `${call.int("p", 2)}`, { 1: normL1, 2: normL2 })];
+      const x = call.input(0);
+      const norm = choose('attribute "p"', `${call.int("p", 2)}`, { 1: normL1, 2: normL2 });
       return dividedByNorm(ops, x, norm(ops, x, [call.axis(x, -1)]));
     },
     LRN: (ops, call) => {
-      const [x, size] = [call.input(0, 2), call.count("size")];
+      const x = call.input(0, 2);
+      const size = call.count("size");
       const squares = ops.reshape(square(ops, x), [x.shape[0], x.shape[1], sizeOf(x.shape.slice(2))]);
       const slide = { size, stride: 1, dilation: 1, before: Math.floor((size - 1) / 2), after: Math.floor(size / 2) };
       const windows = windowsOf(ops, padded(ops, ops.moveAxis(squares, 1, 2), [slide], 0), [slide]);

@@ -16,7 +16,8 @@ interface Pool {
 
 function poolOf(call: OperatorCall): Pool {
   const x = call.input(0, 3);
-  const [stated, roundsUp] = [slidesOver(call, x, call.get("ints", "kernel_shape")), call.flag("ceil_mode")];
+  const stated = slidesOver(call, x, call.get("ints", "kernel_shape"));
+  const roundsUp = call.flag("ceil_mode");
   const slides = stated.map((slide, i) => {
     const end = slide.before + x.shape[2 + i];
     const lastStart = Math.ceil((end + slide.after - spanOf(slide)) / slide.stride) * slide.stride;
@@ -32,7 +33,8 @@ function pool(ops: Ops, fn: Reducer, x: Node, slides: readonly Slide[]): Node {
 }
 
 function averagePool(ops: Ops, call: OperatorCall): Node {
-  const [x, { stated, slides }] = [call.input(0), poolOf(call)];
+  const x = call.input(0);
+  const { stated, slides } = poolOf(call);
   const counted = call.flag("count_include_pad") ? stated : stated.map((slide) => ({ ...slide, before: 0, after: 0 }));
   const uncounted = slides.map((slide, i) => ({
     ...slide,
@@ -47,7 +49,9 @@ function averagePool(ops: Ops, call: OperatorCall): Node {
 }
 
 function maxPool(ops: Ops, call: OperatorCall): Node[] {
-  const [x, { slides }, columnMajor] = [call.input(0), poolOf(call), call.flag("storage_order")];
+  const x = call.input(0);
+  const { slides } = poolOf(call);
+  const columnMajor = call.flag("storage_order");
   const greatest = pool(ops, "max", x, slides);
   if (!call.outputs[1]) return [greatest];
   const order = columnMajor ? [0, 1, ...axesFrom(x, 2).reverse()] : range(x.shape.length);

@@ -10,7 +10,9 @@ function gemm(ops: Ops, call: OperatorCall): Node {
   const [a, b] = ["transA", "transB"].map((flag, i) =>
     ops.transpose(call.input(i, 2, 2), call.flag(flag) ? [1, 0] : [0, 1]),
   );
-  const [alpha, beta, bias] = [call.float("alpha", 1), call.float("beta", 1), call.optional(2)];
+  const alpha = call.float("alpha", 1);
+  const beta = call.float("beta", 1);
+  const bias = call.optional(2);
   check(isFloat(a.dtype) || [alpha, beta].every(Number.isInteger), "alpha and beta must be whole for integer operands");
   return withBias(ops, scaled(ops, ops.matmul(a, b), alpha), bias && beta !== 0 ? scaled(ops, bias, beta) : undefined);
 }
@@ -22,7 +24,8 @@ function labelsOf(term: string, ellipsisRank: number): string[] {
 }
 
 function einsum(ops: Ops, call: OperatorCall): Node {
-  const [operands, equation] = [call.variadic(), call.get("string", "equation").replaceAll(" ", "")];
+  const operands = call.variadic();
+  const equation = call.get("string", "equation").replaceAll(" ", "");
   const [left, right, ...extra] = equation.split("->");
   const terms = left.split(",");
   const malformed = `the equation "${equation}" does not fit its operands`;

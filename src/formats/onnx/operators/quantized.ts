@@ -20,7 +20,8 @@ function dequantize(ops: Ops, x: Node, scale: Node, zero: Node | undefined): Nod
 /** Rounds a count of quantization steps to `dtype`, saturating. */
 function saturate(ops: Ops, steps: Node, zero: Node | undefined, dtype: DType): Node {
   check(!isFloat(dtype), `it cannot quantize to ${dtype}`);
-  const [rounded, [least, greatest]] = [ops.apply("round", steps), limitsOf(dtype).map(Number)];
+  const rounded = ops.apply("round", steps);
+  const [least, greatest] = limitsOf(dtype).map(Number);
   return ops.cast(clamp(ops, zero ? ops.add(rounded, ops.cast(zero, steps.dtype)) : rounded, least, greatest), dtype);
 }
 
@@ -36,7 +37,8 @@ function quantizeDynamically(ops: Ops, x: Node): [Node, Node, Node] {
 
 /** Inputs 1 and 2, which hold one value for the tensor, for each index of an axis or for each block of one. */
 function scaleAndZero(ops: Ops, call: OperatorCall): [Node, Node | undefined] {
-  const [x, block] = [call.input(0), call.int("block_size", 0)];
+  const x = call.input(0);
+  const block = call.int("block_size", 0);
   call.ignore("axis");
   const spread = (values: Node): Node => {
     if (sizeOf(values.shape) === 1) return ops.reshape(values, []);
@@ -101,7 +103,8 @@ export const quantized: Family = {
   operators: {
     QuantizeLinear: (ops, call) => {
       call.ignore("saturate", "precision");
-      const [[scale, zero], stated] = [scaleAndZero(ops, call), statedType(call)];
+      const [scale, zero] = scaleAndZero(ops, call);
+      const stated = statedType(call);
       return saturate(
         ops,
         ops.div(ops.cast(call.input(0), scale.dtype), scale),

@@ -152,7 +152,8 @@ export function recur(ops: Ops, call: OperatorCall, cell: Cell, operands: Operan
   const peepholes = shaped(call.optional(7), "P", [directions, 3 * hidden]);
   const active = activeSteps(ops, shaped(call.optional(4), "sequence_lens", [batch]), time);
   const initial = range(cell.states).map((i) => {
-    const [given, shape] = [call.optional(5 + i, 3, 3), [directions, batch, hidden]];
+    const given = call.optional(5 + i, 3, 3);
+    const shape = [directions, batch, hidden];
     return given ? shaped(relaid(given), "an initial state", shape) : ops.full(sequence.dtype, shape, 0);
   });
   const activations = activationsOf(

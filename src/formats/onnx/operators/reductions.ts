@@ -41,7 +41,8 @@ function dropUnlessKept(ops: Ops, call: OperatorCall, folded: Node, axes: readon
 
 function reduction(fold: Fold): Lowering {
   return (ops, call) => {
-    const [x, listed] = [call.input(0), call.list(1, "axes")];
+    const x = call.input(0);
+    const listed = call.list(1, "axes");
     const unlisted = call.flag("noop_with_empty_axes") ? [] : range(x.shape.length);
     const axes = listed?.length ? axesIn(x.shape.length, listed) : unlisted;
     return dropUnlessKept(ops, call, fold(ops, x, axes), axes);
@@ -74,7 +75,8 @@ function softmaxAxes(call: OperatorCall): number[] {
 function running(fn: Reducer): Lowering {
   return (ops, call) => {
     const { shape, dtype } = call.input(0);
-    const [axis, backwards] = [axisIn(shape.length, call.integer(1, "axis")), call.flag("reverse")];
+    const axis = axisIn(shape.length, call.integer(1, "axis"));
+    const backwards = call.flag("reverse");
     const orient = (x: Node): Node => (backwards ? ops.reverse(x, axis) : x);
     const delayed = ops.pad(
       orient(call.input(0)),
@@ -91,7 +93,8 @@ function running(fn: Reducer): Lowering {
 function topK(ops: Ops, call: OperatorCall): Node[] {
   call.ignore("sorted");
   const x = call.input(0);
-  const [axis, k] = [call.axis(x, -1), call.optional(1) ? call.integer(1, "K") : call.int("k")];
+  const axis = call.axis(x, -1);
+  const k = call.optional(1) ? call.integer(1, "K") : call.int("k");
   check(x.shape[axis] <= MAX_RANKED, `it ranks ${x.shape[axis]} elements, past the limit of ${MAX_RANKED}`);
   const below = (a: Node, b: Node): Node => {
     const less = ops.apply("lt", a, b);
@@ -126,12 +129,14 @@ export const reductions: Family = {
     ArgMin: argExtreme("min"),
     Softmax: (ops, call) => ops.softmax(call.input(0), softmaxAxes(call)),
     LogSoftmax: (ops, call) => {
-      const [x, axes] = [call.input(0), softmaxAxes(call)];
+      const x = call.input(0);
+      const axes = softmaxAxes(call);
       const shifted = ops.sub(x, ops.reduceAxes("max", x, axes, true));
       return ops.sub(shifted, ops.apply("log", sum(ops, ops.apply("exp", shifted), axes)));
     },
     Hardmax: (ops, call) => {
-      const [x, axes] = [call.input(0), softmaxAxes(call)];
+      const x = call.input(0);
+      const axes = softmaxAxes(call);
       const [axis] = axes;
       const rows = ops.reshape(x, x.shape.toSpliced(axis, axes.length, sizeOf(axes.map((each) => x.shape[each]))));
       const wins = ops.apply("eq", positions(ops, rows.shape, axis), indexOfExtreme(ops, "max", rows, axis));

@@ -1,3 +1,4 @@
+// Signal processing operators, such as the discrete Fourier transform.
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
@@ -13,7 +14,8 @@ const MAX_LENGTH = Math.sqrt(MAX_TABLE / 4);
 /** `c0 - c1·cos(t) + c2·cos(2t) - ...` over one period. */
 function cosineWindow(coefficientsOf: (call: OperatorCall) => number[]): Lowering {
   return (ops, call) => {
-    const [size, coefficients] = [call.integer(0, "size"), coefficientsOf(call)];
+    const size = call.integer(0, "size");
+    const coefficients = coefficientsOf(call);
     const period = call.flag("periodic", true) ? size : size - 1;
     const window = table(ops, "float64", [size], (i) =>
       coefficients.reduce((sum, c, k) => sum + (-1) ** k * c * Math.cos((2 * Math.PI * k * i) / period), 0),
@@ -28,12 +30,14 @@ function cosineWindow(coefficientsOf: (call: OperatorCall) => number[]): Lowerin
  */
 function fourier(ops: Ops, x: Node, length: number, inverse: boolean, oneSided: boolean): Node {
   check(length > 0 && length <= MAX_LENGTH, `its length is ${length}, but must be from 1 to ${MAX_LENGTH}`);
-  const [axis, parts] = [x.shape.length - 2, x.shape[x.shape.length - 1]];
+  const axis = x.shape.length - 2;
+  const parts = x.shape[x.shape.length - 1];
   check(
     parts === 1 || parts === 2,
     "the last axis of its input must hold a real number, or a real and an imaginary part",
   );
-  const [half, fromHalf] = [Math.floor(length / 2) + 1, oneSided && inverse];
+  const half = Math.floor(length / 2) + 1;
+  const fromHalf = oneSided && inverse;
   const [samples, bins, resultParts] = fromHalf ? [half, length, 1] : [length, oneSided ? half : length, 2];
   const factor = (sample: number, part: number, bin: number, resultPart: number): number => {
     const angle = ((inverse ? 2 : -2) * Math.PI * ((sample * bin) % length)) / length;
@@ -42,7 +46,8 @@ function fourier(ops: Ops, x: Node, length: number, inverse: boolean, oneSided: 
     return (turned * (standsForTwo ? 2 : 1)) / (inverse ? length : 1);
   };
   const factors = table(ops, "float64", [samples, parts, bins, resultParts], (position) => {
-    const [row, column] = [Math.floor(position / (bins * resultParts)), position % (bins * resultParts)];
+    const row = Math.floor(position / (bins * resultParts));
+    const column = position % (bins * resultParts);
     return factor(Math.floor(row / parts), row % parts, Math.floor(column / resultParts), column % resultParts);
   });
   // Most bins are sums that all but cancel, which float32 would leave as noise.
@@ -57,7 +62,9 @@ function fourier(ops: Ops, x: Node, length: number, inverse: boolean, oneSided: 
 
 function dft(ops: Ops, call: OperatorCall): Node {
   const x = call.input(0, 2);
-  const [inverse, oneSided, last] = [call.flag("inverse"), call.flag("onesided"), x.shape.length - 2];
+  const inverse = call.flag("inverse");
+  const oneSided = call.flag("onesided");
+  const last = x.shape.length - 2;
   const axis = call.optional(2)
     ? axisIn(x.shape.length, call.integer(2, "axis"))
     : call.axis(x, call.opset < 20 ? 1 : -2);
@@ -68,7 +75,9 @@ function dft(ops: Ops, call: OperatorCall): Node {
 }
 
 function stft(ops: Ops, call: OperatorCall): Node {
-  const [signal, stride, window] = [call.input(0, 2, 3), call.integer(1, "frame_step"), call.optional(2, 1, 1)];
+  const signal = call.input(0, 2, 3);
+  const stride = call.integer(1, "frame_step");
+  const window = call.optional(2, 1, 1);
   const size = call.optional(3) ? call.integer(3, "frame_length") : (window?.shape[0] ?? signal.shape[1]);
   check(stride > 0 && size > 0, "its frame step and length must be positive");
   const channels = signal.shape.length === 2 ? addAxis(ops, signal, 1) : ops.moveAxis(signal, 2, 1);

@@ -1,3 +1,4 @@
+// Operators that create tensors, such as constants and ranges.
 import { isFloat, type Shape, sizeOf } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
@@ -36,7 +37,8 @@ export const sources: Family = {
       return isParameter(x) ? call.surroundings.constants.parameter(call.outputs[0], x.value) : x;
     },
     ConstantOfShape: (ops, call) => {
-      const [shape, tensor] = [checkedShape(call.integers(0, "shape")), call.find("tensor", "value")];
+      const shape = checkedShape(call.integers(0, "shape"));
+      const tensor = call.find("tensor", "value");
       if (!tensor) return ops.full("float32", shape, 0);
       const { node, half } = call.surroundings.constants.attribute(tensor, call.outputs[0]);
       return { node: ops.broadcast(ops.reshape(node, []), shape), half };
@@ -54,7 +56,8 @@ export const sources: Family = {
       return table(ops, dtype, [Math.max(Math.ceil((limit - start) / delta), 0)], (i) => start + i * delta);
     },
     EyeLike: (ops, call) => {
-      const [x, code] = [call.input(0, 2, 2), call.find("int", "dtype")];
+      const x = call.input(0, 2, 2);
+      const code = call.find("int", "dtype");
       const { dtype, half } = code === undefined ? { dtype: x.dtype, half: call.value(0).half } : elementType(code);
       return { node: ops.cast(ops.apply("eq", diagonals(ops, x.shape), call.int("k", 0)), dtype), half };
     },

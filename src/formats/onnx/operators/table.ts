@@ -1,3 +1,4 @@
+// Every supported operator, by name.
 import type { Family, Lowering } from "../call.ts";
 import { activations } from "./activations.ts";
 import { arithmetic } from "./arithmetic.ts";
