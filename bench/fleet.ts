@@ -7,7 +7,7 @@ import { Command } from "commander";
 import { range } from "../src/base/lists.ts";
 import { count } from "../src/cli/arguments.ts";
 import type { SupervisorStatus } from "../src/edge/supervisor.ts";
-import type { UpdateProgress, Wish } from "../src/edge/updater.ts";
+import type { DesiredRelease, UpdateProgress } from "../src/edge/updater.ts";
 import { Controller, Keyring, packPipeline, readPipeline, Signer } from "../src/fleet/index.ts";
 import { startLocalBroker } from "../src/fleet/local-broker.ts";
 import { type Follower, Member } from "../src/fleet/member.ts";
@@ -42,14 +42,14 @@ class SimulatedNode implements Follower {
     );
   }
 
-  take(serial: number, [wish]: readonly Wish[]): void {
+  take(serial: number, [target]: readonly DesiredRelease[]): void {
     this.serial = serial;
     this.#queue = this.#queue
-      .then(() => this.#pursue(wish))
-      .catch(() => sleep(2000).then(() => this.take(serial, [wish])));
+      .then(() => this.#reconcile(target))
+      .catch(() => sleep(2000).then(() => this.take(serial, [target])));
   }
 
-  async #pursue({ attempt, id, live, fetch }: Wish): Promise<void> {
+  async #reconcile({ attempt, id, live, fetch }: DesiredRelease): Promise<void> {
     const pass = async (phase: UpdateProgress["phase"]): Promise<void> => {
       await sleep(EVIDENCE_MILLIS);
       this.#progress = { attempt, phase, verdict: "pass" };

@@ -9,12 +9,12 @@ import { Command } from "commander";
 import { defined } from "../src/base/errors.ts";
 import { range } from "../src/base/lists.ts";
 import { count } from "../src/cli/arguments.ts";
-import { Lender } from "../src/edge/hot/loan.ts";
 import { Mailbox } from "../src/edge/hot/mailbox.ts";
 import { TickRing } from "../src/edge/hot/ring.ts";
-import { Switchboard } from "../src/edge/hot/switchboard.ts";
-import { TimedPipeline } from "../src/edge/hot/timed.ts";
+import { SwappableScorer } from "../src/edge/hot/swappable-scorer.ts";
+import { TimedPipeline } from "../src/edge/hot/timed-pipeline.ts";
 import type * as Node from "../src/edge/index.ts";
+import { Lender } from "../src/edge/release/native-model.ts";
 import { packPipeline } from "../src/edge/release/pack.ts";
 import { GATES } from "../src/edge/trial/gates.ts";
 import { TRAINING } from "../src/fleet/federation/protocol.ts";
@@ -68,15 +68,15 @@ async function telemetryNanos(): Promise<number[]> {
   const runs: number[][] = [[], [], []];
   for (const _ of range(15)) {
     const [mailbox, { engine }] = [new Mailbox(), scorer()];
-    const board = new Switchboard(ring, mailbox);
+    const swappable = new SwappableScorer(ring, mailbox);
     const swap = { kind: "swap", number: 1, from: Infinity, sequence: 0, time: 0 } as const;
     for (const command of [...lender.lend(engine, release.score).commands, swap]) {
       mailbox.put(command);
-      board.prepare();
+      swappable.prepare();
     }
-    const timed = new TimedPipeline(features(), board, source.config, ring);
+    const timed = new TimedPipeline(features(), swappable, source.config, ring);
     runs[0].push(await time(new Pipeline(features(), scorer(), source.config), () => {}));
-    runs[1].push(await time(new Pipeline(features(), board, source.config), () => {}));
+    runs[1].push(await time(new Pipeline(features(), swappable, source.config), () => {}));
     runs[2].push(await time(timed, () => timed.record()));
     // The engine had to live until here.
     engine.reset();
@@ -101,13 +101,13 @@ async function startOn(pipeline: string) {
     log: createLogger("error"),
   });
   await sleep(1500);
-  const [station] = node.stations;
+  const [supervisor] = node.supervisors;
   const ticksDuring = async (work: Promise<unknown>): Promise<Float64Array> => {
-    const start = station.runner.ring.refresh();
+    const start = supervisor.runner.ring.refresh();
     await work;
-    return latencies.slice(start, station.runner.ring.refresh()).sort();
+    return latencies.slice(start, supervisor.runner.ring.refresh()).sort();
   };
-  return { node, station, latencies, occupied, conditions, ticksDuring };
+  return { node, supervisor, latencies, occupied, conditions, ticksDuring };
 }
 
 async function pipelineFor(entry: ReturnType<typeof findModels>[number]): Promise<string> {
@@ -126,10 +126,10 @@ async function pipelineFor(entry: ReturnType<typeof findModels>[number]): Promis
 }
 
 async function timeSwaps(name: string, pipeline: string) {
-  const { node, station, latencies, occupied } = await startOn(pipeline);
+  const { node, supervisor, latencies, occupied } = await startOn(pipeline);
   const switches: number[] = [];
-  station.runner.on("switched", (_, sequence) => switches.push(sequence));
-  for (const _ of range(swaps)) await node.reload(station.source.name).then(() => sleep(200));
+  supervisor.runner.on("switched", (_, sequence) => switches.push(sequence));
+  for (const _ of range(swaps)) await node.reload(supervisor.source.name).then(() => sleep(200));
   await node.close();
   const worst = (times: Float64Array, later: number): number[] =>
     switches.map((sequence) => Math.max(...times.subarray(sequence + later - AROUND, sequence + later + AROUND)));
@@ -154,15 +154,15 @@ async function timeRollbacks(): Promise<number[]> {
     writeFileSync(pipeline, JSON.stringify({ name: "alpha", features: ["bidSize(1)"], model: { file } }));
     return pipeline;
   };
-  const { node, station, conditions } = await startOn(write("sound", "Tanh"));
+  const { node, supervisor, conditions } = await startOn(write("sound", "Tanh"));
   const { release, bundle, checks } = await packPipeline(readPipeline(write("brittle", "Softsign")));
   const [gates, id, times] = [GATES.parse({ quality: "none" }), "0".repeat(64), [] as number[]];
   const until = async (isServing: boolean): Promise<void> => {
-    while ((station.runner.serving?.id === id) !== isServing) await sleep(1);
+    while ((supervisor.runner.serving?.id === id) !== isServing) await sleep(1);
   };
   for (const attempt of range(swaps)) {
     const fetch = async () => ({ bundle, checks });
-    station.updater.pursue([
+    supervisor.updater.setDesired([
       { id, by: "", release: { ...release, sequence: 1 }, attempt, gates, live: true, settled: false, fetch },
     ]);
     await until(true).then(() => sleep(100 * Math.random()));
@@ -205,8 +205,8 @@ async function p99BesideTraining(): Promise<number[]> {
 }
 
 try {
-  const [plain, borrowed, timed] = (await telemetryNanos()).map(Math.round);
-  console.log(`A tick of the example: ${plain} ns; on a borrowed model ${borrowed}; with telemetry too ${timed}.`);
+  const [plain, adopted, timed] = (await telemetryNanos()).map(Math.round);
+  console.log(`A tick of the example: ${plain} ns; on an adopted model ${adopted}; with telemetry too ${timed}.`);
   const results = [await timeSwaps("example", EXAMPLE)];
   for (const entry of findModels(command.processedArgs[0]))
     results.push(await timeSwaps(entry.name, await pipelineFor(entry)));

@@ -1,7 +1,7 @@
 // How good a model is, and whether a node would take it.
 import { total } from "../../src/base/lists.ts";
 import { GATES, type GateOptions, type Judgement, judge } from "../../src/edge/trial/gates.ts";
-import { ComparisonTally, ConductTally } from "../../src/edge/trial/tallies.ts";
+import { ComparisonTally, HealthTally } from "../../src/edge/trial/tallies.ts";
 import type { Rows } from "../../src/train/index.ts";
 import type { Model } from "./methods.ts";
 import { FEATURES, HORIZON, type Site } from "./sites.ts";
@@ -45,7 +45,7 @@ export function verdictOn({ shadow }: Site, present: Model, offered: Model, tria
   const { start = 0, ...options } = trial;
   const gates = GATES.parse({ quality: "squared-error", maxDisagreement: 1, mustBeat: true, ...options });
   const comparison = new ComparisonTally({ quality: gates.quality, horizon: HORIZON, feeBp: 0, thresholds: [0, 0] });
-  const conduct = new ConductTally();
+  const health = new HealthTally();
   const [running, candidate] = [present, offered].map((model) => forecasts(model, shadow.rows));
   const [first, last] = [shadow.ticks[0].time, shadow.ticks[shadow.ticks.length - 1].time];
   const offeredAt = first + start * (last - first);
@@ -53,10 +53,10 @@ export function verdictOn({ shadow }: Site, present: Model, offered: Model, tria
   for (const [i, tick] of shadow.ticks.entries()) {
     if (tick.time < offeredAt) continue;
     comparison.add(tick, running[i], candidate[i]);
-    if (tick.status === "ready") conduct.add(1, Number.isFinite(candidate[i]) ? "score" : "non-finite");
+    if (tick.status === "ready") health.add(1, Number.isFinite(candidate[i]) ? "score" : "non-finite");
     if (tick.time < nextLook) continue;
     nextLook = tick.time + HORIZON;
-    const { verdict } = judge({ conduct: conduct.result(), comparison: comparison.result() }, gates);
+    const { verdict } = judge({ health: health.result(), comparison: comparison.result() }, gates);
     if (verdict !== "inconclusive") return verdict;
   }
   return "inconclusive";

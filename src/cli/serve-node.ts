@@ -94,7 +94,7 @@ export async function serveNode(pipelines: readonly string[], flags: NodeFlags):
 }
 
 function reloadAll(node: EdgeNode): void {
-  for (const { source } of node.stations)
+  for (const { source } of node.supervisors)
     node.reload(source.name).catch(({ message }: Error) => node.log.error({ reason: message }, "cannot reload"));
 }
 

@@ -6,11 +6,11 @@ import { sibling } from "../base/sibling.ts";
 import type { ScoreConfig, StatePolicy } from "../market/pipeline/config.ts";
 import type { PipelineSource } from "../market/pipeline/load.ts";
 import { type Scorer, scorerOf } from "../market/pipeline/scorer.ts";
-import { type Lender, type Lent, stateCopies, statesOf } from "./hot/loan.ts";
 import { Mailbox } from "./hot/mailbox.ts";
 import type { Command, HotData, HotOptions, Moment, Notice } from "./hot/protocol.ts";
 import { type Tick, TickRing } from "./hot/ring.ts";
 import type { Answer } from "./hot/signal-ring.ts";
+import { type Lender, type Lent, stateCopies, statesOf } from "./release/native-model.ts";
 
 /** How many of the last ticks a model with carried state is run through, under the policy "replay". */
 export const REPLAYED_TICKS = 2048;
@@ -35,7 +35,7 @@ const windowOf = ({ lender }: Servable): number => lender.manifest.stream?.repor
 export interface Gap {
   readonly from: number;
   readonly until: number;
-  readonly rescued: number;
+  readonly recovered: number;
   readonly lost: number;
 }
 
@@ -45,7 +45,7 @@ interface Events<Version> {
   /** The reader fell a whole ring behind a live feed. */
   missed: [gap: Gap];
   /** The signal of a tick that is skipped, in its turn. */
-  rescued: [answer: Answer, version: Version | undefined];
+  recovered: [answer: Answer, version: Version | undefined];
   switched: [version: Version | undefined, sequence: number];
   warning: [message: string];
 }
@@ -108,7 +108,8 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
   }
 
   requireRoomFor(version: Version): void {
-    const [rows, kept] = [windowOf(version), this.ring.capacity / 2];
+    const rows = windowOf(version);
+    const kept = this.ring.capacity / 2;
     if (rows > kept) throw new PretickError(`its window of ${rows} rows is longer than the ${kept} that a node keeps`);
   }
 
@@ -122,7 +123,8 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
     const scorer = scorerOf(lender.model, score, ring.memory.width);
     const carries = statesOf(lender.manifest).length > 0;
     const history = carries ? (policy === "replay" ? REPLAYED_TICKS : 0) : windowOf(version);
-    const [number, lent] = [++this.#lastSwap, lender.lend(scorer.engine, score)];
+    const number = ++this.#lastSwap;
+    const lent = lender.lend(scorer.engine, score);
     this.#firstLibrary ??= lender.library;
     this.#lent.set(number, { version, scorer, ...lent });
     for (const command of lent.commands) await this.#send(command);
@@ -177,7 +179,7 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
 
   async #keepReading(): Promise<void> {
     while (!this.#closed)
-      await (this.#readSome() ? new Promise(setImmediate) : this.ring.nap(READ_EVERY_MILLIS, this.wakesOnSignals));
+      await (this.#readSome() ? new Promise(setImmediate) : this.ring.wait(READ_EVERY_MILLIS, this.wakesOnSignals));
   }
 
   #readAll(): void {
@@ -214,8 +216,8 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
   #skipTowards(end: number): void {
     const from = this.#read;
     const first = this.#signalsRead;
-    let rescued = 0;
-    for (; rescued < TICKS_AT_A_TIME; rescued++) {
+    let recovered = 0;
+    for (; recovered < TICKS_AT_A_TIME; recovered++) {
       const next = this.ring.signals.from(this.#signalsRead);
       if (!next || (next.index === this.#signalsRead && next.answer.sequence >= end)) {
         this.#read = Math.max(this.#read, end);
@@ -223,9 +225,9 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
       }
       this.#signalsRead = next.index + 1;
       this.#read = next.answer.sequence + 1;
-      this.emit("rescued", next.answer, this.#lent.get(next.answer.loan)?.version);
+      this.emit("recovered", next.answer, this.#lent.get(next.answer.loan)?.version);
     }
     this.#gapEnd = this.#read;
-    this.emit("missed", { from, until: this.#read, rescued, lost: this.#signalsRead - first - rescued });
+    this.emit("missed", { from, until: this.#read, recovered, lost: this.#signalsRead - first - recovered });
   }
 }

@@ -1,17 +1,20 @@
 import { PretickError } from "../base/errors.ts";
 import { parseJson } from "../base/json-file.ts";
-import { Lender, statesOf } from "./hot/loan.ts";
 import type { Servable } from "./hot-thread.ts";
+import { Lender, statesOf } from "./release/native-model.ts";
 import { CHECKS, type Checks, type ReleaseFiles, requireIntact } from "./release/release.ts";
-import type { Kept } from "./store.ts";
+import type { StoredRelease } from "./store.ts";
 
 /** A release that is loaded. */
-export interface LoadedRelease extends Kept, ReleaseFiles, Servable {
+export interface LoadedRelease extends StoredRelease, ReleaseFiles, Servable {
   readonly drift: Checks["drift"];
 }
 
 /** Runs the bundle's code, so the release must be trusted, and have survived in another process. */
-export function loadVersion({ id, by, release, origin }: Kept, { bundle, checks }: ReleaseFiles): LoadedRelease {
+export function loadRelease(
+  { id, by, release, origin }: StoredRelease,
+  { bundle, checks }: ReleaseFiles,
+): LoadedRelease {
   const lender = new Lender(requireIntact(release.bundle, bundle));
   const { drift } = parseJson(CHECKS, Buffer.from(requireIntact(release.checks, checks)).toString(), "its checks");
   return { id, by, release, origin, bundle, checks, lender, score: release.score, drift };

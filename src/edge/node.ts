@@ -8,7 +8,7 @@ import { unique } from "../base/lists.ts";
 import { readPipeline } from "../market/pipeline/load.ts";
 import { lockFolder } from "../service/descriptor.ts";
 import { createLogger, type Logger } from "../service/log.ts";
-import { vacate } from "./hot/affinity.ts";
+import { reserveCpus } from "./hot/affinity.ts";
 import type { Moment } from "./hot/protocol.ts";
 import { LossError, Losses } from "./output/losses.ts";
 import { Outputs } from "./output/outputs.ts";
@@ -51,7 +51,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
   readonly log: Logger;
   readonly record: AuditRecord;
   readonly metrics = new NodeMetrics();
-  readonly stations: readonly Supervisor[];
+  readonly supervisors: readonly Supervisor[];
   readonly outputs: Outputs;
   /** Resolves when every feed has ended and its signals are delivered, or can no longer be. Rejects if a feed fails. */
   readonly ended: Promise<void>;
@@ -73,32 +73,32 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     const { cpus } = options;
     if (cpus && cpus.length !== sources.length)
       throw new PretickError(`give a CPU for each of the ${sources.length} pipelines`);
-    if (cpus) vacate(cpus);
+    if (cpus) reserveCpus(cpus);
     mkdirSync(dir, { recursive: true, mode: 0o700 });
     this.dir = dir;
     this.log = log;
     this.#files = pipelines;
     this.#unlock = lockFolder(dir);
-    const stations: Supervisor[] = [];
+    const supervisors: Supervisor[] = [];
     try {
       this.record = new AuditRecord(join(dir, "record.jsonl"), log);
       for (const [i, source] of sources.entries())
-        stations.push(
+        supervisors.push(
           new Supervisor(source, { ...options, dir, cpu: cpus?.[i] }, this).on("progress", () => this.emit("progress")),
         );
     } catch (error) {
       // Their threads would keep the process alive, and the caller has no node to close.
-      for (const station of stations) void station.close();
+      for (const supervisor of supervisors) void supervisor.close();
       this.#unlock();
       throw error;
     }
-    this.stations = stations;
+    this.supervisors = supervisors;
     this.#losses = new Losses(this.record, this.metrics);
-    const runners = new Map(stations.map(({ source, runner }) => [source.name, runner]));
+    const runners = new Map(supervisors.map(({ source, runner }) => [source.name, runner]));
     this.outputs = new Outputs(runners, this.#losses, options.allTicks);
     if (options.signedOnly) this.requireSigned();
     if (options.onSignal) this.onSignal(options.onSignal);
-    this.ended = this.outputs.finished(Promise.all(stations.map(({ runner }) => runner.ended)));
+    this.ended = this.outputs.finished(Promise.all(supervisors.map(({ runner }) => runner.ended)));
     this.ended.catch(() => {});
   }
 
@@ -114,17 +114,17 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
   /** Withdraws the pipelines' own models. From now on, only a fleet's releases answer. */
   requireSigned(): void {
     this.#signedOnly = true;
-    for (const station of this.stations) station.requireSigned();
+    for (const supervisor of this.supervisors) supervisor.requireSigned();
   }
 
   /** Gives every pipeline its model. */
   async open(): Promise<void> {
-    for (const station of this.stations) await station.open();
+    for (const supervisor of this.supervisors) await supervisor.open();
   }
 
   /** Starts the feeds. */
   async start(): Promise<void> {
-    await Promise.all(this.stations.map((station) => station.start()));
+    await Promise.all(this.supervisors.map((supervisor) => supervisor.start()));
   }
 
   /**
@@ -132,24 +132,28 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
    * null if the file has no model any more.
    */
   async reload(pipeline: string, moment?: Moment): Promise<string | null> {
-    const index = this.stations.findIndex(({ source }) => source.name === pipeline);
+    const index = this.supervisors.findIndex(({ source }) => source.name === pipeline);
     if (index < 0) throw new PretickError(`this node has no pipeline ${JSON.stringify(pipeline)}`);
     if (this.#signedOnly) throw new PretickError(ONLY_SIGNED);
     // In turn, or an older file that compiles slowly would replace a newer one.
     const reloaded = this.#reloads.then(() =>
-      this.stations[index].load({ ...readPipeline(this.#files[index]), name: pipeline }, moment),
+      this.supervisors[index].load({ ...readPipeline(this.#files[index]), name: pipeline }, moment),
     );
     this.#reloads = reloaded.catch(() => {});
     return reloaded;
   }
 
   status(): NodeStatus {
-    return { node: this.name, pipelines: this.stations.map((station) => station.status()), faults: this.faults };
+    return {
+      node: this.name,
+      pipelines: this.supervisors.map((supervisor) => supervisor.status()),
+      faults: this.faults,
+    };
   }
 
   /** Ends each pipeline between two ticks, and hands its last signals to the outputs. */
   async stopFeeds(): Promise<void> {
-    await Promise.all(this.stations.map(({ runner }) => runner.close()));
+    await Promise.all(this.supervisors.map(({ runner }) => runner.close()));
   }
 
   /** Rejects, once all is closed, if a signal or an entry of the record was lost. */
@@ -159,7 +163,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
   }
 
   async #close(): Promise<void> {
-    await Promise.all(this.stations.map((station) => station.close()));
+    await Promise.all(this.supervisors.map((supervisor) => supervisor.close()));
     await this.outputs.close();
     this.#losses.flush();
     await this.record.close();

@@ -19,8 +19,8 @@ export const REFUSAL = z.object({ attempt: z.int(), verdict: z.enum(["fail", "de
 export type RefusedAttempt = z.infer<typeof REFUSAL>;
 
 /** A release on a node's disk. Only one that the node has built itself has an origin. */
-const KEPT = VERIFIED.extend({ origin: ORIGIN.optional() });
-export type Kept = z.infer<typeof KEPT>;
+const STORED_RELEASE = VERIFIED.extend({ origin: ORIGIN.optional() });
+export type StoredRelease = z.infer<typeof STORED_RELEASE>;
 
 const FORMAT = 2;
 /** Written together, so that either can stand in for the other. */
@@ -30,9 +30,9 @@ const STATE_FILES = ["state.json", "state.copy.json"];
 const STATE = z.object({
   format: z.literal([1, FORMAT]).transform(() => FORMAT),
   /** The last good release, then the one before it. */
-  good: z.array(KEPT).default([]),
+  good: z.array(STORED_RELEASE).default([]),
   /** A reloaded model that waits for its moment. */
-  scheduled: KEPT.extend({
+  scheduled: STORED_RELEASE.extend({
     moment: z.object({ sequence: z.number().optional(), time: z.number().optional() }),
   }).optional(),
   /** Releases of format 1 name no files of features. They are held to these, which the node had when it first met one. */

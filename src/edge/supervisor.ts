@@ -81,8 +81,8 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
       .on("tick", (tick, version) => this.#take(tick, version))
       .on("switched", (version, sequence) => this.#switched(version, sequence))
       .on("warning", (reason) => log.warn({ pipeline, reason }, "the feed has trouble"))
-      .on("missed", ({ from, until, rescued, lost }) => {
-        this.#telemetry.addSignals(rescued + lost);
+      .on("missed", ({ from, until, recovered, lost }) => {
+        this.#telemetry.addSignals(recovered + lost);
         metrics.missed.inc({ pipeline }, until - from);
         record.add(pipeline, "unrecorded", { from, until });
       });
@@ -152,7 +152,9 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
   status(): SupervisorStatus {
     const { ticks, signals, recent } = this.#telemetry;
     const { status: drift, wantsRetraining } = this.#watched.drift;
-    const [pipeline, release, { progress }] = [this.source.name, this.runner.serving?.id, this.updater];
+    const pipeline = this.source.name;
+    const release = this.runner.serving?.id;
+    const { progress } = this.updater;
     const [p50Micros, p99Micros] = [recent.microsAt(0.5), recent.microsAt(0.99)];
     for (const of of DRIFT_KINDS) this.#services.metrics.drift.set({ pipeline, of }, drift[of].score);
     return { pipeline, release, ticks, signals, p50Micros, p99Micros, drift, wantsRetraining, progress };

@@ -4,16 +4,16 @@ import type { PipelineSource } from "../market/pipeline/load.ts";
 import { requireFeatures } from "../market/pipeline/open-model.ts";
 import type { Moment } from "./hot/protocol.ts";
 import type { HotThread } from "./hot-thread.ts";
-import { describeStates, type LoadedRelease, loadVersion, requireSameStates } from "./loaded-release.ts";
+import { describeStates, type LoadedRelease, loadRelease, requireSameStates } from "./loaded-release.ts";
 import type { AuditRecord } from "./record.ts";
 import { differingFile } from "./release/feature-files.ts";
 import { type NamedFile, type Release, type ReleaseFiles, requireIntact, type Verified } from "./release/release.ts";
-import type { Kept, RefusedAttempt, Store } from "./store.ts";
+import type { RefusedAttempt, Store, StoredRelease } from "./store.ts";
 import { GATES, type Gates, type Judgement } from "./trial/gates.ts";
 import { Trial } from "./trial/trial.ts";
 
 /** A release that the fleet would like a pipeline to run. The node decides. */
-export interface Wish extends Verified {
+export interface DesiredRelease extends Verified {
   /** Names the rollout. A node that has refused it does not try it again. */
   readonly attempt: number;
   readonly gates: Gates;
@@ -34,7 +34,7 @@ export interface UpdateProgress extends Judgement {
 }
 
 interface Attempt {
-  readonly wish: Pick<Wish, "attempt">;
+  readonly target: Pick<DesiredRelease, "attempt">;
   readonly trial: Trial;
   readonly version: LoadedRelease;
   lent: boolean;
@@ -72,7 +72,7 @@ export class Updater {
   #signedOnly = false;
   /** Refusals for the node's features. They are not stored, since a restart may bring the right ones. */
   readonly #misfits: RefusedAttempt[] = [];
-  #wishes: readonly Wish[] = [];
+  #desired: readonly DesiredRelease[] = [];
   #attempt: Attempt | undefined;
   #notBefore = 0;
   /** After how many ticks. */
@@ -113,12 +113,12 @@ export class Updater {
   }
 
   /** The best first. */
-  pursue(wishes: readonly Wish[]): void {
-    this.#wishes = wishes;
+  setDesired(desired: readonly DesiredRelease[]): void {
+    this.#desired = desired;
   }
 
   /** Changes to a model that needs no rollout, at once or at `moment`. Rejects, and changes nothing, unless it works. */
-  adopt(kept: Kept, files: ReleaseFiles, moment: Moment = {}): Promise<void> {
+  adopt(kept: StoredRelease, files: ReleaseFiles, moment: Moment = {}): Promise<void> {
     return this.#inTurn(async () => {
       const { store, runner } = this.#parts;
       if (this.#signedOnly) throw new PretickError(ONLY_SIGNED);
@@ -154,13 +154,13 @@ export class Updater {
   step(): Promise<void> {
     return this.#inTurn(async () => {
       await this.#commitIfDue();
-      const wish = this.#wanted();
-      if (this.#attempt && this.#attempt.wish.attempt !== wish?.attempt) await this.#leave(this.#attempt);
+      const target = this.#wanted();
+      if (this.#attempt && this.#attempt.target.attempt !== target?.attempt) await this.#leave(this.#attempt);
       if (!this.#attempt && !this.scheduled) await this.#rehearse();
-      if (!wish || Date.now() < this.#notBefore) return;
-      await (this.#attempt ? this.#advance(wish, this.#attempt) : this.#begin(wish)).catch((error: Error) => {
+      if (!target || Date.now() < this.#notBefore) return;
+      await (this.#attempt ? this.#advance(target, this.#attempt) : this.#begin(target)).catch((error: Error) => {
         // The broker or the disk, which is no fault of the model's.
-        this.#report(wish, this.progress?.phase ?? "fetching", { verdict: "inconclusive", reason: error.message });
+        this.#report(target, this.progress?.phase ?? "fetching", { verdict: "inconclusive", reason: error.message });
         this.#notBefore = this.#attempt?.lent ? 0 : Date.now() + RETRY_MILLIS;
       });
     });
@@ -168,7 +168,7 @@ export class Updater {
 
   /** Stopping on purpose is no mark against a release. */
   close(): Promise<void> {
-    this.#wishes = [];
+    this.#desired = [];
     return this.#inTurn(async () => {
       this.#attempt?.trial.close();
       if (this.#attempt?.lent) await this.#parts.store.update({ trial: undefined }).catch(() => {});
@@ -184,12 +184,15 @@ export class Updater {
   }
 
   /** Loads a release from the disk and starts it, or records why it cannot. */
-  async #revive(kept: Kept, start: (version: LoadedRelease) => Promise<void>): Promise<LoadedRelease | undefined> {
+  async #revive(
+    kept: StoredRelease,
+    start: (version: LoadedRelease) => Promise<void>,
+  ): Promise<LoadedRelease | undefined> {
     const { store, record, source } = this.#parts;
     const { id, release } = kept;
     try {
       this.#requireFit(release);
-      const version = loadVersion(kept, { bundle: store.read(release.bundle), checks: store.read(release.checks) });
+      const version = loadRelease(kept, { bundle: store.read(release.bundle), checks: store.read(release.checks) });
       await start(version);
       return version;
     } catch (error) {
@@ -238,48 +241,51 @@ export class Updater {
     await runner.swap(this.good, "carry");
   }
 
-  #wanted(): Wish | undefined {
+  #wanted(): DesiredRelease | undefined {
     const refusals = [...this.#misfits, ...this.#parts.store.state.refused];
-    const refusalOf = ({ attempt }: Wish) => refusals.find((one) => one.attempt === attempt);
-    const isNewer = ({ release }: Wish): boolean => release.sequence > (this.good?.release.sequence ?? 0);
-    const [best] = this.#wishes;
+    const refusalOf = ({ attempt }: DesiredRelease) => refusals.find((one) => one.attempt === attempt);
+    const isNewer = ({ release }: DesiredRelease): boolean => release.sequence > (this.good?.release.sequence ?? 0);
+    const [best] = this.#desired;
     const refusal = best && refusalOf(best);
     if (refusal) this.progress = { ...refusal, phase: "done" };
     else if (best && best.id === this.good?.id) this.#report(best, "done", { verdict: "pass" });
     else if (best && !isNewer(best))
       this.#report(best, "done", { verdict: "declined", reason: "it is an older release" });
-    return this.#wishes.find((wish) => !refusalOf(wish) && isNewer(wish));
+    return this.#desired.find((target) => !refusalOf(target) && isNewer(target));
   }
 
-  #report({ attempt }: Wish, phase: UpdateProgress["phase"], judgement: Judgement): void {
-    if (attempt === this.#wishes[0]?.attempt) this.progress = { attempt, phase, ...judgement };
+  #report({ attempt }: DesiredRelease, phase: UpdateProgress["phase"], judgement: Judgement): void {
+    if (attempt === this.#desired[0]?.attempt) this.progress = { attempt, phase, ...judgement };
   }
 
-  async #begin(wish: Wish): Promise<void> {
+  async #begin(target: DesiredRelease): Promise<void> {
     const { trial: earlier } = this.#parts.store.state;
-    if (earlier?.attempt === wish.attempt && earlier.starts >= MOST_STARTS_ON_TRIAL)
-      return this.#refuse(wish, { verdict: "fail", reason: `the node died ${earlier.starts} times while it was live` });
+    if (earlier?.attempt === target.attempt && earlier.starts >= MOST_STARTS_ON_TRIAL)
+      return this.#refuse(target, {
+        verdict: "fail",
+        reason: `the node died ${earlier.starts} times while it was live`,
+      });
     try {
-      this.#requireFit(wish.release);
+      this.#requireFit(target.release);
     } catch (error) {
       const { message: reason } = error as Error;
-      this.#misfits.push({ attempt: wish.attempt, verdict: "fail", reason });
-      return this.#parts.record.add(this.#parts.source.name, "refused", { release: wish.id, reason });
+      this.#misfits.push({ attempt: target.attempt, verdict: "fail", reason });
+      return this.#parts.record.add(this.#parts.source.name, "refused", { release: target.id, reason });
     }
-    if (this.progress?.attempt !== wish.attempt) this.#report(wish, "fetching", { verdict: "inconclusive" });
-    const files = await wish.fetch(this.good);
-    for (const name of ["bundle", "checks"] as const) requireIntact(wish.release[name], files[name]);
+    if (this.progress?.attempt !== target.attempt) this.#report(target, "fetching", { verdict: "inconclusive" });
+    const files = await target.fetch(this.good);
+    for (const name of ["bundle", "checks"] as const) requireIntact(target.release[name], files[name]);
     try {
-      const examined = await this.#examine(wish, files, wish.release.rollbackTo ? undefined : wish.gates);
-      this.#attempt = { wish, ...examined, lent: false };
+      const examined = await this.#examine(target, files, target.release.rollbackTo ? undefined : target.gates);
+      this.#attempt = { target, ...examined, lent: false };
     } catch (error) {
-      await this.#refuse(wish, { verdict: "fail", reason: (error as Error).message });
+      await this.#refuse(target, { verdict: "fail", reason: (error as Error).message });
     }
   }
 
-  async #examine(vouched: Kept, files: ReleaseFiles, gates: Gates | undefined) {
+  async #examine(verified: StoredRelease, files: ReleaseFiles, gates: Gates | undefined) {
     const { source, runner } = this.#parts;
-    const { release } = vouched;
+    const { release } = verified;
     this.#requireFit(release);
     const trial = new Trial(runner.ring, gates ?? SMOKE.gates);
     try {
@@ -288,7 +294,7 @@ export class Updater {
       await trial.open({ release, ...files }, running, source.config, gates ? 0 : SMOKE.ticks);
       const { verdict, reason } = trial.judgement();
       if (verdict === "fail") throw new PretickError(reason);
-      const version = loadVersion(vouched, files);
+      const version = loadRelease(verified, files);
       runner.requireRoomFor(version);
       // They differ while a swap waits for its moment.
       for (const running of [this.good, runner.serving])
@@ -300,36 +306,36 @@ export class Updater {
     }
   }
 
-  async #advance(wish: Wish, attempt: Attempt): Promise<void> {
+  async #advance(target: DesiredRelease, attempt: Attempt): Promise<void> {
     const { runner, store } = this.#parts;
     const { trial, version } = attempt;
     void trial.feed();
     const found = trial.judgement();
-    const judgement: Judgement = wish.release.rollbackTo && found.verdict !== "fail" ? { verdict: "pass" } : found;
+    const judgement: Judgement = target.release.rollbackTo && found.verdict !== "fail" ? { verdict: "pass" } : found;
     const isLive = runner.serving === version;
     if (judgement.verdict === "fail" || judgement.verdict === "declined") {
       await this.#fallBack(attempt);
-      return this.#refuse(wish, { verdict: judgement.verdict, reason: judgement.reason ?? "" });
+      return this.#refuse(target, { verdict: judgement.verdict, reason: judgement.reason ?? "" });
     }
-    this.#report(wish, isLive ? "live" : "shadow", judgement);
+    this.#report(target, isLive ? "live" : "shadow", judgement);
     if (judgement.verdict !== "pass") return;
-    if (isLive && wish.settled) return this.#commit(version);
-    if (attempt.lent || !wish.live) return;
+    if (isLive && target.settled) return this.#commit(version);
+    if (attempt.lent || !target.live) return;
     await this.#keep(version);
-    const starts = store.state.trial?.attempt === wish.attempt ? store.state.trial.starts : 0;
-    await store.update({ trial: { attempt: wish.attempt, starts: starts + 1 } }).catch((error: Error) => {
+    const starts = store.state.trial?.attempt === target.attempt ? store.state.trial.starts : 0;
+    await store.update({ trial: { attempt: target.attempt, starts: starts + 1 } }).catch((error: Error) => {
       store.state.trial = undefined;
       throw error;
     });
     trial.goLive(this.#parts.recentP99Micros());
     attempt.lent = true;
-    await this.#lend(version, wish.moment);
+    await this.#lend(version, target.moment);
   }
 
   /** The fleet has moved on. */
   async #leave(attempt: Attempt): Promise<void> {
-    const { wish, trial, version } = attempt;
-    const settled = this.#wishes.some((other) => other.attempt === wish.attempt && other.settled);
+    const { target, trial, version } = attempt;
+    const settled = this.#desired.some((other) => other.attempt === target.attempt && other.settled);
     const keeps =
       settled && this.#parts.runner.serving === version && !["fail", "declined"].includes(trial.judgement().verdict);
     await (keeps ? this.#commit(version) : this.#fallBack(attempt));
@@ -381,7 +387,7 @@ export class Updater {
     return good ? runner.swap(good, good.release.onSwap === "reset" ? "reset" : "replay") : runner.withdraw();
   }
 
-  async #refuse({ attempt, id }: Wish, finding: Omit<RefusedAttempt, "attempt">): Promise<void> {
+  async #refuse({ attempt, id }: DesiredRelease, finding: Omit<RefusedAttempt, "attempt">): Promise<void> {
     const { store, record, source } = this.#parts;
     record.add(source.name, finding.verdict === "fail" ? "refused" : "declined", {
       release: id,

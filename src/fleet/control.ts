@@ -15,10 +15,10 @@ export async function keepControl(
 ): Promise<void> {
   const stages = new Map<string, string>();
   const inRound = new Set<string>();
-  let lastComplaint = "";
-  const complain = (error: Error): void => {
-    if (signal.aborted || error.message === lastComplaint) return;
-    lastComplaint = error.message;
+  let lastWarning = "";
+  const warn = (error: Error): void => {
+    if (signal.aborted || error.message === lastWarning) return;
+    lastWarning = error.message;
     log.warn(error instanceof PretickError ? { reason: error.message } : { err: error }, "control");
   };
 
@@ -33,13 +33,13 @@ export async function keepControl(
     inRound.add(pipeline);
     void coordinator
       ?.round(pipeline, why)
-      .then((round) => log.info({ pipeline, ...round }, "federated round"), complain)
+      .then((round) => log.info({ pipeline, ...round }, "federated round"), warn)
       .finally(() => inRound.delete(pipeline));
   };
 
   while (!signal.aborted) {
-    await controller.syncKeys().catch(complain);
-    for (const pipeline of controller.pipelines) await attend(pipeline).catch(complain);
+    await controller.syncKeys().catch(warn);
+    for (const pipeline of controller.pipelines) await attend(pipeline).catch(warn);
     await sleep(EVERY_MILLIS, undefined, { signal }).catch(() => {});
   }
 }

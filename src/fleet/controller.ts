@@ -6,7 +6,7 @@ import type { Package } from "../edge/release/pack.ts";
 import type { Release } from "../edge/release/release.ts";
 import { GATES, type GateOptions } from "../edge/trial/gates.ts";
 import { Broker, type BrokerOptions } from "./broker.ts";
-import { uploadPackage, vouchFor } from "./releases.ts";
+import { uploadPackage, verifyRelease } from "./releases.ts";
 import { advance, type Count, countVotes, settle } from "./rollout/advance.ts";
 import { idOf, releaseBefore, releaseIn, releaseNamed } from "./rollout/history.ts";
 import {
@@ -139,10 +139,8 @@ export class Controller {
     for (const pipeline of pipelines) {
       const { order, revision } = await this.#standing(pipeline, former);
       if (!order || !keyring.speaker("order", next.publicKey)) continue;
-      const [stable, rollout] = [
-        order.stable && { ...order.stable, release: again(order.stable.release) },
-        { ...order.rollout, release: again(order.rollout.release) },
-      ];
+      const stable = order.stable && { ...order.stable, release: again(order.stable.release) };
+      const rollout = { ...order.rollout, release: again(order.rollout.release) };
       if (!(await this.#write({ ...order, stable, rollout, earlier: order.earlier.map(again) }, { revision })))
         pipelines.push(pipeline);
     }
@@ -177,14 +175,15 @@ export class Controller {
    * otherwise the one before it. A pipeline's first rollout has nothing before it, and is aborted.
    */
   async rollBack(pipeline: string, id?: string): Promise<Order> {
-    const [members, standing] = [await this.#members(pipeline), await this.#standing(pipeline)];
+    const members = await this.#members(pipeline);
+    const standing = await this.#standing(pipeline);
     const { order } = standing;
     if (!id && order && !order.stable && isUnderWay(order.rollout)) return this.abort(pipeline);
     const chosen = order && (id ? releaseNamed(order, id) : releaseBefore(order));
     if (!chosen)
       throw new PretickError(`${pipeline} has no ${id ? `one release ${id}` : "earlier release"} to go back to`);
     const release = {
-      ...vouchFor(this.keyring, chosen, pipeline).release,
+      ...verifyRelease(this.keyring, chosen, pipeline).release,
       rollbackTo: idOf(chosen),
       note: undefined,
     };

@@ -15,7 +15,8 @@ const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.
  * offset and the length of a stretch of the base to put after them), and those bytes.
  */
 export function makeDelta(baseBytes: Uint8Array, targetBytes: Uint8Array): Buffer {
-  const [base, target] = [bufferOf(baseBytes), bufferOf(targetBytes)];
+  const base = bufferOf(baseBytes);
+  const target = bufferOf(targetBytes);
   const blockAt = (bytes: Buffer, at: number): string => bytes.toString("latin1", at, at + BLOCK);
   const index = new Map<string, number>();
   for (let at = 0; at + BLOCK <= base.length; at += BLOCK * INDEX_EVERY) index.set(blockAt(base, at), at);

@@ -38,10 +38,10 @@ function followerOf({ source, store, updater }: Supervisor): Follower {
     get serial() {
       return store.state.serial;
     },
-    take(serial, wishes) {
+    take(serial, desired) {
       // On a full disk, nothing new goes live either.
       if (serial > store.state.serial) store.update({ serial }).catch(() => {});
-      updater.pursue(wishes);
+      updater.setDesired(desired);
     },
   };
 }
@@ -72,7 +72,7 @@ function keepVoting({ source, runner }: Supervisor, every: number, cast: (vote: 
  * the broker is there.
  */
 export function joinFleet(node: EdgeNode, options: JoinOptions): { readonly key: string; close(): Promise<void> } {
-  const { name, log, stations } = node;
+  const { name, log, supervisors } = node;
   const { vote: every } = options;
   if (every !== undefined && !(Number.isInteger(every) && every > 0))
     throw new PretickError("votes are cast a whole number of milliseconds apart");
@@ -90,7 +90,7 @@ export function joinFleet(node: EdgeNode, options: JoinOptions): { readonly key:
   const site: Site = {
     name,
     log,
-    followers: stations.map(followerOf),
+    followers: supervisors.map(followerOf),
     federates: learner !== undefined,
     connected(broker) {
       void signals?.follow(broker);
@@ -105,7 +105,7 @@ export function joinFleet(node: EdgeNode, options: JoinOptions): { readonly key:
   const stopPublishing = signals && node.outputs.add(signals);
   const cast = (vote: Vote): void =>
     member.broker?.publish(["votes", vote.pipeline, name], keyring.sign("vote", signer, vote));
-  const stops = every ? stations.map((station) => keepVoting(station, every, cast)) : [];
+  const stops = every ? supervisors.map((supervisor) => keepVoting(supervisor, every, cast)) : [];
   return {
     key: signer.publicKey,
     async close() {

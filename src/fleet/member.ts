@@ -2,10 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { PretickError } from "../base/errors.ts";
 import type { NodeStatus } from "../edge/node.ts";
-import type { Wish } from "../edge/updater.ts";
+import type { DesiredRelease } from "../edge/updater.ts";
 import type { Logger } from "../service/log.ts";
 import { Broker, type BrokerOptions, connectionOptions } from "./broker.ts";
-import { downloadRelease, vouchFor } from "./releases.ts";
+import { downloadRelease, verifyRelease } from "./releases.ts";
 import { isUnderWay, ORDER, type Order, orderKey, type RolloutTarget } from "./rollout/order.ts";
 import { HEARTBEAT_MILLIS } from "./status.ts";
 import { pullKeys } from "./trust/distribution.ts";
@@ -19,7 +19,7 @@ export interface Follower {
   readonly pipeline: string;
   /** Of the newest order that it has taken. */
   readonly serial: number;
-  take(serial: number, wishes: readonly Wish[]): void;
+  take(serial: number, desired: readonly DesiredRelease[]): void;
 }
 
 /** What a member needs of its node. */
@@ -48,7 +48,7 @@ export class Member {
   #looking: Promise<void> | undefined;
   #lookAgain = false;
   #lastTime = 0;
-  #lastComplaint = "";
+  #lastWarning = "";
 
   constructor(site: Site, keyring: Keyring, signer: Signer, options: BrokerOptions) {
     connectionOptions(options);
@@ -75,7 +75,7 @@ export class Member {
     const { signal } = this.#stop;
     for (let beat = 0; !signal.aborted; beat++) {
       if (!this.broker || this.broker.connection.isClosed())
-        await this.#connect(options).catch((error) => this.#complain(error));
+        await this.#connect(options).catch((error) => this.#warn(error));
       this.report();
       if (beat % LOOK_EVERY_BEATS === 0) this.#look();
       await sleep(HEARTBEAT_MILLIS, undefined, { signal }).catch(() => {});
@@ -116,7 +116,7 @@ export class Member {
       () => this.#readKeys(broker),
       ...this.#site.followers.map((one) => () => this.#readOrder(broker, one)),
     ])
-      await read().catch((error) => this.#complain(error));
+      await read().catch((error) => this.#warn(error));
   }
 
   async #readKeys(broker: Broker): Promise<void> {
@@ -140,20 +140,21 @@ export class Member {
     if (order.pipeline !== follower.pipeline) throw new PretickError(`refused an order for ${order.pipeline}`);
     if (order.serial < follower.serial) throw new PretickError(`refused an old order for ${order.pipeline}`);
     this.#orderedBy.set(follower, stored.value.key);
-    follower.take(order.serial, this.#wishesIn(order));
+    follower.take(order.serial, this.#desiredIn(order));
   }
 
-  #wishesIn({ pipeline, rollout, stable }: Order): Wish[] {
-    const wish = (
+  #desiredIn({ pipeline, rollout, stable }: Order): DesiredRelease[] {
+    const desire = (
       { attempt, release, gates }: RolloutTarget,
-      how: Pick<Wish, "live" | "settled" | "moment">,
-    ): Wish[] => {
+      how: Pick<DesiredRelease, "live" | "settled" | "moment">,
+    ): DesiredRelease[] => {
       try {
-        const vouched = vouchFor(this.#keyring, release, pipeline);
-        const fetch: Wish["fetch"] = (running) => downloadRelease(this.broker as Broker, vouched.release, running);
-        return [{ ...vouched, attempt, gates, ...how, fetch }];
+        const verified = verifyRelease(this.#keyring, release, pipeline);
+        const fetch: DesiredRelease["fetch"] = (running) =>
+          downloadRelease(this.broker as Broker, verified.release, running);
+        return [{ ...verified, attempt, gates, ...how, fetch }];
       } catch (error) {
-        this.#complain(error as Error);
+        this.#warn(error as Error);
         return [];
       }
     };
@@ -161,15 +162,14 @@ export class Member {
     const moment = isCanary ? undefined : { time: rollout.plan.at };
     return [
       ...(isUnderWay(rollout)
-        ? wish(rollout, { live: isCanary || rollout.stage === "all", settled: false, moment })
+        ? desire(rollout, { live: isCanary || rollout.stage === "all", settled: false, moment })
         : []),
-      ...(stable ? wish(stable, { live: true, settled: true }) : []),
+      ...(stable ? desire(stable, { live: true, settled: true }) : []),
     ];
   }
 
-  #complain({ message }: Error): void {
-    if (message !== this.#lastComplaint && !this.#stop.signal.aborted)
-      this.#site.log.warn({ reason: message }, "fleet");
-    this.#lastComplaint = message;
+  #warn({ message }: Error): void {
+    if (message !== this.#lastWarning && !this.#stop.signal.aborted) this.#site.log.warn({ reason: message }, "fleet");
+    this.#lastWarning = message;
   }
 }

@@ -39,7 +39,8 @@ export interface Overview {
 
 function summarize({ keyring }: Controller, signed: Signed): ReleaseSummary {
   const { note, rollbackTo, bundle, deltas } = releaseIn(signed);
-  const [id, by] = [idOf(signed), keyring.speaker("release", signed.key)];
+  const id = idOf(signed);
+  const by = keyring.speaker("release", signed.key);
   return { id, by, note, rollbackTo, bundleBytes: bundle.size, updateBytes: (deltas[0] ?? bundle).size };
 }
 

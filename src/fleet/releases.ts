@@ -15,7 +15,7 @@ import { applyDelta, makeDelta } from "./delta.ts";
 import type { Keyring } from "./trust/keyring.ts";
 import type { Signed } from "./trust/keys.ts";
 
-export function vouchFor(keyring: Keyring, signed: Signed, pipeline: string): Verified {
+export function verifyRelease(keyring: Keyring, signed: Signed, pipeline: string): Verified {
   const { by, value: release } = keyring.verify("release", signed, RELEASE);
   if (release.pipeline !== pipeline)
     throw new PretickError(`this is a release of ${release.pipeline}, not ${pipeline}`);

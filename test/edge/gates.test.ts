@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { GATES, type GateOptions, judge } from "../../src/edge/trial/gates.ts";
-import { ComparisonTally, ConductTally } from "../../src/edge/trial/tallies.ts";
+import { ComparisonTally, HealthTally } from "../../src/edge/trial/tallies.ts";
 import { Random } from "../support/random.ts";
 
 interface Scenario {
@@ -18,7 +18,7 @@ function verdictOn(
   { ticks = 3000, score = (seen) => seen, micros = () => 1, outcome = () => "score", gates }: Scenario,
   seed = 1,
 ) {
-  const [random, settings, conduct] = [new Random(seed), GATES.parse(gates ?? {}), new ConductTally()];
+  const [random, settings, health] = [new Random(seed), GATES.parse(gates ?? {}), new HealthTally()];
   const comparison = new ComparisonTally({
     quality: settings.quality,
     horizon: 1.5e6,
@@ -28,12 +28,12 @@ function verdictOn(
   let mid = 100;
   for (const i of range(ticks)) {
     const [seen, unseen] = random.floats([2]).data as Float32Array;
-    conduct.add(1000 * micros(i), outcome(i));
+    health.add(1000 * micros(i), outcome(i));
     const tick = { time: i * 1e6, seconds: 0, nanos: 0, mid, status: "ready", afterSilence: false } as const;
     comparison.add(tick, seen, score(seen, seen + unseen, random));
     mid *= 1 + (seen + unseen) / 1e4;
   }
-  return judge({ conduct: conduct.result(), incumbentP99Micros: 1, comparison: comparison.result() }, settings);
+  return judge({ health: health.result(), incumbentP99Micros: 1, comparison: comparison.result() }, settings);
 }
 
 const BEAT = { mustBeat: true, quality: "squared-error" } as const;
@@ -64,10 +64,10 @@ it.each<[string, Scenario, string, RegExp?]>([
 });
 
 it("must be surely better in the shadow, and still better once it is live", () => {
-  const conduct = { ticks: 1000, errors: 0, nonFinite: 0, p99Micros: 1, p99FloorMicros: 1 };
+  const health = { ticks: 1000, errors: 0, nonFinite: 0, p99Micros: 1, p99FloorMicros: 1 };
   const verdict = (mean: number, live: boolean) =>
     judge(
-      { conduct, live, comparison: { signals: 0, opposed: 0, gain: { blocks: 10, mean, error: 1 } } },
+      { health, live, comparison: { signals: 0, opposed: 0, gain: { blocks: 10, mean, error: 1 } } },
       GATES.parse(BEAT),
     ).verdict;
   expect([verdict(2.1, false), verdict(1.9, false), verdict(0.1, true), verdict(-0.1, true)]).toEqual([

@@ -7,7 +7,7 @@ import { promisify } from "node:util";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { SIGNALS_KEPT } from "../../src/edge/hot/signal-ring.ts";
-import { ROOM } from "../../src/edge/output/outlet.ts";
+import { ROOM } from "../../src/edge/output/sink-queue.ts";
 import { syntheticLines } from "../../src/market/feeds/synthetic.ts";
 import { ROOT, scratchFile } from "../support/scratch.ts";
 import { Desk, eventually, linear, startCommand } from "./support.ts";
@@ -244,7 +244,7 @@ describe("an error in a module of the user's", () => {
     ["handler", "export default () => { setTimeout(() => JSON.parse('{')); };", /own\.js:1 threw SyntaxError/],
     ["feed", "export default async (market) => market.advance();", /own\.js:1 threw TypeError/],
     ["plugin", plugin, /own\.js:1 threw TypeError/],
-  ])("is blamed on the %s: %s", async (kind, code, message) => {
+  ])("is attributed to the %s: %s", async (kind, code, message) => {
     const { desk } = deskWith("tick(0); await sleep(1e6);");
     const own = join(desk.folder, "own.js");
     writeFileSync(own, code);
@@ -256,7 +256,7 @@ describe("an error in a module of the user's", () => {
     expect(log.at(-1)?.msg).toMatch(message);
   });
 
-  it("is blamed on the plugin in a replay too", async () => {
+  it("is attributed to the plugin in a replay too", async () => {
     const { desk } = deskWith("");
     writeFileSync(join(desk.folder, "own.js"), plugin);
     writeFileSync(desk.pipeline, JSON.stringify({ features: ["own"], plugins: ["own.js"] }));

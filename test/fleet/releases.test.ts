@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { unzipSync } from "fflate";
 import { expect, it, onTestFinished } from "vitest";
 import { Keyring, Signer } from "../../src/fleet/index.ts";
-import { vouchFor } from "../../src/fleet/releases.ts";
+import { verifyRelease } from "../../src/fleet/releases.ts";
 import { idOf, releaseBefore } from "../../src/fleet/rollout/history.ts";
 import { ORDER } from "../../src/fleet/rollout/order.ts";
 import { Desk, eventually, linear, TILT } from "../edge/support.ts";
@@ -122,7 +122,9 @@ describeWithBroker("what was stored in format 1", () => {
     const keyring = new Keyring(json("member/keyring.json"));
     const order = keyring.verify("order", json("order.json"), ORDER).value;
     const { good } = json("member/pipelines/alpha/state.json");
-    expect([order.rollout.release, ...order.earlier].map((signed) => vouchFor(keyring, signed, "alpha"))).toEqual(good);
+    expect([order.rollout.release, ...order.earlier].map((signed) => verifyRelease(keyring, signed, "alpha"))).toEqual(
+      good,
+    );
     expect(idOf(releaseBefore(order) ?? order.rollout.release)).toBe(good[1].id);
   });
 

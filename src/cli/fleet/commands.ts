@@ -47,7 +47,8 @@ interface ReleaseFlags extends FleetFlags, RolloutFlags {
 
 export function rollout(file: string, flags: ReleaseFlags): Promise<boolean> {
   const { note, target, data, driftWindow, driftRate, wait } = flags;
-  const [source, options] = [readPipeline(file), rolloutOptions(flags)];
+  const source = readPipeline(file);
+  const options = rolloutOptions(flags);
   return withController(flags, true, async (controller) => {
     const { packPipeline } = await import("../../edge/release/pack.ts");
     const built = await packPipeline(source, {
@@ -105,7 +106,8 @@ export function control(flags: ControlFlags): Promise<void> {
   return withController(flags, !flags.watch, async (controller) => {
     if (!flags.watch) controller.keyring.requireSpeaker("order", controller.signer.publicKey);
     const coordinator = flags.federate ? await coordinatorFor(controller, flags) : undefined;
-    const [log, stop] = [createLogger(), new AbortController()];
+    const log = createLogger();
+    const stop = new AbortController();
     const { dashboardServer } = await import("../../fleet/dashboard/server.ts");
     const server = dashboardServer(() => overviewOf(controller), endpointOf(flags, flags.port ?? DASHBOARD_PORT), log);
     const dashboard = await server.listen();

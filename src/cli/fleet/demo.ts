@@ -35,7 +35,8 @@ export async function demo({
   readonly json?: boolean;
 }): Promise<void> {
   const dir = await mkdtemp(join(tmpdir(), "pretick-demo-"));
-  const [log, stop] = [createLogger("error"), new AbortController()];
+  const log = createLogger("error");
+  const stop = new AbortController();
   const closers: (() => Promise<void>)[] = [() => rm(dir, { recursive: true })];
   const keep = <T extends { close(): Promise<void> }>(part: T): T => {
     closers.unshift(() => part.close());
@@ -45,7 +46,8 @@ export async function demo({
   try {
     const { url: broker, stop: close } = await startLocalBroker(join(dir, "broker"));
     keep({ close });
-    const [signer, trust] = [Signer.create(keyPath({ dir })), keyringPath({ dir })];
+    const signer = Signer.create(keyPath({ dir }));
+    const trust = keyringPath({ dir });
     const keyring = Keyring.found("demo", "operator", signer.publicKey);
     await keyring.save(trust);
     const controller = keep(await Controller.connect({ broker, keyring, signer }));

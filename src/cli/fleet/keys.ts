@@ -15,7 +15,8 @@ function list(holders: readonly Holder[], json: boolean | undefined): void {
 }
 
 export async function init(fleet: string, flags: FleetFlags & { readonly as: string }): Promise<void> {
-  const [keyring, key] = [keyringPath(flags), keyPath(flags)];
+  const keyring = keyringPath(flags);
+  const key = keyPath(flags);
   const taken = [keyring, key].find(existsSync);
   if (taken) throw new PretickError(`${taken} is there already, and a fleet cannot do without it: give another --dir`);
   for (const name of [fleet, flags.as]) validate(NAME, name, name);

@@ -21,14 +21,15 @@ function maskOf(cpus: readonly number[]): Uint8Array {
   return mask;
 }
 
-/** Keeps the calling thread there. */
-export function moveTo(cpu: number): void {
+/** Pins the calling thread to a CPU. */
+export function pinThread(cpu: number): void {
   if (!affinity("set", 0, maskOf([cpu]))) throw new PretickError(`this process may not use CPU ${cpu}`);
 }
 
 /** Keeps the present threads off these CPUs, and with them every thread and process that they start. */
-export function vacate(cpus: readonly number[]): void {
-  const [allowed, taken] = [maskOf([]), maskOf(cpus)];
+export function reserveCpus(cpus: readonly number[]): void {
+  const allowed = maskOf([]);
+  const taken = maskOf(cpus);
   affinity("get", 0, allowed);
   const left = allowed.map((bits, i) => bits & ~taken[i]);
   if (!left.some(Boolean)) throw new PretickError("the node needs a CPU beside those of its pipelines");

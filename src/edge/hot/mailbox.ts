@@ -47,7 +47,8 @@ export class Mailbox {
     // This orders the reads below after the writes of `put`.
     Atomics.load(this.#words, SENT);
     const kind = KINDS[this.#words[KIND]];
-    const [command, fields]: [Record<string, unknown>, readonly string[]] = [{ kind }, FIELDS[kind]];
+    const command: Record<string, unknown> = { kind };
+    const fields: readonly string[] = FIELDS[kind];
     for (let i = 0; i < fields.length; i++) command[fields[i]] = this.#numbers[i];
     return command as Command;
   }

@@ -6,17 +6,17 @@ import type { PricedTick } from "../../market/replay/labels.ts";
 import { type Answer, type SignalMemory, SignalRing, STORES_KEEP_ORDER } from "./signal-ring.ts";
 
 /** What the model did with a tick. */
-export const EVENT = { forgot: 1, took: 2, answered: 4, failed: 8, afterSilence: 16 } as const;
+export const EVENT = { reset: 1, took: 2, answered: 4, failed: 8, afterSilence: 16 } as const;
 
-const [SECONDS, NANOS, TIME, MID, STATUS, SCORE, SIDE, EVENTS, LOAN, ANSWER, FEATURES, AFTER, ROW] = Array(13).keys();
+const [SECONDS, NANOS, TIME, MID, STATUS, SCORE, SIDE, EVENTS, SWAP, ANSWER, FEATURES, AFTER, ROW] = Array(13).keys();
 const [HEAD, TAIL, ASLEEP] = [0, 16, 32];
 const RING_BYTES = 32 << 20;
 const CAPACITY = { least: 1 << 13, most: 1 << 16 };
 
 /** What the hot thread knows of a tick, beside the pipeline. Times are in milliseconds, or NaN if not measured. */
-export interface Notes {
+export interface TickDetails {
   readonly events: number;
-  readonly loan: number;
+  readonly swap: number;
   /** From the message to the answer, of which the features took a part. */
   readonly answer: number;
   readonly features: number;
@@ -35,7 +35,7 @@ export class Tick implements PricedTick, Answer {
   side: Side = 0;
   events = 0;
   afterSilence = false;
-  loan = 0;
+  swap = 0;
   readonly nanosIn = { answer: Number.NaN, features: Number.NaN, model: Number.NaN, after: Number.NaN };
   readonly row: Float64Array;
 
@@ -63,7 +63,7 @@ export class Tick implements PricedTick, Answer {
     this.side = records[at + SIDE] as Side;
     this.events = records[at + EVENTS];
     this.afterSilence = (this.events & EVENT.afterSilence) !== 0;
-    this.loan = records[at + LOAN];
+    this.swap = records[at + SWAP];
     this.nanosIn.features = 1e6 * records[at + FEATURES];
     this.nanosIn.answer = 1e6 * records[at + ANSWER];
     this.nanosIn.model = this.nanosIn.answer - this.nanosIn.features;
@@ -74,7 +74,7 @@ export class Tick implements PricedTick, Answer {
 
   /** Tells another model what the pipeline told its own. */
   replayTo(scorer: Scoring): void {
-    if (this.events & EVENT.forgot) scorer.reset();
+    if (this.events & EVENT.reset) scorer.reset();
     if (this.events & EVENT.took) scorer.take(this.row);
   }
 }
@@ -113,7 +113,7 @@ export class TickRing {
     return new TickRing({ width, records, counts, signals: SignalRing.allocate() });
   }
 
-  write({ market, features, status, score, side, afterSilence }: Pipeline, notes: Notes): void {
+  write({ market, features, status, score, side, afterSilence }: Pipeline, details: TickDetails): void {
     const { records, counts, width } = this.memory;
     const at = (this.head & (this.capacity - 1)) * (ROW + width);
     records[at + SECONDS] = market.seconds;
@@ -123,14 +123,14 @@ export class TickRing {
     records[at + STATUS] = status === "ready" ? 0 : STATUSES.indexOf(status);
     records[at + SCORE] = score;
     records[at + SIDE] = side;
-    records[at + EVENTS] = notes.events | (afterSilence ? EVENT.afterSilence : 0);
-    records[at + LOAN] = notes.loan;
-    records[at + FEATURES] = notes.features;
-    records[at + ANSWER] = notes.answer;
-    records[at + AFTER] = notes.after;
+    records[at + EVENTS] = details.events | (afterSilence ? EVENT.afterSilence : 0);
+    records[at + SWAP] = details.swap;
+    records[at + FEATURES] = details.features;
+    records[at + ANSWER] = details.answer;
+    records[at + AFTER] = details.after;
     const { row } = features;
     for (let i = 0; i < width; i++) records[at + ROW + i] = row[i];
-    if (side !== 0) this.signals.write(this.head, market, score, side, notes.loan);
+    if (side !== 0) this.signals.write(this.head, market, score, side, details.swap);
     this.head++;
     if (STORES_KEEP_ORDER) counts[HEAD] = this.head;
     else Atomics.store(counts, HEAD, this.head | 0);
@@ -154,10 +154,10 @@ export class TickRing {
     return this.head;
   }
 
-  /** Resolves after a while, or if the reader sleeps `lightly`, when the writer wakes it. */
-  async nap(millis: number, lightly: boolean): Promise<void> {
+  /** Resolves after a while, or with `wakeOnSignal`, when the writer has a signal. */
+  async wait(millis: number, wakeOnSignal: boolean): Promise<void> {
     const { counts } = this.memory;
-    if (!lightly) return sleep(millis);
+    if (!wakeOnSignal) return sleep(millis);
     Atomics.store(counts, ASLEEP, 1);
     await Atomics.waitAsync(counts, HEAD, this.head | 0, millis).value;
   }
@@ -179,8 +179,10 @@ export class TickRing {
 
   /** A copy of the records from `start` up to `end`. */
   slice(start: number, end: number): Float64Array {
-    const [{ records }, { stride }] = [this.memory, this.#tick];
-    const [at, copy] = [(start & (this.capacity - 1)) * stride, new Float64Array((end - start) * stride)];
+    const { records } = this.memory;
+    const { stride } = this.#tick;
+    const at = (start & (this.capacity - 1)) * stride;
+    const copy = new Float64Array((end - start) * stride);
     const first = records.subarray(at, at + copy.length);
     copy.set(first);
     copy.set(records.subarray(0, copy.length - first.length), first.length);

@@ -2,7 +2,7 @@ import type { Instant } from "../../market/market.ts";
 import type { Signal } from "../../market/pipeline/pipeline.ts";
 import type { Side } from "../../market/pipeline/scorer.ts";
 
-const [SEQUENCE, SECONDS, NANOS, SCORE, SIDE, LOAN, STRIDE] = Array(7).keys();
+const [SEQUENCE, SECONDS, NANOS, SCORE, SIDE, SWAP, STRIDE] = Array(7).keys();
 /** More than any ring of ticks holds. */
 export const SIGNALS_KEPT = 1 << 18;
 /** Then a record needs no fence, which would wait for all of it to reach the cache. */
@@ -11,8 +11,8 @@ export const STORES_KEEP_ORDER = process.arch === "x64";
 /** As much of a tick as is emitted. */
 export interface Answer extends Signal, Instant {
   readonly sequence: number;
-  /** Which of the models lent to the hot thread it met. */
-  readonly loan: number;
+  /** The number of the swap that brought the model that answered it. */
+  readonly swap: number;
 }
 
 export interface SignalMemory {
@@ -36,7 +36,7 @@ export class SignalRing {
     return { records, count: new Int32Array(new SharedArrayBuffer(4)) };
   }
 
-  write(sequence: number, { seconds, nanos }: Instant, score: number, side: Side, loan: number): void {
+  write(sequence: number, { seconds, nanos }: Instant, score: number, side: Side, swap: number): void {
     const { records, count } = this.memory;
     const at = (this.#head++ & (SIGNALS_KEPT - 1)) * STRIDE;
     records[at + SEQUENCE] = sequence;
@@ -44,7 +44,7 @@ export class SignalRing {
     records[at + NANOS] = nanos;
     records[at + SCORE] = score;
     records[at + SIDE] = side;
-    records[at + LOAN] = loan;
+    records[at + SWAP] = swap;
     if (STORES_KEEP_ORDER) count[0] = this.#head;
     else Atomics.store(count, 0, this.#head | 0);
   }
@@ -63,7 +63,7 @@ export class SignalRing {
         status: "ready",
         score: records[at + SCORE],
         side: records[at + SIDE] as Side,
-        loan: records[at + LOAN],
+        swap: records[at + SWAP],
       };
       if (written() - index < SIGNALS_KEPT) return { index, answer };
     }

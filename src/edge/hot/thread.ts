@@ -2,18 +2,19 @@
 import { parentPort, workerData } from "node:worker_threads";
 import { PretickError } from "../../base/errors.ts";
 import { featureMaker } from "../../market/pipeline/load.ts";
-import { blameUser } from "../blame.ts";
-import { moveTo } from "./affinity.ts";
+import { describeUserError } from "../user-error.ts";
+import { pinThread } from "./affinity.ts";
 import { importModule, isFeedModule, openFeed, type Pacer } from "./feeds.ts";
 import { Mailbox } from "./mailbox.ts";
 import type { HotData, Notice } from "./protocol.ts";
 import { TickRing } from "./ring.ts";
-import { Switchboard } from "./switchboard.ts";
-import { TimedPipeline } from "./timed.ts";
+import { SwappableScorer } from "./swappable-scorer.ts";
+import { TimedPipeline } from "./timed-pipeline.ts";
 
 const { source, options, ...shared }: HotData = workerData;
-const [ring, mailbox] = [new TickRing(shared.ring), new Mailbox(shared.mailbox)];
-const board = new Switchboard(ring, mailbox);
+const ring = new TickRing(shared.ring);
+const mailbox = new Mailbox(shared.mailbox);
+const scorer = new SwappableScorer(ring, mailbox);
 const feedModule = options.feed?.find((path) => isFeedModule(path));
 const tell = (notice: Notice): void => parentPort?.postMessage(notice);
 
@@ -25,7 +26,7 @@ function exitIfAsked(): void {
 function sleep(millis: number): void {
   exitIfAsked();
   mailbox.sleep(millis);
-  if (mailbox.isFull) board.prepare();
+  if (mailbox.isFull) scorer.prepare();
 }
 
 const pacer: Pacer = { sleep, isAhead: () => ring.isFull(), onLive: () => tell({ kind: "live" }) };
@@ -36,7 +37,7 @@ function fail(thrown: unknown): void {
   const message =
     thrown instanceof PretickError
       ? thrown.message
-      : (blameUser(thrown, modules.filter(Boolean).join(" or ") || undefined) ??
+      : (describeUserError(thrown, modules.filter(Boolean).join(" or ") || undefined) ??
         (thrown instanceof Error && "syscall" in thrown ? thrown.message : undefined));
   if (message === undefined) {
     process.off("uncaughtException", fail).off("unhandledRejection", fail);
@@ -60,26 +61,26 @@ async function loadHandler(path: string): Promise<(pipeline: TimedPipeline) => v
     } catch (thrown) {
       pipeline.record();
       // It ends the thread here, since a feed module could catch the error and carry on.
-      fail(new PretickError(blameUser(thrown, path) ?? `${path} threw ${String(thrown)}`));
+      fail(new PretickError(describeUserError(thrown, path) ?? `${path} threw ${String(thrown)}`));
     }
   };
 }
 
 async function run(): Promise<void> {
-  if (options.cpu !== undefined) moveTo(options.cpu);
-  const pipeline = new TimedPipeline((await featureMaker(source))(), board, source.config, ring);
+  if (options.cpu !== undefined) pinThread(options.cpu);
+  const pipeline = new TimedPipeline((await featureMaker(source))(), scorer, source.config, ring);
   const feed = await openFeed(source.config, options, pacer, ({ message }) => tell({ kind: "warning", message }));
   const handler = options.handler && (await loadHandler(options.handler));
 
   // The node sends a message only when no tick has come to fetch its command.
   parentPort?.on("message", () => {
     exitIfAsked();
-    board.prepare();
+    scorer.prepare();
   });
   // So that the first swap does not wait for this to be compiled. There is no model yet to notice.
-  for (let i = 0; i < 32; i++) ring.tickAt(0).replayTo(board);
+  for (let i = 0; i < 32; i++) ring.tickAt(0).replayTo(scorer);
   tell({ kind: "ready" });
-  while (!board.started) sleep(1000);
+  while (!scorer.started) sleep(1000);
   await pipeline.run(
     feed,
     () => {

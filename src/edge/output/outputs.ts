@@ -5,12 +5,12 @@ import type { Gap, HotThread } from "../hot-thread.ts";
 import type { LoadedRelease } from "../loaded-release.ts";
 import { shortId } from "../release/release.ts";
 import type { Losses } from "./losses.ts";
-import { Outlet } from "./outlet.ts";
+import { SinkQueue } from "./sink-queue.ts";
 import type { NodeSignal, Sink } from "./sinks.ts";
 
 const LOOK_EVERY_MILLIS = 20;
 /** A full disk may be cleared. After this long, a node with no live feed to answer stops waiting for that. */
-const PATIENCE_MILLIS = 5000;
+const TIMEOUT_MILLIS = 5000;
 const EVERY_OUTPUT = "all";
 
 /** Takes the answers of a node's pipelines to its sinks, and holds back the feeds that can wait while one is behind. */
@@ -18,7 +18,7 @@ export class Outputs {
   readonly #runners: ReadonlyMap<string, HotThread<LoadedRelease>>;
   readonly #losses: Losses;
   readonly #allTicks: boolean;
-  #outlets: readonly Outlet[] = [];
+  #queues: readonly SinkQueue[] = [];
   #closed = false;
 
   /** `runners` are by their pipelines' names. */
@@ -28,27 +28,27 @@ export class Outputs {
     this.#allTicks = allTicks;
     for (const [pipeline, runner] of runners) {
       losses.expect(pipeline, EVERY_OUTPUT);
-      runner.holdsFeed = () => this.#outlets.some(({ isBehind }) => isBehind);
+      runner.holdsFeed = () => this.#queues.some(({ isBehind }) => isBehind);
       runner
         .on("tick", (tick, version) => this.#emit(pipeline, tick, version))
-        .on("rescued", (answer, version) => this.#emit(pipeline, answer, version))
+        .on("recovered", (answer, version) => this.#emit(pipeline, answer, version))
         .on("missed", (gap) => this.#miss(pipeline, gap));
     }
   }
 
   /** Why a sink takes nothing at present. */
   get faults(): string[] {
-    return this.#outlets.flatMap(({ sink }) => sink.fault ?? []);
+    return this.#queues.flatMap(({ sink }) => sink.fault ?? []);
   }
 
   /** Returns what takes the sink away again, once it has had what is on its way. */
   add(sink: Sink): () => Promise<void> {
-    const outlet = new Outlet(sink, this.#losses, [...this.#runners.keys()]);
-    this.#outlets = [...this.#outlets, outlet];
+    const queue = new SinkQueue(sink, this.#losses, [...this.#runners.keys()]);
+    this.#queues = [...this.#queues, queue];
     for (const runner of this.#runners.values()) runner.wakesOnSignals = true;
     return () => {
-      this.#outlets = this.#outlets.filter((other) => other !== outlet);
-      return outlet.close();
+      this.#queues = this.#queues.filter((other) => other !== queue);
+      return queue.close();
     };
   }
 
@@ -58,11 +58,11 @@ export class Outputs {
     let lastWell = performance.now();
     const watch = async (): Promise<void> => {
       for (; !this.#closed; await sleep(LOOK_EVERY_MILLIS)) {
-        if (this.#outlets.some(({ sink }) => sink.isGone)) return;
-        if (ended && this.#outlets.every(({ isEmpty }) => isEmpty)) return;
+        if (this.#queues.some(({ sink }) => sink.isGone)) return;
+        if (ended && this.#queues.every(({ isEmpty }) => isEmpty)) return;
         const isLive = !ended && [...this.#runners.values()].some((runner) => runner.isLive);
         if (isLive || this.faults.length === 0) lastWell = performance.now();
-        else if (performance.now() - lastWell > PATIENCE_MILLIS) return;
+        else if (performance.now() - lastWell > TIMEOUT_MILLIS) return;
       }
     };
     const watching = watch();
@@ -73,12 +73,12 @@ export class Outputs {
 
   async close(): Promise<void> {
     this.#closed = true;
-    await Promise.all(this.#outlets.map((outlet) => outlet.close()));
+    await Promise.all(this.#queues.map((queue) => queue.close()));
   }
 
   #emit(pipeline: string, answer: Answer, version: LoadedRelease | undefined): void {
     const { sequence, status, side, score } = answer;
-    if ((side === 0 && !this.#allTicks) || this.#outlets.length === 0) return;
+    if ((side === 0 && !this.#allTicks) || this.#queues.length === 0) return;
     const signal: NodeSignal = {
       pipeline,
       sequence,
@@ -88,11 +88,11 @@ export class Outputs {
       score: Number.isNaN(score) ? null : score,
       release: version ? shortId(version.id) : null,
     };
-    for (const outlet of this.#outlets) outlet.add(signal);
+    for (const queue of this.#queues) queue.add(signal);
   }
 
-  #miss(pipeline: string, { from, until, rescued, lost }: Gap): void {
-    if (this.#outlets.length === 0) return;
+  #miss(pipeline: string, { from, until, recovered, lost }: Gap): void {
+    if (this.#queues.length === 0) return;
     this.#losses.add({
       pipeline,
       output: EVERY_OUTPUT,
@@ -100,7 +100,7 @@ export class Outputs {
       from,
       until,
       signals: lost,
-      ticks: this.#allTicks ? until - from - rescued - lost : 0,
+      ticks: this.#allTicks ? until - from - recovered - lost : 0,
     });
   }
 }

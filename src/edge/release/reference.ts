@@ -5,7 +5,7 @@ import { Pipeline } from "../../market/pipeline/pipeline.ts";
 import { scorerOf } from "../../market/pipeline/scorer.ts";
 import type { DriftOptions } from "../drift/index.ts";
 import { DriftWatch } from "../drift-watch.ts";
-import { Lender } from "../hot/loan.ts";
+import { Lender } from "./native-model.ts";
 import type { Checks } from "./release.ts";
 
 /** More than any window that a node can keep. */

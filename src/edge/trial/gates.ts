@@ -23,8 +23,8 @@ export const GATES = z.object({
 export type Gates = z.output<typeof GATES>;
 export type GateOptions = z.input<typeof GATES>;
 
-/** How a model has answered, in one place. */
-export interface Conduct {
+/** A model's errors and latency, in the shadow or live. */
+export interface Health {
   readonly ticks: number;
   readonly errors: number;
   readonly nonFinite: number;
@@ -42,7 +42,7 @@ export interface TrialComparison {
 }
 
 export interface Evidence {
-  readonly conduct: Conduct;
+  readonly health: Health;
   /** Both are missing where no model is running. */
   readonly incumbentP99Micros?: number;
   readonly comparison?: TrialComparison;
@@ -71,18 +71,18 @@ const failing = (reason: string): Judgement => ({ verdict: "fail", reason });
 
 type Gate = (evidence: Evidence, gates: Gates) => Judgement | undefined;
 
-const health: Gate = ({ conduct: { ticks, errors, nonFinite } }, { minTicks, maxErrors, maxNonFinite }) => {
+const soundness: Gate = ({ health: { ticks, errors, nonFinite } }, { minTicks, maxErrors, maxNonFinite }) => {
   const of = Math.max(ticks, minTicks);
   if (errors > maxErrors * of) return failing(`${errors} of ${ticks} ticks ended in an error`);
   if (nonFinite > maxNonFinite * of) return failing(`${nonFinite} of ${ticks} scores were not finite`);
   return ticks < minTicks ? waiting(`it has answered ${ticks} of ${minTicks} ticks`) : undefined;
 };
 
-const latency: Gate = ({ conduct, incumbentP99Micros = Infinity }, { p99Micros, maxSlowdown }) => {
+const latency: Gate = ({ health, incumbentP99Micros = Infinity }, { p99Micros, maxSlowdown }) => {
   const limit = p99Micros ?? maxSlowdown * incumbentP99Micros + SLACK_MICROS;
-  if (conduct.p99Micros <= limit) return undefined;
-  const reason = `its p99 is ${figure(conduct.p99Micros)} µs, and the limit ${figure(limit)}`;
-  return conduct.p99FloorMicros > limit ? failing(reason) : waiting(reason);
+  if (health.p99Micros <= limit) return undefined;
+  const reason = `its p99 is ${figure(health.p99Micros)} µs, and the limit ${figure(limit)}`;
+  return health.p99FloorMicros > limit ? failing(reason) : waiting(reason);
 };
 
 const agreement: Gate = ({ comparison }, { maxDisagreement }) => {
@@ -103,9 +103,9 @@ const quality: Gate = ({ comparison, live }, { quality, minBlocks, mustBeat }) =
   return mean < -CLEARLY * error ? failing(`it does worse than the running model: ${gain}`) : undefined;
 };
 
-/** Only what is neither failed nor in doubt passes. */
+/** A model passes only if no gate fails, declines or is inconclusive. */
 export function judge(evidence: Evidence, gates: Gates): Judgement {
-  const findings = [health, latency, agreement, quality].flatMap((gate) => gate(evidence, gates) ?? []);
+  const findings = [soundness, latency, agreement, quality].flatMap((gate) => gate(evidence, gates) ?? []);
   const first = (verdict: Judgement["verdict"]) => findings.find((finding) => finding.verdict === verdict);
   return first("fail") ?? first("declined") ?? first("inconclusive") ?? { verdict: "pass" };
 }

@@ -1,9 +1,9 @@
 import { sideOf } from "../../market/pipeline/scorer.ts";
 import { Labeller, type PricedTick } from "../../market/replay/labels.ts";
 import { Durations } from "../../service/durations.ts";
-import { CLEARLY, type Conduct, type Gates, type TrialComparison } from "./gates.ts";
+import { CLEARLY, type Gates, type Health, type TrialComparison } from "./gates.ts";
 
-export class ConductTally {
+export class HealthTally {
   #ticks = 0;
   #errors = 0;
   #nonFinite = 0;
@@ -16,7 +16,7 @@ export class ConductTally {
     if (outcome === "non-finite") this.#nonFinite++;
   }
 
-  result(): Conduct {
+  result(): Health {
     const timed = this.#times.count;
     // A few slow ticks are the machine's doing, however few ticks there are.
     const surelyBelow = 0.99 - CLEARLY * Math.sqrt((0.99 * 0.01) / timed) - 10 / timed;

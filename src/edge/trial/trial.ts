@@ -4,11 +4,11 @@ import { Subprocess } from "../../service/subprocess.ts";
 import { horizonOf } from "../drift-watch.ts";
 import { EVENT, type Tick, type TickRing } from "../hot/ring.ts";
 import { type Evidence, type Gates, type Judgement, judge } from "./gates.ts";
-import type { Entrant, Shadow } from "./shadow.ts";
-import { ConductTally } from "./tallies.ts";
+import type { Shadow, ShadowRelease } from "./shadow.ts";
+import { HealthTally } from "./tallies.ts";
 
 const NICENESS = 5;
-const PATIENCE_SECONDS = 60;
+const TIMEOUT_SECONDS = 60;
 /** A shadow that cannot keep up skips ticks. */
 const MOST_BEHIND = 4096;
 
@@ -21,7 +21,7 @@ export class Trial {
   #fault: string | undefined;
   /** The first tick that the shadow has not been sent. */
   #sent = 0;
-  #live: { readonly conduct: ConductTally; readonly incumbentP99Micros?: number } | undefined;
+  #live: { readonly health: HealthTally; readonly incumbentP99Micros?: number } | undefined;
 
   constructor(ring: TickRing, gates: Gates) {
     this.#ring = ring;
@@ -30,13 +30,13 @@ export class Trial {
 
   /** Rejects if the model does not load, fails its test vectors, or crashes. The last `history` ticks count too. */
   async open(
-    candidate: Entrant,
-    incumbent: Entrant | undefined,
+    candidate: ShadowRelease,
+    incumbent: ShadowRelease | undefined,
     config: PipelineConfig,
     history: number,
   ): Promise<void> {
     const settings = { quality: this.#gates.quality, horizon: horizonOf(config), feeBp: config.execution.feeBp };
-    await this.#shadow.call(PATIENCE_SECONDS, "open", candidate, incumbent, settings);
+    await this.#shadow.call(TIMEOUT_SECONDS, "open", candidate, incumbent, settings);
     this.#sent = Math.max(0, this.#ring.refresh() - history);
     await this.feed();
   }
@@ -46,10 +46,8 @@ export class Trial {
     if (this.#shadow.backlog > 0) return;
     const end = this.#ring.refresh();
     const start = Math.max(this.#sent, end - MOST_BEHIND);
-    const [live, playing] = [
-      this.#live,
-      this.#shadow.call(PATIENCE_SECONDS, "play", this.#ring.slice(start, end), start > this.#sent),
-    ];
+    const live = this.#live;
+    const playing = this.#shadow.call(TIMEOUT_SECONDS, "play", this.#ring.slice(start, end), start > this.#sent);
     this.#sent = end;
     try {
       const evidence = await playing;
@@ -61,22 +59,23 @@ export class Trial {
 
   /** From now on, latency, errors and non-finite scores are those of the pipeline's own thread. */
   goLive(incumbentP99Micros: number | undefined): void {
-    this.#live = { conduct: new ConductTally(), incumbentP99Micros };
+    this.#live = { health: new HealthTally(), incumbentP99Micros };
     this.#shadowed = undefined;
-    this.#shadow.call(PATIENCE_SECONDS, "forget").catch(() => {});
+    this.#shadow.call(TIMEOUT_SECONDS, "forget").catch(() => {});
   }
 
   addLive(tick: Tick): void {
     if (!(tick.events & EVENT.answered) || tick.status === "warming") return;
     const outcome = tick.events & EVENT.failed ? "error" : tick.nonFinite ? "non-finite" : "score";
-    this.#live?.conduct.add(tick.nanosIn.answer, outcome);
+    this.#live?.health.add(tick.nanosIn.answer, outcome);
   }
 
   judgement(): Judgement {
     if (this.#fault) return { verdict: "fail", reason: this.#fault };
-    const [live, shadowed] = [this.#live, this.#shadowed];
+    const live = this.#live;
+    const shadowed = this.#shadowed;
     const evidence = live
-      ? { ...live, live: true, conduct: live.conduct.result(), comparison: shadowed?.comparison }
+      ? { ...live, live: true, health: live.health.result(), comparison: shadowed?.comparison }
       : shadowed;
     const judgement = evidence && judge(evidence, this.#gates);
     return judgement && (shadowed || judgement.verdict === "fail") ? judgement : { verdict: "inconclusive" };

@@ -8,7 +8,7 @@ import { buildBundle, type Package, packBundle } from "../../edge/release/pack.t
 import { CHECKS, fileRef, hashOf, type Release } from "../../edge/release/release.ts";
 import { readParameters, writeParameters } from "../../train/index.ts";
 import type { Controller, RolloutOptions } from "../controller.ts";
-import { vouchFor } from "../releases.ts";
+import { verifyRelease } from "../releases.ts";
 import { isUnderWay, type Order } from "../rollout/order.ts";
 import { SIGNED, type Signed } from "../trust/keys.ts";
 import { type Ask, type RoundResult, runRound, SETTINGS, STEPS } from "./core/index.ts";
@@ -51,7 +51,8 @@ export class Coordinator {
   /** Why a round should begin now, if one should. Rounds go on for as long as the fleet takes their results. */
   async reasonForRound(pipeline: string): Promise<string | undefined> {
     const { pauseMillis, everyMillis = Infinity } = this.#settings;
-    const [order, { rounds }] = [await this.#controller.order(pipeline), await readHistory(this.#controller, pipeline)];
+    const order = await this.#controller.order(pipeline);
+    const { rounds } = await readHistory(this.#controller, pipeline);
     const [last] = rounds;
     const idle = Date.now() - Math.max(last?.ended ?? last?.expires ?? 0, order?.rollout.since ?? 0);
     if (!order?.stable || isUnderWay(order.rollout) || idle < pauseMillis) return undefined;
@@ -65,10 +66,12 @@ export class Coordinator {
   /** Resolves once the round has failed, or its result is in the shadow. */
   async round(pipeline: string, why = "it was asked for"): Promise<RoundRecord> {
     const controller = this.#controller;
-    const [order, history] = [await controller.order(pipeline), await readHistory(controller, pipeline)];
+    const order = await controller.order(pipeline);
+    const history = await readHistory(controller, pipeline);
     const [last] = history.rounds;
     const base = this.#baseOf(pipeline, order);
-    const [started, steps] = [Date.now(), this.#settings.combining.secure ? STEPS.length - 1 : 0];
+    const started = Date.now();
+    const steps = this.#settings.combining.secure ? STEPS.length - 1 : 0;
     const expires = started + this.#settings.deadlineMillis + steps * QUICK_STEP_MILLIS + BUILDING_MILLIS;
     const begun: RoundRecord = { number: (last?.number ?? 0) + 1, why, started, expires, included: [], leftOut: [] };
     if ((last && !last.ended && last.expires > started) || !(await history.put(begun)))
@@ -96,9 +99,10 @@ export class Coordinator {
   async #hold(pipeline: string, base: Signed, { number, expires }: RoundRecord): Promise<Partial<RoundRecord>> {
     const { broker, keyring, roster } = this.#controller;
     const { training, combining } = this.#settings;
-    const { id, release } = vouchFor(keyring, base, pipeline);
+    const { id, release } = verifyRelease(keyring, base, pipeline);
     if (!release.source) throw new PretickError("only a release of one ONNX file can be trained");
-    const [onnx, selection] = [await broker.download(release.source), { layers: training.layers }];
+    const onnx = await broker.download(release.source);
+    const selection = { layers: training.layers };
     const start = readParameters(onnx, selection);
     // No node has more rows than were asked for, so none may claim to.
     const settings = { ...combining, maxWeight: Math.min(combining.maxWeight, training.rows) };

@@ -10,7 +10,7 @@ import { writeDurably } from "../../edge/store.ts";
 import { requireFeatures } from "../../market/pipeline/open-model.ts";
 import { Subprocess } from "../../service/subprocess.ts";
 import type { Broker } from "../broker.ts";
-import { vouchFor } from "../releases.ts";
+import { verifyRelease } from "../releases.ts";
 import type { Keyring } from "../trust/keyring.ts";
 import { SIGNED, type Signer } from "../trust/keys.ts";
 import { type Ledger, Participant, PrivacyAccountant, type PrivacyBudget, type Update } from "./core/index.ts";
@@ -52,7 +52,7 @@ export class Learner {
     this.#signer = signer;
     this.#secureOnly = secureOnly;
     this.#accountant = privacy && new PrivacyAccountant(privacy, ledgerIn(join(node.dir, "privacy.json")));
-    for (const { source, runner } of node.stations) {
+    for (const { source, runner } of node.supervisors) {
       const rows = new RecentRows(source.config.features.length, horizonOf(source.config), MOST_ROWS);
       this.#rows.set(source.name, rows);
       runner.on("tick", (tick) => rows.add(tick));
@@ -104,15 +104,16 @@ export class Learner {
   }
 
   async #train({ pipeline, base, round, training, expires }: Request, broker: Broker): Promise<Update> {
-    const { stations, record } = this.#node;
-    const [station, rows] = [stations.find(({ source }) => source.name === pipeline), this.#rows.get(pipeline)];
-    const { id, release } = vouchFor(this.#keyring, base, pipeline);
-    if (!station || !rows || !release.source || !round.id.endsWith(id))
+    const { supervisors, record } = this.#node;
+    const supervisor = supervisors.find(({ source }) => source.name === pipeline);
+    const rows = this.#rows.get(pipeline);
+    const { id, release } = verifyRelease(this.#keyring, base, pipeline);
+    if (!supervisor || !rows || !release.source || !round.id.endsWith(id))
       throw new PretickError("it cannot train that release");
     if (this.#secureOnly && !round.settings.secure)
       throw new PretickError("it takes part only under secure aggregation");
     if (rows.length < LEAST_ROWS) throw new PretickError(`it has ${rows.length} of ${LEAST_ROWS} labelled rows`);
-    requireFeatures(release.features, station.source.config.features);
+    requireFeatures(release.features, supervisor.source.config.features);
     const onnx = await broker.download(release.source);
 
     this.#training.get(pipeline)?.close();

@@ -36,7 +36,8 @@ export class RecentRows {
   last(count: number): Rows {
     const { values, end, length, width } = this.#rows;
     const kept = Math.min(count, length);
-    const [features, targets] = [new Float32Array(kept * this.#width), new Float32Array(kept)];
+    const features = new Float32Array(kept * this.#width);
+    const targets = new Float32Array(kept);
     for (let row = 0, at = end - kept * width; row < kept; row++, at += width) {
       features.set(values.subarray(at, at + this.#width), row * this.#width);
       targets[row] = values[at + this.#width];

@@ -46,7 +46,8 @@ function nextCanaries(
 ): string[] | undefined {
   const isFit = ({ present, progress }: NodeReport): boolean =>
     present && progress?.attempt === attempt && progress.verdict === "pass";
-  const [isMember, isCanary] = [new Set(members), new Set(canaries)];
+  const isMember = new Set(members);
+  const isCanary = new Set(canaries);
   const fit = reports.filter((report) => isFit(report) && isMember.has(report.node) && !isCanary.has(report.node));
   const lots = fit.map(({ node }) => `${hashOf(`${attempt} ${node}`)}${node}`).sort();
   const size = plan.steps.map((share) => Math.ceil(share * members.length)).find((count) => count > canaries.length);

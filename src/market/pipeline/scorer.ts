@@ -77,7 +77,8 @@ export class Scorer<Kind extends Engine = Engine> implements Scoring {
 /** Refuses a model that does not take `width` features, or has no such score. */
 export function scorerOf(model: Model, config: ScoreConfig, width: number): Scorer<ModelEngine> {
   const engine = new ModelEngine(model, width, config.output);
-  const [{ index, minus = 0 }, { length }] = [config, engine.output];
+  const { index, minus = 0 } = config;
+  const { length } = engine.output;
   if ((index === undefined && length > 1) || Math.max(index ?? 0, minus) >= length) {
     throw new PretickError(
       `${engine.outputName} has ${length} values: choose the score with model.index, from 0 to ${length - 1}`,

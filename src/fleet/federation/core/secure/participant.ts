@@ -45,8 +45,10 @@ export async function* maskedConversation(
   release: () => Promise<Update>,
 ): Conversation {
   yield { next: "keys" };
-  const [seed, maskSecret] = [newSecret(), newSecret()];
-  const [channelKey, maskKey] = [privateKeyOf(newSecret()), privateKeyOf(maskSecret)];
+  const seed = newSecret();
+  const maskSecret = newSecret();
+  const channelKey = privateKeyOf(newSecret());
+  const maskKey = privateKeyOf(maskSecret);
   const keys = { channel: publicKeyOf(channelKey), mask: publicKeyOf(maskKey) };
   const signed = { ...keys, signature: toText(sign(keysStatement(round, { name, ...keys }))) };
 

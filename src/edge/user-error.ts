@@ -16,15 +16,15 @@ function framesOf(thrown: unknown): { readonly file: string; readonly line: stri
 
 /**
  * Describes what a module of the user's has thrown, or returns nothing if the fault is Pretick's. The stack tells
- * which. Where it shows neither's code, the fault is the `suspect`'s, if there is one.
+ * which. If it shows neither's code, the error is attributed to `userModule`.
  */
-export function blameUser(thrown: unknown, suspect?: string): string | undefined {
+export function describeUserError(thrown: unknown, userModule?: string): string | undefined {
   const frames = framesOf(thrown);
   const isOwn = (file: string): boolean => file.startsWith(OWN_CODE);
   const first = frames.find(({ file }) => file.startsWith(HOT_CODE) || !(isOwn(file) || /\/node_modules\//.test(file)));
   const what = thrown instanceof Error ? String(thrown) : inspect(thrown);
   if (first && !isOwn(first.file)) return `${first.file}:${first.line} threw ${what}`;
   // Pretick throws nothing but errors.
-  const culprit = thrown instanceof Error ? suspect : (suspect ?? "a plugin");
-  return culprit && !isOwn(frames[0]?.file ?? "") ? `${culprit} threw ${what}` : undefined;
+  const source = thrown instanceof Error ? userModule : (userModule ?? "a plugin");
+  return source && !isOwn(frames[0]?.file ?? "") ? `${source} threw ${what}` : undefined;
 }

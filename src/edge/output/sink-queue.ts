@@ -12,7 +12,7 @@ const GRACE_MILLIS = 2000;
 const kindOf = ({ side }: NodeSignal): keyof typeof ROOM => (side === 0 ? "ticks" : "signals");
 
 /** Follows each signal to a sink, so that it either arrives or is counted as lost. */
-export class Outlet {
+export class SinkQueue {
   readonly sink: Sink;
   readonly #losses: Losses;
   readonly #room: Record<keyof typeof ROOM, number>;

@@ -2,12 +2,12 @@ import { defined } from "../../base/errors.ts";
 import type { Floats } from "../../market/pipeline/engine.ts";
 import { Scorer, type Scoring } from "../../market/pipeline/scorer.ts";
 import type { TickStatus } from "../../runtime/stream.ts";
-import { BorrowedEngine, bindRelay, copyMemory, floatsAt, type Relay } from "./borrowed.ts";
+import { BorrowedEngine, bindRelay, copyMemory, floatsAt, type Relay } from "./engine.ts";
 import type { Mailbox } from "./mailbox.ts";
 import type { Command, Copy, Loan, Swap } from "./protocol.ts";
 import { EVENT, type TickRing } from "./ring.ts";
 
-interface Lane {
+interface PendingSwap {
   readonly swap: Swap;
   readonly scorer: Scorer<BorrowedEngine>;
   /** The first tick that it has not seen. */
@@ -15,7 +15,7 @@ interface Lane {
 }
 
 /** Scores with one borrowed model, and changes to the next between two ticks. */
-export class Switchboard implements Scoring {
+export class SwappableScorer implements Scoring {
   score = Number.NaN;
   threshold = 0;
   /** The number of the swap that brought the present model. */
@@ -27,7 +27,7 @@ export class Switchboard implements Scoring {
   readonly #origin = performance.timeOrigin;
   #scorer: Scorer<BorrowedEngine> | undefined;
   #borrowed: Scorer<BorrowedEngine> | undefined;
-  #next: Lane | undefined;
+  #next: PendingSwap | undefined;
   readonly #arrays: Floats[] = [];
   #copies: Copy[] = [];
   #relay: Relay | undefined;
@@ -73,7 +73,7 @@ export class Switchboard implements Scoring {
   }
 
   reset(): void {
-    this.events |= EVENT.forgot;
+    this.events |= EVENT.reset;
     this.#scorer?.reset();
   }
 
@@ -99,15 +99,15 @@ export class Switchboard implements Scoring {
     });
   }
 
-  #catchUp(lane: Lane): Scorer {
+  #catchUp(pending: PendingSwap): Scorer {
     const ring = this.#ring;
-    if (lane.from < ring.oldest) lane.scorer.reset();
-    for (lane.from = Math.max(lane.from, ring.oldest); lane.from < ring.head; lane.from++)
-      ring.tickAt(lane.from).replayTo(lane.scorer);
-    return lane.scorer;
+    if (pending.from < ring.oldest) pending.scorer.reset();
+    for (pending.from = Math.max(pending.from, ring.oldest); pending.from < ring.head; pending.from++)
+      ring.tickAt(pending.from).replayTo(pending.scorer);
+    return pending.scorer;
   }
 
-  #changeIfDue(next: Lane): void {
+  #changeIfDue(next: PendingSwap): void {
     const { swap, scorer } = next;
     if (this.#ring.head < swap.sequence || (swap.time > 0 && this.#origin + performance.now() < swap.time)) return;
     this.#catchUp(next);

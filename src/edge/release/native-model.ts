@@ -8,7 +8,7 @@ import { bestArtifact } from "../../runtime/load.ts";
 import { ENTRIES, type Manifest, RELAY } from "../../runtime/manifest.ts";
 import { Model } from "../../runtime/model.ts";
 import { NativeExecutable } from "../../runtime/native/executable.ts";
-import type { Command, Copy } from "./protocol.ts";
+import type { Command, Copy } from "../hot/protocol.ts";
 
 export const statesOf = ({ stream }: Manifest) =>
   (stream?.inputs ?? []).filter(({ role }) => role.kind === "state").sort((a, b) => (a.name < b.name ? -1 : 1));
