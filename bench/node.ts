@@ -10,11 +10,12 @@ import { defined } from "../src/base/errors.ts";
 import { range } from "../src/base/lists.ts";
 import { count } from "../src/cli/arguments.ts";
 import { Mailbox } from "../src/edge/hot/mailbox.ts";
+import { adoptionOf } from "../src/edge/hot/protocol.ts";
 import { TickRing } from "../src/edge/hot/ring.ts";
 import { SwappableScorer } from "../src/edge/hot/swappable-scorer.ts";
 import { TimedPipeline } from "../src/edge/hot/timed-pipeline.ts";
 import type * as Node from "../src/edge/index.ts";
-import { Lender } from "../src/edge/release/native-model.ts";
+import { loadNative } from "../src/edge/release/native-model.ts";
 import { packPipeline } from "../src/edge/release/pack.ts";
 import { GATES } from "../src/edge/trial/gates.ts";
 import { TRAINING } from "../src/fleet/federation/protocol.ts";
@@ -55,9 +56,10 @@ async function telemetryNanos(): Promise<number[]> {
     await featureMaker(source),
     syntheticFeed(600),
   ];
-  const [lender, width] = [new Lender(bundle), release.features.length];
+  const { model } = loadNative(bundle);
+  const width = release.features.length;
   const ring = TickRing.create(width);
-  const scorer = () => scorerOf(lender.model, release.score, width);
+  const scorer = () => scorerOf(model, release.score, width);
   let ticks = 0;
   await feed(new Market(), () => ticks++);
   const time = async (pipeline: Pipeline, record: () => void): Promise<number> => {
@@ -70,7 +72,7 @@ async function telemetryNanos(): Promise<number[]> {
     const [mailbox, { engine }] = [new Mailbox(), scorer()];
     const swappable = new SwappableScorer(ring, mailbox);
     const swap = { kind: "swap", number: 1, from: Infinity, sequence: 0, time: 0 } as const;
-    for (const command of [...lender.lend(engine, release.score).commands, swap]) {
+    for (const command of [...adoptionOf(engine, release.score), swap]) {
       mailbox.put(command);
       swappable.prepare();
     }

@@ -3,14 +3,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
 import { PretickError } from "../base/errors.ts";
 import { sibling } from "../base/sibling.ts";
+import { bytesPer } from "../base/tensor.ts";
 import type { ScoreConfig, StatePolicy } from "../market/pipeline/config.ts";
+import type { ModelEngine } from "../market/pipeline/engine.ts";
 import type { PipelineSource } from "../market/pipeline/load.ts";
 import { type Scorer, scorerOf } from "../market/pipeline/scorer.ts";
+import { FailedCheck } from "../runtime/executable.ts";
+import { handleOf } from "../runtime/native/handle.ts";
 import { Mailbox } from "./hot/mailbox.ts";
-import type { Command, HotData, HotOptions, Moment, Notice } from "./hot/protocol.ts";
+import { adoptionOf, type Command, type HotData, type HotOptions, type Moment, type Notice } from "./hot/protocol.ts";
 import { type Tick, TickRing } from "./hot/ring.ts";
 import type { Answer } from "./hot/signal-ring.ts";
-import { type Lender, type Lent, stateCopies, statesOf } from "./release/native-model.ts";
+import { type NativeModel, statesOf } from "./release/native-model.ts";
 
 /** How many of the last ticks a model with carried state is run through, under the policy "replay". */
 export const REPLAYED_TICKS = 2048;
@@ -24,12 +28,11 @@ const TICKS_AT_A_TIME = 4096;
 /** A thread that has not come to the end of a tick by then is cut off. */
 const STOP_MILLIS = 1000;
 
-export interface Servable {
-  readonly lender: Lender;
+export interface Servable extends NativeModel {
   readonly score: ScoreConfig;
 }
 
-const windowOf = ({ lender }: Servable): number => lender.manifest.stream?.report.windowRows ?? 0;
+const windowOf = ({ manifest }: Servable): number => manifest.stream?.report.windowRows ?? 0;
 
 /** Ticks that were skipped, and how many of their signals were still to be had. */
 export interface Gap {
@@ -46,11 +49,13 @@ interface Events<Version> {
   missed: [gap: Gap];
   /** The signal of a tick that is skipped, in its turn. */
   recovered: [answer: Answer, version: Version | undefined];
+  /** A run-time check in the model failed on that tick. */
+  failed: [message: string, version: Version, sequence: number];
   switched: [version: Version | undefined, sequence: number];
   warning: [message: string];
 }
 
-/** The node's side of one pipeline's thread: it lends it models, and reads what it did. */
+/** The node's side of one pipeline's thread: it hands it models, and reads what it did. */
 export class HotThread<Version extends Servable> extends EventEmitter<Events<Version>> {
   readonly ring: TickRing;
   serving: Version | undefined;
@@ -66,9 +71,9 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
   readonly #worker: Worker;
   readonly #mailbox = new Mailbox();
   /** What the thread may still use, and what unread ticks have met, by the number of the swap. */
-  readonly #lent = new Map<number, { readonly version: Version; readonly scorer: Scorer } & Lent>();
+  readonly #swaps = new Map<number, { readonly version: Version; readonly scorer: Scorer<ModelEngine> }>();
   /** The thread calls every model through the first one's code, which must therefore stay loaded. */
-  #firstLibrary: unknown;
+  #first: Version | undefined;
   #lastSwap = 0;
   #read = 0;
   #signalsRead = 0;
@@ -79,7 +84,12 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
     super();
     this.ring = TickRing.create(source.config.features.length);
     const workerData: HotData = { source, options, ring: this.ring.memory, mailbox: this.#mailbox.memory };
-    this.#worker = new Worker(sibling("./hot/thread", import.meta.url), { workerData });
+    // A thread inherits flags such as --input-type, under which it refuses a file but can still import one. Passing
+    // `execArgv` instead would fail on every flag of V8's.
+    const module = JSON.stringify(sibling("./hot/thread", import.meta.url).href);
+    this.#worker = new Worker(new URL(`data:text/javascript,${encodeURIComponent(`import ${module};`)}`), {
+      workerData,
+    });
     this.ended = new Promise<void>((resolve, reject) => {
       this.#worker.on("error", reject).on("message", (notice: Notice) => {
         if (notice.kind === "ended") resolve();
@@ -114,29 +124,40 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
   }
 
   /**
-   * Fills a new engine from the last ticks, and lends it to the thread, which changes to it between two ticks: at once,
+   * Fills a new engine from the last ticks, and hands it to the thread, which changes to it between two ticks: at once,
    * or at `moment`. Resolves when the thread has it.
    */
   async swap(version: Version, policy: StatePolicy, { sequence = 0, time = 0 }: Moment = {}): Promise<void> {
     const { ring } = this;
-    const { lender, score } = version;
-    const scorer = scorerOf(lender.model, score, ring.memory.width);
-    const carries = statesOf(lender.manifest).length > 0;
-    const history = carries ? (policy === "replay" ? REPLAYED_TICKS : 0) : windowOf(version);
+    const scorer = scorerOf(version.model, version.score, ring.memory.width);
+    const states = statesOf(version.manifest);
+    const history = states.length > 0 ? (policy === "replay" ? REPLAYED_TICKS : 0) : windowOf(version);
     const number = ++this.#lastSwap;
-    const lent = lender.lend(scorer.engine, score);
-    this.#firstLibrary ??= lender.library;
-    this.#lent.set(number, { version, scorer, ...lent });
-    for (const command of lent.commands) await this.#send(command);
-    const running = policy === "carry" && this.#lent.get(this.#mailbox.serving.swap);
-    for (const copy of running ? stateCopies(running, lent) : []) await this.#send({ kind: "copy", ...copy });
+    this.#first ??= version;
+    this.#swaps.set(number, { version, scorer });
+    for (const command of adoptionOf(scorer.engine, version.score)) await this.#send(command);
+    const running = policy === "carry" && this.#swaps.get(this.#mailbox.serving.swap);
+    if (running) {
+      const [source, target] = [running.scorer, scorer].map(({ engine }) => handleOf(engine.instance).inputs);
+      for (const { name, dtype } of states) {
+        const bytes = target[name].length * bytesPer(dtype);
+        await this.#send({ kind: "copy", from: source[name].address, to: target[name].address, bytes });
+      }
+    }
     let from = Math.max(0, ring.refresh() - history);
     scorer.prepare();
     // Row by row, since a stream that takes a burst has work left for later. Each pass takes in what came during the last.
     for (let pass = 0; history > 0 && pass < MOST_PASSES && from < ring.refresh(); pass++)
       for (const end = ring.head; from < end; from++) {
-        ring.tickAt(from).replayTo(scorer);
-        scorer.prepare();
+        try {
+          ring.tickAt(from).replayTo(scorer);
+          scorer.prepare();
+        } catch (error) {
+          if (!(error instanceof FailedCheck)) throw error;
+          // An old tick must not prevent a rollback, so the model starts again after it.
+          this.emit("failed", error.message, version, from);
+          scorer.reset();
+        }
       }
     // The thread's clock never steps, so it may have parted from the system's since the node started.
     const ownTime = time && time - Date.now() + performance.timeOrigin + performance.now();
@@ -170,7 +191,7 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
 
   #noticeSwitch(): void {
     const { swap, since } = this.#mailbox.serving;
-    const version = this.#lent.get(swap)?.version;
+    const version = this.#swaps.get(swap)?.version;
     if (version === this.serving) return;
     const head = this.ring.refresh();
     this.serving = version;
@@ -196,19 +217,22 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
       this.#skipTowards(head - ring.capacity / 2);
       return true;
     }
-    let loan = 0;
+    let swap = 0;
     for (const end = Math.min(head, this.#read + TICKS_AT_A_TIME); this.#read < end; this.#read++) {
       const tick = ring.tickAt(this.#read);
       // A stall of this thread can let the writer come round.
       if (ring.refresh() - this.#read >= ring.capacity) return true;
-      loan = tick.loan;
+      swap = tick.swap;
       if (tick.side !== 0) this.#signalsRead++;
       // So that no label is measured across the ticks that were skipped.
       tick.afterSilence ||= this.#read === this.#gapEnd;
-      this.emit("tick", tick, this.#lent.get(loan)?.version);
+      const version = this.#swaps.get(swap)?.version;
+      if (version && tick.failure > 0)
+        this.emit("failed", version.manifest.failures[tick.failure - 1], version, tick.sequence);
+      this.emit("tick", tick, version);
     }
     if (!this.holdsFeed()) ring.markRead(this.#read);
-    for (const number of this.#lent.keys()) if (number < loan) this.#lent.delete(number);
+    for (const number of this.#swaps.keys()) if (number < swap) this.#swaps.delete(number);
     return this.#read < head;
   }
 
@@ -225,7 +249,7 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
       }
       this.#signalsRead = next.index + 1;
       this.#read = next.answer.sequence + 1;
-      this.emit("recovered", next.answer, this.#lent.get(next.answer.loan)?.version);
+      this.emit("recovered", next.answer, this.#swaps.get(next.answer.swap)?.version);
     }
     this.#gapEnd = this.#read;
     this.emit("missed", { from, until: this.#read, recovered, lost: this.#signalsRead - first - recovered });

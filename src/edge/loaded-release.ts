@@ -1,7 +1,7 @@
 import { PretickError } from "../base/errors.ts";
 import { parseJson } from "../base/json-file.ts";
 import type { Servable } from "./hot-thread.ts";
-import { Lender, statesOf } from "./release/native-model.ts";
+import { loadNative, statesOf } from "./release/native-model.ts";
 import { CHECKS, type Checks, type ReleaseFiles, requireIntact } from "./release/release.ts";
 import type { StoredRelease } from "./store.ts";
 
@@ -10,19 +10,19 @@ export interface LoadedRelease extends StoredRelease, ReleaseFiles, Servable {
   readonly drift: Checks["drift"];
 }
 
-/** Runs the bundle's code, so the release must be trusted, and have survived in another process. */
+/** Runs the bundle's code, so the release must be trusted, and must have run in a subprocess first. */
 export function loadRelease(
   { id, by, release, origin }: StoredRelease,
   { bundle, checks }: ReleaseFiles,
 ): LoadedRelease {
-  const lender = new Lender(requireIntact(release.bundle, bundle));
+  const { model, manifest } = loadNative(requireIntact(release.bundle, bundle));
   const { drift } = parseJson(CHECKS, Buffer.from(requireIntact(release.checks, checks)).toString(), "its checks");
-  return { id, by, release, origin, bundle, checks, lender, score: release.score, drift };
+  return { id, by, release, origin, bundle, checks, model, manifest, score: release.score, drift };
 }
 
 /** Equal for models of which one can carry on from the other. */
-export const describeStates = ({ lender }: LoadedRelease): string =>
-  statesOf(lender.manifest)
+export const describeStates = ({ manifest }: LoadedRelease): string =>
+  statesOf(manifest)
     .map(({ name, dtype, dims }) => `${name} (${dtype} ${dims.join("×")})`)
     .join(", ");
 

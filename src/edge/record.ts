@@ -23,7 +23,7 @@ export class AuditRecord {
 
   add(pipeline: string, event: string, details: object): void {
     const entry = { pipeline, event, ...details };
-    this.#log[event === "lost" ? "error" : "info"](entry, event);
+    this.#log[event === "lost" || event === "failed" ? "error" : "info"](entry, event);
     if (this.#file.waiting >= MOST_WAITING) this.#dropped++;
     else this.#file.add(JSON.stringify({ format: 1, time: new Date().toISOString(), run: this.#run, ...entry }));
   }

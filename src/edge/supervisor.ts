@@ -62,6 +62,8 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
   /** Set once only signed releases may answer. Resolves when the thread has no other model. */
   #signedOnly: Promise<void> | undefined;
   #watched: { readonly version?: LoadedRelease; readonly drift: DriftWatch };
+  /** The failed checks that are recorded since the last swap. One may fail on every tick. */
+  readonly #failedChecks = new Set<string>();
   #lastServed: string | undefined;
   #timer: NodeJS.Timeout | undefined;
   #closed = false;
@@ -80,6 +82,7 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
     this.runner = new HotThread<LoadedRelease>(source, { feed, synthetic, speed, handler, coalesce, cpu })
       .on("tick", (tick, version) => this.#take(tick, version))
       .on("switched", (version, sequence) => this.#switched(version, sequence))
+      .on("failed", (reason, version, sequence) => this.#checkFailed(reason, version, sequence))
       .on("warning", (reason) => log.warn({ pipeline, reason }, "the feed has trouble"))
       .on("missed", ({ from, until, recovered, lost }) => {
         this.#telemetry.addSignals(recovered + lost);
@@ -203,9 +206,16 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
     this.#watched.drift.add(tick);
   }
 
+  #checkFailed(reason: string, { id }: LoadedRelease, from: number): void {
+    if (this.#failedChecks.has(id + reason)) return;
+    this.#failedChecks.add(id + reason);
+    this.#services.record.add(this.source.name, "failed", { release: id, from, reason });
+  }
+
   #switched(version: LoadedRelease | undefined, sequence: number): void {
     const { record, metrics } = this.#services;
     const pipeline = this.source.name;
+    this.#failedChecks.clear();
     metrics.switches.inc({ pipeline });
     if (this.#lastServed) metrics.release.remove({ pipeline, release: this.#lastServed });
     this.#lastServed = version && shortId(version.id);

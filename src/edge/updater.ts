@@ -83,7 +83,8 @@ export class Updater {
     this.#parts = parts;
     parts.runner.on(
       "tick",
-      (tick, version) => version && version === this.#attempt?.version && this.#attempt.trial.addLive(tick),
+      (tick, version) =>
+        version && version === this.#attempt?.version && this.#attempt.trial.addLive(tick, version.manifest.failures),
     );
   }
 

@@ -22,12 +22,26 @@ export interface Executable<Memory extends Block = Block> {
   unload(): void;
 }
 
+/** What each session and stream runs on. It is kept here so that it is no part of their public API. */
+export const BACKING = new WeakMap<object, { readonly executable: Executable; readonly memory: Block }>();
+
+/** A run-time check in a model's code has failed, such as that of an index. */
+export class FailedCheck extends PretickError {
+  /** What the entry point returned: its place in the manifest's `failures`, from 1. */
+  readonly status: number;
+
+  constructor(status: number, failures: readonly string[]) {
+    super(failures[status - 1]);
+    this.status = status;
+  }
+}
+
 export function refuseDisposed(): never {
   throw new PretickError("this model was disposed: compile or load it again to use it");
 }
 
 /** Passes on what an entry point returned, unless it is a failure. */
 export function checkStatus(status: number, { failures }: Manifest): number {
-  if (status > 0) throw new PretickError(failures[status - 1]);
+  if (status > 0) throw new FailedCheck(status, failures);
   return status;
 }

@@ -1,5 +1,5 @@
 import type { TypedArray } from "../base/tensor.ts";
-import type { Executable } from "./executable.ts";
+import { BACKING, type Executable } from "./executable.ts";
 import type { Port } from "./manifest.ts";
 import { type Arrays, copyAll, kernelTicksOf, viewsOf } from "./ports.ts";
 import type { Values } from "./values.ts";
@@ -23,6 +23,7 @@ export class Session<Data extends TypedArray = Float32Array> {
     this.inputs = viewsOf(memory, manifest.inputs);
     this.outputs = viewsOf(memory, manifest.outputs);
     this.kernelTicks = kernelTicksOf(memory, manifest, 0, manifest.report.kernels.length);
+    BACKING.set(this, { executable, memory });
     Object.freeze(this);
   }
 

@@ -1,6 +1,6 @@
 import { PretickError } from "../base/errors.ts";
 import { bytesPer, sizeOf, type TypedArray } from "../base/tensor.ts";
-import type { Block, EntryName, Executable } from "./executable.ts";
+import { BACKING, type Block, type EntryName, type Executable } from "./executable.ts";
 import { type Port, type Role, type StreamManifest, type TensorInfo, TICK_STATUS } from "./manifest.ts";
 import { type Arrays, copyAll, describe, kernelTicksOf, viewOf, viewsOf } from "./ports.ts";
 import { decodeSnapshot, encodeSnapshot } from "./snapshot.ts";
@@ -8,7 +8,7 @@ import { quoteNames, type Values } from "./values.ts";
 
 export type TickStatus = keyof typeof TICK_STATUS;
 
-const STATUS_NAMES = Object.keys(TICK_STATUS) as TickStatus[];
+export const STATUS_NAMES = Object.keys(TICK_STATUS) as TickStatus[];
 const byteLengthOf = ({ dtype, dims }: Port): number => sizeOf(dims) * bytesPer(dtype);
 
 /** A model that is fed one tick at a time, and does what it can before each arrives. */
@@ -63,6 +63,7 @@ export class Stream<Data extends TypedArray = Float32Array> {
       executable.manifest.report.kernels.length,
       layout.report.kernels.length,
     );
+    BACKING.set(this, { executable, memory });
     Object.freeze(this);
     this.#call.reset();
   }

@@ -1,4 +1,8 @@
+// What the main thread and a hot thread tell each other.
+import type { ScoreConfig } from "../../market/pipeline/config.ts";
+import type { ModelEngine } from "../../market/pipeline/engine.ts";
 import type { PipelineSource } from "../../market/pipeline/load.ts";
+import { CALL_FIELDS, handleOf } from "../../runtime/native/handle.ts";
 import type { RingMemory } from "./ring.ts";
 
 /** Where a pipeline's ticks come from. Without any of these, from the live feed in its file. */
@@ -34,22 +38,32 @@ export const FIELDS = {
   cancel: [],
   /** Leaves the pipeline without a model. */
   withdraw: [],
-  /** Describes the next engine's input, and then its output. Code that seldom runs is slow, so a loan comes in parts. */
-  array: ["address", "length", "bytesEach"],
-  /** Cancels too, and describes the rest. A session has only `tick`; a `minus` of -1 is none. */
-  loan: ["relay", "tick", "push", "prepare", "reset", "weights", "memory", "index", "minus", "threshold"],
+  /** The next model's input, and then its output. Code that seldom runs is slow, so a model comes in several commands. */
+  port: ["address", "length", "bytesEach"],
+  /** Cancels too, and gives the rest of the next model. A `minus` of -1 is none. */
+  adopt: [...CALL_FIELDS, "index", "minus", "threshold"],
   /** Has the next swap carry a state over. */
   copy: ["from", "to", "bytes"],
-  /** Changes to the engine that was lent, at a moment. It must first see the ticks from `from` on, unless that is infinite. */
+  /** Changes to the adopted model, at a moment. It must first see the ticks from `from` on, unless that is infinite. */
   swap: ["number", "from", "sequence", "time"],
 } as const;
 
 type Kind = keyof typeof FIELDS;
 type Numbers<K extends Kind> = Readonly<Record<(typeof FIELDS)[K][number], number>>;
 export type Command = { [K in Kind]: Numbers<K> & { readonly kind: K } }[Kind];
-export type Loan = Numbers<"loan">;
+export type Adoption = Numbers<"adopt">;
 export type Copy = Numbers<"copy">;
 export type Swap = Numbers<"swap">;
+
+/** Hands an engine to a hot thread. The caller keeps the engine for as long as the thread may use it. */
+export function adoptionOf(engine: ModelEngine, { index = 0, minus = -1, threshold }: ScoreConfig): Command[] {
+  const { call, inputs, outputs } = handleOf(engine.instance);
+  return [
+    { kind: "port", ...inputs[engine.inputName], bytesEach: engine.input.BYTES_PER_ELEMENT },
+    { kind: "port", ...outputs[engine.outputName], bytesEach: engine.output.BYTES_PER_ELEMENT },
+    { kind: "adopt", ...call, index, minus, threshold },
+  ];
+}
 
 export interface HotData {
   readonly source: PipelineSource;

@@ -6,7 +6,9 @@ import type { PricedTick } from "../../market/replay/labels.ts";
 import { type Answer, type SignalMemory, SignalRing, STORES_KEEP_ORDER } from "./signal-ring.ts";
 
 /** What the model did with a tick. */
-export const EVENT = { reset: 1, took: 2, answered: 4, failed: 8, afterSilence: 16 } as const;
+export const EVENT = { reset: 1, took: 2, answered: 4, afterSilence: 8 } as const;
+/** The bits above those hold the status of a failed check. */
+export const FAILURE_SHIFT = 4;
 
 const [SECONDS, NANOS, TIME, MID, STATUS, SCORE, SIDE, EVENTS, SWAP, ANSWER, FEATURES, AFTER, ROW] = Array(13).keys();
 const [HEAD, TAIL, ASLEEP] = [0, 16, 32];
@@ -48,9 +50,9 @@ export class Tick implements PricedTick, Answer {
     return ROW + this.row.length;
   }
 
-  /** The model was asked, and gave no number. */
-  get nonFinite(): boolean {
-    return this.status === "non-finite" && (this.events & (EVENT.answered | EVENT.failed)) === EVENT.answered;
+  /** The place in the manifest's `failures`, from 1, of the check that failed; or 0. */
+  get failure(): number {
+    return this.events >> FAILURE_SHIFT;
   }
 
   read(records: Float64Array, at: number): this {

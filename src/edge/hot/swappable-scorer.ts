@@ -1,34 +1,38 @@
+import koffi from "koffi";
 import { defined } from "../../base/errors.ts";
 import type { Floats } from "../../market/pipeline/engine.ts";
 import { Scorer, type Scoring } from "../../market/pipeline/scorer.ts";
+import { AdoptedStream, adoptPort, bindRelay, type Relay } from "../../runtime/native/handle.ts";
 import type { TickStatus } from "../../runtime/stream.ts";
-import { BorrowedEngine, bindRelay, copyMemory, floatsAt, type Relay } from "./engine.ts";
+import { AdoptedEngine } from "./engine.ts";
 import type { Mailbox } from "./mailbox.ts";
-import type { Command, Copy, Loan, Swap } from "./protocol.ts";
-import { EVENT, type TickRing } from "./ring.ts";
+import type { Adoption, Command, Copy, Swap } from "./protocol.ts";
+import { EVENT, FAILURE_SHIFT, type TickRing } from "./ring.ts";
+
+const memcpy = koffi.load(null).func("void memcpy(uintptr_t to, uintptr_t from, size_t bytes)");
 
 interface PendingSwap {
   readonly swap: Swap;
-  readonly scorer: Scorer<BorrowedEngine>;
+  readonly scorer: Scorer<AdoptedEngine>;
   /** The first tick that it has not seen. */
   from: number;
 }
 
-/** Scores with one borrowed model, and changes to the next between two ticks. */
+/** Scores with one adopted model, and changes to the next between two ticks. */
 export class SwappableScorer implements Scoring {
   score = Number.NaN;
   threshold = 0;
   /** The number of the swap that brought the present model. */
-  loan = 0;
+  swap = 0;
   /** What has happened to the present tick. */
   events = 0;
   readonly #ring: TickRing;
   readonly #mailbox: Mailbox;
   readonly #origin = performance.timeOrigin;
-  #scorer: Scorer<BorrowedEngine> | undefined;
-  #borrowed: Scorer<BorrowedEngine> | undefined;
+  #scorer: Scorer<AdoptedEngine> | undefined;
+  #adopted: Scorer<AdoptedEngine> | undefined;
   #next: PendingSwap | undefined;
-  readonly #arrays: Floats[] = [];
+  readonly #ports: Floats[] = [];
   #copies: Copy[] = [];
   #relay: Relay | undefined;
   /** The node has said that the feed may begin. */
@@ -55,14 +59,14 @@ export class SwappableScorer implements Scoring {
     if (scorer === undefined) return "warming";
     const status = scorer.answer();
     this.score = scorer.score;
-    this.events |= scorer.engine.failed ? EVENT.answered | EVENT.failed : EVENT.answered;
+    this.events |= EVENT.answered | (scorer.engine.failure << FAILURE_SHIFT);
     return status;
   }
 
-  /** Between ticks, it obeys a command, and keeps the next model as ready as the present one. */
+  /** Between ticks, it carries out a command, and keeps the next model as ready as the present one. */
   prepare(): void {
     const commanded = this.#mailbox.isFull;
-    if (commanded) this.#obey(this.#mailbox.read());
+    if (commanded) this.#execute(this.#mailbox.read());
     const next = this.#next;
     if (next !== undefined) {
       this.#changeIfDue(next);
@@ -77,26 +81,27 @@ export class SwappableScorer implements Scoring {
     this.#scorer?.reset();
   }
 
-  #obey(command: Command): void {
+  #execute(command: Command): void {
     if (command.kind === "start") this.started = true;
     else if (command.kind === "withdraw") this.#serve(undefined, 0);
     else if (command.kind === "cancel") this.#next = undefined;
-    else if (command.kind === "array") this.#arrays.push(floatsAt(command.address, command.length, command.bytesEach));
-    else if (command.kind === "loan") this.#borrow(command);
+    else if (command.kind === "port") this.#addPort(command.address, command.length, command.bytesEach);
+    else if (command.kind === "adopt") this.#adopt(command);
     else if (command.kind === "copy") this.#copies.push(command);
-    else this.#next = { swap: command, from: command.from, scorer: defined(this.#borrowed) };
+    else this.#next = { swap: command, from: command.from, scorer: defined(this.#adopted) };
   }
 
-  #borrow(loan: Loan): void {
-    const { index, minus, threshold } = loan;
+  #addPort(address: number, length: number, bytesEach: number): void {
+    this.#ports.push(adoptPort({ address, length, dtype: bytesEach === 8 ? "float64" : "float32" }) as Floats);
+  }
+
+  #adopt(command: Adoption): void {
+    const { index, minus, threshold } = command;
     this.#next = undefined;
     this.#copies = [];
-    this.#relay ??= bindRelay(loan);
-    this.#borrowed = new Scorer(new BorrowedEngine(loan, this.#arrays.splice(0), this.#relay), {
-      index,
-      minus: minus < 0 ? undefined : minus,
-      threshold,
-    });
+    this.#relay ??= bindRelay(command);
+    const engine = new AdoptedEngine(new AdoptedStream(command, this.#relay), this.#ports.splice(0));
+    this.#adopted = new Scorer(engine, { index, minus: minus < 0 ? undefined : minus, threshold });
   }
 
   #catchUp(pending: PendingSwap): Scorer {
@@ -114,16 +119,16 @@ export class SwappableScorer implements Scoring {
     if (this.#copies.length > 0) {
       this.#scorer?.settle();
       scorer.reset();
-      this.#copies.forEach(copyMemory);
+      for (const { to, from, bytes } of this.#copies) memcpy(to, from, bytes);
     }
     this.#serve(scorer, swap.number);
   }
 
-  #serve(scorer: Scorer<BorrowedEngine> | undefined, loan: number): void {
+  #serve(scorer: Scorer<AdoptedEngine> | undefined, swap: number): void {
     this.#scorer = scorer;
     this.#next = undefined;
     this.threshold = scorer?.threshold ?? 0;
-    this.loan = loan;
-    this.#mailbox.markServing(loan, this.#ring.head);
+    this.swap = swap;
+    this.#mailbox.markServing(swap, this.#ring.head);
   }
 }

@@ -1,4 +1,5 @@
-// A pipeline's own thread. It touches no file, socket or lock but its feed's, and loads no model: it borrows them.
+// A pipeline's own thread. It touches no file, socket or lock but its feed's, and loads no model:
+// it adopts those that the main thread has loaded.
 import { parentPort, workerData } from "node:worker_threads";
 import { PretickError } from "../../base/errors.ts";
 import { featureMaker } from "../../market/pipeline/load.ts";

@@ -16,7 +16,7 @@ import { scorerOf } from "../../market/pipeline/scorer.ts";
 import { encodeBundle, isBundle } from "../../runtime/bundle.ts";
 import { hostInstructionSets } from "../../runtime/host.ts";
 import { featureFilesOf } from "./feature-files.ts";
-import { Lender, statesOf } from "./native-model.ts";
+import { loadNative, statesOf } from "./native-model.ts";
 import { type Origin, originOf } from "./origin.ts";
 import { type Reference, referenceFrom } from "./reference.ts";
 import { type Checks, fileRef, RELEASE, type Release, type ReleaseFiles } from "./release.ts";
@@ -51,7 +51,7 @@ export function packBundle(
   about: Omit<Release, "format" | "sequence" | "bundle" | "checks" | "deltas">,
   { rows: real = [], drift = {} }: Partial<Checks> = {},
 ): Package {
-  const { model, manifest } = new Lender(bundle);
+  const { model, manifest } = loadNative(bundle);
   const scorer = scorerOf(model, about.score, about.features.length);
   if (scorer.stream?.takes.early.length) throw new PretickError("a node has no values for its early inputs");
   if (statesOf(manifest).length > 0 && !about.onSwap)

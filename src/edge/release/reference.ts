@@ -5,7 +5,7 @@ import { Pipeline } from "../../market/pipeline/pipeline.ts";
 import { scorerOf } from "../../market/pipeline/scorer.ts";
 import type { DriftOptions } from "../drift/index.ts";
 import { DriftWatch } from "../drift-watch.ts";
-import { Lender } from "./native-model.ts";
+import { loadNative } from "./native-model.ts";
 import type { Checks } from "./release.ts";
 
 /** More than any window that a node can keep. */
@@ -25,7 +25,7 @@ export async function referenceFrom(
   { data, drift }: Reference,
 ): Promise<Pick<Checks, "rows" | "drift">> {
   const { config } = source;
-  const scorer = scorerOf(new Lender(bundle).model, score, config.features.length);
+  const scorer = scorerOf(loadNative(bundle).model, score, config.features.length);
   const pipeline = new Pipeline((await featureMaker(source))(), scorer, config);
   const watch = new DriftWatch(config, { ...drift, collectAll: true });
   const rows: number[][] = [];

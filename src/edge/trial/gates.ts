@@ -27,6 +27,7 @@ export type GateOptions = z.input<typeof GATES>;
 export interface Health {
   readonly ticks: number;
   readonly errors: number;
+  readonly firstError?: string;
   readonly nonFinite: number;
   readonly p99Micros: number;
   /** What its true p99 is surely above, given how few ticks there were. */
@@ -71,9 +72,13 @@ const failing = (reason: string): Judgement => ({ verdict: "fail", reason });
 
 type Gate = (evidence: Evidence, gates: Gates) => Judgement | undefined;
 
-const soundness: Gate = ({ health: { ticks, errors, nonFinite } }, { minTicks, maxErrors, maxNonFinite }) => {
+const soundness: Gate = (
+  { health: { ticks, errors, firstError, nonFinite } },
+  { minTicks, maxErrors, maxNonFinite },
+) => {
   const of = Math.max(ticks, minTicks);
-  if (errors > maxErrors * of) return failing(`${errors} of ${ticks} ticks ended in an error`);
+  if (errors > maxErrors * of)
+    return failing(`${errors} of ${ticks} ticks ended in an error${firstError ? `: ${firstError}` : ""}`);
   if (nonFinite > maxNonFinite * of) return failing(`${nonFinite} of ${ticks} scores were not finite`);
   return ticks < minTicks ? waiting(`it has answered ${ticks} of ${minTicks} ticks`) : undefined;
 };

@@ -4,7 +4,7 @@ import { parseJson } from "../../base/json-file.ts";
 import { type Scoring, scorerOf } from "../../market/pipeline/scorer.ts";
 import { serveParent } from "../../service/subprocess.ts";
 import { EVENT, Tick } from "../hot/ring.ts";
-import { Lender } from "../release/native-model.ts";
+import { loadNative } from "../release/native-model.ts";
 import { CHECKS, type Release, type ReleaseFiles } from "../release/release.ts";
 import { checkVectors } from "../release/vectors.ts";
 import type { Evidence } from "./gates.ts";
@@ -19,7 +19,7 @@ class ShadowModel {
   health = new HealthTally();
 
   constructor({ release, bundle }: ShadowRelease) {
-    this.scorer = scorerOf(new Lender(bundle).model, release.score, release.features.length);
+    this.scorer = scorerOf(loadNative(bundle).model, release.score, release.features.length);
   }
 
   /** Its score for a tick, or NaN. */
@@ -36,7 +36,7 @@ class ShadowModel {
       return scorer.score;
     } catch (error) {
       if (!(error instanceof PretickError)) throw error;
-      health.add(1e6 * (performance.now() - start), "error");
+      health.add(1e6 * (performance.now() - start), "error", error.message);
       return Number.NaN;
     }
   }

@@ -1,3 +1,4 @@
+// The statistics that the gates judge.
 import { sideOf } from "../../market/pipeline/scorer.ts";
 import { Labeller, type PricedTick } from "../../market/replay/labels.ts";
 import { Durations } from "../../service/durations.ts";
@@ -6,10 +7,12 @@ import { CLEARLY, type Gates, type Health, type TrialComparison } from "./gates.
 export class HealthTally {
   #ticks = 0;
   #errors = 0;
+  #firstError: string | undefined;
   #nonFinite = 0;
   readonly #times = new Durations();
 
-  add(nanos: number, outcome: "score" | "error" | "non-finite"): void {
+  add(nanos: number, outcome: "score" | "error" | "non-finite", message?: string): void {
+    this.#firstError ??= message;
     this.#ticks++;
     this.#times.add(nanos);
     if (outcome === "error") this.#errors++;
@@ -23,6 +26,7 @@ export class HealthTally {
     return {
       ticks: this.#ticks,
       errors: this.#errors,
+      firstError: this.#firstError,
       nonFinite: this.#nonFinite,
       p99Micros: this.#times.microsAt(0.99),
       p99FloorMicros: surelyBelow > 0 ? this.#times.microsAt(surelyBelow) : 0,

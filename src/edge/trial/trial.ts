@@ -12,7 +12,7 @@ const TIMEOUT_SECONDS = 60;
 /** A shadow that cannot keep up skips ticks. */
 const MOST_BEHIND = 4096;
 
-/** One model's examination on one node: its test vectors, then ticks in the shadow, then what it does live. */
+/** The evaluation of one model on one node: its test vectors, then ticks in the shadow, then what it does live. */
 export class Trial {
   readonly #shadow = new Subprocess<Shadow>(sibling("./shadow", import.meta.url), NICENESS);
   readonly #ring: TickRing;
@@ -64,10 +64,11 @@ export class Trial {
     this.#shadow.call(TIMEOUT_SECONDS, "forget").catch(() => {});
   }
 
-  addLive(tick: Tick): void {
+  addLive(tick: Tick, failures: readonly string[]): void {
     if (!(tick.events & EVENT.answered) || tick.status === "warming") return;
-    const outcome = tick.events & EVENT.failed ? "error" : tick.nonFinite ? "non-finite" : "score";
-    this.#live?.health.add(tick.nanosIn.answer, outcome);
+    const { failure, status, nanosIn } = tick;
+    if (failure > 0) this.#live?.health.add(nanosIn.answer, "error", failures[failure - 1]);
+    else this.#live?.health.add(nanosIn.answer, status === "non-finite" ? status : "score");
   }
 
   judgement(): Judgement {

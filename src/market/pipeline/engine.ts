@@ -26,11 +26,14 @@ export class ModelEngine implements Engine {
   readonly outputName: string;
   readonly stream: Stream<TypedArray> | undefined;
   readonly #session: Session<TypedArray> | undefined;
+  /** The stream or the session, whichever it has. */
+  readonly instance: Stream<TypedArray> | Session<TypedArray>;
 
   constructor(model: Model, width: number, output?: string) {
     this.stream = model.explain().stream && model.createStream<TypedArray>();
     this.#session = this.stream ? undefined : model.createSession<TypedArray>();
-    const { inputs, outputs } = this.stream ?? (this.#session as Session<TypedArray>);
+    this.instance = this.stream ?? (this.#session as Session<TypedArray>);
+    const { inputs, outputs } = this.instance;
     const takes = this.stream?.takes.tick ?? model.inputs;
     if (takes.length !== 1 || !isFloat(takes[0].dtype) || inputs[takes[0].name].length !== width) {
       const found = takes.map(({ name, dtype }) => `${inputs[name].length} ${dtype} in ${name}`).join(" and ");

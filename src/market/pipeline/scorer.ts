@@ -32,7 +32,7 @@ export class Scorer<Kind extends Engine = Engine> implements Scoring {
   readonly #index: number;
   readonly #minus: number | undefined;
   /** A row lies in the input that the engine has not taken yet. */
-  #owed = false;
+  #pending = false;
 
   constructor(engine: Kind, { index = 0, minus, threshold }: ScoreConfig) {
     this.engine = engine;
@@ -46,11 +46,11 @@ export class Scorer<Kind extends Engine = Engine> implements Scoring {
     this.settle();
     const { input } = this.engine;
     for (let i = 0; i < row.length; i++) input[i] = row[i];
-    this.#owed = true;
+    this.#pending = true;
   }
 
   answer(): TickStatus {
-    this.#owed = false;
+    this.#pending = false;
     const status = this.engine.tick();
     const { output } = this.engine;
     this.score = output[this.#index] - (this.#minus === undefined ? 0 : output[this.#minus]);
@@ -59,8 +59,8 @@ export class Scorer<Kind extends Engine = Engine> implements Scoring {
 
   /** Gives the engine the last row, which will get no answer. */
   settle(): void {
-    if (this.#owed) this.engine.push();
-    this.#owed = false;
+    if (this.#pending) this.engine.push();
+    this.#pending = false;
   }
 
   prepare(): void {
@@ -69,7 +69,7 @@ export class Scorer<Kind extends Engine = Engine> implements Scoring {
   }
 
   reset(): void {
-    this.#owed = false;
+    this.#pending = false;
     this.engine.reset();
   }
 }

@@ -9,6 +9,8 @@ import { allocateSession, type NativeBlock, placeWeights } from "./memory.ts";
 interface Loaded {
   readonly library: LibraryHandle;
   readonly weights: NativeBlock;
+  /** The manifest's `failures` as JSON, where another thread can read them. */
+  readonly failures: NativeBlock;
   readonly artifact: Artifact;
 }
 
@@ -37,8 +39,14 @@ export class NativeExecutable implements Executable<NativeBlock> {
     }
     this.manifest = manifest;
     const weights = placeWeights(artifact.weights);
+    const failures = placeWeights(Buffer.from(JSON.stringify(manifest.failures)));
     // Copies, since the originals may be views of a much larger bundle.
-    this.#loaded = { library, weights, artifact: { ...artifact, code: new Uint8Array(code), weights: weights.bytes } };
+    this.#loaded = {
+      library,
+      weights,
+      failures,
+      artifact: { ...artifact, code: new Uint8Array(code), weights: weights.bytes },
+    };
   }
 
   allocate(byteLength: number): NativeBlock {
