@@ -7,7 +7,7 @@ import { Command } from "commander";
 import { range } from "../src/base/lists.ts";
 import { count } from "../src/cli/arguments.ts";
 import type { SupervisorStatus } from "../src/edge/supervisor.ts";
-import type { DesiredRelease, UpdateProgress } from "../src/edge/updater.ts";
+import type { DesiredRelease, UpdateProgress } from "../src/edge/update/desired.ts";
 import { Controller, Keyring, packPipeline, readPipeline, Signer } from "../src/fleet/index.ts";
 import { startLocalBroker } from "../src/fleet/local-broker.ts";
 import { type Follower, Member } from "../src/fleet/member.ts";

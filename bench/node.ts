@@ -164,9 +164,9 @@ async function timeRollbacks(): Promise<number[]> {
   };
   for (const attempt of range(swaps)) {
     const fetch = async () => ({ bundle, checks });
-    supervisor.updater.setDesired([
+    supervisor.updater.reconciler.desired = [
       { id, by: "", release: { ...release, sequence: 1 }, attempt, gates, live: true, settled: false, fetch },
-    ]);
+    ];
     await until(true).then(() => sleep(100 * Math.random()));
     const start = performance.now();
     conditions[0] = 1000;

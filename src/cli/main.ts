@@ -16,7 +16,7 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
 /** What to tell the user, unless the error is a bug of ours. */
 async function explain(error: unknown): Promise<string | undefined> {
   if (error instanceof PretickError || (error instanceof Error && "syscall" in error)) return error.message;
-  return (await import("../edge/user-error.ts")).describeUserError(error);
+  return (await import("../edge/internal.ts")).describeUserError(error);
 }
 
 try {

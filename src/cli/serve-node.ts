@@ -1,8 +1,5 @@
 import { PretickError } from "../base/errors.ts";
-import type { HotOptions } from "../edge/hot/protocol.ts";
-import { EdgeNode } from "../edge/node.ts";
-import { LossError } from "../edge/output/losses.ts";
-import { lineSink } from "../edge/output/sinks.ts";
+import { type EdgeNode, type HotOptions, importNode, importRoutes, importSinks, LossError } from "../edge/internal.ts";
 import type { JoinOptions, joinFleet } from "../fleet/join.ts";
 import type { HttpServer } from "../service/http.ts";
 import { writeStandardError } from "../service/log.ts";
@@ -52,6 +49,7 @@ export async function serveNode(pipelines: readonly string[], flags: NodeFlags):
   const joining = joinOptions(flags);
   const drift = { window: flags.driftWindow, falseAlarmRate: flags.driftRate };
   const seed = synthetic === true ? 1 : synthetic;
+  const [{ EdgeNode }, { lineSink }] = await Promise.all([importNode(), importSinks()]);
   const node = new EdgeNode({
     pipelines,
     name,
@@ -72,7 +70,7 @@ export async function serveNode(pipelines: readonly string[], flags: NodeFlags):
   let member: ReturnType<typeof joinFleet> | undefined;
   try {
     if (signals) node.outputs.add(lineSink(signalsOut, log));
-    if (port !== undefined) server = (await import("../edge/routes.ts")).nodeServer(node, endpointOf(flags, port));
+    if (port !== undefined) server = (await importRoutes()).nodeServer(node, endpointOf(flags, port));
     const http = await server?.listen();
     let cause = await Promise.race([stopped, node.open()]);
     if (!cause) {

@@ -17,7 +17,7 @@ import { AuditRecord } from "./record.ts";
 import { NAME } from "./release/release.ts";
 import { Supervisor, type SupervisorOptions, type SupervisorStatus } from "./supervisor.ts";
 import { NodeMetrics } from "./telemetry.ts";
-import { ONLY_SIGNED } from "./updater.ts";
+import { ONLY_SIGNED } from "./update/updater.ts";
 
 export const DEFAULT_DIR = "pretick-node";
 

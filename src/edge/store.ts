@@ -1,19 +1,13 @@
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
-import { copyFile, open, readdir, rm, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { copyFile, readdir, rm } from "node:fs/promises";
+import { join } from "node:path";
 import { z } from "zod";
 import { PretickError } from "../base/errors.ts";
 import { readJson } from "../base/json-file.ts";
-import { reading, replaceFile } from "../runtime/files.ts";
+import { reading } from "../runtime/files.ts";
+import { writeDurably } from "../service/durable-file.ts";
 import { ORIGIN } from "./release/origin.ts";
 import { type FileRef, NAMED_FILE, requireIntact, VERIFIED } from "./release/release.ts";
-
-/** Whole or not at all, private, and still there after a power cut. */
-export async function writeDurably(path: string, content: string | Uint8Array): Promise<void> {
-  await replaceFile(path, (draft) => writeFile(draft, content, { flag: "wx", flush: true, mode: 0o600 }));
-  const folder = await open(dirname(path));
-  await folder.sync().finally(() => folder.close());
-}
 
 export const REFUSAL = z.object({ attempt: z.int(), verdict: z.enum(["fail", "declined"]), reason: z.string() });
 export type RefusedAttempt = z.infer<typeof REFUSAL>;

@@ -15,11 +15,12 @@ import type { AuditRecord } from "./record.ts";
 import { differingFile, featureFilesOf } from "./release/feature-files.ts";
 import { isCurrent } from "./release/origin.ts";
 import type { ReleasePacker } from "./release/packer.ts";
-import { DRIFT_KINDS, type DriftKind, hashOf, type NamedFile, shortId } from "./release/release.ts";
+import { DRIFT_KINDS, type DriftKind, hashOf, isSigned, type NamedFile, shortId } from "./release/release.ts";
 import { needsRestart, requireReloadable } from "./reloadable.ts";
 import { Store } from "./store.ts";
 import { type NodeMetrics, Telemetry } from "./telemetry.ts";
-import { isSigned, type UpdateProgress, Updater } from "./updater.ts";
+import type { UpdateProgress } from "./update/desired.ts";
+import { Updater } from "./update/updater.ts";
 
 const STEP_MILLIS = 20;
 
@@ -104,20 +105,21 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
   /** Loads the last good model, or the pipeline's own if that has changed. A fleet's release outranks the pipeline's own. */
   async open(): Promise<void> {
     const { updater, source, store } = this;
+    const { deployment } = updater;
     await this.runner.ready();
     this.#featureFiles = await featureFilesOf(source, this.#created);
     if (store.damage) this.#services.record.add(source.name, "recovered", { reason: store.damage });
     // On a full disk, the node runs on what it has read.
     await store.repair().catch(() => {});
     await updater.resume(this.#featureFiles);
-    if (this.#signedOnly || !source.config.model || (updater.good && isSigned(updater.good))) return;
-    if ([updater.good, updater.scheduled].some((version) => isCurrent(version?.origin, source))) return;
+    if (this.#signedOnly || !source.config.model || (deployment.good && isSigned(deployment.good))) return;
+    if ([deployment.good, deployment.scheduled].some((version) => isCurrent(version?.origin, source))) return;
     const { scheduled } = store.state;
     try {
       // A scheduled model that has to be built again keeps its moment.
       await this.load(source, isCurrent(scheduled?.origin, source) ? scheduled?.moment : undefined);
     } catch (error) {
-      if (!updater.good || !(error instanceof PretickError)) throw error;
+      if (!deployment.good || !(error instanceof PretickError)) throw error;
       this.#services.log.error({ pipeline: source.name, reason: error.message }, "keeping the last good model");
     }
   }
@@ -125,11 +127,11 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
   async start(): Promise<void> {
     const { updater } = this;
     const step = async (): Promise<void> => {
-      const before = updater.progress;
+      const before = updater.reconciler.progress;
       this.#telemetry.age();
       await updater.step().catch((error) => this.#services.log.error({ err: error }, "an update failed"));
       const keys = ["attempt", "phase", "verdict"] as const;
-      if (keys.some((key) => before?.[key] !== updater.progress?.[key])) this.emit("progress");
+      if (keys.some((key) => before?.[key] !== updater.reconciler.progress?.[key])) this.emit("progress");
       if (!this.#closed) this.#timer = setTimeout(step, STEP_MILLIS);
     };
     await this.#signedOnly;
@@ -157,7 +159,7 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
     const { status: drift, wantsRetraining } = this.#watched.drift;
     const pipeline = this.source.name;
     const release = this.runner.serving?.id;
-    const { progress } = this.updater;
+    const { progress } = this.updater.reconciler;
     const [p50Micros, p99Micros] = [recent.microsAt(0.5), recent.microsAt(0.99)];
     for (const of of DRIFT_KINDS) this.#services.metrics.drift.set({ pipeline, of }, drift[of].score);
     return { pipeline, release, ticks, signals, p50Micros, p99Micros, drift, wantsRetraining, progress };
@@ -180,7 +182,7 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
       if (changed) throw needsRestart(changed);
       const id = hashOf(JSON.stringify(release));
       const by = `the file ${source.config.model?.file}`;
-      await this.updater.adopt({ id, by, release, origin }, { bundle, checks }, moment);
+      await this.updater.reload({ id, by, release, origin }, { bundle, checks }, moment);
       return id;
     } finally {
       packer.close();

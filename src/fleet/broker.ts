@@ -7,7 +7,7 @@ import type { z } from "zod";
 import { PretickError } from "../base/errors.ts";
 import { parseJson } from "../base/json-file.ts";
 import { range } from "../base/lists.ts";
-import { type FileRef, requireIntact, shortId } from "../edge/release/release.ts";
+import { type FileRef, requireIntact, shortId } from "../edge/internal.ts";
 import { reading } from "../runtime/files.ts";
 import { isLoopback } from "../service/access.ts";
 

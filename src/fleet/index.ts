@@ -1,5 +1,4 @@
-export { type Package, type PackOptions, packPipeline } from "../edge/release/pack.ts";
-export type { GateOptions } from "../edge/trial/gates.ts";
+export { type GateOptions, type Package, type PackOptions, packPipeline } from "../edge/internal.ts";
 export { readPipeline } from "../market/pipeline/load.ts";
 export type { BrokerOptions } from "./broker.ts";
 export { keepControl } from "./control.ts";

@@ -1,9 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { PretickError } from "../base/errors.ts";
-import type { EdgeNode } from "../edge/node.ts";
-import type { Supervisor } from "../edge/supervisor.ts";
-import { isSigned } from "../edge/updater.ts";
+import { type EdgeNode, isSigned, type Supervisor } from "../edge/internal.ts";
 import type { BrokerOptions } from "./broker.ts";
 import { type FederationPolicy, Learner } from "./federation/learner.ts";
 import { type Follower, Member, type Site } from "./member.ts";
@@ -41,7 +39,7 @@ function followerOf({ source, store, updater }: Supervisor): Follower {
     take(serial, desired) {
       // On a full disk, nothing new goes live either.
       if (serial > store.state.serial) store.update({ serial }).catch(() => {});
-      updater.setDesired(desired);
+      updater.reconciler.desired = desired;
     },
   };
 }

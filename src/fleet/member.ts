@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { PretickError } from "../base/errors.ts";
-import type { NodeStatus } from "../edge/node.ts";
-import type { DesiredRelease } from "../edge/updater.ts";
+import type { DesiredRelease, NodeStatus } from "../edge/internal.ts";
 import type { Logger } from "../service/log.ts";
 import { Broker, type BrokerOptions, connectionOptions } from "./broker.ts";
 import { downloadRelease, verifyRelease } from "./releases.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { PretickError } from "../base/errors.ts";
 import { getOrAdd, unique } from "../base/lists.ts";
-import { NAME } from "../edge/release/release.ts";
+import { NAME } from "../edge/internal.ts";
 import { Broker, type BrokerOptions } from "./broker.ts";
 import { pullKeys } from "./trust/distribution.ts";
 import type { Keyring } from "./trust/keyring.ts";

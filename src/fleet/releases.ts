@@ -1,15 +1,15 @@
 import { PretickError } from "../base/errors.ts";
 import { validate } from "../base/json-file.ts";
-import type { Package } from "../edge/release/pack.ts";
 import {
   fileRef,
   hashOf,
+  type Package,
   RELEASE,
   type Release,
   type ReleaseFiles,
   requireIntact,
   type Verified,
-} from "../edge/release/release.ts";
+} from "../edge/internal.ts";
 import type { Broker } from "./broker.ts";
 import { applyDelta, makeDelta } from "./delta.ts";
 import type { Keyring } from "./trust/keyring.ts";

@@ -1,4 +1,4 @@
-import type { NodeSignal, Settle, Sink } from "../edge/output/sinks.ts";
+import type { NodeSignal, Settle, Sink } from "../edge/internal.ts";
 import type { Broker } from "./broker.ts";
 
 const RETRY_MILLIS = 100;

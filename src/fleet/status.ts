@@ -1,7 +1,5 @@
 import { z } from "zod";
-import { DRIFT_KINDS, HASH, NAME } from "../edge/release/release.ts";
-import { VERDICTS } from "../edge/trial/gates.ts";
-import { PHASES } from "../edge/updater.ts";
+import { DRIFT_KINDS, HASH, NAME, PHASES, VERDICTS } from "../edge/internal.ts";
 
 export const HEARTBEAT_MILLIS = 1000;
 

@@ -7,8 +7,8 @@ import { range } from "../../src/base/lists.ts";
 import { syntheticLines } from "../../src/market/feeds/synthetic.ts";
 import { loadPipeline, recordedFeed } from "../../src/market/index.ts";
 import { type ModelSpec, node } from "../support/onnx-writer.ts";
-import { example, scratchFile, scratchFolder } from "../support/scratch.ts";
-import { brittle, crashingBundle, Desk, eventually, isUnbroken, linear, startCommand } from "./support.ts";
+import { example, ROOT, scratchFile, scratchFolder } from "../support/scratch.ts";
+import { brittle, crashingBundle, Desk, eventually, isUnbroken, linear, lookUp, startCommand } from "./support.ts";
 import { worldOf } from "./world.js";
 
 /** What the library gives for the desk's present model, if it has seen the ticks from `first` on. */
@@ -49,6 +49,29 @@ async function swapping(desk: Desk, change: () => void) {
   expect(isUnbroken(served.signals)).toBe(true);
   return { ...answer, signals: served.signals, scores: served.signals.map(({ score }) => score) } as const;
 }
+
+it("records a failed check once, by its message, and answers again afterwards", async () => {
+  const desk = new Desk(lookUp);
+  desk.steer({ until: 20, size: 1000 });
+  const { signals, log, closed } = await desk.serve();
+  await eventually(() => expect(signals).toHaveLength(20));
+  desk.steer({ until: 30, end: true });
+  await closed;
+  expect([signals[19].score, signals[29].score]).toEqual([null, 1]);
+  const failed = { event: "failed", from: 0, reason: expect.stringMatching(/index/) };
+  for (const entries of [desk.record, log])
+    expect(entries.filter(({ event }) => event === "failed")).toMatchObject([failed]);
+});
+
+it("starts from a script on the command line", async () => {
+  const { pipeline, feed, dir } = new Desk(undefined);
+  const script = `import { startNode } from ${JSON.stringify(join(ROOT, "build/edge/index.js"))};
+    const node = await startNode(${JSON.stringify({ pipelines: [pipeline], feed: [feed], dir })});
+    await node.close();
+    console.log("closed");`;
+  const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script]);
+  expect(stdout).toBe("closed\n");
+});
 
 it("plays a recording to the same signals as the library, and ends with it", async () => {
   const recording = scratchFile("ticks.txt", [...syntheticLines(150)].join(""));

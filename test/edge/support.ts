@@ -44,6 +44,18 @@ export const brittle = (weight: number): ModelSpec => ({
   outputs: ["y"],
 });
 
+/** Its score is 1 for a size under 199. From 400 on, its index is out of range. */
+export const lookUp: ModelSpec = {
+  inputs: { x: [1, 2] },
+  initializers: { w: { dims: [2, 1], data: [0, 1 / 199] }, table: { dims: [2], data: [1, 2] } },
+  nodes: [
+    node("place", "MatMul", "x w"),
+    node("index", "Cast", "place", { to: 7 }),
+    node("y", "Gather", "table index"),
+  ],
+  outputs: ["y"],
+};
+
 /** A bundle that is in order, except that running it kills the process. */
 export async function crashingBundle(): Promise<Uint8Array> {
   const [bundle, library] = ["m.ptk", "m.so"].map((name) => join(scratchFolder(), name));

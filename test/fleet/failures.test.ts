@@ -5,7 +5,7 @@ import type { Controller, Rollout } from "../../src/fleet/index.ts";
 import { Signer } from "../../src/fleet/index.ts";
 import { orderKey } from "../../src/fleet/rollout/order.ts";
 import { SIGNED } from "../../src/fleet/trust/keys.ts";
-import { brittle, crashingBundle, eventually, isUnbroken, linear, type Served } from "../edge/support.ts";
+import { brittle, crashingBundle, eventually, isUnbroken, linear, lookUp, type Served } from "../edge/support.ts";
 import { cuttableLink, describeWithBroker, packageOf, QUICK, releasesOf, startFleet, whenRunning } from "./support.ts";
 
 const idOf = ({ release }: Rollout) => hashOf(release.text);
@@ -78,6 +78,22 @@ describeWithBroker("real nodes lose no tick, and run nothing unverified", () => 
     expect(releasesOf(served[1 - canary])).toEqual([own]);
     expect(served.map(({ signals }) => isUnbroken(signals))).toEqual([true, true]);
     expect(served[canary].signals.at(-1)?.status).toBe("ready");
+  });
+
+  it("when a check fails in a live canary: it rolls back, and the rollout names the check", async () => {
+    const fleet = await startFleet();
+    const controller = await fleet.connect();
+    const { desks, served } = await fleet.nodes(controller, 2);
+    const gates = { ...QUICK, quality: "none", maxDisagreement: 1 } as const;
+    const attempt = await controller.rollOut(await packageOf(lookUp), { gates, plan: { steps: [0.5] } });
+    await stepUntil(controller, "canary");
+    const rollout = await rolloutOf(controller);
+    const canary = Number(rollout.canaries[0].slice(1));
+    await whenRunning([served[canary]], idOf(rollout));
+    desks[canary].steer({ size: 1000 });
+    const [own] = releasesOf(served[canary]);
+    await eventually(() => expect(releasesOf(served[canary])).toEqual([own, idOf(rollout).slice(0, 12), own]));
+    expect((await controller.finish("alpha", attempt)).reason).toMatch(/ended in an error: .*index/);
   });
 
   it("through bad models, a corrupt download, and forged and replayed orders", async () => {

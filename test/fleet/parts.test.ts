@@ -5,7 +5,7 @@ import { range } from "../../src/base/lists.ts";
 import { openModelFile } from "../../src/compiler/source.ts";
 import { buildBundle } from "../../src/edge/release/pack.ts";
 import { GATES } from "../../src/edge/trial/gates.ts";
-import type { UpdateProgress } from "../../src/edge/updater.ts";
+import type { UpdateProgress } from "../../src/edge/update/desired.ts";
 import { applyDelta, makeDelta } from "../../src/fleet/delta.ts";
 import { type Decision, Keyring, Signer } from "../../src/fleet/index.ts";
 import { Ballot } from "../../src/fleet/quorum.ts";

@@ -1,5 +1,6 @@
 import { defined, PretickError } from "../../base/errors.ts";
 import type { InstructionSet } from "../../base/machine.ts";
+import { packPipeline } from "../../edge/internal.ts";
 import { keepControl } from "../../fleet/control.ts";
 import type { Controller } from "../../fleet/controller.ts";
 import { overviewOf, summarizeRollout } from "../../fleet/overview.ts";
@@ -50,7 +51,6 @@ export function rollout(file: string, flags: ReleaseFlags): Promise<boolean> {
   const source = readPipeline(file);
   const options = rolloutOptions(flags);
   return withController(flags, true, async (controller) => {
-    const { packPipeline } = await import("../../edge/release/pack.ts");
     const built = await packPipeline(source, {
       targets: target,
       data,

@@ -3,7 +3,7 @@ import { rename } from "node:fs/promises";
 import { join } from "node:path";
 import { PretickError } from "../../base/errors.ts";
 import { validate } from "../../base/json-file.ts";
-import { NAME } from "../../edge/release/release.ts";
+import { NAME } from "../../edge/internal.ts";
 import { HOLDER, type Holder, Keyring } from "../../fleet/trust/keyring.ts";
 import { Signer } from "../../fleet/trust/keys.ts";
 import { report, table } from "../terminal.ts";

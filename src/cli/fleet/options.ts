@@ -1,5 +1,5 @@
 import { PretickError } from "../../base/errors.ts";
-import type { GateOptions } from "../../edge/trial/gates.ts";
+import type { GateOptions } from "../../edge/internal.ts";
 import type { RolloutOptions } from "../../fleet/controller.ts";
 import type { FederationOptions } from "../../fleet/federation/coordinator.ts";
 import type { SettingsInput } from "../../fleet/federation/core/index.ts";

@@ -1,4 +1,4 @@
-import { DRIFT_KINDS, shortId } from "../../edge/release/release.ts";
+import { DRIFT_KINDS, shortId } from "../../edge/internal.ts";
 import type { Overview, ReleaseSummary, RolloutSummary } from "../../fleet/overview.ts";
 import { formatBytes, formatCount, formatMicros, printable, table } from "../terminal.ts";
 

@@ -63,9 +63,12 @@ export const CHECKS = z.object({
 });
 export type Checks = z.infer<typeof CHECKS>;
 
-/** A release whose origin has been checked, and who answers for it. */
+/** A release whose origin has been checked, and who signed it. */
 export const VERIFIED = z.object({ id: HASH, by: z.string(), release: RELEASE });
 export type Verified = z.infer<typeof VERIFIED>;
+
+/** A node gives its own models the sequence 0, and takes any other only with a signature. */
+export const isSigned = ({ release }: Verified): boolean => release.sequence > 0;
 
 export interface ReleaseFiles {
   readonly bundle: Uint8Array;

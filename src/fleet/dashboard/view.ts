@@ -1,5 +1,5 @@
 import { total } from "../../base/lists.ts";
-import { DRIFT_KINDS, shortId } from "../../edge/release/release.ts";
+import { DRIFT_KINDS, shortId } from "../../edge/internal.ts";
 import type { RoundRecord } from "../federation/history.ts";
 import type { Overview, PipelineOverview, ReleaseSummary } from "../overview.ts";
 import { STAGES, stagesPassed } from "../rollout/order.ts";

@@ -4,8 +4,7 @@ import { PretickError } from "../../base/errors.ts";
 import { parseJson, validate } from "../../base/json-file.ts";
 import type { InstructionSet } from "../../base/machine.ts";
 import { openModelFile } from "../../compiler/source.ts";
-import { buildBundle, type Package, packBundle } from "../../edge/release/pack.ts";
-import { CHECKS, fileRef, hashOf, type Release } from "../../edge/release/release.ts";
+import { CHECKS, fileRef, hashOf, importPacker, type Package, type Release } from "../../edge/internal.ts";
 import { readParameters, writeParameters } from "../../train/index.ts";
 import type { Controller, RolloutOptions } from "../controller.ts";
 import { verifyRelease } from "../releases.ts";
@@ -147,6 +146,7 @@ export class Coordinator {
   /** As the base was built, with its test rows. Nodes calibrate drift anew, since the old reference is what they left. */
   async #rebuild(base: Release, onnx: Uint8Array): Promise<Package> {
     const { pipeline, features, featureFiles, score, onSwap, source: { options = {}, targets = [] } = {} } = base;
+    const { buildBundle, packBundle } = await importPacker();
     const { bundle } = await buildBundle(openModelFile(onnx), options, targets as InstructionSet[]);
     const { rows } = parseJson(
       CHECKS,

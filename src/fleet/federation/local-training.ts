@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { PretickError } from "../../base/errors.ts";
-import type { Release } from "../../edge/release/release.ts";
+import type { Release } from "../../edge/internal.ts";
 import { createTrainer, type Rows, readParameters, type Trainer, type TrainerOptions } from "../../train/index.ts";
 import type { Update } from "./core/index.ts";
 import { LEAST_ROWS, type Training } from "./protocol.ts";

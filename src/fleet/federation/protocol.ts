@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { NAME } from "../../edge/release/release.ts";
+import { NAME } from "../../edge/internal.ts";
 import type { Keyring } from "../trust/keyring.ts";
 import { SIGNED } from "../trust/keys.ts";
 import { SETTINGS, STEPS, type Verify } from "./core/index.ts";

@@ -1,4 +1,4 @@
-import { hashOf } from "../../edge/release/release.ts";
+import { hashOf } from "../../edge/internal.ts";
 import type { Attendee } from "../roster.ts";
 import { isUnderWay, type Order, type Rollout } from "./order.ts";
 

@@ -1,5 +1,5 @@
 import { parseJson } from "../../base/json-file.ts";
-import { hashOf, RELEASE, type Release } from "../../edge/release/release.ts";
+import { hashOf, RELEASE, type Release } from "../../edge/internal.ts";
 import type { Signed } from "../trust/keys.ts";
 import { isUnderWay, type Order } from "./order.ts";
 

@@ -1,6 +1,5 @@
 import { z } from "zod";
-import { NAME } from "../../edge/release/release.ts";
-import { GATES } from "../../edge/trial/gates.ts";
+import { GATES, NAME } from "../../edge/internal.ts";
 import { SIGNED } from "../trust/keys.ts";
 
 export const PLAN = z.object({

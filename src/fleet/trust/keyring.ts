@@ -2,8 +2,8 @@ import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { PretickError } from "../../base/errors.ts";
 import { parseJson, readJson, validate } from "../../base/json-file.ts";
-import { NAME } from "../../edge/release/release.ts";
-import { writeDurably } from "../../edge/store.ts";
+import { NAME } from "../../edge/internal.ts";
+import { writeDurably } from "../../service/durable-file.ts";
 import { isSignedIn, PUBLIC_KEY, SIGNED, type Signed, type Signer } from "./keys.ts";
 
 export const ROLES = ["root", "release", "control", "node"] as const;

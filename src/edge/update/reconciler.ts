@@ -1,0 +1,163 @@
+import type { LoadedRelease } from "../loaded-release.ts";
+import { requireIntact } from "../release/release.ts";
+import type { RefusedAttempt } from "../store.ts";
+import type { Judgement } from "../trial/gates.ts";
+import type { Trial } from "../trial/trial.ts";
+import type { Deployment, UpdaterParts } from "./deployment.ts";
+import type { DesiredRelease, UpdateProgress } from "./desired.ts";
+
+interface Candidate {
+  readonly attempt: number;
+  readonly trial: Trial;
+  readonly version: LoadedRelease;
+  /** The pipeline's thread has it. */
+  activated: boolean;
+}
+
+const RETRY_MILLIS = 2000;
+/** A single crash may have had another cause than the model. */
+const MOST_STARTS_ON_TRIAL = 2;
+const KEPT_REFUSALS = 16;
+
+/** Moves a pipeline towards the release that its fleet desires: fetch, shadow, live, then commit or roll back. */
+export class Reconciler {
+  /** The best first. */
+  desired: readonly DesiredRelease[] = [];
+  progress: UpdateProgress | undefined;
+  readonly #parts: UpdaterParts;
+  readonly #deployment: Deployment;
+  /** Refusals for the node's features. They are not stored, since a restart may bring the right ones. */
+  readonly #incompatible: RefusedAttempt[] = [];
+  #candidate: Candidate | undefined;
+  #notBefore = 0;
+
+  constructor(parts: UpdaterParts, deployment: Deployment) {
+    this.#parts = parts;
+    this.#deployment = deployment;
+    parts.runner.on("tick", (tick, version) => {
+      if (version && version === this.#candidate?.version)
+        this.#candidate.trial.addLive(tick, version.manifest.failures);
+    });
+  }
+
+  get isIdle(): boolean {
+    return this.#candidate === undefined;
+  }
+
+  /** Takes the next step, if there is one. */
+  async reconcile(): Promise<void> {
+    const target = this.#target();
+    if (this.#candidate && this.#candidate.attempt !== target?.attempt) await this.#leave(this.#candidate);
+    if (!target || Date.now() < this.#notBefore) return;
+    await (this.#candidate ? this.#advance(target, this.#candidate) : this.#begin(target)).catch((error: Error) => {
+      // The broker or the disk, which is no fault of the model's.
+      this.#report(target, this.progress?.phase ?? "fetching", { verdict: "inconclusive", reason: error.message });
+      this.#notBefore = this.#candidate?.activated ? 0 : Date.now() + RETRY_MILLIS;
+    });
+  }
+
+  /** Ends the present trial. That does not count as a crash of its release. */
+  async endTrial(): Promise<void> {
+    const candidate = this.#candidate;
+    this.#candidate = undefined;
+    candidate?.trial.close();
+    if (candidate?.activated) await this.#parts.store.update({ trial: undefined }).catch(() => {});
+  }
+
+  #target(): DesiredRelease | undefined {
+    const { good } = this.#deployment;
+    const refusals = [...this.#incompatible, ...this.#parts.store.state.refused];
+    const refusalOf = ({ attempt }: DesiredRelease) => refusals.find((one) => one.attempt === attempt);
+    const isNewer = ({ release }: DesiredRelease): boolean => release.sequence > (good?.release.sequence ?? 0);
+    const [best] = this.desired;
+    const refusal = best && refusalOf(best);
+    if (refusal) this.progress = { ...refusal, phase: "done" };
+    else if (best && best.id === good?.id) this.#report(best, "done", { verdict: "pass" });
+    else if (best && !isNewer(best))
+      this.#report(best, "done", { verdict: "declined", reason: "it is an older release" });
+    return this.desired.find((one) => !refusalOf(one) && isNewer(one));
+  }
+
+  #report({ attempt }: DesiredRelease, phase: UpdateProgress["phase"], judgement: Judgement): void {
+    if (attempt === this.desired[0]?.attempt) this.progress = { attempt, phase, ...judgement };
+  }
+
+  async #begin(target: DesiredRelease): Promise<void> {
+    const { store, record, source } = this.#parts;
+    const { attempt, release, gates } = target;
+    const earlier = store.state.trial;
+    if (earlier?.attempt === attempt && earlier.starts >= MOST_STARTS_ON_TRIAL)
+      return this.#refuse(target, "fail", `the node died ${earlier.starts} times while it was live`);
+    try {
+      this.#deployment.requireSameFeatures(release);
+    } catch (error) {
+      const { message: reason } = error as Error;
+      this.#incompatible.push({ attempt, verdict: "fail", reason });
+      return record.add(source.name, "refused", { release: target.id, reason });
+    }
+    if (this.progress?.attempt !== attempt) this.#report(target, "fetching", { verdict: "inconclusive" });
+    const files = await target.fetch(this.#deployment.good);
+    for (const name of ["bundle", "checks"] as const) requireIntact(release[name], files[name]);
+    try {
+      const validated = await this.#deployment.validate(target, files, release.rollbackTo ? undefined : gates);
+      this.#candidate = { attempt, ...validated, activated: false };
+    } catch (error) {
+      await this.#refuse(target, "fail", (error as Error).message);
+    }
+  }
+
+  async #advance(target: DesiredRelease, candidate: Candidate): Promise<void> {
+    const { runner, store } = this.#parts;
+    const { attempt, trial, version } = candidate;
+    void trial.feed();
+    const found = trial.judgement();
+    const judgement: Judgement = target.release.rollbackTo && found.verdict !== "fail" ? { verdict: "pass" } : found;
+    const isLive = runner.serving === version;
+    if (judgement.verdict === "fail" || judgement.verdict === "declined") {
+      await this.#abandon(candidate);
+      return this.#refuse(target, judgement.verdict, judgement.reason);
+    }
+    this.#report(target, isLive ? "live" : "shadow", judgement);
+    if (judgement.verdict !== "pass") return;
+    if (isLive && target.settled) return this.#commit(candidate);
+    if (candidate.activated || !target.live) return;
+    await this.#deployment.store(version);
+    const starts = store.state.trial?.attempt === attempt ? store.state.trial.starts : 0;
+    await store.update({ trial: { attempt, starts: starts + 1 } }).catch((error: Error) => {
+      store.state.trial = undefined;
+      throw error;
+    });
+    trial.goLive(this.#parts.recentP99Micros());
+    candidate.activated = true;
+    await this.#deployment.activate(version, target.moment);
+  }
+
+  /** The fleet now desires another release. */
+  #leave(candidate: Candidate): Promise<void> {
+    const { attempt, trial, version } = candidate;
+    const settled = this.desired.some((other) => other.attempt === attempt && other.settled);
+    const keeps =
+      settled && this.#parts.runner.serving === version && !["fail", "declined"].includes(trial.judgement().verdict);
+    return keeps ? this.#commit(candidate) : this.#abandon(candidate);
+  }
+
+  #commit({ trial, version }: Candidate): Promise<void> {
+    trial.close();
+    this.#candidate = undefined;
+    return this.#deployment.commit(version);
+  }
+
+  async #abandon({ activated, version }: Candidate): Promise<void> {
+    const { runner } = this.#parts;
+    if (activated) await runner.cancel();
+    if (runner.serving === version) await this.#deployment.rollBack();
+    await this.endTrial();
+  }
+
+  async #refuse({ attempt, id }: DesiredRelease, verdict: RefusedAttempt["verdict"], reason = ""): Promise<void> {
+    const { store, record, source } = this.#parts;
+    record.add(source.name, verdict === "fail" ? "refused" : "declined", { release: id, reason });
+    const refused = [{ attempt, verdict, reason }, ...store.state.refused].slice(0, KEPT_REFUSALS);
+    await store.update({ refused }).catch(() => {});
+  }
+}
