@@ -52,7 +52,7 @@ async function swapping(desk: Desk, change: () => void) {
 
 it("records a failed check once, by its message, and answers again afterwards", async () => {
   const desk = new Desk(lookUp);
-  desk.steer({ until: 20, size: 1000 });
+  desk.steer({ until: 20, size: 10_000 });
   const { signals, log, closed } = await desk.serve();
   await eventually(() => expect(signals).toHaveLength(20));
   desk.steer({ until: 30, end: true });

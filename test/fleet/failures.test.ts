@@ -90,7 +90,7 @@ describeWithBroker("real nodes lose no tick, and run nothing unverified", () => 
     const rollout = await rolloutOf(controller);
     const canary = Number(rollout.canaries[0].slice(1));
     await whenRunning([served[canary]], idOf(rollout));
-    desks[canary].steer({ size: 1000 });
+    desks[canary].steer({ size: 10_000 });
     const [own] = releasesOf(served[canary]);
     await eventually(() => expect(releasesOf(served[canary])).toEqual([own, idOf(rollout).slice(0, 12), own]));
     expect((await controller.finish("alpha", attempt)).reason).toMatch(/ended in an error: .*index/);
