@@ -16,6 +16,7 @@ export { describeUserError } from "./user-error.ts";
 export const importNode = () => import("./node.ts");
 export const importSinks = () => import("./output/sinks.ts");
 export const importRoutes = () => import("./routes.ts");
+export const importFeatureFiles = () => import("./release/feature-files.ts");
 export const importPacker = () => import("./release/pack.ts");
 
 /** Builds the model of a pipeline file. */

@@ -6,7 +6,7 @@ import { node, writeModel } from "../support/onnx-writer.ts";
 
 test("an adopted stream answers as its owner would, and shares its memory", async () => {
   const spec = { inputs: { x: [1, 3, 2] }, nodes: [node("y", "ReduceSum", "x")], outputs: ["y"] };
-  const owner = (await compile(writeModel(spec), { window: "x" })).createStream();
+  const owner = (await compile(writeModel(spec), { window: { x: 1 } })).createStream();
   const { call, inputs, outputs } = structuredClone(handleOf(owner));
   const stream = new AdoptedStream(call);
   const answers = [1, 2, 3, 4].map((value) => {

@@ -56,7 +56,7 @@ export function partsOfPipeline(path: string): string[] {
 export async function importsOfPlugins(path: string): Promise<string[]> {
   if (textsIn(jsonIn(path).plugins).length === 0) return [];
   const { readPipeline } = await import("../../market/pipeline/load.ts");
-  const { featureFilesOf } = await import("../../edge/release/feature-files.ts");
+  const { featureFilesOf } = await (await import("../../edge/internal.ts")).importFeatureFiles();
   const source = attempt(() => readPipeline(path));
   if (!source) return [];
   const files = await featureFilesOf(source).catch(() => []);
