@@ -1,3 +1,4 @@
+// The address and the stop signals of the commands that serve.
 import { type Endpoint, readTls, readToken } from "../service/access.ts";
 
 export interface EndpointFlags {

@@ -35,7 +35,7 @@ export class Appender {
   #retry: NodeJS.Timeout | undefined;
   #closed = false;
 
-  /** `target` is a path or a descriptor. `onError` hears of each kind of trouble once, until a write succeeds. */
+  /** `target` is a path or a descriptor. `onError` is called once for each kind of error, until a write succeeds. */
   constructor(target: string | number, durable: boolean, onError: (error: NodeJS.ErrnoException) => void) {
     this.#target = target;
     this.#durable = durable;
@@ -129,7 +129,7 @@ function openPipe(path: string): number | undefined {
   }
 }
 
-/** As a crash can leave a file. */
+/** A crash can leave a file that ends in the middle of a line. */
 function endsMidLine(file: number): boolean {
   const stats = fstatSync(file);
   const last = Buffer.from("\n");

@@ -25,7 +25,7 @@ const QUIET_MILLIS = 20;
 const MOST_PASSES = 8;
 /** So that a backlog does not keep the broker and the gates waiting. */
 const TICKS_AT_A_TIME = 4096;
-/** A thread that has not come to the end of a tick by then is cut off. */
+/** A thread that has not finished its tick by then is terminated. */
 const STOP_MILLIS = 1000;
 
 export interface Servable extends NativeModel {

@@ -16,7 +16,7 @@ export const DEFAULT_BROKER = "nats://127.0.0.1:4222";
 const CHUNK_BYTES = 1 << 19;
 
 export interface BrokerOptions {
-  /** nats:// or tls://, with a token or `user:password` before the host if it needs one. Commas part those of a cluster. */
+  /** nats:// or tls://, with a token or `user:password` before the host if it needs one. Commas separate a cluster's URLs. */
   readonly broker?: string;
   /** A NATS credentials file. */
   readonly creds?: string;
@@ -56,7 +56,7 @@ export class Broker {
     this.#files = files;
   }
 
-  /** Once connected, it reconnects for ever. Only who will write need `create` the fleet's buckets. */
+  /** Once connected, it reconnects for ever. Only a writer needs to `create` the fleet's buckets. */
   static async connect(fleet: string, options: BrokerOptions, create = false): Promise<Broker> {
     const settings = connectionOptions(options);
     let connection: NatsConnection | undefined;
@@ -81,7 +81,7 @@ export class Broker {
     }
   }
 
-  /** Whether only this machine can speak on it: it is reached on loopback, listens nowhere else, and has no cluster. */
+  /** Whether only this machine can publish on it: it is reached on loopback, listens nowhere else, and has no cluster. */
   get isOnLoopback(): boolean {
     const { host = "", cluster } = this.connection.info ?? {};
     return !cluster && [host, this.connection.getServer().replace(/:\d+$/, "")].every(isLoopback);

@@ -37,7 +37,7 @@ export interface RolloutOptions {
   readonly note?: string;
 }
 
-interface Standing {
+interface StoredOrder {
   /** Missing if there is none, or its signer is no longer trusted. */
   readonly order?: Order;
   readonly revision?: number;
@@ -81,7 +81,7 @@ export class Controller {
 
   /** Signs, if this key may. */
   sign(kind: Parameters<Keyring["sign"]>[0], value: unknown): Signed {
-    this.keyring.requireSpeaker(kind, this.signer.publicKey);
+    this.keyring.requireAuthorized(kind, this.signer.publicKey);
     return this.keyring.sign(kind, this.signer, value);
   }
 
@@ -120,10 +120,10 @@ export class Controller {
     return holders;
   }
 
-  /** Puts a new key in this one's place, and signs the standing orders and their releases again with it. */
+  /** Puts a new key in this one's place, and signs the current orders and their releases again with it. */
   async rotate(next: Signer): Promise<void> {
     const { keyring, signer } = this;
-    const name = keyring.requireSpeaker("keys", signer.publicKey);
+    const name = keyring.requireAuthorized("keys", signer.publicKey);
     const pipelines = (await this.broker.keys(orderKey("*"))).map((key) => key.slice(orderKey("").length));
     const former = keyring.copy();
     const successors = keyring.holders
@@ -135,8 +135,8 @@ export class Controller {
       signed.key === signer.publicKey ? keyring.signAgain("release", next, signed) : signed;
     // Another controller may write meanwhile, and then its pipeline comes round again.
     for (const pipeline of pipelines) {
-      const { order, revision } = await this.#standing(pipeline, former);
-      if (!order || !keyring.speaker("order", next.publicKey)) continue;
+      const { order, revision } = await this.#readOrder(pipeline, former);
+      if (!order || !keyring.authorizedName("order", next.publicKey)) continue;
       const stable = order.stable && { ...order.stable, release: again(order.stable.release) };
       const rollout = { ...order.rollout, release: again(order.rollout.release) };
       if (!(await this.#write({ ...order, stable, rollout, earlier: order.earlier.map(again) }, { revision })))
@@ -145,18 +145,18 @@ export class Controller {
   }
 
   async order(pipeline: string): Promise<Order | undefined> {
-    return (await this.#standing(pipeline)).order;
+    return (await this.#readOrder(pipeline)).order;
   }
 
   /** Signs a package as the pipeline's next release, and sends it into the shadow. Resolves to the rollout's number. */
   async rollOut(built: Package, { gates = {}, plan = {}, note }: RolloutOptions = {}): Promise<number> {
     const { pipeline } = built.release;
     const settings = { gates: validate(GATES, gates, "gates"), plan: validate(PLAN, plan, "plan") };
-    for (const kind of ["release", "order"] as const) this.keyring.requireSpeaker(kind, this.signer.publicKey);
+    for (const kind of ["release", "order"] as const) this.keyring.requireAuthorized(kind, this.signer.publicKey);
     const members = await this.#members(pipeline);
     if (members.length === 0) throw new PretickError(`no enrolled node runs ${pipeline}: see \`pretick fleet status\``);
-    const standing = await this.#standing(pipeline);
-    const { order } = standing;
+    const current = await this.#readOrder(pipeline);
+    const { order } = current;
     if (order && isUnderWay(order.rollout))
       throw new PretickError(
         `a rollout of ${pipeline} is under way: finish it with \`pretick fleet control\`, or abort it`,
@@ -164,7 +164,7 @@ export class Controller {
     const bases = [order?.stable?.release ?? [], order?.earlier.slice(0, 2) ?? []].flat().map(releaseIn);
     const uploaded = await uploadPackage(this.broker, { ...built, release: { ...built.release, note } }, bases);
     const next = this.#begin(pipeline, order, uploaded, { ...settings, members });
-    if (!(await this.#write(next, standing))) throw new PretickError(`another rollout of ${pipeline} has just begun`);
+    if (!(await this.#write(next, current))) throw new PretickError(`another rollout of ${pipeline} has just begun`);
     return next.rollout.attempt;
   }
 
@@ -174,8 +174,8 @@ export class Controller {
    */
   async rollBack(pipeline: string, id?: string): Promise<Order> {
     const members = await this.#members(pipeline);
-    const standing = await this.#standing(pipeline);
-    const { order } = standing;
+    const current = await this.#readOrder(pipeline);
+    const { order } = current;
     if (!id && order && !order.stable && isUnderWay(order.rollout)) return this.abort(pipeline);
     const chosen = order && (id ? releaseNamed(order, id) : releaseBefore(order));
     if (!chosen)
@@ -188,7 +188,7 @@ export class Controller {
     const begun = this.#begin(pipeline, order, release, { gates: GATES.parse({}), plan: PLAN.parse({}), members });
     const next = settle(begun, begun.rollout);
     // If another rollback came first, this one must not go a step further than was meant.
-    return (await this.#write(next, standing)) ? next : this.rollBack(pipeline, idOf(chosen));
+    return (await this.#write(next, current)) ? next : this.rollBack(pipeline, idOf(chosen));
   }
 
   /** Waits for the nodes to take a rollback, which has no stages. Resolves to those that have not, each with its reason. */
@@ -207,25 +207,25 @@ export class Controller {
 
   /** Sends every node back to its last good release. */
   async abort(pipeline: string): Promise<Order> {
-    const standing = await this.#standing(pipeline);
-    const { order } = standing;
+    const current = await this.#readOrder(pipeline);
+    const { order } = current;
     if (!order || !isUnderWay(order.rollout)) throw new PretickError(`no rollout of ${pipeline} is under way`);
-    const reason = `${this.keyring.speaker("order", this.signer.publicKey)} stopped it`;
+    const reason = `${this.keyring.authorizedName("order", this.signer.publicKey)} stopped it`;
     const rollout: Rollout = { ...order.rollout, stage: "aborted", since: Date.now(), reason };
     const next = { ...order, rollout };
-    return (await this.#write(next, standing)) ? next : this.abort(pipeline);
+    return (await this.#write(next, current)) ? next : this.abort(pipeline);
   }
 
   /** Moves a rollout on, if its gates allow. */
   async step(pipeline: string): Promise<Order | undefined> {
-    const standing = await this.#standing(pipeline);
-    const { order } = standing;
+    const current = await this.#readOrder(pipeline);
+    const { order } = current;
     const reports = this.roster.running(pipeline);
-    // An order that some node has seen replaced is a replay. Signing it anew would bring it back to life.
+    // An order that some node has seen replaced is a replay. Signing it again would make it valid.
     const isCurrent = order && reports.every(({ serial }) => serial <= order.serial);
     const next =
       isCurrent && this.#signer && this.roster.millisUntilComplete === 0 && advance(order, reports, Date.now());
-    return next && (await this.#write(next, standing)) ? next : order;
+    return next && (await this.#write(next, current)) ? next : order;
   }
 
   /** Steps until that rollout is over, through any loss of the broker. */
@@ -275,10 +275,10 @@ export class Controller {
     return { format: 1, pipeline, serial: attempt, stable: order?.stable, earlier: order?.earlier ?? [], rollout };
   }
 
-  async #standing(pipeline: string, keyring = this.keyring): Promise<Standing> {
+  async #readOrder(pipeline: string, keyring = this.keyring): Promise<StoredOrder> {
     const stored = await this.broker.get(orderKey(pipeline), SIGNED);
     if (!stored?.value) return { revision: stored?.revision };
-    if (!this.keyring.speaker("order", stored.value.key)) await this.syncKeys();
+    if (!this.keyring.authorizedName("order", stored.value.key)) await this.syncKeys();
     try {
       const order = keyring.verify("order", stored.value, ORDER).value;
       return { order: order.pipeline === pipeline ? order : undefined, revision: stored.revision };
@@ -288,7 +288,7 @@ export class Controller {
     }
   }
 
-  async #write(order: Order, { revision }: Standing): Promise<boolean> {
+  async #write(order: Order, { revision }: StoredOrder): Promise<boolean> {
     const signed = this.sign("order", { ...order, serial: after(order.serial) });
     const written = await this.broker.replace(orderKey(order.pipeline), signed, revision);
     if (written) this.broker.announce();

@@ -1,3 +1,4 @@
+// Binary differences between bundles.
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { PretickError } from "../base/errors.ts";
 import { ALIGNMENT } from "../base/machine.ts";

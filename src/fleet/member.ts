@@ -132,8 +132,8 @@ export class Member {
     if (!stored || stored.revision === this.#seen.get(follower.pipeline)) return;
     this.#seen.set(follower.pipeline, stored.revision);
     if (!stored.value) throw new PretickError(`refused a malformed order for ${follower.pipeline}`);
-    // What a key has ordered holds no longer once the key is removed.
-    if (this.#orderedBy.get(follower) === stored.value.key && !this.#keyring.speaker("order", stored.value.key))
+    // Removing a key cancels the orders that it signed.
+    if (this.#orderedBy.get(follower) === stored.value.key && !this.#keyring.authorizedName("order", stored.value.key))
       follower.take(follower.serial, []);
     const order = this.#keyring.verify("order", stored.value, ORDER).value;
     if (order.pipeline !== follower.pipeline) throw new PretickError(`refused an order for ${order.pipeline}`);

@@ -40,7 +40,7 @@ export interface Overview {
 function summarize({ keyring }: Controller, signed: Signed): ReleaseSummary {
   const { note, rollbackTo, bundle, deltas } = releaseIn(signed);
   const id = idOf(signed);
-  const by = keyring.speaker("release", signed.key);
+  const by = keyring.authorizedName("release", signed.key);
   return { id, by, note, rollbackTo, bundleBytes: bundle.size, updateBytes: (deltas[0] ?? bundle).size };
 }
 

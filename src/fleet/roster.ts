@@ -15,7 +15,7 @@ const KEPT_LATENCIES = 60;
 
 export interface Sighting extends MemberStatus {
   readonly key: string;
-  /** Its key is in the keyring, under its name. Nothing else that it says counts until then. */
+  /** Its key is in the keyring, under its name. Until then, its reports are ignored. */
   readonly enrolled: boolean;
   readonly present: boolean;
   /** Its worst p99 at each of the last heartbeats. */
@@ -28,7 +28,7 @@ export interface Attendee extends PipelineStatus {
   readonly federates: boolean;
 }
 
-/** The last word from each node. It is all in memory, since nodes repeat themselves. */
+/** The latest status of each node. It is kept only in memory, since nodes report every second. */
 export class Roster {
   readonly #keyring: Keyring;
   readonly #heard = new Map<string, { status: MemberStatus; at: number; latencies: number[] }>();
@@ -53,7 +53,7 @@ export class Roster {
     const sightings = [...this.#heard].map(([key, { status, at, latencies }]) => ({
       ...status,
       key,
-      enrolled: this.#keyring.speaker("status", key) === status.node,
+      enrolled: this.#keyring.authorizedName("status", key) === status.node,
       present: Date.now() - at < SILENT_AFTER_MILLIS,
       latencies,
     }));
@@ -66,7 +66,8 @@ export class Roster {
   running(pipeline: string): Attendee[] {
     return [...this.#heard].flatMap(([key, { status, at }]) => {
       const { node, federates, pipelines } = status;
-      const own = this.#keyring.speaker("status", key) === node && pipelines.find((one) => one.pipeline === pipeline);
+      const own =
+        this.#keyring.authorizedName("status", key) === node && pipelines.find((one) => one.pipeline === pipeline);
       return own ? [{ ...own, node, federates, present: Date.now() - at < SILENT_AFTER_MILLIS }] : [];
     });
   }
@@ -74,14 +75,15 @@ export class Roster {
   #makeRoom(): boolean {
     if (this.#heard.size < MOST_STRANGERS) return true;
     for (const [key, { at }] of this.#heard)
-      if (Date.now() - at > SILENT_AFTER_MILLIS && !this.#keyring.speaker("status", key)) this.#heard.delete(key);
+      if (Date.now() - at > SILENT_AFTER_MILLIS && !this.#keyring.authorizedName("status", key))
+        this.#heard.delete(key);
     return this.#heard.size < MOST_STRANGERS;
   }
 
   #hear(signed: Signed): void {
     const { key } = signed;
     const last = this.#heard.get(key);
-    if (!last && !this.#keyring.speaker("status", key) && !this.#makeRoom()) return;
+    if (!last && !this.#keyring.authorizedName("status", key) && !this.#makeRoom()) return;
     const status = this.#keyring.open("status", signed, STATUS);
     if (status.time <= (last?.status.time ?? 0) || Math.abs(status.time - Date.now()) > MOST_SKEW_MILLIS)
       throw new PretickError(`a status of ${status.node} is old, or its clock is wrong`);

@@ -27,7 +27,7 @@ const PIPELINE_STATUS = z.object({
 });
 export type PipelineStatus = z.infer<typeof PIPELINE_STATUS>;
 
-/** What a node says of itself, each second and whenever a rollout moves on. */
+/** A node's status report, sent each second and whenever a rollout moves on. */
 export const STATUS = z.object({
   node: NAME,
   time: z.number(),

@@ -1,4 +1,4 @@
-// What Node has no call for: writing that cannot block, and locks.
+// Non-blocking writes and file locks, for which Node has no API.
 import { closeSync, openSync, writeSync } from "node:fs";
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";

@@ -104,7 +104,7 @@ interface ControlFlags extends FleetFlags, FederationFlags, EndpointFlags {
 export function control(flags: ControlFlags): Promise<void> {
   if (flags.watch && flags.federate) throw new PretickError("--federate signs releases, which --watch does not");
   return withController(flags, !flags.watch, async (controller) => {
-    if (!flags.watch) controller.keyring.requireSpeaker("order", controller.signer.publicKey);
+    if (!flags.watch) controller.keyring.requireAuthorized("order", controller.signer.publicKey);
     const coordinator = flags.federate ? await coordinatorFor(controller, flags) : undefined;
     const log = createLogger();
     const stop = new AbortController();

@@ -53,7 +53,7 @@ export function keys(flags: KeysFlags): Promise<void> {
   return withController(flags, Boolean(add || remove || rotate), async (controller) => {
     if (add || remove) await controller.changeKeys(add ? [newHolder(flags)] : [], remove);
     if (rotate) {
-      controller.keyring.requireSpeaker("keys", controller.signer.publicKey);
+      controller.keyring.requireAuthorized("keys", controller.signer.publicKey);
       // Whatever fails, the key that the fleet trusts is on disk.
       const next = `${keyPath(flags)}.next`;
       await controller.rotate(Signer.create(next));

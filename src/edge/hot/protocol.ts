@@ -72,6 +72,6 @@ export interface HotData {
   readonly mailbox: SharedArrayBuffer;
 }
 
-/** What the thread says, besides the ticks. */
+/** A message from the hot thread. Ticks go through the ring instead. */
 export type Notice =
   { readonly kind: "ready" | "live" | "ended" } | { readonly kind: "warning" | "fault"; readonly message: string };

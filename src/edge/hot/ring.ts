@@ -74,7 +74,7 @@ export class Tick implements PricedTick, Answer {
     return this;
   }
 
-  /** Tells another model what the pipeline told its own. */
+  /** Gives another model the reset and the row that the pipeline's own model got. */
   replayTo(scorer: Scoring): void {
     if (this.events & EVENT.reset) scorer.reset();
     if (this.events & EVENT.took) scorer.take(this.row);

@@ -8,7 +8,7 @@ export const SIGNALS_KEPT = 1 << 18;
 /** Then a record needs no fence, which would wait for all of it to reach the cache. */
 export const STORES_KEEP_ORDER = process.arch === "x64";
 
-/** As much of a tick as is emitted. */
+/** The part of a tick that is emitted. */
 export interface Answer extends Signal, Instant {
   readonly sequence: number;
   /** The number of the swap that brought the model that answered it. */

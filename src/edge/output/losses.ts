@@ -20,7 +20,7 @@ export interface SignalLoss {
   readonly ticks: number;
 }
 
-/** The one place that hears of what a node failed to emit, and shows it everywhere. */
+/** Counts what a node failed to emit, for its log, record, metrics and status. */
 export class Losses {
   readonly #record: AuditRecord;
   readonly #metrics: NodeMetrics;

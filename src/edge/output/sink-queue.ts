@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Losses } from "./losses.ts";
 import type { NodeSignal, Sink } from "./sinks.ts";
 
-/** With this much on its way to a sink, the feeds that can wait do. They may be half a ring further by then. */
+/** With this many in flight to a sink, feeds that can wait are paused. They may be half a ring further by then. */
 const HOLD_FEEDS_AT = 4096;
 /** How much may be on its way, for each pipeline. Each kind has its own room, so that ticks cannot crowd signals out. */
 export const ROOM = { signals: 1 << 19, ticks: 1 << 17 } as const;

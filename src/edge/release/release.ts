@@ -17,7 +17,7 @@ export type NamedFile = z.infer<typeof NAMED_FILE>;
 
 export const hashOf = (content: Uint8Array | string): string => createHash("sha256").update(content).digest("hex");
 export const fileRef = (bytes: Uint8Array): FileRef => ({ hash: hashOf(bytes), size: bytes.length });
-/** Enough of a hash for people. */
+/** The start of a hash, for display. */
 export const shortId = (id: string): string => id.slice(0, 12);
 
 export function requireIntact(file: FileRef, bytes: Uint8Array): Uint8Array {

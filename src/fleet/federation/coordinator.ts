@@ -44,7 +44,7 @@ export class Coordinator {
     this.#settings = validate(FEDERATION, settings, "federation");
     this.#rollout = { gates: { ...GATES, ...gates, mustBeat: true }, plan };
     for (const kind of ["request", "release"] as const)
-      controller.keyring.requireSpeaker(kind, controller.signer.publicKey);
+      controller.keyring.requireAuthorized(kind, controller.signer.publicKey);
   }
 
   /** Why a round should begin now, if one should. Rounds go on for as long as the fleet takes their results. */
@@ -143,7 +143,7 @@ export class Coordinator {
     };
   }
 
-  /** As the base was built, with its test rows. Nodes calibrate drift anew, since the old reference is what they left. */
+  /** Builds as the base release was built, with its test rows. The market has changed, so nodes calibrate drift again. */
   async #rebuild(base: Release, onnx: Uint8Array): Promise<Package> {
     const { pipeline, features, featureFiles, score, onSwap, source: { options = {}, targets = [] } = {} } = base;
     const { buildBundle, packBundle } = await importPacker();

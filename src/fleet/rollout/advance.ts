@@ -1,3 +1,4 @@
+// The state machine of a rollout.
 import { hashOf } from "../../edge/internal.ts";
 import type { Attendee } from "../roster.ts";
 import { isUnderWay, type Order, type Rollout } from "./order.ts";
@@ -9,7 +10,7 @@ const KEPT_RELEASES = 16;
 export type NodeReport = Pick<Attendee, "node" | "present" | "progress">;
 
 export interface Count {
-  /** Of the nodes whose word decides the present stage. */
+  /** Of the nodes whose reports decide the present stage. */
   readonly nodes: number;
   readonly passed: readonly string[];
   readonly declined: number;

@@ -32,7 +32,7 @@ const ROLLOUT = TARGET.extend({
 });
 export type Rollout = z.infer<typeof ROLLOUT>;
 
-/** All that a fleet wants of one pipeline. It is the controller's only memory. */
+/** The desired state of one pipeline in a fleet. The controller has no other state. */
 export const ORDER = z.object({
   format: z.literal(1, "this Pretick reads orders of format 1: upgrade it"),
   pipeline: NAME,
@@ -47,7 +47,7 @@ export type Order = z.infer<typeof ORDER>;
 
 export const orderKey = (pipeline: string): string => `order.${pipeline}`;
 export const isUnderWay = ({ stage }: Rollout): boolean => STAGES.some((name) => name === stage);
-/** The clock keeps it growing even if the broker loses its memory. */
+/** The clock keeps it growing even if the broker loses its data. */
 export const after = (last = 0): number => Math.max(last + 1, Date.now());
 /** -1 for a rollout that did not go through. */
 export const stagesPassed = (stage: Rollout["stage"]): number => [...STAGES, "done"].indexOf(stage);

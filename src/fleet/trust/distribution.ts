@@ -1,3 +1,4 @@
+// Synchronises a keyring with the broker's copy.
 import { PretickError } from "../../base/errors.ts";
 import type { Broker } from "../broker.ts";
 import type { Keyring } from "./keyring.ts";

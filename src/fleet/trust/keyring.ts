@@ -9,8 +9,8 @@ import { isSignedIn, PUBLIC_KEY, SIGNED, type Signed, type Signer } from "./keys
 export const ROLES = ["root", "release", "control", "node"] as const;
 export type KeyRole = (typeof ROLES)[number];
 
-/** Who may say what. */
-const SPEAKERS = {
+/** The role that a key needs to sign each kind of statement. */
+const REQUIRED_ROLES = {
   keys: "root",
   release: "release",
   order: "control",
@@ -21,7 +21,7 @@ const SPEAKERS = {
   reply: "node",
   secret: "node",
 } as const satisfies Record<string, KeyRole>;
-export type SignedStatement = keyof typeof SPEAKERS;
+export type SignedStatement = keyof typeof REQUIRED_ROLES;
 
 export const HOLDER = z.object({ name: NAME, key: PUBLIC_KEY, roles: z.array(z.enum(ROLES)).min(1) });
 export type Holder = z.infer<typeof HOLDER>;
@@ -104,14 +104,14 @@ export class Keyring {
   }
 
   /** The name under which a key may make that kind of statement, if it may. */
-  speaker(kind: SignedStatement, key: string): string | undefined {
+  authorizedName(kind: SignedStatement, key: string): string | undefined {
     const holder = this.#holders.get(key);
-    return holder?.roles.includes(SPEAKERS[kind]) ? holder.name : undefined;
+    return holder?.roles.includes(REQUIRED_ROLES[kind]) ? holder.name : undefined;
   }
 
-  requireSpeaker(kind: SignedStatement, key: string): string {
-    const name = this.speaker(kind, key);
-    if (!name) throw new PretickError(`the key ${key} does not have the role ${SPEAKERS[kind]} in this fleet`);
+  requireAuthorized(kind: SignedStatement, key: string): string {
+    const name = this.authorizedName(kind, key);
+    if (!name) throw new PretickError(`the key ${key} does not have the role ${REQUIRED_ROLES[kind]} in this fleet`);
     return name;
   }
 
@@ -119,23 +119,23 @@ export class Keyring {
     return signer.sign(this.#domain(kind), value);
   }
 
-  /** Only that it was signed by the key that it names, whoever's that is. */
+  /** Checks the signature against the key that it names, but not whether that key is trusted. */
   open<Schema extends z.ZodType>(kind: SignedStatement, signed: Signed, schema: Schema): z.output<Schema> {
     if (!isSignedIn(this.#domain(kind), signed)) throw new PretickError(`the signature on this ${kind} is wrong`);
     return parseJson(schema, signed.text, `the ${kind}`);
   }
 
   accepts(kind: SignedStatement, signed: Signed): boolean {
-    return this.speaker(kind, signed.key) !== undefined && isSignedIn(this.#domain(kind), signed);
+    return this.authorizedName(kind, signed.key) !== undefined && isSignedIn(this.#domain(kind), signed);
   }
 
-  /** The same statement under another key. */
+  /** Signs the same statement with another key. */
   signAgain(kind: SignedStatement, signer: Signer, { text }: Signed): Signed {
     return this.sign(kind, signer, JSON.parse(text));
   }
 
   verify<Schema extends z.ZodType>(kind: SignedStatement, signed: Signed, schema: Schema) {
-    const by = this.requireSpeaker(kind, signed.key);
+    const by = this.requireAuthorized(kind, signed.key);
     return { by, value: this.open(kind, signed, schema) };
   }
 
