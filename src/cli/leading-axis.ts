@@ -5,7 +5,7 @@ import type { Command } from "commander";
 import { PretickError, quoted } from "../base/errors.ts";
 import { inputsWithTimeAxis, MAY_BE_TIME, requireBatchAxis } from "../compiler/batch-axis.ts";
 import { type ModelFile, openModelFile } from "../compiler/source.ts";
-import { located } from "../market/feeds/place.ts";
+import { located } from "../data/place.ts";
 import { readPipeline } from "../market/pipeline/load.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import { compileOptions, type ModelFlags } from "./arguments.ts";

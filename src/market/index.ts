@@ -1,3 +1,5 @@
+export type { DataOptions } from "../data/table.ts";
+export { now } from "../data/time.ts";
 export { Book, Top } from "./book/book.ts";
 export { Ladder } from "./book/ladder.ts";
 export { type OrderMessage, Orders } from "./book/orders.ts";
@@ -7,8 +9,6 @@ export { BinanceDecoder } from "./feeds/binance/decoder.ts";
 export { type BinanceOptions, binanceFeed } from "./feeds/binance/live.ts";
 export { recordedFeed } from "./feeds/recording.ts";
 export { syntheticFeed } from "./feeds/synthetic.ts";
-export type { DataOptions } from "./feeds/table.ts";
-export { now } from "./feeds/time.ts";
 export { type Feed, type Instant, Market, timestampOf } from "./market.ts";
 export type { PipelineConfig, PipelineFile } from "./pipeline/config.ts";
 export { type LoadPipelineOptions, loadPipeline, type PipelinePlan } from "./pipeline/load.ts";

@@ -1,11 +1,8 @@
 import { PretickError } from "../base/errors.ts";
+import type { Instant } from "../data/time.ts";
 import { Book } from "./book/book.ts";
 
-/** A moment since 1970, in two whole numbers, because one float cannot hold its nanoseconds. */
-export interface Instant {
-  readonly seconds: number;
-  readonly nanos: number;
-}
+export type { Instant };
 
 /** A source of ticks. It writes each change into `market`, then calls `onTick`, and resolves when it has ended. */
 export type Feed = (market: Market, onTick: () => void) => Promise<void>;

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { range } from "../../src/base/lists.ts";
-import { readBytes } from "../../src/base/unpack.ts";
+import { readBytes } from "../../src/data/unpack.ts";
 import { scratchFile } from "../support/scratch.ts";
 import { describeWith } from "../support/tools.ts";
 

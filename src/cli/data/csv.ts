@@ -1,4 +1,7 @@
 import { stringify } from "csv-stringify/sync";
+import { PretickError } from "../../base/errors.ts";
+import { range, total } from "../../base/lists.ts";
+import { formatShape, type Scalar, sizeOf } from "../../base/tensor.ts";
 import {
   type DecimalMark,
   type Dialect,
@@ -10,10 +13,7 @@ import {
   readRows,
   sniffDialect,
   widthOf,
-} from "../../base/csv-dialect.ts";
-import { PretickError } from "../../base/errors.ts";
-import { range, total } from "../../base/lists.ts";
-import { formatShape, type Scalar, sizeOf } from "../../base/tensor.ts";
+} from "../../data/numbers.ts";
 import type { TensorInfo } from "../../runtime/manifest.ts";
 import type { Arrays } from "../../runtime/ports.ts";
 import { show } from "../../runtime/values.ts";

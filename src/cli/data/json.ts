@@ -1,7 +1,7 @@
 import { open, readFile } from "node:fs/promises";
-import { parseNumber } from "../../base/csv-dialect.ts";
 import { PretickError } from "../../base/errors.ts";
 import { isFloat, type Scalar, type Shape, sizeOf, type TypedArray } from "../../base/tensor.ts";
+import { parseNumber } from "../../data/numbers.ts";
 import type { TensorInfo } from "../../runtime/manifest.ts";
 import type { Arrays } from "../../runtime/ports.ts";
 import { isRecord, show } from "../../runtime/values.ts";

@@ -1,13 +1,13 @@
-import { looksNumeric } from "../../base/csv-dialect.ts";
 import { PretickError, quoted } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
-import { readHead } from "../../base/unpack.ts";
+import { looksNumeric } from "../../data/numbers.ts";
+import { requireReadable } from "../../data/place.ts";
+import { type DataOptions, InstrumentFilter, openCsv, Table } from "../../data/table.ts";
+import { looksLikeTime } from "../../data/time.ts";
+import { readHead } from "../../data/unpack.ts";
 import { check } from "../../formats/checks.ts";
 import { canonicalName } from "../../market/features/syntax.ts";
 import { playBars } from "../../market/feeds/bars.ts";
-import { requireReadable } from "../../market/feeds/place.ts";
-import { type DataOptions, InstrumentFilter, openCsv, Table } from "../../market/feeds/table.ts";
-import { looksLikeTime } from "../../market/feeds/time.ts";
 import { Market } from "../../market/market.ts";
 import type { Rows } from "../../train/rows.ts";
 import { chosenColumns } from "./csv.ts";
@@ -73,7 +73,7 @@ function columnsFor(table: Table, choices: readonly string[]): number[] {
 
 async function readTable(path: string, choice: TableChoice): Promise<TrainingTable> {
   const source = (await readHead(path, 4)).toString().startsWith("PAR1")
-    ? await (await import("../../market/feeds/parquet.ts")).openParquet(path)
+    ? await (await import("../../data/parquet.ts")).openParquet(path)
     : await openCsv(path, choice.decimal);
   check(source.header.length > 0, "it needs a header that names the columns");
   const table = new Table(source, source.header.map(canonicalName));

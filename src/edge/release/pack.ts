@@ -9,7 +9,7 @@ import { seededUniform } from "../../base/random.ts";
 import { buildFile } from "../../compiler/build.ts";
 import { type CompileOptions, instructionSetFor } from "../../compiler/options.ts";
 import { type ModelContents, type ModelFile, openModelFile } from "../../compiler/source.ts";
-import { located } from "../../market/feeds/place.ts";
+import { located } from "../../data/place.ts";
 import type { PipelineSource } from "../../market/pipeline/load.ts";
 import { readModelFor } from "../../market/pipeline/open-model.ts";
 import { scorerOf } from "../../market/pipeline/scorer.ts";

@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { parseDuration } from "../../base/duration.ts";
 import { PretickError } from "../../base/errors.ts";
 import { readJson } from "../../base/json-file.ts";
-import { located } from "../feeds/place.ts";
+import { located } from "../../data/place.ts";
 import type { Market } from "../market.ts";
 import { INSTANT_FEATURES } from "./book.ts";
 import { CONTEXT_SNAPSHOT, Context } from "./context.ts";

@@ -1,14 +1,14 @@
+import { barLengths } from "../../data/series/bar-ends.ts";
+import { type Clock, clockOf } from "../../data/series/clock.ts";
+import { Headings } from "../../data/series/headings.ts";
+import { TableInstruments } from "../../data/series/instruments.ts";
+import type { BarStamp } from "../../data/series/layouts.ts";
+import { recognise } from "../../data/series/recognise.ts";
+import { RowOrder } from "../../data/series/row-order.ts";
+import type { DataOptions, Table } from "../../data/table.ts";
 import type { Market } from "../market.ts";
+import { type Prices, pricesOf } from "./prices.ts";
 import { Spool } from "./spool.ts";
-import type { DataOptions, Table } from "./table.ts";
-import { barLengths } from "./tables/bar-ends.ts";
-import { type Clock, clockOf } from "./tables/clock.ts";
-import { Headings } from "./tables/headings.ts";
-import { TableInstruments } from "./tables/instruments.ts";
-import type { BarStamp } from "./tables/layouts.ts";
-import { type Prices, pricesOf } from "./tables/prices.ts";
-import { recognise } from "./tables/recognise.ts";
-import { RowOrder } from "./tables/row-order.ts";
 
 /** How a table was understood. */
 export interface TableReading {

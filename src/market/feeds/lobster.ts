@@ -1,11 +1,11 @@
 import { basename, dirname, join } from "node:path";
 import { PretickError } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
+import { located, requireReadable } from "../../data/place.ts";
+import { openCsv, Table } from "../../data/table.ts";
+import { nanosOf, parseTime } from "../../data/time.ts";
 import { Ladder } from "../book/ladder.ts";
 import type { Instant, Market } from "../market.ts";
-import { located, requireReadable } from "./place.ts";
-import { openCsv, Table } from "./table.ts";
-import { nanosOf, parseTime } from "./time.ts";
 
 const NAME = /_(\d{4}-\d\d-\d\d)_\d+_\d+_(message|orderbook)_\d+\./;
 const PRICE_SCALE = 10_000;

@@ -1,5 +1,8 @@
 import { PretickError } from "../../base/errors.ts";
-import { readBytes, readHead } from "../../base/unpack.ts";
+import { located, requireReadable } from "../../data/place.ts";
+import { TableInstruments } from "../../data/series/instruments.ts";
+import { type DataOptions, openCsv, Table } from "../../data/table.ts";
+import { readBytes, readHead } from "../../data/unpack.ts";
 import type { Feed, Market } from "../market.ts";
 import { playBars, type TableReading } from "./bars.ts";
 import { BinanceRecording } from "./binance/recording.ts";
@@ -7,9 +10,6 @@ import { isDatabento, playDatabentoCsv } from "./databento/csv.ts";
 import { DbnReader } from "./databento/dbn.ts";
 import { DatabentoDecoder } from "./databento/records.ts";
 import { isLobster, playLobster } from "./lobster.ts";
-import { located, requireReadable } from "./place.ts";
-import { type DataOptions, openCsv, Table } from "./table.ts";
-import { TableInstruments } from "./tables/instruments.ts";
 import { isTardis, playTardis, type TardisFile } from "./tardis.ts";
 
 /** Hears how a table was understood, before its first tick. */
@@ -69,7 +69,7 @@ class Player {
     if (isLobster(path)) return playLobster(path, this.#withoutColumns(), onTick);
 
     const source = head.startsWith("PAR1")
-      ? await (await import("./parquet.ts")).openParquet(path)
+      ? await (await import("../../data/parquet.ts")).openParquet(path)
       : await openCsv(path, options.decimal);
     const table = new Table(source, options.header);
     if (isDatabento(table)) return playDatabentoCsv(table, options, this.#databentoDecoder(), onTick);

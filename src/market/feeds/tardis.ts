@@ -1,9 +1,9 @@
+import { located } from "../../data/place.ts";
+import { Headings } from "../../data/series/headings.ts";
+import { TableInstruments } from "../../data/series/instruments.ts";
+import type { DataOptions, Table } from "../../data/table.ts";
+import { parseTime } from "../../data/time.ts";
 import type { Instant, Market } from "../market.ts";
-import { located } from "./place.ts";
-import type { DataOptions, Table } from "./table.ts";
-import { Headings } from "./tables/headings.ts";
-import { TableInstruments } from "./tables/instruments.ts";
-import { parseTime } from "./time.ts";
 
 type RowReader = (cells: readonly string[]) => void;
 

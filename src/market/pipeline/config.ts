@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { parseDuration } from "../../base/duration.ts";
+import { ROLES } from "../../data/series/layouts.ts";
 import { canonicalName } from "../features/syntax.ts";
-import { ROLES } from "../feeds/tables/layouts.ts";
 
 const isDuration = (text: string): boolean => (parseDuration(text) ?? 0) > 0;
 const durationText = z.string().refine(isDuration, "expected a time above 0 with its unit, such as 100ms");

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { PretickError } from "../../../base/errors.ts";
+import { now } from "../../../data/time.ts";
 import type { Feed, Market } from "../../market.ts";
-import { now } from "../time.ts";
 import { BinanceDecoder } from "./decoder.ts";
 import { Embargo, Route } from "./route.ts";
 

@@ -1,6 +1,6 @@
 import { PretickError } from "../../../base/errors.ts";
+import { located } from "../../../data/place.ts";
 import type { Market } from "../../market.ts";
-import { located } from "../place.ts";
 import { BinanceDecoder } from "./decoder.ts";
 
 const [NEWLINE, SPACE, ZERO] = Buffer.from("\n 0");

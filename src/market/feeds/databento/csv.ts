@@ -1,7 +1,7 @@
 import { PretickError } from "../../../base/errors.ts";
 import { range } from "../../../base/lists.ts";
-import type { DataOptions, Table } from "../table.ts";
-import { parseTime } from "../time.ts";
+import type { DataOptions, Table } from "../../../data/table.ts";
+import { parseTime } from "../../../data/time.ts";
 import { type DatabentoRecord, NONE, RTYPE, type Schema } from "./record.ts";
 import type { DatabentoDecoder } from "./records.ts";
 

@@ -1,5 +1,5 @@
 import { PretickError } from "../../../base/errors.ts";
-import { located } from "../place.ts";
+import { located } from "../../../data/place.ts";
 import { metadataBytes, PRELUDE_BYTES, SymbolMappings } from "./metadata.ts";
 import { BAR_FIELDS, RTYPE, type Schema } from "./record.ts";
 import type { DatabentoDecoder } from "./records.ts";

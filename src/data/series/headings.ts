@@ -1,5 +1,5 @@
-import { PretickError } from "../../../base/errors.ts";
-import { range } from "../../../base/lists.ts";
+import { PretickError } from "../../base/errors.ts";
+import { range } from "../../base/lists.ts";
 import type { Table } from "../table.ts";
 import type { ColumnRole } from "./layouts.ts";
 

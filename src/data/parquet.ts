@@ -1,7 +1,7 @@
 import { asyncBufferFromFile, parquetMetadataAsync, parquetRead, parquetSchema, type SchemaElement } from "hyparquet";
 import { compressors } from "hyparquet-compressors";
-import type { Row } from "../../base/csv-dialect.ts";
-import { PretickError } from "../../base/errors.ts";
+import { PretickError } from "../base/errors.ts";
+import type { Row } from "./numbers.ts";
 import type { TableSource } from "./table.ts";
 
 /** A `Date` would drop the nanoseconds. */

@@ -1,5 +1,5 @@
-import { PretickError } from "../../../base/errors.ts";
-import type { Instant } from "../../market.ts";
+import { PretickError } from "../../base/errors.ts";
+import type { Instant } from "../time.ts";
 import { Steps } from "./bar-ends.ts";
 import { type Clock, nanosBetween } from "./clock.ts";
 import type { Headings } from "./headings.ts";

@@ -1,7 +1,7 @@
-import { looksNumeric } from "../../../base/csv-dialect.ts";
-import { PretickError } from "../../../base/errors.ts";
-import { range } from "../../../base/lists.ts";
-import type { Instant } from "../../market.ts";
+import { PretickError } from "../../base/errors.ts";
+import { range } from "../../base/lists.ts";
+import { looksNumeric } from "../numbers.ts";
+import type { Instant } from "../time.ts";
 import { type DateOrder, dateOrderOf, dayOf, looksLikeTime, parseTime, type TimeOptions } from "../time.ts";
 import type { Headings, SampledRows } from "./headings.ts";
 import type { BarStamp } from "./layouts.ts";

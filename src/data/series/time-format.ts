@@ -1,4 +1,4 @@
-import { PretickError } from "../../../base/errors.ts";
+import { PretickError } from "../../base/errors.ts";
 
 /** The codes of strftime, and what each matches. */
 const FIELDS: Readonly<Record<string, string>> = {

@@ -1,6 +1,6 @@
-import { parseDuration } from "../../../base/duration.ts";
-import { PretickError } from "../../../base/errors.ts";
-import { leastBy } from "../../../base/lists.ts";
+import { parseDuration } from "../../base/duration.ts";
+import { PretickError } from "../../base/errors.ts";
+import { leastBy } from "../../base/lists.ts";
 
 const HOUR = 3600e9;
 const DAY = 24 * HOUR;

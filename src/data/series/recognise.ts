@@ -1,6 +1,6 @@
 import { basename } from "node:path";
-import { looksNumeric, widthOf } from "../../../base/csv-dialect.ts";
-import { PretickError } from "../../../base/errors.ts";
+import { PretickError } from "../../base/errors.ts";
+import { looksNumeric, widthOf } from "../numbers.ts";
 import { Table } from "../table.ts";
 import { looksLikeTime } from "../time.ts";
 import { keyOf, type SampledRows } from "./headings.ts";

@@ -1,8 +1,8 @@
-import { looksNumeric } from "../../../base/csv-dialect.ts";
-import { PretickError } from "../../../base/errors.ts";
-import type { Market } from "../../market.ts";
-import type { Headings, SampledRows } from "./headings.ts";
-import type { VendorLayout } from "./layouts.ts";
+import { PretickError } from "../../base/errors.ts";
+import { looksNumeric } from "../../data/numbers.ts";
+import type { Headings, SampledRows } from "../../data/series/headings.ts";
+import type { VendorLayout } from "../../data/series/layouts.ts";
+import type { Market } from "../market.ts";
 
 const PRICE_HEADINGS = ["close", "last", "close/last", "price", "mid", "close_price", "last_price", "trade_price"];
 const SIZE_HEADINGS = ["size", "qty", "quantity", "amount", "volume", "trade_size"];

@@ -1,6 +1,6 @@
 import { accessSync, constants, statSync } from "node:fs";
-import { PretickError } from "../../base/errors.ts";
-import { reading } from "../../runtime/files.ts";
+import { PretickError } from "../base/errors.ts";
+import { reading } from "../runtime/files.ts";
 
 /** Says where a fault in the user's data lies. Any other error stays as it is. */
 export const located = (error: unknown, place: string): unknown =>

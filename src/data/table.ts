@@ -1,3 +1,4 @@
+import { PretickError } from "../base/errors.ts";
 import {
   type DecimalMark,
   isTitle,
@@ -9,10 +10,9 @@ import {
   readRows,
   sniffDialect,
   widthOf,
-} from "../../base/csv-dialect.ts";
-import { PretickError } from "../../base/errors.ts";
+} from "./numbers.ts";
 import { located } from "./place.ts";
-import type { BarStamp, ROLES } from "./tables/layouts.ts";
+import type { BarStamp, ROLES } from "./series/layouts.ts";
 import { looksLikeTime, type TimeOptions } from "./time.ts";
 
 /** What a file may leave open. */

@@ -1,6 +1,11 @@
 import { TZDate } from "@date-fns/tz";
-import { PretickError } from "../../base/errors.ts";
-import type { Instant } from "../market.ts";
+import { PretickError } from "../base/errors.ts";
+
+/** A moment since 1970, in two whole numbers, because one float cannot hold its nanoseconds. */
+export interface Instant {
+  readonly seconds: number;
+  readonly nanos: number;
+}
 
 export type DateOrder = "day-first" | "month-first";
 

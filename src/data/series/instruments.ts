@@ -1,4 +1,4 @@
-import { PretickError } from "../../../base/errors.ts";
+import { PretickError } from "../../base/errors.ts";
 import { type DataOptions, InstrumentFilter } from "../table.ts";
 import type { Headings } from "./headings.ts";
 

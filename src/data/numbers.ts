@@ -1,9 +1,9 @@
 import { pipeline } from "node:stream";
 import { CsvError, type Options, Parser } from "csv-parse";
 import { parse as parseAll } from "csv-parse/sync";
-import { PretickError } from "./errors.ts";
-import { leastBy } from "./lists.ts";
-import type { Scalar } from "./tensor.ts";
+import { PretickError } from "../base/errors.ts";
+import { leastBy } from "../base/lists.ts";
+import type { Scalar } from "../base/tensor.ts";
 import { readBytes, readHead } from "./unpack.ts";
 
 export type DecimalMark = "." | ",";

@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { createGunzip } from "node:zlib";
-import { PretickError } from "./errors.ts";
+import { PretickError } from "../base/errors.ts";
 import { isZstd, unzstd } from "./zstd.ts";
 
 const CHUNK_BYTES = 1 << 18;
