@@ -17,7 +17,7 @@ import { readyStream, timeSustained, timeTicks } from "../src/measure/streams.ts
 import { runPasses } from "../src/passes/order.ts";
 import type { Format } from "../src/quantize/precisions.ts";
 import { Trials } from "../src/quantize/trials.ts";
-import { Variants } from "../src/quantize/variants.ts";
+import { CalibratedGraph } from "../src/quantize/variants.ts";
 import { hostMachine } from "../src/runtime/host.ts";
 import { findModels, hasModel, randomSamples, streamOptions } from "./models.ts";
 
@@ -85,10 +85,10 @@ for (const name of SIZES) {
     formatBytes(sessionBytes),
   ]);
 
-  const workshop = await Variants.calibrate(graph, trials.calibration, (probe) => build(probe));
+  const calibrated = await CalibratedGraph.calibrate(graph, trials.calibration, (probe) => build(probe));
   const [cells, streams] = [[name], [name, ...(await streamCells(await build(graph, streaming)))]];
   for (const format of FORMATS) {
-    const variant = workshop.variant(workshop.uniform(format), machine);
+    const variant = calibrated.variant(calibrated.uniform(format), machine);
     const model = await build(variant);
     const { error } = trials.fidelity(model);
     cells.push(`${await p95(model)} (${formatPercent(error)})`);

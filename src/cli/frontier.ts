@@ -1,3 +1,4 @@
+// Charts the speed of `quantize`'s variants against their error, as text and as SVG.
 import { range } from "../base/lists.ts";
 import type { Measured, QuantizeReport } from "../quantize/report.ts";
 import { formatMicros, formatPercent } from "./terminal.ts";

@@ -52,7 +52,8 @@ function summary({
 export async function generate(model: string, flags: GenerateFlags): Promise<void> {
   const { maxTokens, temperature, topK, topP, seed, stop, precision, draft, context, threads, instructionSet, cache } =
     flags;
-  const [prompt, options] = [readPrompt(flags), { maxTokens, temperature, topK, topP, seed, stop }];
+  const prompt = readPrompt(flags);
+  const options = { maxTokens, temperature, topK, topP, seed, stop };
   checkAgainst(GENERATE_RULES, options);
   if (temperature === undefined && (topK ?? topP) !== undefined)
     throw new PretickError("--top-k and --top-p limit what is drawn at random: give a --temperature too, such as 1");

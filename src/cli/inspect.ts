@@ -133,10 +133,8 @@ function streamFacts({
 }: NonNullable<Explanation["stream"]>): string[] {
   const phaseRow = (phase: Phase): string[] => {
     const own = kernels.filter((kernel) => kernel.phase === phase);
-    const [flops, bytes] = [
-      total(own.map(({ flops }) => flops)),
-      total(own.map(({ weightBytesRead }) => weightBytesRead)),
-    ];
+    const flops = total(own.map(({ flops }) => flops));
+    const bytes = total(own.map(({ weightBytesRead }) => weightBytesRead));
     return [
       phase,
       `${formatFlops(flops)} in ${formatCount(own.length)} kernels, reading ${formatBytes(bytes)} of weights`,

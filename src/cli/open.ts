@@ -1,3 +1,4 @@
+// Opens the model or bundle that a command is given.
 import { PretickError } from "../base/errors.ts";
 import { compile } from "../compiler/compile.ts";
 import type { CompileOptions } from "../compiler/options.ts";

@@ -73,7 +73,8 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
   const graph = runPasses("finish", optimized, options);
   const assembler = new Assembler(machine, !disable.includes(FUSION), threads);
 
-  const [inputs, outputs] = [graph.inputs.map(portSlot), graph.outputs.map(portSlot)];
+  const inputs = graph.inputs.map(portSlot);
+  const outputs = graph.outputs.map(portSlot);
   const run = assembler.routine(ENTRIES.run, () =>
     lowerGraph(assembler, graph, inputs.map(placementIn), outputs.map(whole)),
   );

@@ -1,3 +1,4 @@
+// `buildVerilog()`: from a model to a circuit, its report and its files.
 import { PretickError } from "../base/errors.ts";
 import { requireBatchAxis } from "../compiler/batch-axis.ts";
 import { openModelFile } from "../compiler/source.ts";

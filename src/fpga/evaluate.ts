@@ -1,3 +1,4 @@
+// Runs a fixed-point graph in the interpreter, and compares it with the model.
 import { range } from "../base/lists.ts";
 import { sizeOf, tensorOf } from "../base/tensor.ts";
 import { batchGraph } from "../graph/batch.ts";

@@ -1,3 +1,4 @@
+// Writes a design's files, and runs the simulator and the synthesizer on them.
 import { execFile } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
@@ -10,7 +11,7 @@ import { BANNER } from "../targets/verilog/module.ts";
 
 export interface Simulation {
   readonly passed: boolean;
-  /** The test bench's last word. */
+  /** What the test bench reports at its end. */
   readonly verdict: string;
   /** In cycles, as the bench counted them. */
   readonly latency?: number;

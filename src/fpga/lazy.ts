@@ -1,3 +1,4 @@
+// The exported `buildVerilog()`, which loads the implementation on first use.
 import type { ModelSource } from "../runtime/files.ts";
 import type { Design } from "./design.ts";
 import type { VerilogOptions } from "./options.ts";

@@ -1,3 +1,4 @@
+// Reads a model's graph and quantizes it, before it is lowered to fixed point.
 import { PretickError } from "../base/errors.ts";
 import { type Machine, MODEST_CACHES } from "../base/machine.ts";
 import { tensorOf } from "../base/tensor.ts";
@@ -10,7 +11,7 @@ import { type ModelGraph, type Node, topological } from "../graph/node.ts";
 import { checkForCircuit, type FixedRow, type Rounded } from "../passes/fixed-point/lower.ts";
 import { runPasses } from "../passes/order.ts";
 import { layersOf } from "../passes/precision/layers.ts";
-import { Variants } from "../quantize/variants.ts";
+import { CalibratedGraph } from "../quantize/variants.ts";
 import { quoteNames } from "../runtime/values.ts";
 import { withFixedSteps } from "./int8.ts";
 
@@ -43,8 +44,8 @@ export async function inInt8(graph: ModelGraph, rows: readonly FixedRow[]): Prom
   const samples = rows.map((row) =>
     Object.fromEntries(graph.inputs.map(({ name, dtype, shape }, i) => [name, tensorOf(dtype, shape, row[i]).data])),
   );
-  const workshop = await Variants.calibrate(graph, samples, (probe) =>
+  const calibrated = await CalibratedGraph.calibrate(graph, samples, (probe) =>
     buildModel(probe, { backend: "wasm", cache: false, optimized: () => probe }),
   );
-  return withFixedSteps(graph, workshop.channels);
+  return withFixedSteps(graph, calibrated.channels);
 }

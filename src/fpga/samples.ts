@@ -1,3 +1,4 @@
+// The input rows that calibrate and test a circuit.
 import { PretickError } from "../base/errors.ts";
 import { getOrAdd, range } from "../base/lists.ts";
 import { seededUniform } from "../base/random.ts";

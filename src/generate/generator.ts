@@ -53,7 +53,9 @@ export class TextGenerator {
 
   constructor(decoder: Decoder, unload: () => void) {
     const { plan, checkpoint } = decoder.target;
-    [this.precision, this.context, this.tokenizer] = [plan.precision, plan.context, checkpoint.tokenizer];
+    this.precision = plan.precision;
+    this.context = plan.context;
+    this.tokenizer = checkpoint.tokenizer;
     this.#loaded = { decoder, unload };
   }
 
@@ -135,7 +137,8 @@ export class TextGenerator {
 
   async *#write(tokens: number[], options: GenerateOptions, encodingMs: number): AsyncGenerator<string, Completion> {
     const { maxTokens = DEFAULT_MAX_TOKENS, temperature = 0, seed = randomInt(2 ** 32), stop = [], signal } = options;
-    const [promptLength, ends] = [tokens.length, options.ignoreEnd ? [] : this.#decoder.target.checkpoint.ends];
+    const promptLength = tokens.length;
+    const ends = options.ignoreEnd ? [] : this.#decoder.target.checkpoint.ends;
     // The last token is never read, so it needs no room.
     const limit = Math.min(promptLength + maxTokens, this.context + 1);
     const penalize = penaltiesOf(this.#decoder.target.checkpoint.generation, ends);
@@ -144,7 +147,9 @@ export class TextGenerator {
     const text: Text = { tokens, promptLength, limit, sampler, account };
     const transcript = new Transcript((some) => this.tokenizer.decode(some), tokens, [stop].flat());
     const waits: number[] = [];
-    let [since, drafted, accepted] = [performance.now() - encodingMs, 0, 0];
+    let since = performance.now() - encodingMs;
+    let drafted = 0;
+    let accepted = 0;
 
     /** Returns why the text ends with this token, if it does. */
     const take = (token: number, pieces: string[]): FinishReason | undefined => {

@@ -7,12 +7,12 @@ import { modelDraft, ngramDraft, selfDraft } from "./decoding/drafts.ts";
 import { TextGenerator } from "./generator.ts";
 import { WeightFiles } from "./model/checkpoint.ts";
 import { locateModel } from "./model/hub.ts";
-import { loadNetworks, type Wanted } from "./network/load.ts";
+import { loadNetworks, type NetworkSpec } from "./network/load.ts";
 import { MOST_ROWS, type NetworkPrecision, PRECISIONS } from "./network/plan.ts";
 import { GENERATOR_RULES, type GeneratorOptions } from "./options.ts";
 
 const DEFAULT_CONTEXT = 8192;
-/** A few cores use up the memory's bandwidth. */
+/** A few cores saturate the memory bandwidth, so more do not help. */
 const DEFAULT_THREADS = 4;
 
 /** Each number of rows takes time to compile, so a network has those that its part needs. */
@@ -23,32 +23,32 @@ const ROW_COUNTS = {
   selfDrafting: [1, MOST_ROWS],
 };
 
-function wanted(
+function specOf(
   checkpoint: WeightFiles,
   precision: NetworkPrecision,
   context: number,
   rowCounts: readonly number[],
-): Wanted {
+): NetworkSpec {
   return { checkpoint, plan: { architecture: checkpoint.architecture, precision, context, rowCounts } };
 }
 
-function targetOf(checkpoint: WeightFiles, options: GeneratorOptions): Wanted {
+function targetOf(checkpoint: WeightFiles, options: GeneratorOptions): NetworkSpec {
   const { positions } = checkpoint.architecture;
   const { precision = checkpoint.isBfloat16 ? "bfloat16" : "float32", context = Math.min(positions, DEFAULT_CONTEXT) } =
     options;
   if (context > positions)
     throw new PretickError(`${checkpoint.name} has a context of at most ${positions} tokens, not ${context}`);
-  return wanted(checkpoint, precision, context, options.draft ? ROW_COUNTS.verifying : ROW_COUNTS.plain);
+  return specOf(checkpoint, precision, context, options.draft ? ROW_COUNTS.verifying : ROW_COUNTS.plain);
 }
 
-function coarser({ checkpoint, plan }: Wanted, precision: NetworkPrecision): Wanted {
+function coarser({ checkpoint, plan }: NetworkSpec, precision: NetworkPrecision): NetworkSpec {
   if (PRECISIONS.indexOf(precision) <= PRECISIONS.indexOf(plan.precision))
     throw new PretickError(`a draft in ${precision} is no quicker than a model in ${plan.precision}: try ngram`);
-  return wanted(checkpoint, precision, plan.context, ROW_COUNTS.selfDrafting);
+  return specOf(checkpoint, precision, plan.context, ROW_COUNTS.selfDrafting);
 }
 
 /** Its errors cost only time, so it runs in int8. */
-function smaller({ checkpoint: target, plan }: Wanted, draft: WeightFiles): Wanted {
+function smaller({ checkpoint: target, plan }: NetworkSpec, draft: WeightFiles): NetworkSpec {
   const [ours, theirs] = [target, draft].map(({ architecture }) => architecture.vocabulary);
   const difference =
     ours === theirs ? target.tokenizer.differenceFrom(draft.tokenizer, ours) : `they have ${ours} and ${theirs} tokens`;
@@ -56,7 +56,7 @@ function smaller({ checkpoint: target, plan }: Wanted, draft: WeightFiles): Want
     throw new PretickError(
       `${target.name} and the draft ${draft.name} have different tokenizers: ${difference}. The drafts int4 and ngram suit any model`,
     );
-  return wanted(draft, "int8", Math.min(plan.context, draft.architecture.positions), ROW_COUNTS.drafting);
+  return specOf(draft, "int8", Math.min(plan.context, draft.architecture.positions), ROW_COUNTS.drafting);
 }
 
 /** Loads a GPT-2 or Llama model by its Hugging Face name, or from a folder of safetensors. */

@@ -1,3 +1,4 @@
+// A drop-in for ONNX Runtime's JavaScript API, with Pretick as its backend.
 import * as common from "onnxruntime-common";
 import { Handler } from "./handler.ts";
 

@@ -1,3 +1,4 @@
+// Measures how far a model's outputs are from the exact ones.
 import { range, total } from "../base/lists.ts";
 import { isFloat, sizeOf } from "../base/tensor.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
@@ -19,7 +20,8 @@ export interface Fidelity {
 const SIGNAL_SHARE = 0.1;
 
 function relativeError(exact: Float64Array, other: Float64Array, size: number): number {
-  let [squares, variation] = [0, 0];
+  let squares = 0;
+  let variation = 0;
   for (let element = 0; element < size; element++) {
     const samples = range(exact.length / size).map((sample) => sample * size + element);
     const finite = samples.filter((i) => Number.isFinite(exact[i]));

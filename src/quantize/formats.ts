@@ -1,3 +1,4 @@
+// Turns a format and calibration statistics into the settings for quantizing one layer.
 import type { Layer } from "../passes/precision/layers.ts";
 import { canTake, type Precision } from "../passes/precision/quantize.ts";
 import type { Format } from "./precisions.ts";

@@ -1,3 +1,4 @@
+// The exported `quantize()`, which loads the implementation on first use.
 import type { ModelSource } from "../runtime/files.ts";
 import type { Quantized, QuantizeOptions } from "./quantize.ts";
 

@@ -1,3 +1,4 @@
+// Chooses a format for each layer, given what each costs in time and in error.
 import { leastBy, range, total } from "../base/lists.ts";
 import type { Format } from "./precisions.ts";
 import type { FormatPlan } from "./variants.ts";
@@ -24,7 +25,7 @@ export function plansAround(budget: number, effects: readonly Effect[]): FormatP
     );
   const errorOf = (chosen: readonly Effect[]): number =>
     Math.sqrt(total(chosen.map(({ errors }, i) => errors[i] ** 2)));
-  // The price of error, in microseconds, from next to nothing upwards.
+  // Sweeps the Lagrange multiplier: the microseconds that a unit of error is worth.
   const byPrice = range(240).map((step) => choose(1e-4 * 1.2 ** step));
   return SHARES_OF_BUDGET.flatMap((share) => {
     const chosen = byPrice.find((candidate) => errorOf(candidate) <= share * budget);

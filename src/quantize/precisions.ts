@@ -1,3 +1,4 @@
+// The formats that a layer can take, and the precisions that a user can force.
 /** What a layer can be turned into, and the bytes that a weight then takes. */
 export const FORMATS = {
   float32: 4,

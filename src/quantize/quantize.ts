@@ -46,7 +46,7 @@ export interface Quantized {
   saveLibrary(folder: string, options?: LibraryOptions): Promise<void>;
 }
 
-/** More would only make the search slow. */
+/** More samples would slow the search without improving it. */
 const MAX_SAMPLES = 20_000;
 
 function checkOwnOptions({ data, maxError, precision }: QuantizeOptions): void {
@@ -83,7 +83,8 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
   } = options;
   checkOwnOptions(options);
   checkOptions(compiling);
-  const [steps, machine] = [Search.steps({ precision, prune }), hostMachine(instructionSetFor(compiling))];
+  const steps = Search.steps({ precision, prune });
+  const machine = hostMachine(instructionSetFor(compiling));
   if (isWasm(machine.instructionSet))
     throw new PretickError("quantizing times native kernels: leave out the backend, and save with the target wasm");
   let step = 0;
@@ -117,7 +118,7 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
   };
   const rebuilding = {
     ...compiling,
-    optimized: (target: Machine): ModelGraph => chosen().workshop.variant(chosen().plan, target),
+    optimized: (target: Machine): ModelGraph => chosen().calibrated.variant(chosen().plan, target),
   };
   return {
     model: best?.model,

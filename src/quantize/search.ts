@@ -11,7 +11,7 @@ import { FORMATS, type Forced, type Format, REDUCED } from "./precisions.ts";
 import type { LayerReport, LayerState, Measured, QuantizeReport } from "./report.ts";
 import { pruningOf } from "./statistics.ts";
 import { costOf, type Trials } from "./trials.ts";
-import { type Build, type FormatPlan, Variants } from "./variants.ts";
+import { type Build, CalibratedGraph, type FormatPlan } from "./variants.ts";
 
 /** A variant must be measured this much faster to count as faster. */
 const MIN_GAIN = 1.03;
@@ -31,7 +31,7 @@ export interface SearchSettings {
 }
 
 export interface Variant {
-  readonly workshop: Variants;
+  readonly calibrated: CalibratedGraph;
   readonly plan: FormatPlan;
   readonly model: Model;
   readonly measured: Measured;
@@ -57,18 +57,18 @@ export class Search {
   async run(graph: ModelGraph, exact: Model): Promise<{ best?: Variant; report: QuantizeReport }> {
     const { maxError, precision, prune, step } = this.settings;
     step("calibrating");
-    const original = await Variants.calibrate(graph, this.trials.calibration, this.settings.build);
+    const original = await CalibratedGraph.calibrate(graph, this.trials.calibration, this.settings.build);
     const float32 = await this.measure(original, original.uniform(), exact);
     const pruned = prune
       ? await this.tryPruning(float32, precision === "float32" ? maxError : PRUNING_SHARE * maxError)
       : float32;
-    const { workshop } = pruned;
+    const { calibrated } = pruned;
     const plans = precision
-      ? [workshop.uniform(precision === "int8" ? "int8-dynamic" : precision)]
+      ? [calibrated.uniform(precision === "int8" ? "int8-dynamic" : precision)]
       : await this.searchedPlans(pruned, maxError);
     const variants: Variant[] = [];
     for (const plan of new Map(plans.map((plan) => [plan.join(), plan])).values())
-      if (plan.some((format) => format !== "float32")) variants.push(await this.measure(workshop, plan));
+      if (plan.some((format) => format !== "float32")) variants.push(await this.measure(calibrated, plan));
 
     step("timing the variants side by side");
     const speeds = await this.trials.speeds(this.tried.map(({ model }) => model));
@@ -99,12 +99,12 @@ export class Search {
     return within.length > 0 ? leastBy(within, ({ measured }) => costOf(measured)) : undefined;
   }
 
-  private async measure(workshop: Variants, plan: FormatPlan, built?: Model): Promise<Variant> {
+  private async measure(calibrated: CalibratedGraph, plan: FormatPlan, built?: Model): Promise<Variant> {
     const { machine, build, step } = this.settings;
-    const summary = this.summarize(workshop, plan);
+    const summary = this.summarize(calibrated, plan);
     step(`measuring ${summary}`);
-    const model = built ?? (await build(workshop.variant(plan, machine), "use"));
-    const weightBytes = total(workshop.layers.map((layer, i) => countWeights(layer) * FORMATS[plan[i]]));
+    const model = built ?? (await build(calibrated.variant(plan, machine), "use"));
+    const weightBytes = total(calibrated.layers.map((layer, i) => countWeights(layer) * FORMATS[plan[i]]));
     const [speed] = await this.trials.speeds([model]);
     const measured = {
       summary,
@@ -113,21 +113,22 @@ export class Search {
       ...speed,
       ...this.trials.fidelity(model),
     };
-    this.tried.push({ workshop, plan, model, measured });
+    this.tried.push({ calibrated, plan, model, measured });
     return this.tried[this.tried.length - 1];
   }
 
-  private summarize(workshop: Variants, plan: FormatPlan): string {
-    const unitsOf = ({ layers }: Variants): number => total(layers.map(({ channels }) => channels?.count ?? 0));
-    const dropped = unitsOf(this.tried[0]?.workshop ?? workshop) - unitsOf(workshop);
+  private summarize(calibrated: CalibratedGraph, plan: FormatPlan): string {
+    const unitsOf = ({ layers }: CalibratedGraph): number => total(layers.map(({ channels }) => channels?.count ?? 0));
+    const dropped = unitsOf(this.tried[0]?.calibrated ?? calibrated) - unitsOf(calibrated);
     const counts = unique(plan).map((format) => `${plan.filter((own) => own === format).length} ${format}`);
     return [...counts, ...(dropped > 0 ? [`${dropped} units pruned`] : [])].join(", ") || "float32";
   }
 
   private async tryPruning(float32: Variant, budget: number): Promise<Variant> {
     const { machine, build } = this.settings;
-    const { graph, channels } = float32.workshop;
-    let [best, flops] = [float32, countFlops(graph)];
+    const { graph, channels } = float32.calibrated;
+    let best = float32;
+    let flops = countFlops(graph);
     for (const strength of PRUNING_STRENGTHS) {
       const smaller = runPasses(
         "afterQuantizing",
@@ -139,8 +140,8 @@ export class Search {
       );
       if (countFlops(smaller) * MIN_GAIN >= flops) continue;
       flops = countFlops(smaller);
-      const workshop = await Variants.calibrate({ ...graph, ...smaller }, this.trials.calibration, build);
-      const variant = await this.measure(workshop, workshop.uniform());
+      const calibrated = await CalibratedGraph.calibrate({ ...graph, ...smaller }, this.trials.calibration, build);
+      const variant = await this.measure(calibrated, calibrated.uniform());
       if (variant.measured.error > budget) break;
       if (this.isFaster(variant, best)) best = variant;
     }
@@ -148,41 +149,42 @@ export class Search {
   }
 
   private async searchedPlans(base: Variant, budget: number): Promise<FormatPlan[]> {
-    const { workshop } = base;
+    const { calibrated } = base;
     const effects: Effect[] = [
-      { format: "float32", micros: await this.layerMicros(base), errors: workshop.layers.map(() => 0) },
+      { format: "float32", micros: await this.layerMicros(base), errors: calibrated.layers.map(() => 0) },
     ];
     for (const format of REDUCED) {
-      const plan = workshop.uniform(format);
+      const plan = calibrated.uniform(format);
       if (!plan.includes(format)) continue;
-      const micros = await this.layerMicros(await this.measure(workshop, plan));
-      effects.push({ format, micros, errors: await this.sensitivities(workshop, format) });
+      const micros = await this.layerMicros(await this.measure(calibrated, plan));
+      effects.push({ format, micros, errors: await this.sensitivities(calibrated, format) });
     }
     const uniform = new Set(
-      this.tried.filter((variant) => variant.workshop === workshop).map(({ plan }) => plan.join()),
+      this.tried.filter((variant) => variant.calibrated === calibrated).map(({ plan }) => plan.join()),
     );
     return plansAround(budget, effects).filter((plan) => !uniform.has(plan.join()));
   }
 
-  private async sensitivities(workshop: Variants, format: Format): Promise<readonly number[]> {
+  private async sensitivities(calibrated: CalibratedGraph, format: Format): Promise<readonly number[]> {
     if (!this.errors.has(format)) {
       this.settings.step(`finding the layers that are sensitive to ${format}`);
-      this.errors.set(format, await workshop.sensitivities(format, this.settings.machine));
+      this.errors.set(format, await calibrated.sensitivities(format, this.settings.machine));
     }
     return this.errors.get(format) ?? [];
   }
 
   /** A kernel's time goes in equal parts to the layers in it. */
-  private async layerMicros({ workshop, plan, measured }: Variant): Promise<number[]> {
-    const profiled = await this.settings.build(workshop.variant(plan, this.settings.machine), "profile");
-    const [{ kernels, stream }, shares] = [profiled.explain(), await this.trials.shares(profiled)];
+  private async layerMicros({ calibrated, plan, measured }: Variant): Promise<number[]> {
+    const profiled = await this.settings.build(calibrated.variant(plan, this.settings.machine), "profile");
+    const { kernels, stream } = profiled.explain();
+    const shares = await this.trials.shares(profiled);
     profiled.dispose();
-    const micros = new Map(workshop.layers.map(({ node }) => [node.origin, 0]));
+    const micros = new Map(calibrated.layers.map(({ node }) => [node.origin, 0]));
     for (const [i, { layers }] of (stream?.kernels ?? kernels).entries()) {
       const own = layers.filter((name) => micros.has(name));
       for (const name of own) micros.set(name, (micros.get(name) ?? 0) + (shares[i] * measured.micros) / own.length);
     }
-    return workshop.layers.map(({ node }) => micros.get(node.origin) ?? 0);
+    return calibrated.layers.map(({ node }) => micros.get(node.origin) ?? 0);
   }
 
   private async layerReports(before: Variant, after: Variant): Promise<LayerReport[]> {
@@ -190,7 +192,7 @@ export class Search {
     const statesOf = async (variant: Variant): Promise<Map<string, LayerState>> => {
       const micros = await this.layerMicros(variant);
       return new Map(
-        variant.workshop.layers.map((layer, i) => {
+        variant.calibrated.layers.map((layer, i) => {
           const weightBytes = countWeights(layer) * FORMATS[variant.plan[i]];
           const weightsFitIn = levelHolding(weightBytes, this.settings.machine);
           return [
@@ -206,12 +208,14 @@ export class Search {
         }),
       );
     };
-    const [was, is] = [await statesOf(before), await statesOf(after)];
+    const was = await statesOf(before);
+    const is = await statesOf(after);
     const reports: LayerReport[] = [];
-    for (const [i, { node }] of after.workshop.layers.entries()) {
+    for (const [i, { node }] of after.calibrated.layers.entries()) {
       const name = node.origin;
-      const [format, states] = [after.plan[i], { before: was.get(name), after: is.get(name) }];
-      const error = format === "float32" ? 0 : (await this.sensitivities(after.workshop, format))[i];
+      const format = after.plan[i];
+      const states = { before: was.get(name), after: is.get(name) };
+      const error = format === "float32" ? 0 : (await this.sensitivities(after.calibrated, format))[i];
       if (states.before && states.after) reports.push({ name, before: states.before, after: states.after, error });
     }
     return reports;

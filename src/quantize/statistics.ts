@@ -1,3 +1,4 @@
+// Calibration statistics of each layer's input channels, and what follows from them.
 import { range, total } from "../base/lists.ts";
 import { evaluate } from "../graph/interpreter.ts";
 import { Ops } from "../graph/ops.ts";
@@ -16,7 +17,7 @@ export interface Channel {
   readonly rest: number;
 }
 
-/** A value within this many standard deviations of the mean is a fair centre. */
+/** A value within this many standard deviations of the mean may serve as the centre. */
 const NEAR = 2;
 /** Fewer units than a vector's worth save nothing. */
 const UNITS_AT_A_TIME = 16;

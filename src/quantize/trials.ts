@@ -1,3 +1,4 @@
+// Measures the error and the speed of variants on the user's data.
 import { PretickError } from "../base/errors.ts";
 import { range } from "../base/lists.ts";
 import { sizeOf, type TypedArray } from "../base/tensor.ts";
@@ -12,7 +13,8 @@ import { type Answers, compareAnswers, type Fidelity } from "./fidelity.ts";
 /** For each half of the data. */
 const MIN_ANSWERS = 8;
 const MAX_CALIBRATION_SAMPLES = 2000;
-const [ROUNDS, SECONDS_PER_ROUND] = [3, 0.04];
+const ROUNDS = 3;
+const SECONDS_PER_ROUND = 0.04;
 
 /** p50 in microseconds. A stream's `micros` is its preparation and tick together. */
 export interface Speed {
@@ -65,7 +67,8 @@ export class Trials {
     this.judged = exact.outputs.filter((_, i) => states.length === exact.outputs.length || !states.includes(i));
     this.heldOut = samples.length - half - warmUp;
 
-    const [feeder, whole] = [this.feeder(exact), new WholeInputs(exact, fixed)];
+    const feeder = this.feeder(exact);
+    const whole = new WholeInputs(exact, fixed);
     const every = Math.ceil(half / MAX_CALIBRATION_SAMPLES);
     for (const [i, sample] of samples.slice(0, half).entries()) {
       const outputs = feeder.feed(sample);
@@ -107,7 +110,8 @@ export class Trials {
   }
 
   private answers(model: Model): Answers {
-    const [feeder, first] = [this.feeder(model), this.samples.length - this.heldOut];
+    const feeder = this.feeder(model);
+    const first = this.samples.length - this.heldOut;
     // A state's errors add up, so a stream runs through all the data.
     if (this.streamed) for (const sample of this.samples.slice(0, first)) feeder.feed(sample);
     return collectAnswers(this.judged, this.heldOut, (i) => feeder.feed(this.samples[first + i]) as Arrays);
@@ -131,7 +135,8 @@ export class Trials {
     const stream = model.createStream<TypedArray>();
     stream.set(Object.fromEntries(stream.takes.early.map(({ name }) => [name, this.calibration[0][name]])));
     for (const _ of range(model.explain().stream?.windowRows ?? 0)) stream.tick();
-    const [feed, tick] = [(): void => copyNext(stream.inputs), (): undefined => void stream.tick()];
+    const feed = (): void => copyNext(stream.inputs);
+    const tick = (): undefined => void stream.tick();
     const prepare = (): void => stream.prepare();
     const subjects = [
       { inputs: [], before: feed, run: (): undefined => prepare() ?? tick() },

@@ -1,3 +1,4 @@
+// Calibrates a graph, and makes its quantized variants.
 import { getOrAdd, range } from "../base/lists.ts";
 import type { Machine } from "../base/machine.ts";
 import type { Graph, ModelGraph, Node } from "../graph/node.ts";
@@ -38,7 +39,7 @@ export function nameLayers(graph: Graph): Graph {
 }
 
 /** One float32 graph, what calibration saw of its layers, and its variants in other formats. */
-export class Variants {
+export class CalibratedGraph {
   readonly graph: ModelGraph;
   readonly layers: readonly Layer[];
   readonly channels: readonly (readonly Channel[] | undefined)[];
@@ -46,7 +47,12 @@ export class Variants {
   private readonly samples: readonly Arrays[];
   private readonly precisions = new Map<Format, (Precision | undefined)[]>();
 
-  private constructor(graph: ModelGraph, channels: Variants["channels"], samples: readonly Arrays[], build: Build) {
+  private constructor(
+    graph: ModelGraph,
+    channels: CalibratedGraph["channels"],
+    samples: readonly Arrays[],
+    build: Build,
+  ) {
     this.graph = graph;
     this.layers = layersOf(graph);
     this.channels = channels;
@@ -54,7 +60,7 @@ export class Variants {
     this.build = build;
   }
 
-  static async calibrate(graph: ModelGraph, samples: readonly Arrays[], build: Build): Promise<Variants> {
+  static async calibrate(graph: ModelGraph, samples: readonly Arrays[], build: Build): Promise<CalibratedGraph> {
     const statistics = layersOf(graph).map((layer) => new ChannelStatistics(layer));
     const model = await build({ ...statisticsGraph(graph), outputNames: statistics.map((_, i) => `${i}`) }, "probe");
     const session = model.createSession();
@@ -65,7 +71,7 @@ export class Variants {
     const atRest = session.run(restingInputs(samples));
     const channels = statistics.map((own, i) => own.result(atRest[i]));
     model.dispose();
-    return new Variants(graph, channels, samples, build);
+    return new CalibratedGraph(graph, channels, samples, build);
   }
 
   /** Each layer in this format if it can take it, or else in float32. */
@@ -90,7 +96,8 @@ export class Variants {
     const switchable = rewrite(graph, (ops) => ({
       node: (node, inputs) => {
         const i = numbers.get(node) ?? -1;
-        const [precision, layer] = [this.precisionsIn(format)[i], layerOf(node, inputs)];
+        const precision = this.precisionsIn(format)[i];
+        const layer = layerOf(node, inputs);
         return (
           precision &&
           layer &&

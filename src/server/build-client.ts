@@ -1,3 +1,4 @@
+// The server's side of `builder.ts`.
 import { PretickError } from "../base/errors.ts";
 import { sibling } from "../base/sibling.ts";
 import type { CompileOptions } from "../compiler/options.ts";

@@ -69,7 +69,8 @@ export function grpcMethods(service: Service, metrics: ServerMetrics): Map<strin
       streaming: true,
       async answer(body) {
         const start = performance.now();
-        let [id, status] = ["", 200];
+        let id = "";
+        let status = 200;
         try {
           const request = decodeRequest(body);
           id = request.id;

@@ -70,7 +70,8 @@ class Call {
   serve(method: GrpcMethod, encoding: string | undefined): void {
     const stream = this.#stream;
     const frames = new FrameReader(this.#service.limits.requestBytes, this.#service.budget, encoding);
-    let [busy, ended] = [false, false];
+    let busy = false;
+    let ended = false;
     let stalled: NodeJS.Timeout | undefined;
 
     const advance = async (): Promise<void> => {
@@ -153,7 +154,8 @@ export function createGrpcServer(
     maxSessionMemory: Math.ceil((16 * service.limits.requestBytes) / 1e6),
   };
   const server = endpoint.tls ? createSecureServer({ ...options, ...endpoint.tls }) : createServer(options);
-  const [sessions, sockets] = [new Set<ServerHttp2Session>(), new Set<Socket>()];
+  const sessions = new Set<ServerHttp2Session>();
+  const sockets = new Set<Socket>();
   server.on("session", (session) => sessions.add(session.on("close", () => sessions.delete(session))));
   server.on("connection", (socket: Socket) => sockets.add(socket.on("close", () => sockets.delete(socket))));
   server.on("stream", (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => {

@@ -1,3 +1,4 @@
+// Decides, for each size of batch, whether the server may run it sample by sample.
 import { PretickError } from "../base/errors.ts";
 import { sibling } from "../base/sibling.ts";
 import type { CompileOptions } from "../compiler/options.ts";

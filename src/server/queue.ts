@@ -1,3 +1,4 @@
+// The server's backpressure: a queue for work, and a budget for memory.
 import { Refusal } from "../service/access.ts";
 
 /** Work that yields wherever other work may come between. */

@@ -1,3 +1,4 @@
+// The protocol's sequences, each of which is a stream of the model.
 import { PretickError } from "../base/errors.ts";
 import { type Shape, sameShape, type TypedArray } from "../base/tensor.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";

@@ -9,7 +9,7 @@ import type { Limits } from "./limits.ts";
 import { type InferRequest, type InferResponse, type NamedTensor, named } from "./protocol.ts";
 import { ByteBudget, overloaded, type QueuedRequest, WorkQueue } from "./queue.ts";
 import { type SequencePosition, Sequences, stepOf } from "./sequences.ts";
-import { ModelVersion, type Workplace } from "./version.ts";
+import { ModelVersion, type VersionContext } from "./version.ts";
 
 const MAX_UNDER_WAY = 8192;
 /** In requests of the largest size: the tensors of one batch, and of all together. */
@@ -42,28 +42,28 @@ export class Service {
   failedLoads = 0;
   readonly #path: string;
   readonly #authenticated: boolean;
-  readonly #workplace: Workplace;
+  readonly #context: VersionContext;
   #version: ModelVersion;
   #loading = false;
   #underWay = 0;
 
   static async open(path: string, options: ServiceOptions): Promise<Service> {
     const build = buildInSubprocess(options.signal);
-    const workplace = { build, options: options.compile, queue: new WorkQueue(), stopping: options.signal };
-    return new Service(path, await ModelVersion.load(path, 1, workplace), workplace, options);
+    const context = { build, options: options.compile, queue: new WorkQueue(), stopping: options.signal };
+    return new Service(path, await ModelVersion.load(path, 1, context), context, options);
   }
 
-  private constructor(path: string, version: ModelVersion, workplace: Workplace, options: ServiceOptions) {
+  private constructor(path: string, version: ModelVersion, context: VersionContext, options: ServiceOptions) {
     const { limits, log, authenticated } = options;
     this.name = parse(path).name;
     this.limits = limits;
     this.log = log;
     this.budget = new ByteBudget(TOTAL_BUDGET * limits.requestBytes);
     this.sequences = new Sequences(limits.sequences, limits.sequenceIdleMillis);
-    this.queue = workplace.queue;
+    this.queue = context.queue;
     this.#path = path;
     this.#authenticated = authenticated;
-    this.#workplace = workplace;
+    this.#context = context;
     this.#version = version;
   }
 
@@ -112,7 +112,7 @@ export class Service {
     if (this.#loading) throw new Refusal(409, "the model is being loaded already: try again when that is done");
     this.#loading = true;
     try {
-      const next = await ModelVersion.load(this.#path, this.#version.number + 1, this.#workplace);
+      const next = await ModelVersion.load(this.#path, this.#version.number + 1, this.#context);
       if (this.#version.finite && !next.finite)
         throw new PretickError("the new model gives no finite answer to a trial input, which the old one did");
       this.#version = next;
@@ -138,7 +138,8 @@ export class Service {
 
   async #run(request: InferRequest, version: ModelVersion): Promise<InferResponse> {
     const batch = version.read(request.inputs);
-    const [bytes, most] = [(batch.size - 1) * version.sampleBytes, BATCH_BUDGET * this.limits.requestBytes];
+    const bytes = (batch.size - 1) * version.sampleBytes;
+    const most = BATCH_BUDGET * this.limits.requestBytes;
     if (bytes > most) throw new Refusal(413, `a batch's inputs and outputs may have ${most} bytes at most`);
     const release = this.budget.take(bytes);
     try {

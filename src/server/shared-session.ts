@@ -38,7 +38,8 @@ export class SharedSession {
     for (let sample = 0; sample < count; sample++) {
       if (sample > 0) yield;
       for (const { name } of this.model.inputs) {
-        const [given, target] = [inputs[name], session.inputs[name]];
+        const given = inputs[name];
+        const target = session.inputs[name];
         target.set((given.length === target.length ? given : sampleOf(given, sample, count)) as never);
       }
       session.run();

@@ -1,3 +1,4 @@
+// One loaded version of the served model: its signature, and how it runs batches.
 import { defined, PretickError } from "../base/errors.ts";
 import { total } from "../base/lists.ts";
 import { bytesPer, type Shape, sameShape, sizeOf } from "../base/tensor.ts";
@@ -20,7 +21,7 @@ const MAX_MIXED_BATCH = 4096;
 const MAX_SIZES = 32;
 const MAX_WAITING_BUILDS = 8;
 
-export interface Workplace {
+export interface VersionContext {
   readonly build: BuildBundle;
   readonly options: CompileOptions;
   readonly queue: WorkQueue;
@@ -52,19 +53,19 @@ export class ModelVersion {
   readonly streamBytes: number | undefined;
   readonly #single: SharedSession;
   readonly #batches: Built["batches"];
-  readonly #workplace: Workplace;
+  readonly #context: VersionContext;
   readonly #sized = new ShapeCache<SharedSession>(MAX_SIZES);
   /** Absent where the format says that samples do not affect each other. */
   readonly #proofs: BatchProofs | undefined;
   #lastBuild: Promise<unknown> = Promise.resolve();
   #waitingBuilds = 0;
 
-  static async load(path: string, number: number, workplace: Workplace): Promise<ModelVersion> {
-    const built = await workplace.build({ source: path, options: workplace.options });
-    return new ModelVersion(number, await loadBuilt(built, workplace.options), built, workplace);
+  static async load(path: string, number: number, context: VersionContext): Promise<ModelVersion> {
+    const built = await context.build({ source: path, options: context.options });
+    return new ModelVersion(number, await loadBuilt(built, context.options), built, context);
   }
 
-  private constructor(number: number, model: Model, { finite, batches }: Built, workplace: Workplace) {
+  private constructor(number: number, model: Model, { finite, batches }: Built, context: VersionContext) {
     const opened = (side: "inputs" | "outputs"): TensorInfo[] =>
       model[side].map((port, i) => ({ ...port, dims: withExtent(port.dims, batches?.axes[side][i], -1) }));
     this.number = number;
@@ -79,9 +80,9 @@ export class ModelVersion {
     this.streamBytes = model.explain().stream?.streamBytes;
     this.#single = new SharedSession(model);
     this.#batches = batches;
-    this.#workplace = workplace;
+    this.#context = context;
     if (batches && !batches.separable)
-      this.#proofs = new BatchProofs(batches.files, (size) => this.#optionsFor(size), workplace.stopping);
+      this.#proofs = new BatchProofs(batches.files, (size) => this.#optionsFor(size), context.stopping);
   }
 
   read(given: readonly GivenTensor[]): Batch {
@@ -101,13 +102,13 @@ export class ModelVersion {
   }
 
   run(batch: Batch): Promise<NamedTensor[]> {
-    return batch.size === 1 ? this.#workplace.queue.run(this.#single.run(batch.inputs)) : this.#runMany(batch);
+    return batch.size === 1 ? this.#context.queue.run(this.#single.run(batch.inputs)) : this.#runMany(batch);
   }
 
   async #runMany({ inputs, size }: Batch): Promise<NamedTensor[]> {
     const separates = await (this.#proofs?.separates(size) ?? true);
     const job = separates ? this.#single.run(inputs, size) : (await this.#compiledFor(size)).run(inputs);
-    return this.#workplace.queue.run(job);
+    return this.#context.queue.run(job);
   }
 
   #compiledFor(size: number): Promise<SharedSession> {
@@ -125,7 +126,7 @@ export class ModelVersion {
   }
 
   #optionsFor(size: number): CompileOptions {
-    const { window: _window, state: _state, early: _early, ...whole } = this.#workplace.options;
+    const { window: _window, state: _state, early: _early, ...whole } = this.#context.options;
     const shapes = Object.fromEntries(
       this.signature.inputs.map(({ name, dims }) => [name, dims.map((extent) => (extent === -1 ? size : extent))]),
     );
@@ -133,7 +134,7 @@ export class ModelVersion {
   }
 
   async #compile(size: number): Promise<SharedSession> {
-    const { build, options } = this.#workplace;
+    const { build, options } = this.#context;
     const built = await build({ source: defined(this.#batches).files, options: this.#optionsFor(size) });
     return new SharedSession(await loadBuilt(built, options));
   }

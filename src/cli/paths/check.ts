@@ -14,7 +14,7 @@ export type Use =
 /** `by` is the option or argument that gives the path. */
 export type NamedUse<Kind = Use["kind"]> = Extract<Use, { kind: Kind }> & { readonly by: string };
 
-/** Linux follows no longer a chain. */
+/** Linux's limit on a chain of symbolic links. */
 const MAX_LINKS = 40;
 
 export function attempt<T>(action: () => T): T | undefined {
@@ -100,7 +100,7 @@ function describeClash(other: NamedUse): string {
   return `an input (${other.of === undefined ? other.by : `part of ${other.of}`})`;
 }
 
-/** Refuses outputs that would destroy an input or each other, could not be written, or belie their names. */
+/** Refuses outputs that would destroy an input or each other, could not be written, or have another format's ending. */
 export function checkUses(uses: readonly NamedUse[]): void {
   const written = uses.filter((use) => use.kind !== "input");
   for (const use of written) {

@@ -1,3 +1,4 @@
+// The formats that commands write, with their file name endings.
 export interface FileFormat {
   readonly name: string;
   readonly endings: readonly string[];

@@ -1,3 +1,4 @@
+// Tells whether a pipeline's model files have changed since its release was built.
 import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { z } from "zod";

@@ -58,7 +58,8 @@ export function packBundle(
     throw new PretickError(
       "it carries state: set model.onSwap to reset, replay or carry, for when it replaces another",
     );
-  const [count, uniform] = [(manifest.stream?.report.windowRows ?? 0) + SCORED_ROWS, seededUniform(1)];
+  const count = (manifest.stream?.report.windowRows ?? 0) + SCORED_ROWS;
+  const uniform = seededUniform(1);
   const invented = (): number[] => about.features.map(() => Math.round(4096 * (uniform() - 0.5)) / 1024);
   const rows = real.length >= count ? real.slice(0, count) : range(count).map(invented);
   const checks = Buffer.from(JSON.stringify({ rows, scores: scoreRows(scorer, rows), drift } satisfies Checks));

@@ -1,3 +1,4 @@
+// Chooses how many tokens to draft, from measured costs and acceptance rates.
 import { getOrAdd, leastBy } from "../../base/lists.ts";
 
 /** What a draft can offer at this point of a text. */
@@ -30,8 +31,10 @@ export interface DraftOutcome {
 const ALLOWANCE = 0.02;
 /** The allowance for this many tokens is given in advance. */
 const ADVANCE = 128;
-/** A prior counts as this many trials, and each step leaves this much of the earlier ones. */
-const [PRIOR_TRIALS, MEMORY] = [4, 0.95];
+/** A prior counts as this many trials. */
+const PRIOR_TRIALS = 4;
+/** The weight that earlier trials keep after each step. */
+const DECAY = 0.95;
 /** Every so many steps, a draft one size longer than the best is tried, so that no estimate stays wrong. */
 const EXPLORE_EVERY = 12;
 /** How far one measurement can move a cost. A pause of the whole process says nothing about the next pass. */
@@ -96,8 +99,8 @@ export class DraftLengthPolicy {
     account.settle(accepted + 1, (drafts + (this.#passes.get(rows) as number)) / this.#cost(0));
     if (drafted === 0) return;
     const record = getOrAdd(this.#records, prior, () => ({ accepted: 0, trials: 0 }));
-    record.accepted = MEMORY * record.accepted + accepted;
-    record.trials = MEMORY * record.trials + Math.min(drafted, accepted + 1);
+    record.accepted = DECAY * record.accepted + accepted;
+    record.trials = DECAY * record.trials + Math.min(drafted, accepted + 1);
   }
 
   #rowsFor(drafted: number): number {

@@ -1,3 +1,4 @@
+// The sources of draft tokens for speculative decoding.
 import { range } from "../../base/lists.ts";
 import type { Network } from "../network/network.ts";
 import { MOST_ROWS, MOST_SCORED } from "../network/plan.ts";
@@ -41,7 +42,8 @@ const NGRAM_PRIORS = [0, 0.25, 0.45, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9];
 export const ngramDraft: Draft = {
   perToken: 1e-4,
   offer(tokens) {
-    let [longest, from] = [0, 0];
+    let longest = 0;
+    let from = 0;
     for (let end = tokens.length - 1; end > 0 && longest < NGRAM_PRIORS.length - 1; end--) {
       let length = 0;
       while (length < NGRAM_PRIORS.length - 1 && tokens[end - 1 - length] === tokens[tokens.length - 1 - length])
@@ -95,7 +97,8 @@ export function selfDraft(network: Network): Draft {
 
 /** Another model. While it cannot afford to read the whole text, or has no room for it, it reads only the end. */
 export function modelDraft(network: Network): Draft {
-  const [{ context }, perPass] = [network.plan, timePass(network, MOST_ROWS)];
+  const { context } = network.plan;
+  const perPass = timePass(network, MOST_ROWS);
   let start = 0;
   return {
     perToken: timePass(network, 1),

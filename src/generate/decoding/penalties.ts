@@ -15,7 +15,8 @@ function repeating(tokens: readonly number[], size: number): number[] {
 export function penaltiesOf(settings: Generation, ends: readonly number[]): Penalize | undefined {
   const { no_repeat_ngram_size: size, min_new_tokens: leastNew, min_length: least } = settings;
   const penalty = Math.fround(settings.repetition_penalty ?? 1);
-  const [suppressed, suppressedFirst] = [settings.suppress_tokens ?? [], settings.begin_suppress_tokens ?? []];
+  const suppressed = settings.suppress_tokens ?? [];
+  const suppressedFirst = settings.begin_suppress_tokens ?? [];
   const words = (settings.bad_words_ids ?? []).filter((word) => word.length > 1 || !ends.includes(word[0]));
   const hasBans = size || leastNew || least || [suppressed, suppressedFirst, words].some(({ length }) => length > 0);
   if (penalty === 1 && !hasBans) return undefined;

@@ -42,7 +42,8 @@ export class Sampler {
     this.#penalize = penalize;
     this.#greedy = temperature < LEAST_TEMPERATURE || topK === 1;
     this.temperature = this.#greedy ? 1 : temperature;
-    [this.#topK, this.#topP] = [topK, topP];
+    this.#topK = topK;
+    this.#topP = topP;
     this.#key = keyed(keyed(0, seed >>> 0), Math.floor(seed / 2 ** 32));
   }
 
@@ -83,7 +84,8 @@ export class Sampler {
   /** The bins race, and then the winner's tokens. */
   #amongAll(scores: Scores, peak: number, key: number): number {
     const { logits, masses } = scores;
-    let [winner, best] = [0, 0];
+    let winner = 0;
+    let best = 0;
     for (let bin = 0; bin < masses.length; bin++) {
       const speed = masses[bin] / exponential(key, -1 - bin);
       if (speed > best) [winner, best] = [bin, speed];
@@ -101,7 +103,8 @@ export class Sampler {
       .sort((a, b) => logits[b] - logits[a])
       .slice(0, this.#topK);
     const weights = best.map((token) => this.#weight(logits[token], peak));
-    let [kept, left] = [0, this.#topP * weights.reduce((sum, weight) => sum + weight)];
+    let kept = 0;
+    let left = this.#topP * weights.reduce((sum, weight) => sum + weight);
     while (kept < best.length && left > 0) left -= weights[kept++];
     return this.#race(scores, peak, best.slice(0, kept), key);
   }

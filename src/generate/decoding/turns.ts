@@ -1,5 +1,6 @@
-/** A text whose reader is away for longer lets the next one run. */
-const PATIENCE_MS = 100;
+// Lets concurrent texts use one generator in turn.
+/** A text that is not read for this long gives up its turn. */
+const IDLE_TIMEOUT_MS = 100;
 
 /** Texts share one cache, and each would have to read its prompt again after any pass of another. So they queue. */
 export class Queue {
@@ -37,7 +38,7 @@ export class Turn {
 
   /** Ends the turn soon, unless it is taken again: a stream may be dropped without being closed. */
   pause(): void {
-    this.#timer = setTimeout(() => this.end(), PATIENCE_MS);
+    this.#timer = setTimeout(() => this.end(), IDLE_TIMEOUT_MS);
   }
 
   end(): void {

@@ -38,7 +38,10 @@ const ACTIVATIONS = {
 
 const ACTIVATION = z.enum(Object.keys(ACTIVATIONS) as (keyof typeof ACTIVATIONS)[]);
 const upTo = (most: number): z.ZodInt => z.int().min(1).max(most);
-const [LAYERS, HEADS, WIDTH, COUNT] = [upTo(1024), upTo(1024), upTo(2 ** 17), upTo(2 ** 24)];
+const LAYERS = upTo(1024);
+const HEADS = upTo(1024);
+const WIDTH = upTo(2 ** 17);
+const COUNT = upTo(2 ** 24);
 const POSITIVE = z.number().positive();
 
 /** What `transformers` heeds in a config of any family. */

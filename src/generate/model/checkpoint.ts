@@ -84,7 +84,8 @@ export class WeightFiles {
   /** Returns how to fill a row with a token's embedding. The tables stay on disk, since a token needs one row of them. */
   embedder(): (token: number, position: number, row: Float32Array) => void {
     const { vocabulary, positions, width, rotations } = this.architecture;
-    const [tokens, places] = [`${this.#module("embeddings")}.weight`, `${this.#prefix}wpe.weight`];
+    const tokens = `${this.#module("embeddings")}.weight`;
+    const places = `${this.#prefix}wpe.weight`;
     this.tensors.require(tokens, [vocabulary, width]);
     if (!rotations) this.tensors.require(places, [positions, width]);
     const place = new Float32Array(width);

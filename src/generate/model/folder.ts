@@ -1,3 +1,4 @@
+// Reads the text and JSON files in a Hugging Face model's folder.
 import { existsSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { z } from "zod";
@@ -30,7 +31,8 @@ export function readText(folder: string, file: string): string | undefined {
 }
 
 export function readJson(folder: string, file: string): Record<string, unknown> | undefined {
-  const [text, path] = [readText(folder, file), join(folder, file)];
+  const text = readText(folder, file);
+  const path = join(folder, file);
   if (text === undefined) return undefined;
   const value: unknown = reading(path, () => JSON.parse(text));
   return parseAs(z.record(z.string(), z.unknown()), value, path);

@@ -1,3 +1,4 @@
+// The graphs of the parts of a transformer decoder.
 import type { Machine } from "../../base/machine.ts";
 import type { DType, Shape } from "../../base/tensor.ts";
 import type { Node } from "../../graph/node.ts";
@@ -30,7 +31,8 @@ export interface Scope {
 }
 
 function partialSums(x: Node, ops: Ops): Node {
-  const [rest, length] = [x.shape.slice(0, -1), x.shape[x.shape.length - 1]];
+  const rest = x.shape.slice(0, -1);
+  const length = x.shape[x.shape.length - 1];
   if (length % PARTIAL_SUMS !== 0) return x;
   return ops.reduceAxes("add", ops.reshape(x, [...rest, length / PARTIAL_SUMS, PARTIAL_SUMS]), [rest.length]);
 }
@@ -87,7 +89,8 @@ export function project(scope: Scope, x: Node, turns: readonly Node[]): Node[] {
  * past a row's position changes nothing for that row, not by one bit: so the scan can stop at any block after it.
  */
 export function attend(ops: Ops, queries: Node, keys: Node, values: Node, positions: Node): Node {
-  const [[keyHeads, capacity, channels], [heads, rows]] = [keys.shape, queries.shape];
+  const [keyHeads, capacity, channels] = keys.shape;
+  const [heads, rows] = queries.shape;
   const blocks = capacity / BLOCK;
   const inBlocks = (cache: Node): Node => ops.moveAxis(ops.reshape(cache, [keyHeads, blocks, BLOCK, channels]), 1, 0);
   const shape = [keyHeads, heads / keyHeads, rows];
@@ -99,7 +102,8 @@ export function attend(ops: Ops, queries: Node, keys: Node, values: Node, positi
     ops.full("float32", [...shape, channels], 0),
   ];
   const { states } = ops.scan(blocks, initial, [inBlocks(keys), inBlocks(values), places], (now) => {
-    const [[peak, mass, sum], [key, value, place]] = [now.states, now.rows];
+    const [peak, mass, sum] = now.states;
+    const [key, value, place] = now.rows;
     const visible = ops.apply("le", place, ops.reshape(positions, [rows, 1]));
     const products = ops.einsum(grouped, [..."hgrc"], key, [..."hpc"], [..."hgrp"]);
     const scores = ops.where(visible, products, Number.NEGATIVE_INFINITY);

@@ -21,7 +21,7 @@ export interface NetworkOptions {
   readonly onProgress?: OnProgress;
 }
 
-export interface Wanted {
+export interface NetworkSpec {
   readonly checkpoint: WeightFiles;
   readonly plan: NetworkPlan;
 }
@@ -74,20 +74,20 @@ async function fill(network: Network, { machine, toolchain, cache, onProgress }:
 }
 
 /** Compiles the networks into one library, or takes that from the cache, and gives each its weights. */
-export async function loadNetworks(wanted: readonly Wanted[], options: NetworkOptions): Promise<Networks> {
+export async function loadNetworks(specs: readonly NetworkSpec[], options: NetworkOptions): Promise<Networks> {
   const { instructionSet, threads, onProgress } = options;
   if (instructionSet && isWasm(instructionSet))
     throw new PretickError("generating text needs native code, not WebAssembly");
   const backend = await chooseBackend({ backend: "native", instructionSet });
   const context = { ...backend, threads, onProgress, cache: await Cache.open(options.cache) };
-  const plans = wanted.map(({ plan }) => plan);
+  const plans = specs.map(({ plan }) => plan);
   const { code, layouts } = await compile(plans, context);
   const library = openLibrary(code);
   try {
     if (threads > 1) library.func(START_THREADS, "void", ["int32_t *", "int32_t"])(null, 0);
     const workspaces = new Map<WeightFiles, Workspace>();
-    const networks = wanted.map(({ checkpoint, plan }, i) => {
-      const sharing = layouts.filter((_, other) => wanted[other].checkpoint === checkpoint);
+    const networks = specs.map(({ checkpoint, plan }, i) => {
+      const sharing = layouts.filter((_, other) => specs[other].checkpoint === checkpoint);
       const bytes = Math.max(...sharing.map(({ memoryBytes }) => memoryBytes));
       const workspace = getOrAdd(workspaces, checkpoint, () => ({ memory: allocateSession(bytes), tokens: [] }));
       return new Network(checkpoint, plan, layouts[i], library, i, workspace);

@@ -57,15 +57,20 @@ export class Network {
     index: number,
     workspace: Workspace,
   ) {
-    [this.checkpoint, this.plan, this.layout, this.#library] = [checkpoint, plan, layout, library];
+    this.checkpoint = checkpoint;
+    this.plan = plan;
+    this.layout = layout;
+    this.#library = library;
     this.#entryName = plans.entryOf.bind(null, index);
     this.#embed = checkpoint.embedder();
     this.weights = placeWeights(layout.constants, layout.weightBytes);
-    [this.#memory, this.#tokens] = [workspace.memory, workspace.tokens];
+    this.#memory = workspace.memory;
+    this.#tokens = workspace.tokens;
     this.#words = new Int32Array(this.#memory.bytes.buffer, this.#memory.bytes.byteOffset, layout.memoryBytes >> 2);
     const views = Object.entries(layout.ports).map(([name, span]) => [name, this.#floats(span)]);
     this.#ports = Object.fromEntries(views);
-    const [{ logits, peaks, masses }, { vocabulary }] = [this.#ports, plan.architecture];
+    const { logits, peaks, masses } = this.#ports;
+    const { vocabulary } = plan.architecture;
     const bins = plans.paddedVocabulary(plan.architecture) / BIN;
     this.#scores = range(MOST_SCORED).map((row) => ({
       logits: logits.subarray(row * bins * BIN).subarray(0, vocabulary),
@@ -126,7 +131,8 @@ export class Network {
       const rows = range(this.#pass("survey", sample, start, Math.min(MOST_ROWS, sample.length - start)));
       for (const [name, span] of spans)
         for (const [layer, moments] of defined(found.get(name)).entries()) {
-          const [inputs, { depth }] = [this.#floats(span, layer), plans.linearOf(this.plan, name)];
+          const inputs = this.#floats(span, layer);
+          const { depth } = plans.linearOf(this.plan, name);
           for (const row of rows) moments.add(inputs.subarray(row * depth, (row + 1) * depth));
         }
     }
@@ -144,7 +150,8 @@ export class Network {
       this.#embed(tokens[position], position, rows.subarray(row * width, (row + 1) * width));
       positions[row] = position;
       for (let pair = 0; pair < rotations.length; pair++) {
-        const [angle, at] = [Math.fround(position * rotations[pair]), row * headWidth + pair];
+        const angle = Math.fround(position * rotations[pair]);
+        const at = row * headWidth + pair;
         cosines[at] = cosines[at + rotations.length] = Math.cos(angle);
         sines[at + rotations.length] = Math.sin(angle);
         sines[at] = -sines[at + rotations.length];

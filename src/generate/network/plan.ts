@@ -1,3 +1,4 @@
+// What the compiled code of a network and its caller agree on: sizes, names and layout.
 import { PretickError } from "../../base/errors.ts";
 import { roundUp } from "../../base/lists.ts";
 import type { PackedFormat } from "../../graph/packed-format.ts";

@@ -1,3 +1,4 @@
+// Lowers a network's graphs to routines, and lays out its weights and memory.
 import { getOrAdd, range, roundUp } from "../../base/lists.ts";
 import type { Machine } from "../../base/machine.ts";
 import { type DType, rowMajorStrides, type Shape, sizeOf } from "../../base/tensor.ts";
@@ -47,7 +48,10 @@ export class NetworkRoutines {
   readonly #threads: number;
 
   constructor(plan: NetworkPlan, assembler: Assembler, machine: Machine, threads: number) {
-    [this.#plan, this.#assembler, this.#machine, this.#threads] = [plan, assembler, machine, threads];
+    this.#plan = plan;
+    this.#assembler = assembler;
+    this.#machine = machine;
+    this.#threads = threads;
     const { width, keyHeads, headWidth } = plan.architecture;
     const columns = plans.paddedVocabulary(plan.architecture);
     this.#ports = {
@@ -162,7 +166,9 @@ export class NetworkRoutines {
   /** Three graphs, since the cache is read after it is written, and the rows are overwritten after they are read. */
   #oneLayer(rows: number, surveys: boolean): void {
     const { width, heads, keyHeads, headWidth } = this.#plan.architecture;
-    const [ports, { position, blocks }, perKey] = [this.#ports, this.#words, heads / keyHeads];
+    const ports = this.#ports;
+    const { position, blocks } = this.#words;
+    const perKey = heads / keyHeads;
     const [queries] = this.#lower((scope, input) => {
       const turns = [ports.cosines, ports.sines].map((place) => input(place, [rows, headWidth]));
       const [query, key, value] = project(scope, input(ports.rows, [rows, width]), turns);
@@ -201,7 +207,8 @@ export class NetworkRoutines {
   }
 
   #head(name: string, rows: number): Routine<Placement> {
-    const [{ width }, ports] = [this.#plan.architecture, this.#ports];
+    const { width } = this.#plan.architecture;
+    const ports = this.#ports;
     return this.#assembler.routine(name, () =>
       this.#lower((scope, input) => {
         const x = input(movedBy(ports.rows, this.#words.firstScored, width), [rows, width]);

@@ -1,3 +1,4 @@
+// Links the routines of one or more networks into a program.
 import type { Machine } from "../../base/machine.ts";
 import { Assembler } from "../../kernels/assembler.ts";
 import type { Program } from "../../kernels/ir.ts";

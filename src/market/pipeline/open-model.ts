@@ -1,3 +1,4 @@
+// Opens a pipeline's model, after checking that it fits the pipeline's features.
 import { PretickError } from "../../base/errors.ts";
 import { validate } from "../../base/json-file.ts";
 import { FEATURES_KEY, featureListPath, openModelFile, readFeatureList } from "../../compiler/source.ts";
