@@ -4,6 +4,7 @@ import { cpSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { range } from "../src/base/lists.ts";
+import { readTrainingTable } from "../src/cli/data/training-table.ts";
 import { formatMicros, formatNumber, table } from "../src/cli/terminal.ts";
 import { syntheticLines } from "../src/market/feeds/synthetic.ts";
 
@@ -18,10 +19,13 @@ const COMMANDS = {
   "run, 100,000 rows of CSV": `run ${SIGNAL} --input rowsN.csv --output outN.npy`,
   "the same, to CSV": `run ${SIGNAL} --input rowsN.csv --output outN.csv`,
   "the same, from JSON lines": `run ${SIGNAL} --input rowsN.jsonl --output outN.npy`,
+  "the same, CSV to Parquet": `run ${SIGNAL} --input rowsN.csv --output outN.parquet`,
   "quantize, on them": `quantize ${SIGNAL} --data rowsN.csv --precision int8 -o signal.ptk`,
   "replay, 100,000 messages": `replay ${PIPELINE} feedN.txt`,
   "the same, to features": `replay ${PIPELINE} feedN.txt --features-out featuresN.csv`,
   "train, one epoch on those": "train mlp --data featuresN.csv --predict label(1s) --epochs 1 -o mlp.onnx",
+  "replay, to features in Parquet": `replay ${PIPELINE} feedN.txt --features-out featuresN.parquet`,
+  "train, one epoch on that": "train mlp --data featuresN.parquet --predict label(1s) --epochs 1 -o mlp.onnx",
   "serve, on the messages": `serve ${PIPELINE} --feed feedN.txt --speed Infinity --signals-out signalsN.jsonl`,
 };
 const MESSAGES_A_SECOND = 322;
@@ -51,6 +55,13 @@ try {
     const large = line.includes("N") && microsOf(line.replaceAll("N", "10"));
     return [name, formatMicros(small), ...(large ? [formatMicros(large), `${formatNumber(large / small)}x`] : [])];
   });
+  const start = performance.now();
+  const features = await readTrainingTable(join(cwd, "features10.parquet"), { predict: ["label(1s)"] });
+  rows.push([
+    `reading its ${features.targets.length} rows alone`,
+    "",
+    formatMicros(1000 * (performance.now() - start)),
+  ]);
   console.log(table([["command", "time", "ten times the file", "growth"], ...rows], "lrrr"));
 } finally {
   rmSync(cwd, { recursive: true });

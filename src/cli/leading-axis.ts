@@ -9,8 +9,8 @@ import { located } from "../data/place.ts";
 import { readPipeline } from "../market/pipeline/load.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import { compileOptions, type ModelFlags } from "./arguments.ts";
-import type { CsvOptions } from "./data/csv.ts";
 import { readSamples } from "./data/read.ts";
+import type { CsvOptions } from "./data/table-samples.ts";
 import { attempt } from "./paths/check.ts";
 
 type Flags = ModelFlags & CsvOptions & { readonly input?: string; readonly data?: string };

@@ -8,8 +8,8 @@ import type { LayerReport, Measured, QuantizeReport } from "../quantize/report.t
 import { replaceFile } from "../runtime/files.ts";
 import type { Model } from "../runtime/model.ts";
 import { compileOptions, type ModelFlags } from "./arguments.ts";
-import type { CsvOptions } from "./data/csv.ts";
 import { readEarlyInputs, readSamples } from "./data/read.ts";
+import type { CsvOptions } from "./data/table-samples.ts";
 import { frontierSvg, frontierText } from "./frontier.ts";
 import { refuseForBundle } from "./open.ts";
 import {

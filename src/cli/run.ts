@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { PretickError } from "../base/errors.ts";
 import { getOrAdd } from "../base/lists.ts";
 import { Agreement, type Tolerance } from "../measure/agreement.ts";
@@ -6,9 +7,9 @@ import { openOnnxRuntime } from "../measure/onnxruntime.ts";
 import type { Model } from "../runtime/model.ts";
 import type { Arrays } from "../runtime/ports.ts";
 import { compileOptions, type ModelFlags } from "./arguments.ts";
-import type { CsvOptions } from "./data/csv.ts";
-import { readEarlyInputs, readSamples } from "./data/read.ts";
+import { readEarlyInputs, readSampleBatches, readSamples } from "./data/read.ts";
 import type { Sample } from "./data/sample.ts";
+import type { CsvOptions } from "./data/table-samples.ts";
 import { printOutputs, writeOutputs } from "./data/write.ts";
 import { openModel, refuseForBundle } from "./open.ts";
 import { formatCount, report, table } from "./terminal.ts";
@@ -37,7 +38,8 @@ export async function run(path: string, flags: RunFlags): Promise<boolean> {
   if (flags.expect) reference = fileReference(flags.expect, model);
   if (flags.against) reference = await onnxRuntimeReference(path, model, fixed);
   const agreements = new Map<string, Agreement>();
-  let [read, samples] = [0, 0];
+  let read = 0;
+  let samples = 0;
 
   function feed(sample: Sample): Arrays | undefined {
     read++;
@@ -48,16 +50,21 @@ export async function run(path: string, flags: RunFlags): Promise<boolean> {
     }
   }
 
-  async function* results(): AsyncGenerator<Arrays> {
-    for await (const sample of readSamples(flags.input, feeder.takes, flags)) {
-      const outputs = feed(sample);
-      reference?.see?.(sample);
-      if (!outputs) continue;
-      samples++;
-      for (const [name, expected] of reference ? Object.entries(await reference.next()) : []) {
-        getOrAdd(agreements, name, () => new Agreement(flags)).add(outputs[name], expected);
+  async function results(emit: (outputs: Arrays) => void): Promise<void> {
+    for await (const batch of readSampleBatches(flags.input, feeder.takes, flags)) {
+      for (const sample of batch) {
+        const outputs = feed(sample);
+        reference?.see?.(sample);
+        if (!outputs) continue;
+        samples++;
+        if (reference) {
+          for (const [name, expected] of Object.entries(await reference.next())) {
+            getOrAdd(agreements, name, () => new Agreement(flags)).add(outputs[name], expected);
+          }
+        }
+        emit(outputs);
       }
-      yield outputs;
+      if (process.stdout.writableNeedDrain) await once(process.stdout, "drain");
     }
     if (samples === 0)
       throw new PretickError(
@@ -66,10 +73,10 @@ export async function run(path: string, flags: RunFlags): Promise<boolean> {
     await reference?.finish();
   }
 
-  if (flags.output) await writeOutputs(flags.output, model.outputs, results());
-  else if (reference) for await (const _ of results());
+  if (flags.output) await writeOutputs(flags.output, model.outputs, results);
+  else if (reference) await results(() => {});
   else {
-    await printOutputs(model.outputs, results(), flags.json);
+    await printOutputs(model.outputs, results, flags.json);
     return true;
   }
 

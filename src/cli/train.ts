@@ -1,14 +1,11 @@
-import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { parseDuration } from "../base/duration.ts";
 import { quoted } from "../base/errors.ts";
-import { parseJson, readJson } from "../base/json-file.ts";
+import { readFeatureNames } from "../compiler/feature-names.ts";
 import { check } from "../formats/checks.ts";
 import { withMetadata } from "../formats/onnx/edit.ts";
-import { decodeModel } from "../formats/onnx/schema.ts";
-import { FEATURE_NAMES } from "../market/pipeline/config.ts";
 import { FEATURES_KEY } from "../market/pipeline/open-model.ts";
-import { readSource, replaceFile } from "../runtime/files.ts";
+import { replaceFile } from "../runtime/files.ts";
 import { ARCHITECTURES, createModel } from "../train/new-model.ts";
 import type { TrainerOptions } from "../train/options.ts";
 import { describeParameters } from "../train/parameters.ts";
@@ -48,14 +45,6 @@ function checkFlags(flags: TrainFlags, architecture: string | undefined): void {
   check(!flags.rows || architecture === "lstm" || flags.state, "--rows is for a new lstm, or a model with --state");
 }
 
-/** The features that a model lists: in its metadata, or in a file beside it, which the new model will not have. */
-function listedFeatures(path: string): { inside?: string[]; beside?: string[] } {
-  const entry = decodeModel(readSource(path).bytes).metadata.find(({ key }) => key === FEATURES_KEY);
-  if (entry) return { inside: parseJson(FEATURE_NAMES, entry.value, FEATURES_KEY) };
-  const beside = `${path}.features.json`;
-  return existsSync(beside) ? { beside: readJson(FEATURE_NAMES, beside) } : {};
-}
-
 function purgeFor({ targetNames, times }: TrainingTable, given: Horizon | undefined): SplitOptions {
   const own = targetNames.map((name) => parseDuration(horizonOf(name) ?? "") ?? Number.NaN);
   const horizon = given ?? (times && !own.some(Number.isNaN) ? { nanos: Math.max(...own) } : undefined);
@@ -81,11 +70,10 @@ export async function train(model: string, flags: TrainFlags): Promise<boolean> 
   checkFlags(flags, architecture);
   // A wrong file or layer should not wait for a long table.
   if (!architecture) describeParameters(model, flags);
-  const { inside, beside } = architecture ? {} : listedFeatures(model);
-  const table = await readTrainingTable(flags.data, { ...flags, columns: flags.columns ?? inside ?? beside });
+  const listed = architecture ? undefined : readFeatureNames(model)?.names;
+  const table = await readTrainingTable(flags.data, { ...flags, columns: flags.columns ?? listed });
   const features = [...table.featureNames];
-  const listed = inside ?? beside ?? [];
-  const moved = features.filter((name, i) => listed.includes(name) && listed[i] !== name);
+  const moved = features.filter((name, i) => listed?.includes(name) && listed[i] !== name);
   check(
     moved.length === 0,
     `the model lists ${quoted(moved)} in another place; leave out --columns, or follow its order`,
@@ -119,7 +107,8 @@ export async function train(model: string, flags: TrainFlags): Promise<boolean> 
 
   const keeps = trained.bestEpoch > 0 && trained.stopped !== "interrupted";
   if (keeps) {
-    const bytes = beside ? withMetadata(trainer.toOnnx(), FEATURES_KEY, JSON.stringify(beside)) : trainer.toOnnx();
+    // The new model has no list beside it, so it carries the names itself.
+    const bytes = listed ? withMetadata(trainer.toOnnx(), FEATURES_KEY, JSON.stringify(listed)) : trainer.toOnnx();
     await replaceFile(output, (draft) => writeFile(draft, bytes, { flush: true }));
   }
   const [training, validation] = [split.training, split.validation].map(

@@ -4,8 +4,8 @@ import { busWidth } from "../passes/fixed-point/ports.ts";
 import { DEFAULT_MAX_ERROR } from "../quantize/precisions.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import { compileOptions, type ModelFlags } from "./arguments.ts";
-import type { CsvOptions } from "./data/csv.ts";
 import { readSamples } from "./data/read.ts";
+import type { CsvOptions } from "./data/table-samples.ts";
 import { formatCount, formatPercent, report, table } from "./terminal.ts";
 
 export interface VerilogFlags extends ModelFlags, CsvOptions {

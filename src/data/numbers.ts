@@ -1,30 +1,7 @@
-import { pipeline } from "node:stream";
-import { CsvError, type Options, Parser } from "csv-parse";
-import { parse as parseAll } from "csv-parse/sync";
-import { PretickError } from "../base/errors.ts";
-import { leastBy } from "../base/lists.ts";
+// Numbers as text: reading them as people and programs spell them, and writing them.
 import type { Scalar } from "../base/tensor.ts";
-import { readBytes, readHead } from "./unpack.ts";
 
 export type DecimalMark = "." | ",";
-
-export interface Dialect {
-  readonly delimiter: string;
-  readonly decimal: DecimalMark;
-  /** Whether the other mark is known to group thousands, so that 1,234 is a whole number. */
-  readonly grouped: boolean;
-  /** The most cells that any early row fills. Titles fill far fewer. */
-  readonly width: number;
-}
-
-export interface Row {
-  readonly line: number;
-  readonly cells: readonly string[];
-}
-
-/** The comma comes after those that may separate numbers with decimal commas, so that they win a tie. */
-const DELIMITERS = ["\t", ";", "|", ",", " "];
-const HEAD_BYTES = 1 << 18;
 
 const CURRENCY_SIGN = /^([+-]?)\p{Sc}\s?|\s?\p{Sc}$/u;
 /** Numbers with their thousands grouped, by their decimal mark. */
@@ -35,14 +12,27 @@ const GROUPED = {
 /** The mark in 1,234 or 1.234 may be either kind. */
 const AMBIGUOUS = /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/;
 
-const PARSING: Options = {
-  bom: true,
-  trim: true,
-  record_delimiter: ["\r\n", "\n", "\r"],
-  relax_column_count: true,
-  relax_quotes: true,
-  skip_records_with_empty_values: true,
-};
+const MISSING = /^(|null|none|n\/?a|#n\/a|-)$/i;
+const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, exponent) => Number(`1e${exponent}`));
+
+export const isMissing = (cell: string): boolean => MISSING.test(cell);
+
+/** The usual cell, of at most 15 digits: they and the power of ten are exact, so one division rounds correctly. */
+function parseShortDecimal(cell: string, mark: number): number | undefined {
+  const start = cell.charCodeAt(0) === 45 ? 1 : 0;
+  let digits = 0;
+  let point = -1;
+  if (cell.length > 15 + start) return undefined;
+  for (let at = start; at < cell.length; at++) {
+    const code = cell.charCodeAt(at);
+    if (code >= 48 && code <= 57) digits = 10 * digits + (code - 48);
+    else if (code === mark && point < 0) point = at;
+    else return undefined;
+  }
+  if (cell.length === start + (point < 0 ? 0 : 1)) return undefined;
+  const value = point < 0 ? digits : digits / POWERS_OF_TEN[cell.length - 1 - point];
+  return start ? -value : value;
+}
 
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
@@ -56,6 +46,8 @@ export function parseNumber(text: string): Scalar | undefined {
 }
 
 export function parseCell(cell: string, decimal: DecimalMark): Scalar | undefined {
+  const short = parseShortDecimal(cell, decimal.charCodeAt(0));
+  if (short !== undefined) return short;
   if (decimal === "," && cell.includes(".")) return undefined;
   return parseNumber(cell.replace(decimal, ".").replace("−", "-"));
 }
@@ -69,7 +61,7 @@ export function parseAmount(cell: string, decimal: DecimalMark, grouped: boolean
 }
 
 export const looksLikeAmount = (cell: string): boolean =>
-  (parseAmount(cell, ".", true) ?? parseAmount(cell, ",", true)) !== undefined;
+  (parseCell(cell, ".") ?? parseAmount(cell, ".", true) ?? parseAmount(cell, ",", true)) !== undefined;
 
 export const filled = (cells: readonly string[]): string[] => cells.filter((cell) => cell !== "");
 
@@ -77,51 +69,28 @@ export const widthOf = (cells: readonly string[]): number => cells.findLastIndex
 
 export const looksNumeric = (cell: string): boolean => (parseCell(cell, ".") ?? parseCell(cell, ",")) !== undefined;
 
-export function isTitle({ cells }: Row, { width }: Dialect): boolean {
-  return 2 * filled(cells).length <= width && !filled(cells).every(looksNumeric);
-}
-
 /** The mark that most numbers need, so that a stray list such as "1,81" is outvoted. */
-function marksOf(numbers: readonly string[], stated?: DecimalMark): Pick<Dialect, "decimal" | "grouped"> {
+export function marksOf(numbers: readonly string[], stated?: DecimalMark): { decimal: DecimalMark; grouped: boolean } {
   const clear = numbers.map((cell) => cell.replace(CURRENCY_SIGN, "$1")).filter((cell) => !AMBIGUOUS.test(cell));
   const unreadWith = (mark: DecimalMark): number =>
-    clear.filter((cell) => parseAmount(cell, mark, false) === undefined).length;
-  const decimal = stated ?? (unreadWith(",") < unreadWith(".") ? "," : ".");
+    clear.filter((cell) => (parseCell(cell, mark) ?? parseAmount(cell, mark, false)) === undefined).length;
+  const decimal = stated ?? (unreadWith(".") > 0 && unreadWith(",") < unreadWith(".") ? "," : ".");
   const other = decimal === "." ? "," : ".";
   return { decimal, grouped: stated !== undefined || clear.some((cell) => GROUPED[decimal].exec(cell)?.[1] === other) };
 }
 
-/** The delimiter is the one that cuts the start of the file into the most numbers. */
-export async function sniffDialect(path: string, decimal?: DecimalMark): Promise<Dialect> {
-  const head = await readHead(path, HEAD_BYTES);
-  const readings = DELIMITERS.map((delimiter) => {
-    const rows: string[][] = parseAll(head, { ...PARSING, delimiter, skip_records_with_error: true });
-    return { delimiter, rows, numbers: rows.flat().filter(looksLikeAmount) };
-  });
-  const { delimiter, rows, numbers } = leastBy(readings, (reading) => -reading.numbers.length);
-  return {
-    delimiter,
-    ...marksOf(numbers, decimal),
-    width: rows.reduce((widest, row) => Math.max(widest, filled(row).length), 0),
-  };
-}
-
-/** The parser's own way to number lines copies all of its state for each. */
-class RowParser extends Parser {
-  readonly #spaced = `${this.options.delimiter}` === " ";
-
-  override push(record: string[] | null): boolean {
-    const cells = record && this.#spaced ? filled(record) : record;
-    return super.push(cells && { line: this.info.lines, cells });
+/** Few digits that read back as the same float32: 0.1, not 0.10000000149011612. */
+function formatFloat32(value: number): string {
+  const size = Math.abs(value);
+  const exponent = Math.floor(Math.log10(size));
+  for (let digits = 6; digits <= 9; digits++) {
+    const scale = POWERS_OF_TEN[digits - 1 - exponent];
+    const rounded = scale ? Math.round(size * scale) / scale : Number(size.toPrecision(digits));
+    if (Math.fround(rounded) === size) return String(value < 0 ? -rounded : rounded);
   }
+  return String(value);
 }
 
-/** The rows that are not blank, in constant memory. */
-export async function* readRows(path: string, { delimiter }: Dialect): AsyncGenerator<Row> {
-  // An error on the way reaches the loop through the parser.
-  try {
-    yield* pipeline(readBytes(path), new RowParser({ ...PARSING, delimiter }), () => {});
-  } catch (cause) {
-    throw cause instanceof CsvError ? new PretickError(cause.message, { cause }) : cause;
-  }
-}
+/** How to write the elements of an array. */
+export const formatterOf = (values: ArrayLike<unknown>): ((value: number) => string) =>
+  values instanceof Float32Array ? formatFloat32 : String;

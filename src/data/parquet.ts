@@ -1,69 +1,83 @@
-import { asyncBufferFromFile, parquetMetadataAsync, parquetRead, parquetSchema, type SchemaElement } from "hyparquet";
+import { type ColumnData, parquetMetadataAsync, parquetRead, parquetSchema, type SchemaTree } from "hyparquet";
 import { compressors } from "hyparquet-compressors";
 import { PretickError } from "../base/errors.ts";
-import type { Row } from "./numbers.ts";
-import type { TableSource } from "./table.ts";
+import { headingOf, NANOS_PER, type RowBatch, type TableColumn, type TableSource } from "./batch.ts";
+import { openRandomAccess } from "./unpack.ts";
 
-/** A `Date` would drop the nanoseconds. */
-function isoTime(count: bigint, perSecond: bigint): string {
-  const nanos = (count * 1_000_000_000n) / perSecond;
-  const fraction = ((nanos % 1_000_000_000n) + 1_000_000_000n) % 1_000_000_000n;
-  const second = new Date(Number((nanos - fraction) / 1_000_000n)).toISOString().slice(0, 19);
-  return `${second}.${String(fraction).padStart(9, "0")}Z`;
-}
+const NANOS_PER_UNIT = { MILLIS: NANOS_PER.ms, MICROS: NANOS_PER.us, NANOS: NANOS_PER.ns };
 
+/** Times stay counts, since a `Date` would drop the nanoseconds. */
+const keep = <T>(count: T): T => count;
 const parsers = {
-  timestampFromMilliseconds: (count: bigint) => isoTime(count, 1_000n),
-  timestampFromMicroseconds: (count: bigint) => isoTime(count, 1_000_000n),
-  timestampFromNanoseconds: (count: bigint) => isoTime(count, 1_000_000_000n),
-  dateFromDays: (days: number) => isoTime(BigInt(days) * 86_400n, 1n).slice(0, 10),
+  timestampFromMilliseconds: keep,
+  timestampFromMicroseconds: keep,
+  timestampFromNanoseconds: keep,
+  dateFromDays: keep,
 };
 
-const PER_SECOND = { MILLIS: 1_000n, MICROS: 1_000_000n, NANOS: 1_000_000_000n };
-
-/** The units in a second, for a column of times of day. */
-function clockUnitOf({ logical_type: logical, converted_type: converted }: SchemaElement): bigint | undefined {
-  if (logical?.type === "TIME") return PER_SECOND[logical.unit];
-  if (converted === "TIME_MILLIS") return PER_SECOND.MILLIS;
-  return converted === "TIME_MICROS" ? PER_SECOND.MICROS : undefined;
+function columnOf({ element, children }: SchemaTree, values: ArrayLike<never>): TableColumn {
+  const { type, logical_type: logical, converted_type: converted } = element;
+  if (logical?.type === "TIMESTAMP") {
+    return { type: logical.isAdjustedToUTC ? "utc" : "local", values, nanosPerCount: NANOS_PER_UNIT[logical.unit] };
+  }
+  if (logical?.type === "TIME") return { type: "time-of-day", values, nanosPerCount: NANOS_PER_UNIT[logical.unit] };
+  if (logical?.type === "DATE" || converted === "DATE") return { type: "date", values, nanosPerCount: NANOS_PER.day };
+  if (type === "INT96") return { type: "utc", values, nanosPerCount: NANOS_PER.ns };
+  const [kind, unit] = converted?.split("_") ?? [];
+  if (kind === "TIME" || kind === "TIMESTAMP") {
+    const nanosPerCount = unit === "MILLIS" ? NANOS_PER.ms : NANOS_PER.us;
+    return { type: kind === "TIME" ? "time-of-day" : "utc", values, nanosPerCount };
+  }
+  const isNumber = /^(INT|FLOAT|DOUBLE)/.test(type ?? "") || converted === "DECIMAL" || logical?.type === "FLOAT16";
+  const isNested = children.length > 0 || element.repetition_type === "REPEATED";
+  return isNumber && !isNested ? { type: "number", values } : { type: "text", values };
 }
 
-/** A time that was stored without a zone names none here either, so that `data.timeZone` applies to it. */
-function cellReader(element: SchemaElement): (value: unknown) => string {
-  const { logical_type: logical } = element;
-  const perSecond = clockUnitOf(element);
-  if (perSecond) {
-    return (value) =>
-      typeof value === "number" || typeof value === "bigint" ? isoTime(BigInt(value), perSecond).slice(11, -1) : "";
+function joinPages(pages: readonly ColumnData[], rows: number): ArrayLike<never> {
+  const parts = pages.map(({ columnData }) => columnData as never[]);
+  if (parts.reduce((sum, part) => sum + part.length, 0) !== rows) throw new Error("a column is cut short");
+  if (parts.length === 1) return parts[0];
+  const Type = parts[0].constructor as Float64ArrayConstructor;
+  if (Array.isArray(parts[0]) || parts.some((part) => part.constructor !== Type)) {
+    return ([] as never[]).concat(...parts.map((part) => (Array.isArray(part) ? part : Array.from<never>(part))));
   }
-  const isLocal = logical?.type === "TIMESTAMP" && !logical.isAdjustedToUTC;
-  return (value) => (isLocal ? String(value ?? "").replace(/Z$/, "") : String(value ?? ""));
+  const whole = new Type(rows);
+  let at = 0;
+  for (const part of parts) {
+    whole.set(part, at);
+    at += part.length;
+  }
+  return whole as unknown as never[];
 }
 
 function damaged(cause: Error): never {
   throw new PretickError(`this Parquet file cannot be read: ${cause.message}`, { cause });
 }
 
-/** Holds one row group in memory at a time. */
+/** Each row group is a batch. */
 export async function openParquet(path: string): Promise<TableSource> {
-  const file = await asyncBufferFromFile(path);
+  const file = await openRandomAccess(path);
   const metadata = await parquetMetadataAsync(file).catch(damaged);
-  const columns = parquetSchema(metadata).children.map(({ element }) => element);
-  const [header, readers] = [columns.map(({ name }) => name), columns.map(cellReader)];
+  const fields = parquetSchema(metadata).children;
+  const names = fields.map(({ element }) => element.name);
 
-  async function* rows(): AsyncGenerator<Row> {
-    let line = 0;
-    for (const { num_rows } of metadata.row_groups) {
-      let group: unknown[][] = [];
-      const onComplete = (read: unknown[][]): void => {
-        group = read;
-      };
-      const range = { rowStart: line, rowEnd: line + Number(num_rows) };
-      await parquetRead({ file, metadata, compressors, parsers, ...range, onComplete }).catch(damaged);
-      for (const values of group) yield { line: ++line, cells: values.map((value, i) => readers[i](value)) };
-    }
+  async function readGroup(rowStart: number, rows: number): Promise<RowBatch> {
+    const pages = new Map(names.map((name) => [name, [] as ColumnData[]]));
+    const onChunk = (page: ColumnData): void => void pages.get(page.columnName)?.push(page);
+    await parquetRead({ file, metadata, compressors, parsers, rowStart, rowEnd: rowStart + rows, onChunk });
+    const columns = fields.map((field, i) => columnOf(field, joinPages(pages.get(names[i]) ?? [], rows)));
+    return { rows, columns, lines: rowStart + 1 };
   }
 
-  for await (const first of rows()) return { header, first, decimal: ".", rowName: "row", rows };
-  throw new PretickError("it holds no rows");
+  // Recognising a table reads its start several times.
+  let first: RowBatch | undefined;
+  async function* batches(): AsyncGenerator<RowBatch> {
+    let start = 0;
+    for (const rows of metadata.row_groups.map(({ num_rows }) => Number(num_rows)).filter(Boolean)) {
+      first ??= await readGroup(0, rows).catch(damaged);
+      yield start === 0 ? first : await readGroup(start, rows).catch(damaged);
+      start += rows;
+    }
+  }
+  return { header: names.map(headingOf), decimal: ".", rowName: "row", batches };
 }

@@ -1,3 +1,4 @@
+// Errors that say where in which file a fault lies.
 import { accessSync, constants, statSync } from "node:fs";
 import { PretickError } from "../base/errors.ts";
 import { reading } from "../runtime/files.ts";

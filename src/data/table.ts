@@ -1,19 +1,13 @@
+// Opens a table of any format, and reads its cells by one set of rules.
 import { PretickError } from "../base/errors.ts";
-import {
-  type DecimalMark,
-  isTitle,
-  looksLikeAmount,
-  looksNumeric,
-  parseAmount,
-  parseCell,
-  type Row,
-  readRows,
-  sniffDialect,
-  widthOf,
-} from "./numbers.ts";
+import type { Scalar } from "../base/tensor.ts";
+import { Row, type TableSource } from "./batch.ts";
+import { openCsv, type TextTableOptions } from "./csv.ts";
+import { type DecimalMark, isMissing, looksLikeAmount, parseAmount, parseCell, widthOf } from "./numbers.ts";
 import { located } from "./place.ts";
 import type { BarStamp, ROLES } from "./series/layouts.ts";
-import { looksLikeTime, type TimeOptions } from "./time.ts";
+import type { TimeOptions } from "./time.ts";
+import { isNpz, readHead } from "./unpack.ts";
 
 /** What a file may leave open. */
 export interface DataOptions extends TimeOptions {
@@ -38,35 +32,45 @@ export interface DataOptions extends TimeOptions {
   readonly decimal?: DecimalMark;
 }
 
-export interface TableSource {
-  /** Empty if the file has none. */
-  readonly header: readonly string[];
-  readonly first: Row;
-  readonly decimal: DecimalMark;
-  /** Whether 1,234 is known to be a whole number. */
-  readonly grouped?: boolean;
-  readonly rowName: "line" | "row";
-  /** The rows of data, afresh at each call. */
-  rows(): AsyncIterable<Row>;
-}
-
-const MISSING = /^(|null|none|n\/?a|#n\/a|-)$/i;
 const normalized = (heading: string): string =>
   heading
     .toLowerCase()
     .replace(/^<|>$/g, "")
     .replace(/[\s_]+/g, "_");
 
-/** Rows of text with headings, from a CSV or Parquet file. */
+async function openSource(path: string, options: TextTableOptions): Promise<TableSource> {
+  const head = await readHead(path, 1024);
+  const text = head.toString("latin1");
+  if (text.startsWith("PAR1")) return (await import("./parquet.ts")).openParquet(path);
+  if (/^(ARROW1|\xff{4})/.test(text)) return (await import("./arrow.ts")).openArrow(path);
+  if (text.startsWith("FEA1")) throw new PretickError("it is a Feather file of version 1; save it as version 2");
+  if (text.startsWith("\x93NUMPY") || isNpz(head)) return (await import("./numpy.ts")).openNumpy(path);
+  if (/^\s*\{\s*"/.test(head.toString())) return (await import("./json.ts")).openJsonLines(path);
+  return openCsv(path, options);
+}
+
+/** The content shows the format. */
+export async function openTable(path: string, options: TextTableOptions = {}): Promise<Table> {
+  const source = await openSource(path, options);
+  for await (const batch of source.batches()) return new Table(source, new Row(batch, 0), source.header);
+  throw new PretickError("it holds no rows of data");
+}
+
 export class Table {
   readonly source: TableSource;
+  readonly first: Row;
   readonly header: readonly string[];
   readonly #width: number;
 
-  constructor(source: TableSource, header = source.header) {
+  constructor(source: TableSource, first: Row, header: readonly string[]) {
     this.source = source;
+    this.first = first;
     this.header = header;
     this.#width = widthOf(header);
+  }
+
+  withHeader(header = this.header): Table {
+    return new Table(this.source, this.first, header);
   }
 
   /** The column of the first of these headings that it has, whatever their case; or -1. */
@@ -84,68 +88,66 @@ export class Table {
     throw new PretickError(`it has no column ${names.join(" or ")}, only ${this.header.join(", ")}`);
   }
 
-  /** NaN for a missing value. */
-  number(cells: readonly string[], column: number): number {
-    const cell = cells[column];
+  /** NaN for a missing value. A whole number that a double cannot hold stays a bigint. */
+  scalar(row: Row, column: number): Scalar {
+    const stored = row.batch.columns[column];
+    if (stored?.type === "number") return stored.values[row.index] ?? Number.NaN;
+    const cell = row.text(column);
     const { decimal, grouped = false } = this.source;
-    const value = MISSING.test(cell) ? Number.NaN : (parseCell(cell, decimal) ?? parseAmount(cell, decimal, grouped));
-    if (value !== undefined) return Number(value);
+    const value = parseCell(cell, decimal) ?? (isMissing(cell) ? Number.NaN : parseAmount(cell, decimal, grouped));
+    if (value !== undefined) return value;
     const remedy = looksLikeAmount(cell) ? "; name the decimal mark with data.decimal" : "";
     throw new PretickError(`${this.#nameOf(column)} is ${JSON.stringify(cell)}, which is not a number${remedy}`);
   }
 
-  finite(cells: readonly string[], column: number): number {
-    const value = this.number(cells, column);
+  number(row: Row, column: number): number {
+    const value = this.scalar(row, column);
+    return typeof value === "number" ? value : Number(value);
+  }
+
+  finite(row: Row, column: number): number {
+    const value = this.number(row, column);
     if (!Number.isFinite(value)) throw new PretickError(`${this.#nameOf(column)} has no value`);
     return value;
   }
 
   /** What `meanings` gives for the cell's word, whatever its case. */
-  choice<T>(cells: readonly string[], column: number, meanings: Readonly<Record<string, T>>): T {
-    const word = cells[column].toLowerCase();
+  choice<T>(row: Row, column: number, meanings: Readonly<Record<string, T>>): T {
+    const word = row.text(column).toLowerCase();
     if (Object.hasOwn(meanings, word)) return meanings[word];
     const expected = Object.keys(meanings).join(", ");
-    throw new PretickError(`${this.#nameOf(column)} is ${JSON.stringify(cells[column])}, not one of ${expected}`);
+    throw new PretickError(`${this.#nameOf(column)} is ${JSON.stringify(row.text(column))}, not one of ${expected}`);
   }
 
   /** Any fault that `take` finds is reported with its line. */
-  read<T>({ line, cells }: Row, take: (cells: readonly string[]) => T): T {
+  read<T>(row: Row, take: (row: Row) => T): T {
     try {
-      if (cells.length < this.#width || widthOf(cells) > this.header.length) {
-        throw new PretickError(`it has ${cells.length} columns, not ${this.#width}`);
+      const { length } = row;
+      if (length < this.#width || (length > this.header.length && widthOf(row.cells) > this.header.length)) {
+        throw new PretickError(`it has ${length} columns, not ${this.#width}`);
       }
-      return take(cells);
+      return take(row);
     } catch (error) {
-      throw located(error, `${this.source.rowName} ${line}`);
+      throw located(error, `${this.source.rowName} ${row.line}`);
     }
   }
 
-  async forEach(take: (cells: readonly string[]) => void): Promise<void> {
-    for await (const row of this.source.rows()) this.read(row, take);
+  async forEach(take: (row: Row) => void): Promise<void> {
+    for await (const batch of this.source.batches()) {
+      for (let index = 0; index < batch.rows; index++) this.read(new Row(batch, index), take);
+    }
+  }
+
+  /** Slower than `forEach`: for a reader that stops early, or merges tables. */
+  async *rows(): AsyncGenerator<Row, void> {
+    for await (const batch of this.source.batches()) {
+      for (let index = 0; index < batch.rows; index++) yield new Row(batch, index);
+    }
   }
 
   #nameOf(column: number): string {
     return this.header[column] || `column ${column + 1}`;
   }
-}
-
-export async function openCsv(path: string, decimal?: DecimalMark): Promise<TableSource> {
-  const dialect = await sniffDialect(path, decimal);
-  let header: readonly string[] = [];
-  for await (const first of readRows(path, dialect)) {
-    // Under the header, a row with a time is data, however few of its cells are filled.
-    if (isTitle(first, dialect) && !(header.length > 0 && first.cells.some(looksLikeTime))) continue;
-    if (!first.cells.some((cell) => looksNumeric(cell) || looksLikeTime(cell))) {
-      // Further rows of text give units or tickers.
-      if (header.length === 0) header = first.cells;
-      continue;
-    }
-    const rows = async function* (): AsyncGenerator<Row> {
-      for await (const row of readRows(path, dialect)) if (row.line >= first.line) yield row;
-    };
-    return { header, first, decimal: dialect.decimal, grouped: dialect.grouped, rowName: "line", rows };
-  }
-  throw new PretickError("it holds no rows of market data");
 }
 
 /** Keeps the instruments of one file from being mixed into one book. */

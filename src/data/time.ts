@@ -53,6 +53,26 @@ export function now(): Instant {
 
 export const nanosOf = (decimals = ""): number => Number(decimals.padEnd(9, "0").slice(0, 9));
 
+/** A count of s, ms, µs or ns since 1970, if its size leaves no doubt that it is one. */
+export function instantOfCount(count: number | bigint): Instant | undefined {
+  const size = Number(count);
+  if (!Number.isInteger(size) || (typeof count === "number" && !Number.isSafeInteger(count))) return undefined;
+  for (let perSecond = 1; perSecond <= 1e9; perSecond *= 1e3) {
+    if (size < 1e9 * perSecond || size >= 9e9 * perSecond) continue;
+    const part = typeof count === "number" ? count % perSecond : Number(count % BigInt(perSecond));
+    return { seconds: Math.round((size - part) / perSecond), nanos: part * (1e9 / perSecond) };
+  }
+  return undefined;
+}
+
+/** The moment at which the clocks of a zone show what those of UTC show at `wall`. */
+export function zonedInstant(wall: Instant, timeZone: string): Instant {
+  const at = new Date(wall.seconds * 1e3);
+  const day = [at.getUTCFullYear(), at.getUTCMonth(), at.getUTCDate()] as const;
+  const moment = new TZDate(...day, at.getUTCHours(), at.getUTCMinutes(), at.getUTCSeconds(), timeZone);
+  return { seconds: moment.getTime() / 1e3, nanos: wall.nanos };
+}
+
 function splitDate(text: string): { parts: Record<string, string>; clock: string } | undefined {
   for (const pattern of DATES) {
     const match = pattern.exec(text);
@@ -110,6 +130,6 @@ export function parseTime(text: string, { dateOrder, timeZone }: TimeOptions = {
     throw new PretickError(`there is no such time as ${JSON.stringify(text)}`);
   }
   const offset = offsetHours ? Number(offsetHours) * 3600 + Number(offsetHours[0] + offsetMinutes) * 60 : 0;
-  const moment = timeZone && !utc && !offsetHours ? new TZDate(...fields, timeZone) : asUtc;
-  return { seconds: moment.getTime() / 1e3 - offset, nanos: nanosOf(fraction) };
+  const time = { seconds: asUtc.getTime() / 1e3 - offset, nanos: nanosOf(fraction) };
+  return timeZone && !utc && !offsetHours ? zonedInstant(time, timeZone) : time;
 }

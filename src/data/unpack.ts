@@ -1,28 +1,89 @@
-import { createReadStream } from "node:fs";
+// A file's bytes or lines, with gzip, Zstandard or zip around them removed.
+import { createReadStream, statSync } from "node:fs";
 import { pipeline } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import { createGunzip } from "node:zlib";
+import { crc32, createGunzip } from "node:zlib";
 import { PretickError } from "../base/errors.ts";
 import { isZstd, unzstd } from "./zstd.ts";
 
-const CHUNK_BYTES = 1 << 18;
+export const MAX_LINE_CHARS = 1 << 26;
+const CHUNK_BYTES = 1 << 16;
 const GZIP = "1f8b";
 const ZIP = "504b0304";
+const ZIP_NAME_OFFSET = 30;
+/** Folders, and what macOS adds to an archive. */
+const NOT_DATA = /\/$|^__MACOSX\/|(^|\/)\.DS_Store$/;
+const WORKBOOK_PART = /^(\[Content_Types\]\.xml$|mimetype$|_rels\/|docProps\/|xl\/)/;
 
-/** A file's content in constant memory, unpacked if it is gzip or Zstandard. */
+/** Reads parts of a file in any order. */
+export interface RandomAccess {
+  readonly byteLength: number;
+  slice(start: number, end?: number): Promise<ArrayBuffer>;
+}
+
+/** A .npz file is a zip archive too, but a format of its own. */
+export const isNpz = (head: Buffer): boolean =>
+  head.length > ZIP_NAME_OFFSET &&
+  head.toString("hex", 0, 4) === ZIP &&
+  head.toString("utf8", ZIP_NAME_OFFSET, ZIP_NAME_OFFSET + head.readUInt16LE(26)).endsWith(".npy");
+
+async function* unzip(file: AsyncIterable<Buffer>, path: string): AsyncGenerator<Buffer> {
+  const { Unzip, UnzipInflate } = await import("fflate");
+  const chunks: Buffer[] = [];
+  let name: string | undefined;
+  let checksum = 0;
+  const archive = new Unzip((entry) => {
+    if (WORKBOOK_PART.test(entry.name)) throw new PretickError("it is a workbook; save it as CSV");
+    if (NOT_DATA.test(entry.name)) return;
+    if (name) throw new PretickError(`it is a zip archive of several files, ${name} and ${entry.name}; unpack it`);
+    name = entry.name;
+    entry.ondata = (error, bytes) => {
+      if (error) throw error;
+      if (bytes.length > 0) checksum = crc32(bytes, checksum);
+      chunks.push(Buffer.from(bytes));
+    };
+    entry.start();
+  });
+  archive.register(UnzipInflate);
+  for await (const chunk of file) {
+    archive.push(chunk);
+    yield* chunks.splice(0);
+  }
+  archive.push(new Uint8Array(0), true);
+  yield* chunks;
+  // fflate skips checksums. The directory at the archive's end lists the right one.
+  const directory = await buffer(createReadStream(path, { start: Math.max(0, statSync(path).size - 2 * CHUNK_BYTES) }));
+  const listed = Buffer.alloc(4);
+  listed.writeUInt32LE(checksum);
+  if (!directory.includes(listed, directory.indexOf("PK\x01\x02"))) throw new Error("its checksum does not match");
+}
+
+async function packingOf(path: string): Promise<"gzip" | "zip" | "zstd" | undefined> {
+  const head = await buffer(createReadStream(path, { end: 1023 }));
+  const magic = head.toString("hex", 0, 4);
+  if (magic.startsWith(GZIP)) return "gzip";
+  if (magic === ZIP && !isNpz(head)) return "zip";
+  return isZstd(head) ? "zstd" : undefined;
+}
+
+/** A file's content in constant memory. */
 export async function* readBytes(path: string): AsyncGenerator<Buffer> {
-  const head = await buffer(createReadStream(path, { end: 3 }));
-  const magic = head.toString("hex");
-  if (magic === ZIP) throw new PretickError("it is a zip archive or a workbook; unpack it, or save it as CSV");
+  const packing = await packingOf(path);
   const file = createReadStream(path, { highWaterMark: CHUNK_BYTES });
   try {
     // An error on the way reaches the reader through the last stream.
-    if (magic.startsWith(GZIP)) yield* pipeline(file, createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
-    else yield* isZstd(head) ? unzstd(file) : file;
+    if (packing === "gzip") yield* pipeline(file, createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
+    else if (packing === "zip") yield* unzip(file, path);
+    else yield* packing === "zstd" ? unzstd(file) : file;
   } catch (cause) {
+    if (cause instanceof PretickError) throw cause;
     throw new PretickError(`it is damaged or cut short: ${(cause as Error).message}`, { cause });
+  } finally {
+    file.destroy();
   }
 }
+
+export const readWhole = (path: string): Promise<Buffer> => buffer(readBytes(path));
 
 export async function readHead(path: string, length: number): Promise<Buffer> {
   let head = Buffer.alloc(0);
@@ -31,4 +92,31 @@ export async function readHead(path: string, length: number): Promise<Buffer> {
     if (head.length >= length) break;
   }
   return head.subarray(0, length);
+}
+
+/** A packed file cannot be read out of order, so it is held whole. */
+export async function openRandomAccess(path: string): Promise<RandomAccess> {
+  if (!(await packingOf(path))) return (await import("hyparquet")).asyncBufferFromFile(path) as Promise<RandomAccess>;
+  const bytes = await readWhole(path);
+  return { byteLength: bytes.length, slice: async (start, end) => new Uint8Array(bytes.subarray(start, end)).buffer };
+}
+
+/** The text in blocks of whole lines, each of which ends in "\n". */
+export async function* readLineBlocks(path: string): AsyncGenerator<string> {
+  const normalized = (text: string): string => (text.includes("\r") ? text.replace(/\r\n?/g, "\n") : text);
+  let decoder: InstanceType<typeof TextDecoder> | undefined;
+  let rest = "";
+  for await (const chunk of readBytes(path)) {
+    if (chunk.length === 0) continue;
+    decoder ??= new TextDecoder(chunk[0] === 0xff && chunk[1] === 0xfe ? "utf-16le" : "utf-8");
+    const text = decoder.decode(chunk, { stream: true });
+    // A last "\r" may be half of "\r\n".
+    const end = Math.max(text.lastIndexOf("\n"), text.slice(0, -1).lastIndexOf("\r")) + 1;
+    if (end > 0) yield normalized(rest + text.slice(0, end));
+    rest = end > 0 ? text.slice(end) : rest + text;
+    if (rest.length > MAX_LINE_CHARS)
+      throw new PretickError(`a line is past the limit of ${MAX_LINE_CHARS} characters`);
+  }
+  rest += decoder?.decode() ?? "";
+  if (rest !== "") yield normalized(`${rest}\n`);
 }

@@ -4,8 +4,8 @@ import { zipSync } from "fflate";
 import { dump } from "npyjs";
 import { describe, expect, test } from "vitest";
 import type { Shape } from "../../src/base/tensor.ts";
-import type { CsvOptions } from "../../src/cli/data/csv.ts";
 import { readSamples } from "../../src/cli/data/read.ts";
+import type { CsvOptions } from "../../src/cli/data/table-samples.ts";
 import { writeOutputs } from "../../src/cli/data/write.ts";
 import type { TensorInfo } from "../../src/runtime/manifest.ts";
 import type { Arrays } from "../../src/runtime/ports.ts";
@@ -53,15 +53,23 @@ describe("CSV", () => {
   });
 
   test.each([
-    ["1,2,3\n4,,6", "line 2, column 2 is empty"],
-    ["1,2x,3\n4,5,6", "line 1, column 2: '2x' is not a number"],
-    ["1,2,3\n4,5,6,7", "line 2 has 4 columns, not 3"],
+    ["1,2,3\n4,5", "line 2: it has 2 columns, not 3"],
+    ["1,2x,3\n4,5,6", 'line 1: column 2 is "2x", which is not a number'],
+    ["1,2,3\n4,5,6,7", "line 2: it has 4 columns, not 3"],
     ["1,2,3,4", "choose them with --columns"],
-    ["1,234;2;3", "name the mark with --decimal"],
+    ["1,234;2;3", "name the decimal mark with --decimal"],
     ["0,1,2\n4,5,6", "say --header or --no-header"],
-    ["a,b,c\n", "holds no samples"],
+    ["a,b,c\n", "holds no rows"],
   ])("refuses %j", async (content, message) => {
     await expect(read("in.csv", content)).rejects.toThrow(message);
+  });
+
+  test.each([
+    ["in.csv", "a,b,c\n1,,NA"],
+    ["in.json", "[1, null, NaN]"],
+    ["in.jsonl", '{"a": 1, "b": null, "c": ""}'],
+  ])("a missing value in %s is NaN", async (name, content) => {
+    expect(await read(name, content)).toEqual([{ x: [1, Number.NaN, Number.NaN] }]);
   });
 
   test("refuses rows that do not fill the last window", async () => {
@@ -95,7 +103,7 @@ describe("JSON and NumPy", () => {
 
   test.each<[string, string | Uint8Array, string]>([
     ["ragged.json", "[[1, 2, 3], [4, 5]]", "is ragged"],
-    ["null.json", '{"x": [[1, null, 3], [4, 5, 6]]}', 'element 1 of "x" is null'],
+    ["word.json", '{"x": [[1, "a", 3], [4, 5, 6]]}', 'element 1 of "x" is'],
     ["misnamed.json", '{"y": [1]}', '"y" is not one of the model\'s "x"'],
     ["transposed.npy", npy(VALUES, [3, 2]), "has shape [3, 2], but the model's is [1, 2, 3]"],
     ["short.npy", npy(VALUES, [2, 3]).subarray(0, -8), "cut short"],
@@ -106,21 +114,26 @@ describe("JSON and NumPy", () => {
 });
 
 describe("writing", () => {
-  async function* results(fail = false): AsyncGenerator<Arrays> {
-    const a = Float32Array.of(0.5, Number.NaN);
-    yield { a, b: Float32Array.of(-Infinity) };
-    if (fail) throw new Error("no second sample");
-    yield { a: a.fill(2), b: Float32Array.of(3) };
-  }
+  const results =
+    (fail = false) =>
+    async (emit: (arrays: Arrays) => void) => {
+      const a = Float32Array.of(0.5, Number.NaN);
+      emit({ a, b: Float32Array.of(-Infinity) });
+      if (fail) throw new Error("no second sample");
+      emit({ a: a.fill(2), b: Float32Array.of(3) });
+    };
 
-  test.each(["json", "jsonl", "csv", "npz"])("a .%s file reads back", async (extension) => {
-    const path = join(scratchFolder(), `out.${extension}`);
-    await writeOutputs(path, PAIR, results());
-    expect(await readPath(path, PAIR)).toEqual([
-      { a: [0.5, Number.NaN], b: [-Infinity] },
-      { a: [2, 2], b: [3] },
-    ]);
-  });
+  test.each(["json", "jsonl", "csv", "npz", "tsv", "parquet", "feather", "csv.gz", "npz.gz", "parquet.gz"])(
+    "a .%s file reads back",
+    async (extension) => {
+      const path = join(scratchFolder(), `out.${extension}`);
+      await writeOutputs(path, PAIR, results());
+      expect(await readPath(path, PAIR)).toEqual([
+        { a: [0.5, Number.NaN], b: [-Infinity] },
+        { a: [2, 2], b: [3] },
+      ]);
+    },
+  );
 
   test("a failure leaves the old file as it was", async () => {
     const path = scratchFile("out.csv", "old");
@@ -130,10 +143,7 @@ describe("writing", () => {
 
   test("a name stays text in a spreadsheet", async () => {
     const path = join(scratchFolder(), "out.csv");
-    const outputs = async function* () {
-      yield { "=a,b": Float32Array.of(-0.1) };
-    };
-    await writeOutputs(path, [tensor("=a,b", [1])], outputs());
+    await writeOutputs(path, [tensor("=a,b", [1])], async (emit) => emit({ "=a,b": Float32Array.of(-0.1) }));
     expect(readFileSync(path, "utf8")).toBe(`"'=a,b"\n-0.1\n`);
   });
 });

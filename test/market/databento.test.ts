@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { expect, test } from "vitest";
-import { openCsv, Table } from "../../src/data/table.ts";
+import { openTable } from "../../src/data/table.ts";
 import { playDatabentoCsv } from "../../src/market/feeds/databento/csv.ts";
 import { DbnReader } from "../../src/market/feeds/databento/dbn.ts";
 import { DatabentoDecoder } from "../../src/market/feeds/databento/records.ts";
@@ -101,7 +101,7 @@ test.each([
   const path = csv(BARS, [0, `${rtype},39,7,2,9,2,5.5,10,X`], [0, `${rtype},41,7,3,6,1,4,1,X`]);
   const ticks: number[][] = [];
   const onTick = () => ticks.push([market.seconds - START, ...market.columns]);
-  await playDatabentoCsv(new Table(await openCsv(path)), {}, new DatabentoDecoder(market), onTick);
+  await playDatabentoCsv(await openTable(path), {}, new DatabentoDecoder(market), onTick);
   expect(ticks).toEqual([[seconds, 9, 1, 11, 2]]);
   expect(await midsOf(path)).toEqual([5.5]);
 });

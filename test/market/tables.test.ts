@@ -203,7 +203,6 @@ describeShared("reported files", () => {
 
   const refusals: Record<string, string> = {
     depth_rows_as_prices: "the levels or orders of a book",
-    feather_bars: "it is a Feather file",
     bybit_book: "it holds Bybit's messages",
   };
   const names = readdirSync(report("market"));

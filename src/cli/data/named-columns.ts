@@ -1,3 +1,4 @@
+// Finds the columns of a model's features by their names.
 import { PretickError, quoted } from "../../base/errors.ts";
 import { findFeatures, readFeatureNames } from "../../compiler/feature-names.ts";
 

@@ -70,7 +70,7 @@ export const withBuildOptions = (command: Command, ...otherTargets: string[]): C
 
 export const withCsvOptions = (command: Command): Command =>
   command
-    .optionsGroup("Reading a CSV input:")
+    .optionsGroup("Reading a table:")
     .option("--columns <list>", "the columns to use, by name or number from 1: bid,ask or 2-65", parse.names)
     .addOption(new Option("--decimal <mark>", "the decimal mark, where the file leaves it open").choices([".", ","]))
     .option("--header", "the first row is a header, though it holds numbers")

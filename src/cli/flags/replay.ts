@@ -15,8 +15,11 @@ export function defineReplay(program: Command): void {
     .option("--compare <pipelines>", "other pipelines to show beside it", parse.names)
     .option("--report <file>", "write an HTML report with charts")
     .optionsGroup("Writing:")
-    .option("--signals-out <file>", "every tick's status and signal, as CSV")
-    .option("--features-out <file>", "features and forward-looking labels for training, as CSV")
+    .option("--signals-out <file>", "every tick's status and signal, as .csv, .parquet, .feather or .jsonl")
+    .option(
+      "--features-out <file>",
+      "features and forward-looking labels for training, as .csv, .parquet, .feather or .jsonl",
+    )
     .option("--context-out <file>", "a snapshot of past states for the feature context()")
     .action(async (pipeline, data, flags) => (await import("../replay.ts")).replay(pipeline, data, flags));
 }

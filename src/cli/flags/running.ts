@@ -4,7 +4,7 @@ import { against, lazily, modelCommand, withCsvOptions } from "./common.ts";
 
 export function defineRunning(program: Command): void {
   const run = modelCommand(program, "run", "run a model on each sample in a file, or stream its rows")
-    .requiredOption("-i, --input <file>", "samples, as .json, .jsonl, .npy, .npz or .csv")
+    .requiredOption("-i, --input <file>", "samples, as .json, .jsonl, .npy, .npz, .csv, .parquet or .feather")
     .option("-o, --output <file>", "write the outputs there, in one of the same formats")
     .option("--set <file>", "values of early inputs, for all ticks; the others come with each row")
     .optionsGroup("Checking:")

@@ -3,7 +3,7 @@ import { statSync } from "node:fs";
 import type { Command, OptionValues } from "commander";
 import { isPipeline } from "../pipeline-file.ts";
 import { attempt, checkUses, type NamedUse, type Use } from "./check.ts";
-import { BUNDLE, CHECKPOINT, CSV, type FileFormat, HTML, JSON_LINES, JSON_VALUE, ONNX, SVG } from "./formats.ts";
+import { BUNDLE, CHECKPOINT, type FileFormat, HTML, JSON_LINES, JSON_VALUE, ONNX, SVG, TABLE } from "./formats.ts";
 import { importsOfPlugins, partsOfModel, partsOfPipeline, partsOfRecording } from "./inputs.ts";
 
 /** What one value of an option or argument means for the files. */
@@ -64,8 +64,8 @@ export const PATHS: Readonly<Record<string, Readonly<Record<string, Role>>>> = {
     data: recording,
     "--compare": pipeline,
     "--report": output(HTML),
-    "--signals-out": output(CSV),
-    "--features-out": output(CSV),
+    "--signals-out": output(TABLE),
+    "--features-out": output(TABLE),
     "--context-out": output(JSON_VALUE),
   },
   train: {

@@ -8,7 +8,10 @@ export interface FileFormat {
 
 export const BUNDLE: FileFormat = { name: "a bundle", endings: [".ptk"] };
 export const CHECKPOINT: FileFormat = { name: "a checkpoint", endings: [".ckpt"] };
-export const CSV: FileFormat = { name: "CSV", endings: [".csv", ".txt"] };
+export const TABLE: FileFormat = {
+  name: "a table",
+  endings: [".csv", ".tsv", ".txt", ".parquet", ".arrow", ".feather", ".jsonl", ".ndjson", ".npz", ".gz"],
+};
 export const HTML: FileFormat = { name: "HTML", endings: [".html", ".htm"] };
 export const JSON_LINES: FileFormat = { name: "JSON lines", endings: [".jsonl", ".ndjson", ".txt"] };
 export const JSON_VALUE: FileFormat = { name: "JSON", endings: [".json", ".txt"] };

@@ -1,5 +1,8 @@
+// Finds the columns that give a row its time, and reads them.
+
 import { PretickError } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
+import type { Row } from "../batch.ts";
 import { looksNumeric } from "../numbers.ts";
 import type { Instant } from "../time.ts";
 import { type DateOrder, dateOrderOf, dayOf, looksLikeTime, parseTime, type TimeOptions } from "../time.ts";
@@ -64,7 +67,7 @@ const NO_DAYS = /^0(D| days )/;
 const WRITTEN_CLOCK = /^(0D|0 days )?\d\d?:\d\d/;
 const COMPACT_CLOCK = /^\d{1,9}$/;
 
-type TimeText = (cells: readonly string[]) => string;
+type TimeText = (row: Row) => string;
 
 /** How the rows of a table are timed. */
 export interface Clock {
@@ -76,7 +79,7 @@ export interface Clock {
   /** A column that seems to tell the time more finely, and is not read. */
   readonly unread?: number;
   readonly text: TimeText;
-  read(cells: readonly string[]): Instant;
+  read(row: Row): Instant;
 }
 
 export const nanosBetween = (from: Instant, to: Instant): number =>
@@ -98,7 +101,7 @@ class TimeColumns {
   }
 
   first(column: number): string {
-    return this.#sample[0][column] ?? "";
+    return this.#sample[0].text(column);
   }
 
   /** Dates in words or with separators are times under any heading, and under none. */
@@ -114,7 +117,7 @@ class TimeColumns {
 
   /** A cell that is no time at all is a fault of its own row, and says nothing of the column. */
   isDay(column: number): boolean {
-    const times = this.#sample.map((cells) => cells[column] ?? "").filter(looksLikeTime);
+    const times = this.#sample.map((row) => row.text(column)).filter(looksLikeTime);
     return looksLikeTime(this.first(column)) && times.every((time) => dayOf(time) !== undefined);
   }
 
@@ -151,19 +154,19 @@ class TimeColumns {
   }
 
   textOf(column: number): TimeText {
-    if (!this.isClock(column)) return (cells) => cells[column];
+    if (!this.isClock(column)) return (row) => row.text(column);
     // A number loses its leading zeros: 930 is 09:30, but among numbers of six digits it is 00:09:30.
-    const longest = Math.max(...this.#sample.map((cells) => cells[column]?.length ?? 0));
+    const longest = Math.max(...this.#sample.map((row) => row.text(column).length));
     const width = longest <= 4 ? 4 : longest <= 6 ? 6 : 9;
-    return (cells) => {
-      const cell = cells[column];
+    return (row) => {
+      const cell = row.text(column);
       const isCompact = COMPACT_CLOCK.test(cell);
       if (cell === "" || (isCompact && cell.length > width)) {
         const name = this.#headings.nameOf(column);
         throw new PretickError(`${name} is "${cell}", unlike the times of day before it; write them as 13:45:00`);
       }
       const clock = isCompact ? cell.padStart(width, "0") : cell.replace(NO_DAYS, "");
-      return `${dayOf(cells[this.day]) ?? cells[this.day]} ${clock}`;
+      return `${dayOf(row.text(this.day)) ?? row.text(this.day)} ${clock}`;
     };
   }
 
@@ -177,8 +180,8 @@ class TimeColumns {
 
 /** The first date with a part above 12 settles it. */
 async function findDateOrder({ table }: Headings, column: number): Promise<DateOrder | undefined> {
-  for await (const { cells } of table.source.rows()) {
-    const order = dateOrderOf(cells[column] ?? "");
+  for await (const row of table.rows()) {
+    const order = dateOrderOf(row.text(column));
     if (order !== "open") return order === "irrelevant" ? undefined : order;
   }
   return undefined;
@@ -187,7 +190,7 @@ async function findDateOrder({ table }: Headings, column: number): Promise<DateO
 /** Whether `finer` gives the same seconds as `coarse`, and parts of a second that `coarse` lacks. */
 function refines(finer: Clock["read"], coarse: Clock["read"], sample: SampledRows): boolean {
   try {
-    const pairs = sample.map((cells) => [finer(cells), coarse(cells)]);
+    const pairs = sample.map((row) => [finer(row), coarse(row)]);
     const agree = pairs.every(([fine, whole]) => fine.seconds === whole.seconds && whole.nanos === 0);
     return agree && pairs.some(([fine]) => fine.nanos > 0);
   } catch (error) {
@@ -216,26 +219,26 @@ async function clockIn(column: number, times: TimeColumns, headings: Headings, o
     stamp,
     byDate: columns.length === 1 && times.isDay(column),
     text,
-    read: (cells) => parseTime(text(cells), own),
+    read: columns.length === 1 ? (row) => row.time(column, own) : (row) => parseTime(text(row), own),
   };
 }
 
 /** Adds a column of milliseconds, or the like, to a clock of whole seconds. */
 function withFraction(clock: Clock, column: number, unit: number, headings: Headings): Clock {
-  const read = (cells: readonly string[]): Instant => {
-    const time = clock.read(cells);
-    const nanos = Math.round(headings.table.finite(cells, column) * unit);
+  const read = (row: Row): Instant => {
+    const time = clock.read(row);
+    const nanos = Math.round(headings.table.finite(row, column) * unit);
     if (nanos >= 0 && nanos < 1e9) return time.nanos > 0 ? time : { seconds: time.seconds, nanos };
     const name = headings.nameOf(column);
-    throw new PretickError(`${name} is ${cells[column]}, which is not a part of a second; list it in data.ignore`);
+    throw new PretickError(`${name} is ${row.text(column)}, which is not a part of a second; list it in data.ignore`);
   };
   return { ...clock, columns: [...clock.columns, column], read };
 }
 
 /** A bar is not known before its end, even if it was received or stamped earlier. */
 function notBefore(clock: Clock, end: Clock): Clock {
-  const read = (cells: readonly string[]): Instant => {
-    const [time, ending] = [clock.read(cells), end.read(cells)];
+  const read = (row: Row): Instant => {
+    const [time, ending] = [clock.read(row), end.read(row)];
     return nanosBetween(time, ending) > 0 ? ending : time;
   };
   return { columns: [...clock.columns, ...end.columns], stamp: "end", text: clock.text, read };
@@ -249,8 +252,8 @@ function formattedClock(format: string, headings: Headings, options: TimeOptions
   const isDate = headings.named("time") < 0 && headings.keys[column] === "date";
   const parts = isDate ? [column, ...headings.all(["time"])] : [headings.named("date"), column];
   const columns = [...new Set(parts)].filter((part) => part >= 0);
-  const text: TimeText = (cells) => columns.map((part) => cells[part]).join(" ");
-  const read = (cells: readonly string[]): Instant => parseTime(respell(text(cells)), options);
+  const text: TimeText = (row) => columns.map((part) => row.text(part)).join(" ");
+  const read = (row: Row): Instant => parseTime(respell(text(row)), options);
   return { columns, stamp: stampOf(column, headings), byDate: !/%[HI]/.test(format), text, read };
 }
 

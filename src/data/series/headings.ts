@@ -1,10 +1,11 @@
 import { PretickError } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
+import type { Row } from "../batch.ts";
 import type { Table } from "../table.ts";
 import type { ColumnRole } from "./layouts.ts";
 
 /** The first rows of a table, which show what its columns hold. */
-export type SampledRows = readonly (readonly string[])[];
+export type SampledRows = readonly Row[];
 
 /** `bidPrice`, `Bid Price` and `<BID_PRICE>` are one heading. */
 export const keyOf = (heading: string): string => heading.toLowerCase().replace(/[\s_<>[\].]+/g, "");

@@ -1,4 +1,5 @@
 import { PretickError } from "../../base/errors.ts";
+import type { Row } from "../batch.ts";
 import { type DataOptions, InstrumentFilter } from "../table.ts";
 import type { Headings } from "./headings.ts";
 
@@ -38,7 +39,7 @@ export class TableInstruments {
   }
 
   /** The columns that name the instrument, and a test of whether a row is to be played. */
-  filterFor(headings: Headings): { columns: number[]; accepts(cells: readonly string[]): boolean } {
+  filterFor(headings: Headings): { columns: number[]; accepts(row: Row): boolean } {
     const unclaimed = (usual: readonly string[]): number[] =>
       headings.all(usual).filter((column) => headings.isUnclaimed(column));
     const [symbol = -1, ...aliases] = [
@@ -46,20 +47,20 @@ export class TableInstruments {
     ].filter((column) => column >= 0);
     const exchange = [headings.named("exchange"), ...unclaimed(EXCHANGE_HEADINGS)].find((column) => column >= 0) ?? -1;
     const constants = [...aliases, ...unclaimed(CONTRACT_HEADINGS)];
-    let first: readonly string[] | undefined;
+    let first: Row | undefined;
 
-    const accepts = (cells: readonly string[]): boolean => {
+    const accepts = (row: Row): boolean => {
       // Only the rows that were asked for can conflict.
       const { exchange: wanted } = this.#options;
-      if (exchange >= 0 && wanted !== undefined && cells[exchange] !== wanted) return false;
-      if (symbol >= 0 && !this.#symbols.accepts(cells[symbol])) return false;
-      if (exchange >= 0) this.#exchanges.accepts(cells[exchange]);
-      first ??= cells;
+      if (exchange >= 0 && wanted !== undefined && row.text(exchange) !== wanted) return false;
+      if (symbol >= 0 && !this.#symbols.accepts(row.text(symbol))) return false;
+      if (exchange >= 0) this.#exchanges.accepts(row.text(exchange));
+      first ??= row;
       for (const column of constants) {
-        if (cells[column] === first[column]) continue;
+        if (row.text(column) === first.text(column)) continue;
         const heading = headings.nameOf(column);
         throw new PretickError(
-          `${heading} is both "${first[column]}" and "${cells[column]}", which are two instruments; ` +
+          `${heading} is both "${first.text(column)}" and "${row.text(column)}", which are two instruments; ` +
             `choose one with data.roles.symbol and data.symbol, or list "${heading}" in data.ignore`,
         );
       }

@@ -1,3 +1,4 @@
+// The layouts of vendors' files.
 import type { TimeOptions } from "../time.ts";
 
 /** What a column can be to the reader, apart from the time and the price. */

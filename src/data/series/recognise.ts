@@ -1,7 +1,10 @@
+// Recognises a vendor's layout from a table's headings and first rows.
+
 import { basename } from "node:path";
 import { PretickError } from "../../base/errors.ts";
+import type { Row } from "../batch.ts";
 import { looksNumeric, widthOf } from "../numbers.ts";
-import { Table } from "../table.ts";
+import type { Table } from "../table.ts";
 import { looksLikeTime } from "../time.ts";
 import { keyOf, type SampledRows } from "./headings.ts";
 import { BARE_LAYOUTS, HEADED_LAYOUTS, type VendorLayout } from "./layouts.ts";
@@ -11,9 +14,9 @@ const SAMPLE_ROWS = 256;
 const LEAST_SOUND_BARS = 0.9;
 const PLAIN: VendorLayout = { name: "table", headings: "" };
 
-async function sampleOf({ source }: Table): Promise<SampledRows> {
-  const sample: (readonly string[])[] = [];
-  for await (const { cells } of source.rows()) if (sample.push(cells) === SAMPLE_ROWS) break;
+async function sampleOf(table: Table): Promise<SampledRows> {
+  const sample: Row[] = [];
+  for await (const row of table.rows()) if (sample.push(row) === SAMPLE_ROWS) break;
   return sample;
 }
 
@@ -26,13 +29,13 @@ function hasHeadings({ header }: Table, { headings }: VendorLayout): boolean {
 }
 
 function holdsBars(table: Table, sample: SampledRows, open: number): boolean {
-  const isSound = (cells: readonly string[]): boolean => {
-    const values = cells.slice(open, open + 4);
-    if (!values.every(looksNumeric)) return false;
-    const [first, high, low, close] = values.map((_, column) => table.number(values, column));
+  const isSound = (row: Row): boolean => {
+    const columns = [open, open + 1, open + 2, open + 3];
+    if (!columns.every((column) => looksNumeric(row.text(column)))) return false;
+    const [first, high, low, close] = columns.map((column) => table.number(row, column));
     return high >= Math.max(first, close) && low <= Math.min(first, close);
   };
-  return looksLikeTime(sample[0][0]) && sample.filter(isSound).length >= LEAST_SOUND_BARS * sample.length;
+  return looksLikeTime(sample[0].text(0)) && sample.filter(isSound).length >= LEAST_SOUND_BARS * sample.length;
 }
 
 /** The vendor's layout, the table with that layout's headings if it had none, and its first rows. */
@@ -41,8 +44,9 @@ export async function recognise(
   path = "",
 ): Promise<{ layout: VendorLayout; table: Table; sample: SampledRows }> {
   const sample = await sampleOf(file);
-  const looksRight = ({ cells = [], fileName }: VendorLayout): boolean =>
-    (fileName?.test(basename(path)) ?? true) && cells.every((pattern, column) => pattern.test(sample[0][column] ?? ""));
+  const looksRight = ({ cells: patterns = [], fileName }: VendorLayout): boolean =>
+    (fileName?.test(basename(path)) ?? true) &&
+    patterns.every((pattern, column) => pattern.test(sample[0].text(column)));
   if (file.header.length > 0) {
     const layout = HEADED_LAYOUTS.find((each) => hasHeadings(file, each) && looksRight(each));
     return { layout: layout ?? PLAIN, table: file, sample };
@@ -50,11 +54,15 @@ export async function recognise(
   for (const layout of BARE_LAYOUTS) {
     const header = layout.headings.split(" ");
     const open = header.indexOf("open");
-    if (header.length === widthOf(sample[0]) && looksRight(layout) && (open < 0 || holdsBars(file, sample, open))) {
-      return { layout, table: new Table(file.source, header), sample };
+    if (
+      header.length === widthOf(sample[0].cells) &&
+      looksRight(layout) &&
+      (open < 0 || holdsBars(file, sample, open))
+    ) {
+      return { layout, table: file.withHeader(header), sample };
     }
   }
-  const { line } = file.source.first;
+  const { line } = file.first;
   throw new PretickError(
     `line ${line} is neither a header nor a row of a known layout; name the columns with data.header`,
   );

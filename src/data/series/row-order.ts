@@ -1,4 +1,5 @@
 import { PretickError } from "../../base/errors.ts";
+import type { Row } from "../batch.ts";
 import type { Instant } from "../time.ts";
 import { Steps } from "./bar-ends.ts";
 import { type Clock, nanosBetween } from "./clock.ts";
@@ -13,7 +14,7 @@ export class RowOrder {
   rows = 0;
   readonly #clock: Clock;
   readonly #headings: Headings;
-  #last: { readonly time: Instant; readonly cells: readonly string[] } | undefined;
+  #last: { readonly time: Instant; readonly row: Row } | undefined;
   #direction = 0;
   #repeats = 0;
   #firstRepeat: string | undefined;
@@ -27,18 +28,18 @@ export class RowOrder {
     return this.#direction < 0;
   }
 
-  take(cells: readonly string[]): Instant {
-    const time = this.#clock.read(cells);
+  take(row: Row): Instant {
+    const time = this.#clock.read(row);
     if (this.#last) {
       const step = nanosBetween(this.#last.time, time);
       if (step * this.#direction < 0) {
-        throw new PretickError(`${this.#clock.text(cells)} is out of order; sort the rows by time`);
+        throw new PretickError(`${this.#clock.text(row)} is out of order; sort the rows by time`);
       }
-      if (step === 0) this.#takeRepeat(this.#last.cells, cells);
+      if (step === 0) this.#takeRepeat(this.#last.row, row);
       else this.steps.add(Math.abs(step));
       this.#direction ||= Math.sign(step);
     }
-    this.#last = { time, cells };
+    this.#last = { time, row };
     this.rows++;
     return time;
   }
@@ -52,14 +53,14 @@ export class RowOrder {
     );
   }
 
-  #takeRepeat(earlier: readonly string[], cells: readonly string[]): void {
+  #takeRepeat(earlier: Row, row: Row): void {
     const { unread, text } = this.#clock;
     this.#repeats++;
-    this.#firstRepeat ??= text(cells);
-    if (unread === undefined || earlier[unread] === cells[unread]) return;
+    this.#firstRepeat ??= text(row);
+    if (unread === undefined || earlier.text(unread) === row.text(unread)) return;
     const heading = this.#headings.nameOf(unread);
     throw new PretickError(
-      `two rows have the time ${text(cells)}, and ${heading}, "${cells[unread]}", is not understood as a part of it; ` +
+      `two rows have the time ${text(row)}, and ${heading}, "${row.text(unread)}", is not understood as a part of it; ` +
         `name the column of times with data.timeColumn, or list "${heading}" in data.ignore`,
     );
   }

@@ -1,9 +1,8 @@
 import { barLengths } from "../../data/series/bar-ends.ts";
-import { type Clock, clockOf } from "../../data/series/clock.ts";
-import { Headings } from "../../data/series/headings.ts";
+import type { Clock } from "../../data/series/clock.ts";
 import { TableInstruments } from "../../data/series/instruments.ts";
 import type { BarStamp } from "../../data/series/layouts.ts";
-import { recognise } from "../../data/series/recognise.ts";
+import { openSeries } from "../../data/series/open.ts";
 import { RowOrder } from "../../data/series/row-order.ts";
 import type { DataOptions, Table } from "../../data/table.ts";
 import type { Market } from "../market.ts";
@@ -41,12 +40,7 @@ export async function playBars(
   onTick: () => void,
   { path, instruments = new TableInstruments(options), onReading }: TableContext = {},
 ): Promise<void> {
-  const { layout, table, sample } = await recognise(file, path);
-  const { timeColumn: time = layout.roles?.time, priceColumn: price, ignore = [] } = options;
-  const named = { ...layout.roles, ...options.roles, time, price };
-  const headings = new Headings(table, named, [...ignore, ...(layout.ignore ?? [])], market.columnNames);
-  const { dateOrder = layout.dateOrder, timeZone = layout.timeZone } = options;
-  const clock = await clockOf(headings, sample, { dateOrder, timeZone }, options.timeFormat);
+  const { layout, table, sample, headings, clock } = await openSeries(file, options, market.columnNames, path);
   const prices = pricesOf(headings, sample, layout, market.depth > 0);
   const filter = instruments.filterFor(headings);
   const features = market.columnNames.map((name) => table.require(name));
@@ -54,11 +48,17 @@ export async function playBars(
 
   const spool = new Spool(2 + features.length + prices.width);
   const order = new RowOrder(clock, headings);
+  const values = new Float64Array(2 + features.length + prices.width);
   try {
-    await table.forEach((cells) => {
-      if (!filter.accepts(cells)) return;
-      const { seconds, nanos } = order.take(cells);
-      spool.write([seconds, nanos, ...features.map((column) => table.number(cells, column)), ...prices.read(cells)]);
+    await table.forEach((row) => {
+      if (!filter.accepts(row)) return;
+      const { seconds, nanos } = order.take(row);
+      values[0] = seconds;
+      values[1] = nanos;
+      for (let i = 0; i < features.length; i++) values[2 + i] = table.number(row, features[i]);
+      const read = prices.read(row);
+      for (let i = 0; i < read.length; i++) values[2 + features.length + i] = read[i];
+      spool.write(values);
     });
     if (order.rows === 0) throw instruments.absent();
     if (prices.holds === "bars" && market.depth > 0) order.requireOneInstrument();
@@ -74,22 +74,24 @@ export async function playBars(
 
     market.periodic = !layout.ticks;
     market.resolution = order.steps.least;
-    const play = (row: Float64Array, untilNext: number): void => {
+    const featureValues = values.subarray(2, 2 + features.length);
+    const priceValues = values.subarray(2 + features.length);
+    const play = (untilNext: number): void => {
       const length = lengthOf(untilNext);
-      const nanos = row[1] + (length % 1e9);
-      market.advance({ seconds: row[0] + Math.floor(length / 1e9) + Math.floor(nanos / 1e9), nanos: nanos % 1e9 });
-      market.columns.set(row.subarray(2, 2 + features.length));
-      prices.apply(row.subarray(2 + features.length), market);
+      const nanos = values[1] + (length % 1e9);
+      market.advance({ seconds: values[0] + Math.floor(length / 1e9) + Math.floor(nanos / 1e9), nanos: nanos % 1e9 });
+      market.columns.set(featureValues);
+      prices.apply(priceValues, market);
       onTick();
     };
-    // A row waits for the next, whose start may be its end.
-    let waiting: Float64Array | undefined;
-    for (const row of spool.read(order.isNewestFirst)) {
-      if (waiting) play(waiting, (row[0] - waiting[0]) * 1e9 + row[1] - waiting[1] || order.steps.least);
-      waiting ??= new Float64Array(row.length);
-      waiting.set(row);
-    }
-    if (waiting) play(waiting, Infinity);
+    // A row waits in `values` for the next, whose start may be its end.
+    let isWaiting = false;
+    spool.read(order.isNewestFirst, (block, at) => {
+      if (isWaiting) play((block[at] - values[0]) * 1e9 + block[at + 1] - values[1] || order.steps.least);
+      for (let i = 0; i < values.length; i++) values[i] = block[at + i];
+      isWaiting = true;
+    });
+    play(Infinity);
   } finally {
     spool.close();
   }

@@ -1,8 +1,9 @@
 import { basename, dirname, join } from "node:path";
 import { PretickError } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
+import type { Row } from "../../data/batch.ts";
 import { located, requireReadable } from "../../data/place.ts";
-import { openCsv, Table } from "../../data/table.ts";
+import { openTable, type Table } from "../../data/table.ts";
 import { nanosOf, parseTime } from "../../data/time.ts";
 import { Ladder } from "../book/ladder.ts";
 import type { Instant, Market } from "../market.ts";
@@ -42,11 +43,11 @@ export async function playLobster(path: string, market: Market, onTick: () => vo
   const open = async (name: string): Promise<Table> => {
     const file = join(dirname(path), basename(path).replace(`_${part}_`, `_${name}_`));
     requireReadable(file);
-    return new Table(await openCsv(file));
+    return openTable(file);
   };
   const [messages, books] = [await open("message"), await open("orderbook")];
   const midnight = parseTime(date, { timeZone: "America/New_York" }).seconds;
-  const bookRows = books.source.rows()[Symbol.asyncIterator]();
+  const bookRows = books.rows();
   const asks = new CheckedSide("ask", books);
   const bids = new CheckedSide("bid", books);
   const day = { midnight, masksHiddenSide: date >= HIDDEN_SIDE_MASKED_FROM, bids, asks };
@@ -54,17 +55,18 @@ export async function playLobster(path: string, market: Market, onTick: () => vo
   market.suspended = false;
 
   try {
-    for await (const { line, cells } of messages.source.rows()) {
-      const row = await bookRows.next();
+    for await (const row of messages.rows()) {
+      const { line } = row;
+      const bookRow = await bookRows.next();
       try {
-        if (row.done) throw new PretickError("the order-book file ends before this message");
-        const message = readMessage(messages, cells, day);
+        if (bookRow.done) throw new PretickError("the order-book file ends before this message");
+        const message = readMessage(messages, row, day);
         if (message.type <= TYPE.execute) {
           const change = message.type === TYPE.add ? message.size : -message.size;
           (message.direction > 0 ? bids : asks).add(message.price / PRICE_SCALE, change);
         }
-        asks.reconcile(row.value.cells);
-        bids.reconcile(row.value.cells);
+        asks.reconcile(bookRow.value);
+        bids.reconcile(bookRow.value);
         writeMessage(message, day, market);
       } catch (error) {
         throw located(error, `line ${line}`);
@@ -73,14 +75,14 @@ export async function playLobster(path: string, market: Market, onTick: () => vo
     }
     if (!(await bookRows.next()).done) throw new PretickError("the message file ends before the order-book file");
   } finally {
-    await bookRows.return?.();
+    await bookRows.return();
   }
 }
 
-function readMessage(table: Table, cells: readonly string[], { midnight }: Day): Message {
-  if (cells.length < 6) throw new PretickError(`it has ${cells.length} columns, not 6`);
-  const [time, type, , size, price, direction] = range(6).map((column) => table.finite(cells, column));
-  const nanos = nanosOf(cells[0].split(/[.,]/)[1]);
+function readMessage(table: Table, row: Row, { midnight }: Day): Message {
+  if (row.length < 6) throw new PretickError(`it has ${row.length} columns, not 6`);
+  const [time, type, , size, price, direction] = range(6).map((column) => table.finite(row, column));
+  const nanos = nanosOf(row.text(0).split(/[.,]/)[1]);
   return { seconds: midnight + Math.floor(time), nanos, type, size, price, direction };
 }
 
@@ -115,7 +117,7 @@ class CheckedSide {
   #edge: number;
 
   constructor(side: "bid" | "ask", table: Table) {
-    const depth = Math.floor(table.source.first.cells.length / 4);
+    const depth = Math.floor(table.first.length / 4);
     this.#ladder = new Ladder(side);
     this.#prices = new Float64Array(depth);
     this.#sizes = new Float64Array(depth);
@@ -140,9 +142,9 @@ class CheckedSide {
     if (Number.isFinite(this.#edge)) ladder.markTruncated();
   }
 
-  reconcile(cells: readonly string[]): void {
+  reconcile(row: Row): void {
     const depth = this.#columns.length;
-    if (cells.length < 4 * depth) throw new PretickError("its row in the order-book file is cut short");
+    if (row.length < 4 * depth) throw new PretickError("its row in the order-book file is cut short");
     const prices = this.#prices;
     const sizes = this.#sizes;
     this.#ladder.copyTop(prices, sizes);
@@ -150,8 +152,8 @@ class CheckedSide {
     const inView = (price: number): boolean => this.#sign * price >= this.#sign * this.#edge;
     let worst = Number.NaN;
     for (const [level, column] of this.#columns.entries()) {
-      const size = this.#table.finite(cells, column + 1);
-      worst = size > 0 ? this.#table.finite(cells, column) / PRICE_SCALE : Number.NaN;
+      const size = this.#table.finite(row, column + 1);
+      worst = size > 0 ? this.#table.finite(row, column) / PRICE_SCALE : Number.NaN;
       if ((inView(worst) || inView(prices[level])) && (worst !== prices[level] || size !== sizes[level])) {
         const ours = `${sizes[level]} at ${prices[level]}`;
         throw new PretickError(`the messages give ${ours}, but the order-book file has ${size} at ${worst}`);

@@ -1,4 +1,7 @@
+// Finds the quotes, trades or prices in a table's columns.
+
 import { PretickError } from "../../base/errors.ts";
+import type { Row } from "../../data/batch.ts";
 import { looksNumeric } from "../../data/numbers.ts";
 import type { Headings, SampledRows } from "../../data/series/headings.ts";
 import type { VendorLayout } from "../../data/series/layouts.ts";
@@ -40,7 +43,7 @@ export interface Prices {
   readonly holds: "bars" | "quotes" | "trades" | "prices" | "features";
   readonly columns: readonly number[];
   readonly width: number;
-  read(cells: readonly string[]): number[];
+  read(row: Row): number[];
   apply(values: Float64Array, market: Market): void;
 }
 
@@ -88,7 +91,7 @@ function quotesIn(headings: Headings, layout: VendorLayout): Prices | undefined 
     holds: "quotes",
     columns: columns.filter((column) => column >= 0),
     width: columns.length,
-    read: (cells) => columns.map((column) => (column < 0 ? Infinity : table.number(cells, column))),
+    read: (row) => columns.map((column) => (column < 0 ? Infinity : table.number(row, column))),
     apply(values, market) {
       for (let at = 0; at < held.length; at++)
         if (!(layout.blanksHold && Number.isNaN(values[at]))) held[at] = values[at];
@@ -102,7 +105,7 @@ function priceIn({ table }: Headings, column: number): Prices {
     holds: "prices",
     columns: [column],
     width: 1,
-    read: (cells) => [table.number(cells, column)],
+    read: (row) => [table.number(row, column)],
     apply: (values, market) => market.setPrice(values[0]),
   };
 }
@@ -118,7 +121,7 @@ function withTrades(
   const isQuote = prices.holds === "quotes";
   const size = headings.find("size", SIZE_HEADINGS);
   const maker = headings.find("buyerIsMaker", MAKER_HEADINGS);
-  const loose = headings.all(LOOSE_SIDE_HEADINGS).filter((column) => /^(buy|sell)$/i.test(sample[0][column] ?? ""));
+  const loose = headings.all(LOOSE_SIDE_HEADINGS).filter((column) => /^(buy|sell)$/i.test(sample[0].text(column)));
   const usual = [...headings.all(SIDE_HEADINGS), ...loose].find((column) => headings.isUnclaimed(column)) ?? -1;
   const side = headings.named("side") >= 0 ? headings.named("side") : usual;
   const hasSide = side >= 0 || maker >= 0;
@@ -131,19 +134,19 @@ function withTrades(
   }
 
   /** NaN for a row that is no trade. */
-  function signOf(cells: readonly string[]): number {
-    if (maker >= 0) return table.choice(cells, maker, BUYER_IS_MAKER);
+  function signOf(row: Row): number {
+    if (maker >= 0) return table.choice(row, maker, BUYER_IS_MAKER);
     if (side < 0) return 0;
     if (sideBits) {
-      const bits = table.finite(cells, side);
+      const bits = table.finite(row, side);
       const [buy, sell] = [bits & sideBits.buy, bits & sideBits.sell];
       return buy || sell ? Math.sign(buy) - Math.sign(sell) : Number.NaN;
     }
-    if (isQuote && !(table.number(cells, size) > 0)) return Number.NaN;
-    const word = cells[side];
+    if (isQuote && !(table.number(row, size) > 0)) return Number.NaN;
+    const word = row.text(side);
     const heading = headings.nameOf(side);
     if (BOOK_WORD.test(word) || /^a$/i.test(word)) throw notPrices(`${heading} is "${word}"`, heading);
-    if (!ticks && table.number(cells, size) === 0) throw notPrices(`${headings.nameOf(size)} is 0`, heading);
+    if (!ticks && table.number(row, size) === 0) throw notPrices(`${headings.nameOf(size)} is 0`, heading);
     const sign = AGGRESSORS.get(word.toLowerCase());
     if (sign !== undefined) return sign;
     throw new PretickError(
@@ -155,9 +158,9 @@ function withTrades(
     holds: isQuote ? "quotes" : "trades",
     columns: [...prices.columns, size, maker >= 0 ? maker : side].filter((column) => column >= 0),
     width: prices.width + 1,
-    read(cells) {
-      const sign = signOf(cells);
-      return [...prices.read(cells), sign ? sign * Math.abs(table.number(cells, size) || 0) : sign];
+    read(row) {
+      const sign = signOf(row);
+      return [...prices.read(row), sign ? sign * Math.abs(table.number(row, size) || 0) : sign];
     },
     apply(values, market) {
       prices.apply(values, market);
@@ -172,13 +175,13 @@ function refusingBooks(prices: Prices, headings: Headings, sample: SampledRows):
   if (telling !== undefined) throw notPrices(`it has a column "${headings.nameOf(telling)}"`, headings.nameOf(telling));
   if (prices.holds === "quotes") return prices;
   const symbol = headings.find("symbol", ["symbol", "ticker", "sym"]);
-  const words = headings.unclaimed().filter((column) => column !== symbol && !looksNumeric(sample[0][column] ?? ""));
-  const read = (cells: readonly string[]): number[] => {
+  const words = headings.unclaimed().filter((column) => column !== symbol && !looksNumeric(sample[0].text(column)));
+  const read = (row: Row): number[] => {
     for (const column of words) {
-      if (!BOOK_WORD.test(cells[column])) continue;
-      throw notPrices(`${headings.nameOf(column)} is "${cells[column]}"`, headings.nameOf(column));
+      if (!BOOK_WORD.test(row.text(column))) continue;
+      throw notPrices(`${headings.nameOf(column)} is "${row.text(column)}"`, headings.nameOf(column));
     }
-    return prices.read(cells);
+    return prices.read(row);
   };
   return { ...prices, read };
 }

@@ -1,7 +1,7 @@
 import { PretickError } from "../../base/errors.ts";
 import { located, requireReadable } from "../../data/place.ts";
 import { TableInstruments } from "../../data/series/instruments.ts";
-import { type DataOptions, openCsv, Table } from "../../data/table.ts";
+import { type DataOptions, openTable } from "../../data/table.ts";
 import { readBytes, readHead } from "../../data/unpack.ts";
 import type { Feed, Market } from "../market.ts";
 import { playBars, type TableReading } from "./bars.ts";
@@ -15,12 +15,11 @@ import { isTardis, playTardis, type TardisFile } from "./tardis.ts";
 /** Hears how a table was understood, before its first tick. */
 type TableListener = (reading: TableReading, path: string) => void;
 
-/** Formats that are known by their first bytes and not read, so that none is taken for another. */
-const UNREAD: readonly (readonly [head: RegExp, fault: string])[] = [
-  [/^(ARROW1|FEA1)/, "it is a Feather file, which cannot be read; save it as Parquet or CSV"],
-  [/^.NUMPY/, "it is a NumPy array, which cannot be read as market data; save it as Parquet or CSV"],
-  [/^\s*\{\s*"topic"\s*:/, "it holds Bybit's messages, which cannot be read; save its quotes or trades as a table"],
-];
+const BYBIT_MESSAGE = /^\s*\{\s*"topic"\s*:/;
+const MESSAGE = /^\s*[\d.]*\s*\{/;
+/** A flat object with a key for its time. Binance's messages are nested, or have keys of one letter. */
+const TABLE_ROW = /^\s*\{(?![^\n]*[{[])[^\n]*"(ts|t|unix|ts_\w+|[^"]*([Tt]ime|[Dd]ate(?!Id)|TIME|DATE)[^"]*)"\s*:/;
+const BINANCE_EVENT = /"e"\s*:/;
 
 /** Plays files one after another, each in the format that its content shows, as fast as they can be read. */
 export function recordedFeed(paths: readonly string[], options: DataOptions = {}, onTable?: TableListener): Feed {
@@ -58,9 +57,11 @@ class Player {
 
   async play(path: string): Promise<void> {
     const [options, market, onTick] = [this.#options, this.#market, this.#onTick];
-    const head = (await readHead(path, 64)).toString();
-    for (const [pattern, fault] of UNREAD) if (pattern.test(head)) throw new PretickError(fault);
-    if (/^\s*[\d.]*\s*\{/.test(head)) {
+    const head = (await readHead(path, 4096)).toString();
+    if (BYBIT_MESSAGE.test(head)) {
+      throw new PretickError("it holds Bybit's messages, which cannot be read; save its quotes or trades as a table");
+    }
+    if (MESSAGE.test(head) && (!TABLE_ROW.test(head) || BINANCE_EVENT.test(head))) {
       this.#binance ??= new BinanceRecording(this.#withoutColumns());
       return this.#binance.play(readBytes(path), onTick);
     }
@@ -68,10 +69,7 @@ class Player {
       return new DbnReader(this.#databentoDecoder(), options.symbol).play(readBytes(path), onTick);
     if (isLobster(path)) return playLobster(path, this.#withoutColumns(), onTick);
 
-    const source = head.startsWith("PAR1")
-      ? await (await import("../../data/parquet.ts")).openParquet(path)
-      : await openCsv(path, options.decimal);
-    const table = new Table(source, options.header);
+    const table = (await openTable(path, { decimal: options.decimal })).withHeader(options.header);
     if (isDatabento(table)) return playDatabentoCsv(table, options, this.#databentoDecoder(), onTick);
     if (!isTardis(table)) {
       const onReading = (reading: TableReading): void => this.#onTable?.(reading, path);

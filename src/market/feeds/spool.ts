@@ -19,13 +19,13 @@ export class Spool {
     rmSync(folder, { recursive: true });
   }
 
-  write(row: readonly number[]): void {
+  write(row: Float64Array): void {
     this.#block.set(row, (this.#rows++ % BLOCK_ROWS) * this.#width);
     if (this.#rows % BLOCK_ROWS === 0) writeFileSync(this.#file, this.#block);
   }
 
-  /** Once, after the last `write`. Each row is valid until the next. */
-  *read(backwards: boolean): Generator<Float64Array> {
+  /** Once, after the last `write`. `take` gets a block of rows, and where in it the row starts. */
+  read(backwards: boolean, take: (block: Float64Array, at: number) => void): void {
     const block = this.#block;
     writeFileSync(this.#file, block);
     let loaded = -1;
@@ -34,8 +34,7 @@ export class Spool {
       const index = Math.floor(row / BLOCK_ROWS);
       if (index !== loaded) readSync(this.#file, block, 0, block.byteLength, index * block.byteLength);
       loaded = index;
-      const start = (row % BLOCK_ROWS) * this.#width;
-      yield block.subarray(start, start + this.#width);
+      take(block, (row % BLOCK_ROWS) * this.#width);
     }
   }
 

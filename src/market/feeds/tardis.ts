@@ -1,11 +1,11 @@
+import type { Row } from "../../data/batch.ts";
 import { located } from "../../data/place.ts";
 import { Headings } from "../../data/series/headings.ts";
 import { TableInstruments } from "../../data/series/instruments.ts";
 import type { DataOptions, Table } from "../../data/table.ts";
-import { parseTime } from "../../data/time.ts";
 import type { Instant, Market } from "../market.ts";
 
-type RowReader = (cells: readonly string[]) => void;
+type RowReader = (row: Row) => void;
 
 export interface TardisFile {
   readonly path: string;
@@ -40,14 +40,14 @@ async function* eventsOf(
       const read = isChange
         ? changeReader(table, market)
         : (topReader(table, market) ?? tradeReader(table, market, hasBook));
-      for await (const row of table.source.rows()) {
-        const time = table.read(row, (cells) => accepts(cells) && parseTime(cells[clock]));
+      for await (const row of table.rows()) {
+        const time = table.read(row, (row) => accepts(row) && row.time(clock));
         if (!time) continue;
         isEmpty = false;
         yield { time, isChange };
-        table.read(row, (cells) => {
+        table.read(row, (row) => {
           market.advance(time);
-          read(cells);
+          read(row);
         });
       }
       if (isEmpty) throw instruments.absent();
@@ -89,12 +89,12 @@ function changeReader(table: Table, market: Market): RowReader {
   const clock = table.require("local_timestamp");
   // The rows of a snapshot share their receive time. Some venues send nothing but snapshots, one after another.
   let snapshotTime: string | undefined;
-  return (cells) => {
+  return (row) => {
     const previous = snapshotTime;
-    snapshotTime = table.choice(cells, snapshot, { true: true, false: false }) ? cells[clock] : undefined;
+    snapshotTime = table.choice(row, snapshot, { true: true, false: false }) ? row.text(clock) : undefined;
     if (snapshotTime !== undefined && snapshotTime !== previous) book.clear();
-    const ladder = table.choice(cells, side, { bid: book.bids, ask: book.asks });
-    ladder.set(table.finite(cells, price), table.finite(cells, amount));
+    const ladder = table.choice(row, side, { bid: book.bids, ask: book.asks });
+    ladder.set(table.finite(row, price), table.finite(row, amount));
     market.confirmBook();
   };
 }
@@ -107,15 +107,15 @@ function topReader(table: Table, market: Market): RowReader | undefined {
       .map((prefix) => [table.require(`${prefix}price`), table.require(`${prefix}amount`)]);
   });
   if (bids.length === 0) return undefined;
-  const levels = (cells: readonly string[], columns: number[][]): number[][] =>
-    columns.filter(([price]) => cells[price] !== "").map((pair) => pair.map((column) => table.finite(cells, column)));
-  return (cells) => market.setBook(levels(cells, bids), levels(cells, asks));
+  const levels = (row: Row, columns: number[][]): number[][] =>
+    columns.filter(([price]) => row.text(price) !== "").map((pair) => pair.map((column) => table.finite(row, column)));
+  return (row) => market.setBook(levels(row, bids), levels(row, asks));
 }
 
 function tradeReader(table: Table, market: Market, hasBook: boolean): RowReader {
   const [side, price, amount] = ["side", "price", "amount"].map((name) => table.require(name));
-  return (cells) => {
-    market.trade(table.choice(cells, side, { buy: 1, sell: -1, unknown: 0 }) * table.finite(cells, amount));
-    if (!hasBook) market.setPrice(table.finite(cells, price));
+  return (row) => {
+    market.trade(table.choice(row, side, { buy: 1, sell: -1, unknown: 0 }) * table.finite(row, amount));
+    if (!hasBook) market.setPrice(table.finite(row, price));
   };
 }

@@ -1,16 +1,16 @@
-import { closeSync, openSync, writeFileSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
-import { stringify } from "csv-stringify/sync";
 import { parseDuration } from "../../base/duration.ts";
 import { defined, PretickError } from "../../base/errors.ts";
 import { seededUniform } from "../../base/random.ts";
+import { type TableField, writeTable } from "../../data/write.ts";
 import { replaceFile } from "../../runtime/files.ts";
 import { type ContextSnapshot, MAX_STATES } from "../features/context.ts";
 import { type Feed, timestampOf } from "../market.ts";
 import type { PipelinePlan } from "../pipeline/load.ts";
 import { type LabelledRow, Labeller } from "./labels.ts";
 
-const FLUSH_CHARS = 1 << 16;
+const TIME: TableField = { name: "time_ns", type: "int64" };
+const floats = (...names: string[]): TableField[] => names.map((name) => ({ name, type: "float64" }));
 
 /** Plays the feed through the features alone, and emits each row with a label for each of the pipeline's `labels`. */
 export async function labelledRows(plan: PipelinePlan, feed: Feed, emit: (row: LabelledRow) => void): Promise<void> {
@@ -29,45 +29,32 @@ export async function labelledRows(plan: PipelinePlan, feed: Feed, emit: (row: L
   if (rows === 0) throw new PretickError(`no ready tick has prices ${labels.join(" and ")} later, so none has a label`);
 }
 
-/** Ticks come in synchronous runs, so the rows are written synchronously too, which keeps memory constant. */
-function writeCsv(
-  path: string,
-  header: readonly string[],
-  fill: (add: (line: string) => void) => Promise<void>,
-): Promise<void> {
-  return replaceFile(path, async (draft) => {
-    const file = openSync(draft, "w");
-    let text = stringify([header]);
-    try {
-      await fill((line) => {
-        text += `${line}\n`;
-        if (text.length < FLUSH_CHARS) return;
-        writeFileSync(file, text);
-        text = "";
-      });
-      writeFileSync(file, text);
-    } finally {
-      closeSync(file);
-    }
-  });
-}
-
 /** A row of NaN stands wherever a live model's window would have a break. */
 export function writeFeatures(path: string, plan: PipelinePlan, feed: Feed): Promise<void> {
   const { features, labels } = plan.config;
-  const header = ["time_ns", ...features, ...labels.map((label) => `label(${label})`)];
-  return writeCsv(path, header, (add) =>
-    labelledRows(plan, feed, (row) => {
-      if (row.afterBreak) add(`${timestampOf(row)}${",NaN".repeat(row.values.length)}`);
-      add(`${timestampOf(row)},${row.values.join()}`);
-    }),
-  );
+  const fields = [TIME, ...floats(...features, ...labels.map((label) => `label(${label})`))];
+  const gap = new Float64Array(fields.length - 1).fill(Number.NaN);
+  return writeTable(path, fields, (writer) => {
+    const add = (time: bigint, values: Float64Array): void => {
+      const { columns, row } = writer;
+      columns[0][row] = time;
+      for (let i = 0; i < values.length; i++) columns[i + 1][row] = values[i];
+      writer.next();
+    };
+    return labelledRows(plan, feed, (row) => {
+      if (row.afterBreak) add(timestampOf(row), gap);
+      add(timestampOf(row), row.values);
+    });
+  });
 }
 
 export function writeSignals(path: string, plan: PipelinePlan, feed: Feed): Promise<void> {
-  return writeCsv(path, ["time_ns", "status", "mid", "score", "side"], (add) =>
+  return writeTable(path, [TIME, { name: "status", type: "text" }, ...floats("mid", "score", "side")], (writer) =>
     plan.create().run(feed, ({ timestamp, status, features, score, side }) => {
-      add(`${timestamp},${status},${features.view.mid},${score},${side}`);
+      for (const [i, value] of [timestamp, status, features.view.mid, score, side].entries()) {
+        writer.columns[i][writer.row] = value;
+      }
+      writer.next();
     }),
   );
 }

@@ -1,7 +1,7 @@
 import { PretickError } from "../../../base/errors.ts";
 import { range } from "../../../base/lists.ts";
+import type { Row } from "../../../data/batch.ts";
 import type { DataOptions, Table } from "../../../data/table.ts";
-import { parseTime } from "../../../data/time.ts";
 import { type DatabentoRecord, NONE, RTYPE, type Schema } from "./record.ts";
 import type { DatabentoDecoder } from "./records.ts";
 
@@ -10,9 +10,8 @@ const NO_PRICE_FROM = 9.2e18;
 const PRICE_HEADING = /^(price|open|high|low|close|(bid|ask)_px_\d\d)$/i;
 const SAMPLED_PRICES = 1000;
 
-type Cells = readonly string[];
-type NumberReader = (cells: Cells, column: number) => number;
-type RowReader = (cells: Cells, record: DatabentoRecord) => void;
+type NumberReader = (row: Row, column: number) => number;
+type RowReader = (row: Row, record: DatabentoRecord) => void;
 
 export function isDatabento(table: Table): boolean {
   const has = (...names: string[]): boolean => table.find(...names) >= 0;
@@ -38,20 +37,20 @@ export async function playDatabentoCsv(
   let name = "";
   decoder.startFile(options.symbol, () => (name ? [name] : []), onTick);
 
-  await table.forEach((cells) => {
-    const schema = decoder.schemaOf(rtype < 0 ? usualRtype : table.finite(cells, rtype));
+  await table.forEach((row) => {
+    const schema = decoder.schemaOf(rtype < 0 ? usualRtype : table.finite(row, rtype));
     if (!schema) return;
-    Object.assign(record, parseTime(cells[time], options));
-    record.publisher = publisher < 0 ? 0 : table.finite(cells, publisher);
-    record.instrument = id < 0 ? 0 : table.finite(cells, id);
-    if (symbol >= 0 && cells[symbol] !== name) {
-      name = cells[symbol];
+    Object.assign(record, row.time(time, options));
+    record.publisher = publisher < 0 ? 0 : table.finite(row, publisher);
+    record.instrument = id < 0 ? 0 : table.finite(row, id);
+    if (symbol >= 0 && row.text(symbol) !== name) {
+      name = row.text(symbol);
       instruments.forgetIds();
     }
     if (!instruments.accepts(record)) return;
     read ??= schema.holds === "bars" ? barReader(table, numberIn, options) : bookReader(table, numberIn, schema);
-    read(cells, record);
-    for (const [at, column] of columns.entries()) record.columns[at] = numberIn(cells, column);
+    read(row, record);
+    for (const [at, column] of columns.entries()) record.columns[at] = numberIn(row, column);
     decoder.take(schema);
   });
   decoder.endFile();
@@ -70,13 +69,13 @@ async function numberReader(table: Table): Promise<NumberReader> {
     table,
     range(isPrice.length).filter((column) => isPrice[column]),
   );
-  return (cells, column) => {
-    const value = table.number(cells, column);
+  return (row, column) => {
+    const value = table.number(row, column);
     if (!isPrice[column]) return value;
     if (!(value < NO_PRICE_FROM)) return Number.NaN;
     if (!raw) return value;
     if (Number.isInteger(value)) return value / 1e9;
-    throw new PretickError(`the price ${cells[column]} has decimals, but those before it count billionths`);
+    throw new PretickError(`the price ${row.text(column)} has decimals, but those before it count billionths`);
   };
 }
 
@@ -87,11 +86,11 @@ async function numberReader(table: Table): Promise<NumberReader> {
 async function countsBillionths(table: Table, columns: readonly number[]): Promise<boolean> {
   let sampled = 0;
   let raw = 0;
-  for await (const row of table.source.rows()) {
-    const prices = table.read(row, (cells) => columns.map((column) => Math.abs(table.number(cells, column))));
+  for await (const row of table.rows()) {
+    const prices = table.read(row, (row) => columns.map((column) => Math.abs(table.number(row, column))));
     for (const [at, price] of prices.entries()) {
       if (!(price > 0 && price < NO_PRICE_FROM)) continue;
-      if (!Number.isInteger(price) || /[.,]\d{9}$/.test(row.cells[columns[at]])) return false;
+      if (!Number.isInteger(price) || /[.,]\d{9}$/.test(row.text(columns[at]))) return false;
       sampled++;
       if (price >= 1e6 || price % 1e5 === 0) raw++;
     }
@@ -103,9 +102,9 @@ async function countsBillionths(table: Table, columns: readonly number[]): Promi
 function barReader(table: Table, numberIn: NumberReader, { priceColumn = "close" }: DataOptions): RowReader {
   const price = table.require(priceColumn);
   const volume = table.find("volume");
-  return (cells, record) => {
-    record.price = numberIn(cells, price);
-    record.size = volume < 0 ? 0 : table.number(cells, volume);
+  return (row, record) => {
+    record.price = numberIn(row, price);
+    record.size = volume < 0 ? 0 : table.number(row, volume);
   };
 }
 
@@ -119,23 +118,24 @@ function bookReader(table: Table, numberIn: NumberReader, { holds, depth }: Sche
     .filter((level) => level === 0 || table.find(`bid_px_0${level}`) >= 0)
     .map((level) => ["bid_px", "ask_px", "bid_sz", "ask_sz"].map((name) => table.require(`${name}_0${level}`)));
 
-  return (cells, record) => {
-    record.flags = flags < 0 ? 0 : table.finite(cells, flags);
+  return (row, record) => {
+    record.flags = flags < 0 ? 0 : table.finite(row, flags);
     record.action = NONE;
     if (terms.length > 0) {
-      record.action = cells[action].toUpperCase().charCodeAt(0);
-      record.side = table.choice(cells, side, { b: "B", a: "A", n: "N" }).charCodeAt(0);
-      record.price = numberIn(cells, price);
-      record.size = table.finite(cells, size);
+      record.action = row.text(action).toUpperCase().charCodeAt(0);
+      record.side = table.choice(row, side, { b: "B", a: "A", n: "N" }).charCodeAt(0);
+      record.price = numberIn(row, price);
+      record.size = table.finite(row, size);
     }
     record.depth = levels.length;
     for (const [level, [bid, ask, ...sizes]] of levels.entries()) {
-      const amounts = sizes.map((column) => table.finite(cells, column));
-      record.levels.set([numberIn(cells, bid), numberIn(cells, ask), ...amounts], 4 * level);
+      const amounts = sizes.map((column) => table.finite(row, column));
+      record.levels.set([numberIn(row, bid), numberIn(row, ask), ...amounts], 4 * level);
     }
     if (orderId < 0) return;
-    if (!/^\d+$/.test(cells[orderId])) throw new PretickError(`the order id ${cells[orderId]} is not a whole number`);
-    const id = BigInt(cells[orderId]);
+    if (!/^\d+$/.test(row.text(orderId)))
+      throw new PretickError(`the order id ${row.text(orderId)} is not a whole number`);
+    const id = BigInt(row.text(orderId));
     record.idLow = Number(BigInt.asIntN(32, id));
     record.idHigh = Number(BigInt.asIntN(32, id >> 32n));
   };

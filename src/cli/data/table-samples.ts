@@ -1,31 +1,18 @@
-import { stringify } from "csv-stringify/sync";
+// Cuts the rows of a table into a model's samples.
 import { PretickError } from "../../base/errors.ts";
 import { range, total } from "../../base/lists.ts";
 import { formatShape, type Scalar, sizeOf } from "../../base/tensor.ts";
-import {
-  type DecimalMark,
-  type Dialect,
-  filled,
-  isTitle,
-  looksNumeric,
-  parseCell,
-  type Row,
-  readRows,
-  sniffDialect,
-  widthOf,
-} from "../../data/numbers.ts";
+import { Row, type RowBatch } from "../../data/batch.ts";
+import type { TextTableOptions } from "../../data/csv.ts";
+import { filled, widthOf } from "../../data/numbers.ts";
+import { openTable, type Table } from "../../data/table.ts";
 import type { TensorInfo } from "../../runtime/manifest.ts";
-import type { Arrays } from "../../runtime/ports.ts";
 import { show } from "../../runtime/values.ts";
-import { formatElements } from "./json.ts";
 import { columnNames, type Sample } from "./sample.ts";
 
-export interface CsvOptions {
+export interface CsvOptions extends TextTableOptions {
   /** Headings, numbers from 1, or ranges of numbers. */
   readonly columns?: readonly string[];
-  readonly decimal?: DecimalMark;
-  /** Whether the first full row is a header. By default, it is if it holds no number. */
-  readonly header?: boolean;
   /** Whether a header may name just some of the tensors. */
   readonly partial?: boolean;
   /** The file of the model that the tensors feed. If it lists its features, their columns are found by name. */
@@ -41,12 +28,12 @@ interface Layout {
   readonly rowsPerSample: number;
 }
 
-function isHeader({ cells, line }: Row): boolean {
-  const headings = filled(cells);
-  if (headings.length > 2 && headings.every((cell, index) => cell === String(index))) {
-    throw new PretickError(`line ${line} counts 0, 1, 2, ... and may be a header: say --header or --no-header`);
+/** pandas heads unnamed columns 0, 1, 2, ... */
+function refuseUnclearHeader({ header, first }: Table): void {
+  const cells = filled(first.cells);
+  if (header.length === 0 && cells.length > 2 && cells.every((cell, index) => cell === String(index))) {
+    throw new PretickError(`line ${first.line} counts 0, 1, 2, ... and may be a header: say --header or --no-header`);
   }
-  return !headings.some(looksNumeric);
 }
 
 export function chosenColumns(choice: string, header: readonly string[], width: number): number[] {
@@ -84,8 +71,7 @@ async function inModelOrder(
 }
 
 async function layoutOf(
-  first: Row,
-  header: readonly string[],
+  { first, header, source }: Table,
   tensors: readonly TensorInfo[],
   options: CsvOptions,
 ): Promise<Layout> {
@@ -107,58 +93,52 @@ async function layoutOf(
     const shapes = tensors.map(({ name, dims }) => `${JSON.stringify(name)} ${formatShape(dims)}`).join(", ");
     const widths = [...new Set([size, ...rowSizes])].join(" or ");
     const remedy = columns.length > size ? "; choose them with --columns" : "";
-    throw new PretickError(`line ${first.line} has ${columns.length} columns, but ${shapes} takes ${widths}${remedy}`);
+    throw new PretickError(
+      `${source.rowName} ${first.line} has ${columns.length} columns, but ${shapes} takes ${widths}${remedy}`,
+    );
   }
   return { tensors, columns, width, rowsPerSample: size / columns.length };
 }
 
-function valuesOf({ line, cells }: Row, { columns, width }: Layout, { decimal }: Dialect): Scalar[] {
-  if (widthOf(cells) > width) throw new PretickError(`line ${line} has ${widthOf(cells)} columns, not ${width}`);
-  return columns.map((column) => {
-    const cell = cells[column] ?? "";
-    const value = parseCell(cell, decimal);
-    if (value !== undefined) return value;
-    const place = `line ${line}, column ${column + 1}`;
-    if (cell === "") throw new PretickError(`${place} is empty; write NaN for a missing value`);
-    const remedy = looksNumeric(cell) ? ` with "${decimal}" as the decimal mark; name the mark with --decimal` : "";
-    throw new PretickError(`${place}: ${show(cell)} is not a number${remedy}`);
-  });
-}
-
-/** A row is a whole sample, or else one row of the only tensor, and then consecutive rows make a sample. */
-export async function* readCsv(
+/**
+ * A row is a whole sample, or else one row of the only tensor, and then consecutive rows make a sample. The next sample
+ * overwrites the arrays.
+ */
+export async function* readTableSamples(
   path: string,
   tensors: readonly TensorInfo[],
   options: CsvOptions,
-): AsyncGenerator<Sample> {
-  const dialect = await sniffDialect(path, options.decimal);
-  let header: readonly string[] = [];
-  let layout: Layout | undefined;
-  let rows: Scalar[][] = [];
-  for await (const row of readRows(path, dialect)) {
-    if (!layout) {
-      if (isTitle(row, dialect)) continue;
-      if (options.header === undefined ? isHeader(row) : options.header && header.length === 0) {
-        header = row.cells;
-        continue;
-      }
-      layout = await layoutOf(row, header, tensors, options);
-    }
-    rows.push(valuesOf(row, layout, dialect));
-    if (rows.length < layout.rowsPerSample) continue;
-    const values = rows.length === 1 ? rows[0] : rows.flat();
-    rows = [];
-    yield Object.fromEntries(layout.tensors.map(({ name, dims }) => [name, values.splice(0, sizeOf(dims))]));
-  }
-  if (rows.length > 0) {
-    throw new PretickError(`a sample takes ${layout?.rowsPerSample} rows, and the last has only ${rows.length}`);
-  }
-}
+): AsyncGenerator<Iterable<Sample>> {
+  const file = await openTable(path, options);
+  if (options.header === undefined) refuseUnclearHeader(file);
+  const { columns, width, rowsPerSample, tensors: fed } = await layoutOf(file, tensors, options);
+  const table = file.withHeader(range(width).map((i) => file.header[i] || `column ${i + 1}`));
+  // Integers stay as they were read, so that the model refuses those that its type cannot hold.
+  const arrays = fed.map(({ dtype, dims }) =>
+    dtype === "float32" ? new Float32Array(sizeOf(dims)) : Array<Scalar>(sizeOf(dims)).fill(0),
+  );
+  const sample = Object.fromEntries(fed.map(({ name }, i) => [name, arrays[i]]));
+  let held = 0;
 
-export async function* encodeCsv(
-  tensors: readonly TensorInfo[],
-  results: AsyncIterable<Arrays>,
-): AsyncGenerator<string> {
-  yield stringify([tensors.flatMap(columnNames)], { escape_formulas: true });
-  for await (const arrays of results) yield `${tensors.flatMap(({ name }) => formatElements(arrays[name])).join()}\n`;
+  function copy(row: Row): void {
+    let at = 0;
+    for (const array of arrays) {
+      const count = array.length / rowsPerSample;
+      for (let i = held * count; i < (held + 1) * count; i++) {
+        if (Array.isArray(array)) array[i] = table.scalar(row, columns[at++]);
+        else array[i] = table.number(row, columns[at++]);
+      }
+    }
+  }
+
+  function* samplesIn(batch: RowBatch): Generator<Sample> {
+    for (let index = 0; index < batch.rows; index++) {
+      table.read(new Row(batch, index), copy);
+      held = (held + 1) % rowsPerSample;
+      if (held === 0) yield sample;
+    }
+  }
+
+  for await (const batch of table.source.batches()) yield samplesIn(batch);
+  if (held > 0) throw new PretickError(`a sample takes ${rowsPerSample} rows, and the last has only ${held}`);
 }
