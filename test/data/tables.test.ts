@@ -55,7 +55,9 @@ test.each(["csv", "jsonl", "parquet", "feather", "npz", "csv.gz"])(
     const table = await openTable(path);
     let wrong = 0;
     let row = 0;
-    await table.forEach((cells) => void (wrong += Number(table.number(cells, 1) !== 1 + row++ / 3)));
+    await table.forEach((cells) => {
+      wrong += Number(table.number(cells, 1) !== 1 + row++ / 3);
+    });
     expect([row, wrong]).toEqual([rows.length, 0]);
   },
 );

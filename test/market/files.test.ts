@@ -62,7 +62,7 @@ describe("bars and tables", () => {
     ["date,close,volume\n2024-01-01,1,234.5,1\n2024-01-02,1,235.5,1", "line 2: it has 4 columns, not 3"],
     ["date,symbol,close\n2024-01-01,A,1\n2024-01-01,B,1", 'line 3: it holds both "A" and "B"'],
     ["date,open\n2024-01-01,1", "no column of prices"],
-    ['date,close\n2024-01-01,1\n"2024', "Quote Not Closed"],
+    ['date,close\n2024-01-01,1\n"2024', "is never closed"],
     ["", "no rows"],
     [gzipSync("date,close\n2024-01-01,1").subarray(0, -9), "damaged or cut short"],
   ])("refuses fault %#", (content, message) => expect(read(content)).rejects.toThrow(message));
