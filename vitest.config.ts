@@ -9,6 +9,20 @@ const RECIPE_TESTS = "test/recipes/**/*.test.ts";
 const GENERATE_TESTS = "test/generate/hub/**/*.test.ts";
 /** These run the manual's examples, whose servers listen on their usual ports. */
 const DOCS_TESTS = "test/docs/**/*.test.ts";
+/** These take long: they build many models or large ones, run other toolchains, or wait for servers. */
+const LONG_TESTS = [
+  "test/{edge,fleet,fpga,quantize,ship}/**/*.test.ts",
+  "test/compiler/{precision,sanitizer,scaling,threads}.test.ts",
+  "test/federation/oracles.test.ts",
+  "test/generate/{generator,loading,settings}.test.ts",
+  "test/onnx/{conformance,models}.test.ts",
+  "test/server/{serve,triton}.test.ts",
+  "test/stream/{models,random-streams}.test.ts",
+  "test/train/{command,pytorch}.test.ts",
+  "test/trees/{libraries,newest}.test.ts",
+  "test/wasm/browser.test.ts",
+  "test/zoo.test.ts",
+];
 
 export default defineConfig({
   test: {
@@ -23,9 +37,10 @@ export default defineConfig({
         test: {
           name: "quick",
           include: ["test/**/*.test.ts"],
-          exclude: [PACKAGE_TESTS, RECIPE_TESTS, GENERATE_TESTS, DOCS_TESTS],
+          exclude: [...LONG_TESTS, PACKAGE_TESTS, RECIPE_TESTS, GENERATE_TESTS, DOCS_TESTS],
         },
       },
+      { extends: true, test: { name: "long", include: LONG_TESTS, testTimeout: 300_000 } },
       { extends: true, test: { name: "package", include: [PACKAGE_TESTS], testTimeout: 400_000 } },
       { extends: true, test: { name: "recipes", include: [RECIPE_TESTS], testTimeout: 300_000 } },
       { extends: true, test: { name: "docs", include: [DOCS_TESTS], testTimeout: 300_000 } },

@@ -37,7 +37,7 @@ export const floats = (name: string, shape: number[], data: unknown[]) => ({ nam
 
 /** Runs `pretick serve` until the test ends. */
 export async function serve(path: string, flags: string[] = [], token = "") {
-  const args = ["--import", "tsx", "src/cli/main.ts", "serve", path, "--port", "0", "--json", ...flags];
+  const args = ["build/cli/main.js", "serve", path, "--port", "0", "--json", ...flags];
   const child = spawn(process.execPath, args, { cwd: ROOT, env: { ...process.env, PRETICK_TOKEN: token } });
   const closed = once(child, "close");
   let log = "";
