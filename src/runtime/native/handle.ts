@@ -33,7 +33,7 @@ export interface PortHandle {
   readonly dtype: DType;
 }
 
-export interface Handle {
+export interface StreamHandle {
   readonly call: CallHandle;
   /** By name. A stream's include its early inputs and its states. */
   readonly inputs: Readonly<Record<string, PortHandle>>;
@@ -44,7 +44,7 @@ export interface Handle {
  * The handle owns nothing: keep `owner` reachable and its model undisposed while the handle is in use, and call only one
  * of the two at a time. Set a stream's early inputs first.
  */
-export function handleOf(owner: Stream<TypedArray> | Session<TypedArray>): Handle {
+export function handleOf(owner: Stream<TypedArray> | Session<TypedArray>): StreamHandle {
   const { executable, memory: block } = BACKING.get(owner) ?? {};
   if (!(executable instanceof NativeExecutable))
     throw new PretickError("this needs native code, but the model is compiled to WebAssembly");
@@ -53,7 +53,7 @@ export function handleOf(owner: Stream<TypedArray> | Session<TypedArray>): Handl
   const { inputs, outputs } = stream ?? executable.manifest;
   const memory = Number((block as NativeBlock).address);
   const symbol = (name: string): number => Number(library.symbol(name));
-  const locate = (ports: readonly Port[]): Handle["inputs"] =>
+  const locate = (ports: readonly Port[]): StreamHandle["inputs"] =>
     Object.fromEntries(
       ports.map(({ name, offset, dims, dtype }) => [name, { address: memory + offset, length: sizeOf(dims), dtype }]),
     );
