@@ -6,6 +6,12 @@ import { openRandomAccess } from "./unpack.ts";
 
 const NANOS_PER_UNIT = { MILLIS: NANOS_PER.ms, MICROS: NANOS_PER.us, NANOS: NANOS_PER.ns };
 
+const ARRAYS_BY_TYPE: Readonly<Record<string, new (length: number) => Float64Array | BigInt64Array>> = {
+  FLOAT: Float64Array,
+  DOUBLE: Float64Array,
+  INT64: BigInt64Array,
+};
+
 /** Times stay counts, since a `Date` would drop the nanoseconds. */
 const keep = <T>(count: T): T => count;
 const parsers = {
@@ -33,18 +39,22 @@ function columnOf({ element, children }: SchemaTree, values: ArrayLike<never>): 
   return isNumber && !isNested ? { type: "number", values } : { type: "text", values };
 }
 
-function joinPages(pages: readonly ColumnData[], rows: number): ArrayLike<never> {
+function joinPages(pages: readonly ColumnData[], rows: number, { element }: SchemaTree): ArrayLike<never> {
   const parts = pages.map(({ columnData }) => columnData as never[]);
   if (parts.reduce((sum, part) => sum + part.length, 0) !== rows) throw new Error("a column is cut short");
-  if (parts.length === 1) return parts[0];
-  const Type = parts[0].constructor as Float64ArrayConstructor;
-  if (Array.isArray(parts[0]) || parts.some((part) => part.constructor !== Type)) {
+  // A column that may hold nulls comes as lists, even if it holds none. Typed arrays are faster to read and to collect.
+  const Type = ARRAYS_BY_TYPE[element.type ?? ""];
+  const fits = (part: unknown[]): boolean =>
+    (element.type === "INT64" ? typeof part[0] === "bigint" : typeof part[0] === "number") &&
+    (!Array.isArray(part) || !(part.includes(null) || part.includes(undefined)));
+  if (!Type || element.converted_type === "UINT_64" || element.logical_type?.type === "INTEGER" || !parts.every(fits)) {
+    if (parts.length === 1) return parts[0];
     return ([] as never[]).concat(...parts.map((part) => (Array.isArray(part) ? part : Array.from<never>(part))));
   }
   const whole = new Type(rows);
   let at = 0;
   for (const part of parts) {
-    whole.set(part, at);
+    whole.set(part as never, at);
     at += part.length;
   }
   return whole as unknown as never[];
@@ -65,7 +75,7 @@ export async function openParquet(path: string): Promise<TableSource> {
     const pages = new Map(names.map((name) => [name, [] as ColumnData[]]));
     const onChunk = (page: ColumnData): void => void pages.get(page.columnName)?.push(page);
     await parquetRead({ file, metadata, compressors, parsers, rowStart, rowEnd: rowStart + rows, onChunk });
-    const columns = fields.map((field, i) => columnOf(field, joinPages(pages.get(names[i]) ?? [], rows)));
+    const columns = fields.map((field, i) => columnOf(field, joinPages(pages.get(names[i]) ?? [], rows, field)));
     return { rows, columns, lines: rowStart + 1 };
   }
 

@@ -101,6 +101,8 @@ export class Table {
   }
 
   number(row: Row, column: number): number {
+    const values = row.batch.columns[column]?.values;
+    if (values instanceof Float64Array) return values[row.index];
     const value = this.scalar(row, column);
     return typeof value === "number" ? value : Number(value);
   }

@@ -1,5 +1,5 @@
 // A file's bytes or lines, with gzip, Zstandard or zip around them removed.
-import { createReadStream, statSync } from "node:fs";
+import { closeSync, createReadStream, openSync, readSync, statSync } from "node:fs";
 import { pipeline } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { crc32, createGunzip } from "node:zlib";
@@ -96,9 +96,23 @@ export async function readHead(path: string, length: number): Promise<Buffer> {
 
 /** A packed file cannot be read out of order, so it is held whole. */
 export async function openRandomAccess(path: string): Promise<RandomAccess> {
-  if (!(await packingOf(path))) return (await import("hyparquet")).asyncBufferFromFile(path) as Promise<RandomAccess>;
-  const bytes = await readWhole(path);
-  return { byteLength: bytes.length, slice: async (start, end) => new Uint8Array(bytes.subarray(start, end)).buffer };
+  if (await packingOf(path)) {
+    const bytes = await readWhole(path);
+    return { byteLength: bytes.length, slice: async (start, end) => new Uint8Array(bytes.subarray(start, end)).buffer };
+  }
+  const { size } = statSync(path);
+  async function slice(start: number, end = size): Promise<ArrayBuffer> {
+    if (start < 0 || end > size) throw new Error("it is cut short");
+    const bytes = new Uint8Array(end - start);
+    const file = openSync(path, "r");
+    try {
+      if (readSync(file, bytes, 0, bytes.length, start) < bytes.length) throw new Error("it is cut short");
+    } finally {
+      closeSync(file);
+    }
+    return bytes.buffer;
+  }
+  return { byteLength: size, slice };
 }
 
 /** The text in blocks of whole lines, each of which ends in "\n". */

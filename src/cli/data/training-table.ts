@@ -48,7 +48,7 @@ export const horizonOf = (heading: string): string | undefined => LABEL_HEADING.
 /** A typed array that grows, since a table does not say how long it is. */
 class GrowingArray<Data extends Float32Array | Float64Array> {
   private readonly create: (length: number) => Data;
-  private data: Data;
+  data: Data;
   private length = 0;
 
   constructor(create: (length: number) => Data) {
@@ -56,14 +56,16 @@ class GrowingArray<Data extends Float32Array | Float64Array> {
     this.data = create(1024);
   }
 
-  push(value: number): void {
-    if (this.length === this.data.length) {
-      check(this.length < MAX_VALUES, `it is past the limit of ${MAX_VALUES} values; train on a shorter period`);
-      const larger = this.create(2 * this.length);
+  /** Makes room for `count` more values, and returns where they go in `data`. */
+  extend(count: number): number {
+    while (this.length + count > this.data.length) {
+      check(this.data.length < MAX_VALUES, `it is past the limit of ${MAX_VALUES} values; train on a shorter period`);
+      const larger = this.create(2 * this.data.length);
       larger.set(this.data);
       this.data = larger;
     }
-    this.data[this.length++] = value;
+    this.length += count;
+    return this.length - count;
   }
 
   /** With its rows of `width` values in the opposite order, if `reversed`. */
@@ -112,9 +114,13 @@ async function readTable(path: string, choice: TableChoice): Promise<TrainingTab
 
   const [x, y] = range(2).map(() => new GrowingArray((length) => new Float32Array(length)));
   const times = new GrowingArray((length) => new Float64Array(length));
+  const copy = (row: Row, columns: readonly number[], into: GrowingArray<Float32Array>): void => {
+    const start = into.extend(columns.length);
+    for (let i = 0; i < columns.length; i++) into.data[start + i] = table.number(row, columns[i]);
+  };
   const take = (row: Row): void => {
-    for (const column of features) x.push(table.number(row, column));
-    for (const column of targets) y.push(table.number(row, column));
+    copy(row, features, x);
+    copy(row, targets, y);
   };
   const dated = named >= 0 || clocks.some((i) => looksLikeTime(first(i)));
   let reversed = false;
@@ -123,7 +129,8 @@ async function readTable(path: string, choice: TableChoice): Promise<TrainingTab
     const options = { ...choice, timeColumn, roles: { symbol: symbolColumn } };
     const read = [...features, ...targets].map((i) => header[i]);
     reversed = await readDated(table, options, read, (row, nanos) => {
-      times.push(nanos);
+      const at = times.extend(1);
+      times.data[at] = nanos;
       take(row);
     });
   } else await readUndated(table, clocks.at(0), choice, take);
