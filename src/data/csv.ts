@@ -130,8 +130,9 @@ export async function openCsv(path: string, options: TextTableOptions): Promise<
   let lastSkipped = 0;
   const isData = (cells: string[]): boolean => {
     const present = filled(cells);
-    // Under the header, a row of text gives units or tickers.
-    if (header.length > 0) return options.header || present.some(isValue) || present.every(isMissing);
+    // Under the header, a row of text gives units or tickers, with a dash for none.
+    if (header.length > 0)
+      return options.header || present.some(isValue) || present.every((cell) => cell !== "-" && isMissing(cell));
     const isTitle = 2 * present.length <= width && !present.every(looksNumeric);
     if (isTitle) return false;
     if (!(options.header ?? !present.some(isValue))) return true;

@@ -72,6 +72,10 @@ describe("CSV", () => {
     expect(await read(name, content)).toEqual([{ x: [1, Number.NaN, Number.NaN] }]);
   });
 
+  test("a row of dashes under the header gives units, not values", async () => {
+    expect(await read("in.csv", "a,b,c\n-,-,-\n1.5,-2,3\n4,5.25,6")).toEqual(TWO_ROWS);
+  });
+
   test("refuses rows that do not fill the last window", async () => {
     await expect(read("in.csv", "1,2,3\n4,5,6\n7,8,9", WINDOW)).rejects.toThrow(
       "takes 2 rows, and the last has only 1",

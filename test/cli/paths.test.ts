@@ -113,7 +113,7 @@ test.each([
   ["fleet init prod --dir @x.csv", "a folder is needed"],
   ["replay @p.json --synthetic --signals-out /dev/null", "a device or a pipe"],
   ["replay @p.json --synthetic --features-out @x.xlsx", "must end in .csv"],
-  ["replay @p.json --synthetic --features-out @x.CSV.GZ", "must end in .csv"],
+  ["replay @p.json --synthetic --features-out @x.CSV.ZST", "must end in .csv"],
   ["replay @p.json --synthetic --report @r.pdf", "must end in .html"],
   ["quantize @m.onnx --data @x.csv -o @q.onnx", "must end in .ptk"],
   ["quantize @m.onnx --data @x.csv --chart @c.png", "must end in .svg"],
