@@ -38,18 +38,13 @@ const SOURCES = readdirSync(join(ROOT, "src"), { recursive: true, encoding: "utf
   .filter((path) => path.endsWith(".ts"))
   .map((path) => ({ path, text: readFileSync(join(ROOT, "src", path), "utf8") }));
 
-/** These load their command lazily, and the command imports from them. */
-const LAZY_LOADERS = ["cli/flags/serve.ts", "cli/flags/train.ts"];
-
 test("no two files import each other, even for types", () => {
   const edges = SOURCES.flatMap(({ path, text }) =>
     [...text.matchAll(/(?:from |import ?\(?)"(\.[^"]+)"/g)].map(([, target]) => [path, join(dirname(path), target)]),
   );
   expect(edges.length).toBeGreaterThan(SOURCES.length);
   const known = new Set(edges.map(([from, to]) => `${from} ${to}`));
-  expect(
-    edges.filter(([from, to]) => known.has(`${to} ${from}`) && ![from, to].some((path) => LAZY_LOADERS.includes(path))),
-  ).toEqual([]);
+  expect(edges.filter(([from, to]) => known.has(`${to} ${from}`))).toEqual([]);
 });
 
 test("no exported type name is defined twice", () => {

@@ -136,3 +136,6 @@ export function budgets(text: string, earlier: readonly LatencyBudget[] = []): L
   });
   return [...earlier, ...parsed];
 }
+
+/** How far a target looks ahead. */
+export type Horizon = { readonly rows: number } | { readonly nanos: number };

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { PretickError } from "../base/errors.ts";
-import { SERVE_GROUPS } from "./flags/serve.ts";
+import { SERVE_GROUPS } from "./flags/common.ts";
 import { resumeHangups } from "./hangup.ts";
 import { isPipeline } from "./pipeline-file.ts";
 

@@ -13,9 +13,8 @@ import type { RowLayout } from "../train/rows.ts";
 import { type SplitOptions, splitByTime } from "../train/split.ts";
 import { train as runEpochs, type TrainOptions } from "../train/train.ts";
 import { createTrainer } from "../train/trainer.ts";
-import type { ModelFlags } from "./arguments.ts";
+import type { Horizon, ModelFlags } from "./arguments.ts";
 import { horizonOf, readTrainingTable, type TableChoice, type TrainingTable } from "./data/training-table.ts";
-import type { Horizon } from "./flags/train.ts";
 import { report, showProgress } from "./terminal.ts";
 import { describeTraining } from "./train-report.ts";
 

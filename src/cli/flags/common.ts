@@ -91,3 +91,6 @@ export const brokerOptions = (): Option[] => [
   new Option("--broker <url>", "a NATS server with JetStream; default: nats://127.0.0.1:4222").env("PRETICK_BROKER"),
   new Option("--creds <file>", "NATS credentials"),
 ];
+
+/** The headings of the options of `serve`, by which it refuses those that do not apply. */
+export const SERVE_GROUPS = { pipelines: "Pipelines:", fleet: "Pipelines in a fleet:", model: "A model:" } as const;

@@ -1,9 +1,7 @@
 import { Command, Option } from "commander";
 import { DEFAULT_LIMITS, MEBIBYTE } from "../../server/limits.ts";
 import * as parse from "../arguments.ts";
-import { brokerOptions, modelCommand, withListening } from "./common.ts";
-
-export const SERVE_GROUPS = { pipelines: "Pipelines:", fleet: "Pipelines in a fleet:", model: "A model:" } as const;
+import { brokerOptions, modelCommand, SERVE_GROUPS, withListening } from "./common.ts";
 
 function withPipelines(command: Command): Command {
   command

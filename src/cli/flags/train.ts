@@ -17,9 +17,7 @@ function numbers(text: string): number[] {
   throw new InvalidArgumentError("Expected numbers in rising order, such as 0.1,0.5,0.9.");
 }
 
-export type Horizon = { readonly rows: number } | { readonly nanos: number };
-
-function horizon(text: string): Horizon {
+function horizon(text: string): parse.Horizon {
   if (/^\d+$/.test(text)) return { rows: Number(text) };
   const nanos = parseDuration(text);
   if (nanos === undefined) throw new InvalidArgumentError("Expected a time such as 5s, or a number of rows.");
