@@ -2,10 +2,10 @@ const MOST_ITEMS = 4;
 const MOST_CHARACTERS = 40;
 
 /** "Map", "Float32Array" and so on. Unlike `instanceof`, this knows objects from other realms. */
-export const kindOf = (value: unknown): string => Object.prototype.toString.call(value).slice("[object ".length, -1);
+const kindOf = (value: unknown): string => Object.prototype.toString.call(value).slice("[object ".length, -1);
 
 export const isList = (value: unknown): value is ArrayLike<unknown> =>
-  Array.isArray(value) || (ArrayBuffer.isView(value) && kindOf(value) !== "DataView");
+  Array.isArray(value) || (ArrayBuffer.isView(value) && "length" in value);
 
 /** A short form of whatever a caller passed, for a message. Browsers have no `util.inspect`. */
 export function show(value: unknown, depth = 2): string {

@@ -10,7 +10,7 @@ import {
   type TypedArray,
 } from "../base/tensor.ts";
 import type { TensorInfo } from "./manifest.ts";
-import { isList, kindOf, show } from "./show.ts";
+import { isList, show } from "./show.ts";
 
 export { isList, show };
 
@@ -18,7 +18,7 @@ export { isList, show };
 export type Values = ArrayLike<Scalar | boolean>;
 
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !isList(value) && kindOf(value) !== "Map";
+  typeof value === "object" && value !== null && !isList(value) && Reflect.get(value, Symbol.toStringTag) !== "Map";
 
 export const quoteNames = (tensors: readonly { readonly name: string }[]): string =>
   quoted(tensors.map(({ name }) => name));
