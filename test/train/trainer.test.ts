@@ -73,9 +73,14 @@ describe("a trainer", () => {
     expect([logit.loss, sigmoid.loss]).toEqual([expect.closeTo(expected, 5), expect.closeTo(expected, 5)]);
   });
 
-  it.each(["int8", "int4"] as const)("rounds as %s quantization does, and learns through that", async (format) => {
-    const rows = makeRows(200, 128, (at) => at(0, 0) - at(0, 1));
-    const model = perceptron(128, 16);
+  it.each([
+    ["int8", 128],
+    ["int4", 128],
+    ["int4", 126],
+    ["int4", 77],
+  ] as const)("rounds as %s quantization does with %i channels, and learns through that", async (format, channels) => {
+    const rows = makeRows(200, channels, (at) => at(0, 0) - at(0, 1));
+    const model = perceptron(channels, 16);
     const [exact, rounding] = await Promise.all(
       [undefined, format].map((quantize) => createTrainer(model, { ...QUICK, quantize })),
     );
@@ -86,7 +91,7 @@ describe("a trainer", () => {
       hostMachine(),
     );
     const answers = range(40).map((i) =>
-      Number(interpret(real, [tensorOf("float32", [1, 128], rows.features.subarray(128 * i))])[0].data[0]),
+      Number(interpret(real, [tensorOf("float32", [1, channels], rows.features.subarray(channels * i))])[0].data[0]),
     );
     const [far, near] = [exact, rounding].map((trainer) => distance(answers, trainer.evaluate(rows).predictions));
     expect(near).toBeLessThan(0.02 * far);

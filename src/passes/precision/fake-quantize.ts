@@ -8,12 +8,25 @@ import { layerOf } from "./layers.ts";
 import { absmaxRounded, groupWordsOf, INTEGERS } from "./rounding.ts";
 import { equalizationScales } from "./scales.ts";
 
-/** Splits the channels into three axes: the parts of a word, the groups that have a scale each, and a group's words. */
-function groupsOf(count: number, format: "int8" | "int4"): number[] {
+/** Rounds weights in the groups that the compiler gives them. The first `rank` axes are the result's. */
+function roundedWeights(weights: Node, rank: number, axis: number, format: "int8" | "int4", ops: Ops): Node {
+  const count = weights.shape[axis];
   const { perWord } = INTEGERS[format];
-  const words = count / perWord;
+  const words = Math.ceil(count / perWord);
   const groupWords = groupWordsOf(words, format);
-  return groupWords < words ? [perWord, words / groupWords, groupWords] : [1, 1, count];
+  const folded = (x: Node): number[] => range(x.shape.length).slice(rank);
+  if (groupWords === words) return absmaxRounded(weights, folded(weights), format, ops);
+
+  // As in `partOffsets`, the last part of the words ends with the last channel, so zeros come before its own.
+  const cut = (perWord - 1) * words;
+  const zeros = perWord * words - count;
+  const head = (x: Node): Node => ops.slice(x, axis, 0, cut);
+  const tail = (x: Node, start: number): Node => ops.slice(x, axis, start, count - cut);
+  const padded = ops.concat([head(weights), ops.pad(tail(weights, cut), axis, zeros, 0, 0)], axis);
+  const grouped = ops.reshape(padded, weights.shape.toSpliced(axis, 1, perWord, words / groupWords, groupWords));
+  const withinGroup = folded(grouped).filter((other) => other !== axis + 1);
+  const rounded = ops.reshape(absmaxRounded(grouped, withinGroup, format, ops), padded.shape);
+  return ops.concat([head(rounded), tail(rounded, cut + zeros)], axis);
 }
 
 /** Has the value of `coarse`, and the gradient of `exact`. */
@@ -26,13 +39,11 @@ export function withRounding(graph: Graph, format: "int8" | "int4"): Graph {
     node(node, inputs) {
       const layer = layerOf(node, inputs);
       if (!layer?.channels) return undefined;
-      const { axis, count } = layer.channels;
+      const { axis } = layer.channels;
       const folded = range(layer.x.shape.length).slice(node.shape.length);
       const exact = ops.withoutBroadcast(layer.weights);
       const gains = equalizationScales(layer, ops);
-      const grouped = ops.reshape(ops.div(exact, gains), exact.shape.toSpliced(axis, 1, ...groupsOf(count, format)));
-      const shared = range(grouped.shape.length).filter((other) => other >= node.shape.length && other !== axis + 1);
-      const levels = ops.reshape(absmaxRounded(grouped, shared, format, ops), exact.shape);
+      const levels = roundedWeights(ops.div(exact, gains), node.shape.length, axis, format, ops);
       const weights = straightThrough(ops, exact, ops.mul(levels, gains));
       const rows = ops.withoutBroadcast(layer.x);
       const x = straightThrough(ops, rows, ops.div(absmaxRounded(ops.mul(rows, gains), [axis], "int8", ops), gains));
