@@ -1,10 +1,10 @@
 import { writeFile } from "node:fs/promises";
 import { parseDuration } from "../base/duration.ts";
 import { quoted } from "../base/errors.ts";
-import { readFeatureNames } from "../compiler/feature-names.ts";
+import { findFeatures, readFeatureNames } from "../compiler/feature-names.ts";
+import { FEATURES_KEY } from "../compiler/source.ts";
 import { check } from "../formats/checks.ts";
 import { withMetadata } from "../formats/onnx/edit.ts";
-import { FEATURES_KEY } from "../market/pipeline/open-model.ts";
 import { replaceFile } from "../runtime/files.ts";
 import { ARCHITECTURES, createModel } from "../train/new-model.ts";
 import type { TrainerOptions } from "../train/options.ts";
@@ -69,10 +69,12 @@ export async function train(model: string, flags: TrainFlags): Promise<boolean> 
   checkFlags(flags, architecture);
   // A wrong file or layer should not wait for a long table.
   if (!architecture) describeParameters(model, flags);
-  const listed = architecture ? undefined : readFeatureNames(model)?.names;
+  const own = architecture ? undefined : readFeatureNames(model);
+  const listed = own?.names;
   const table = await readTrainingTable(flags.data, { ...flags, columns: flags.columns ?? listed });
   const features = [...table.featureNames];
-  const moved = features.filter((name, i) => listed?.includes(name) && listed[i] !== name);
+  const places = own ? findFeatures(own, features) : [];
+  const moved = features.filter((_, i) => !places[i]?.includes(i) && places.some((found) => found.includes(i)));
   check(
     moved.length === 0,
     `the model lists ${quoted(moved)} in another place; leave out --columns, or follow its order`,

@@ -4,6 +4,8 @@ import { parquetWriteBuffer } from "hyparquet-writer";
 import { describe, expect, it } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { readTrainingTable } from "../../src/cli/data/training-table.ts";
+import { FEATURES_KEY } from "../../src/compiler/source.ts";
+import { withMetadata } from "../../src/formats/onnx/edit.ts";
 import { json, pretick } from "../support/command.ts";
 import { example, scratchFile, scratchFolder } from "../support/scratch.ts";
 import { perceptron } from "./support.ts";
@@ -63,6 +65,47 @@ describe("pretick train", () => {
     const { code, stdout } = await pretick("train", start, ...common, "--learning-rate", "1e12");
     expect([code, stdout]).toEqual([1, expect.stringMatching(/diverged.*\n.*Nothing was written/)]);
     expect(readFileSync(output)).toEqual(kept);
+  });
+
+  it.each([
+    ["dates", (row: number) => new Date(Date.UTC(2024, 0, 1, 0, row)).toISOString()],
+    ["a count for a clock", String],
+  ])("trains on the chosen rows and columns alone, in a table with %s", async (_, timeOf) => {
+    const cells = (row: number) => [Math.sin(row), Math.cos(3 * row), 2 * Math.sin(row)];
+    const alone = range(100).map((row) => [timeOf(row), ...cells(row)].join());
+    const mixed = range(100).flatMap((row) => [
+      [timeOf(row), "NQ", "CME", "text", ...cells(row + 1)].join(),
+      [timeOf(row), "ES", "CME", "text", ...cells(row)].join(),
+      [timeOf(row), "ES", "ICE", "text", ...cells(row + 2)].join(),
+    ]);
+    const trainedOn = async (lines: string[], ...flags: string[]) => {
+      const output = join(scratchFolder(), "model.onnx");
+      const data = ["--data", scratchFile("rows.csv", lines.join("\n")), "--predict", "y", "-o", output];
+      const { features, rows } = await json("train", "mlp", ...data, "--epochs", "3", "--backend", "wasm", ...flags);
+      return { features, rows, model: readFileSync(output) };
+    };
+    const flags = ["--symbol-column", "product", "--symbol", "ES", "--exchange", "CME", "--ignore", "note"];
+    const chosen = await trainedOn(["time,product,exchange,note,a,b,y", ...mixed], ...flags);
+    expect(chosen.features).toEqual(["column(a)", "column(b)"]);
+    expect(chosen).toEqual(await trainedOn(["time,a,b,y", ...alone]));
+  });
+
+  it("refuses a list of features that disagrees with the model's own, or with --columns", async () => {
+    const model = scratchFile("model.onnx", withMetadata(perceptron(), FEATURES_KEY, JSON.stringify(["a", "b", "c"])));
+    const output = join(scratchFolder(), "tuned.onnx");
+    const data = scratchFile("rows.csv", `a,b,c,y\n${"1,2,3,4\n".repeat(20)}`);
+    const refusal = async (listed: string[], ...flags: string[]) => {
+      writeFileSync(`${model}.features.json`, JSON.stringify(listed));
+      const { code, stderr } = await pretick("train", model, "--data", data, "--predict", "y", "-o", output, ...flags);
+      expect([code, existsSync(output)]).toEqual([2, false]);
+      return stderr;
+    };
+    expect(await refusal(["a", "c", "b"])).toContain(`feature 2 is b in the model, but c in ${model}.features.json`);
+    for (const listed of [
+      ["a", "b", "c"],
+      ["column(a)", "column(b)", "column(c)"],
+    ])
+      expect(await refusal(listed, "--columns", "a,c,b")).toContain('lists "column(c)", "column(b)" in another place');
   });
 
   it("refuses a table that does not fit the model", async () => {
