@@ -98,7 +98,7 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
   if (layersOf(graph).length === 0)
     throw new PretickError("this model has no products with float32 weights, so there is nothing to quantize");
   const build: Build = (variant, purpose) => {
-    const common = { instructionSet: compiling.instructionSet, cache: false, optimized: () => variant };
+    const common = { instructionSet: compiling.instructionSet, cache: compiling.cache, optimized: () => variant };
     return purpose === "probe"
       ? buildModel(variant, common)
       : buildModel(original, { ...compiling, ...common, profile: purpose === "profile" });
