@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 import { Command } from "commander";
-import type { Scalar } from "../src/base/tensor.ts";
+import { rawBytes, type Scalar } from "../src/base/tensor.ts";
 import { count, counts } from "../src/cli/arguments.ts";
 import { formatCount, formatMicros, table } from "../src/cli/terminal.ts";
 import { summarize } from "../src/measure/latency.ts";
@@ -15,7 +15,6 @@ import { frame } from "../src/server/grpc-frames.ts";
 import { INFER_REQUEST } from "../src/server/grpc-messages.ts";
 import type { ModelServer } from "../src/server/index.ts";
 import type { modelMetadata } from "../src/server/metadata.ts";
-import { bytesOf } from "../src/server/protocol.ts";
 import { findModels, type ZooModel } from "./models.ts";
 
 const command = new Command("npm run bench:serve --")
@@ -38,7 +37,7 @@ interface Load {
 async function loadsFor({ runs: [run] }: ZooModel, { model, http, grpc }: ModelServer): Promise<Load[]> {
   const metadata = (await (await fetch(`${http}/v2/models/${model}`)).json()) as ReturnType<typeof modelMetadata>;
   const inputs = metadata.inputs.map((input) => ({ ...input, shape: input.shape.map(Math.abs) }));
-  const raw = run.inputs.map(bytesOf);
+  const raw = run.inputs.map(rawBytes);
   const url = `${http}/v2/models/${model}/infer`;
   const json = JSON.stringify({
     inputs: inputs.map((input, i) => ({ ...input, data: Array.from<Scalar, number>(run.inputs[i], Number) })),

@@ -71,3 +71,7 @@ export function limitsOf(dtype: DType): [Scalar, Scalar] {
   const [least, greatest] = isSigned(dtype) ? [-span / 2n, span / 2n - 1n] : [0n, span - 1n];
   return isBigInt(dtype) ? [least, greatest] : [Number(least), Number(greatest)];
 }
+
+/** The same memory, not a copy. */
+export const rawBytes = ({ buffer, byteOffset, byteLength }: ArrayBufferView): Uint8Array =>
+  new Uint8Array(buffer, byteOffset, byteLength);

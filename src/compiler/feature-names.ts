@@ -53,7 +53,7 @@ export function findFeatures({ names, spelling }: FeatureNames, candidates: read
 }
 
 /** The first place at which `others` do not name the listed features. */
-export function firstDifference(listed: FeatureNames, others: readonly string[]): number | undefined {
+function firstDifference(listed: FeatureNames, others: readonly string[]): number | undefined {
   const found = findFeatures(listed, others);
   return range(Math.max(found.length, others.length)).find((place) => !found[place]?.includes(place));
 }

@@ -5,7 +5,7 @@ import { gzipSync } from "node:zlib";
 import { stringify } from "csv-stringify/sync";
 import type { SchemaElement } from "hyparquet";
 import { PretickError } from "../base/errors.ts";
-import { ARRAY_TYPES, type DType, type TypedArray } from "../base/tensor.ts";
+import { ARRAY_TYPES, type DType, rawBytes, type TypedArray } from "../base/tensor.ts";
 import { replaceFile } from "../runtime/files.ts";
 import { formatterOf } from "./numbers.ts";
 
@@ -102,7 +102,7 @@ const parquet: OpenEncoder = async (fields, write) => {
 };
 
 export function joinArrays(type: DType, parts: readonly TypedArray[]): TypedArray {
-  const bytes = Buffer.concat(parts.map((part) => new Uint8Array(part.buffer, part.byteOffset, part.byteLength)));
+  const bytes = Buffer.concat(parts.map(rawBytes));
   return new ARRAY_TYPES[type](new Uint8Array(bytes).buffer);
 }
 

@@ -1,14 +1,13 @@
 // Decides whether a changed pipeline file can be reloaded, or needs a restart.
+
 import { isDeepStrictEqual } from "node:util";
 import { PretickError } from "../base/errors.ts";
 import type { PipelineConfig } from "../market/pipeline/config.ts";
-
-const isTable = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
+import { isRecord } from "../runtime/values.ts";
 
 /** The paths, such as `feed.symbol`, at which two values differ. */
 function differences(ours: unknown, theirs: unknown, path: readonly string[] = []): string[] {
-  if (!isTable(ours) || !isTable(theirs)) return isDeepStrictEqual(ours, theirs) ? [] : [path.join(".")];
+  if (!isRecord(ours) || !isRecord(theirs)) return isDeepStrictEqual(ours, theirs) ? [] : [path.join(".")];
   return Object.keys({ ...ours, ...theirs }).flatMap((key) => differences(ours[key], theirs[key], [...path, key]));
 }
 

@@ -11,7 +11,7 @@ import { type FileRef, requireIntact, shortId } from "../edge/internal.ts";
 import { reading } from "../runtime/files.ts";
 import { isLoopback } from "../service/access.ts";
 
-export const DEFAULT_BROKER = "nats://127.0.0.1:4222";
+const DEFAULT_BROKER = "nats://127.0.0.1:4222";
 /** Half of what a broker takes in one message by default. */
 const CHUNK_BYTES = 1 << 19;
 

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { PretickError } from "../base/errors.ts";
+import { roundUp } from "../base/lists.ts";
 import { type EdgeNode, isSigned, type Supervisor } from "../edge/internal.ts";
 import type { BrokerOptions } from "./broker.ts";
 import { type FederationPolicy, Learner } from "./federation/learner.ts";
@@ -58,7 +59,7 @@ function keepVoting({ source, runner }: Supervisor, every: number, cast: (vote: 
     schedule(time);
   };
   const schedule = (last: number): void => {
-    const next = Math.max(last + every, Math.ceil(Date.now() / every) * every);
+    const next = Math.max(last + every, roundUp(Date.now(), every));
     timer = setTimeout(voteAt, next - Date.now(), next);
   };
   schedule(0);

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { PretickError } from "../base/errors.ts";
-import { getOrAdd, unique } from "../base/lists.ts";
+import { getOrAdd, roundUp, unique } from "../base/lists.ts";
 import { NAME } from "../edge/internal.ts";
 import { Broker, type BrokerOptions } from "./broker.ts";
 import { pullKeys } from "./trust/distribution.ts";
@@ -45,7 +45,7 @@ export class Ballot {
       throw new PretickError("every is a whole number of milliseconds, and deadline is above 0");
     this.#options = options;
     this.#decide = decide;
-    this.#next = Math.ceil(now / every) * every;
+    this.#next = roundUp(now, every);
   }
 
   get nextDeadline(): number {

@@ -1,11 +1,12 @@
 import { invariant, PretickError } from "../base/errors.ts";
-import { getOrAdd, range, total } from "../base/lists.ts";
+import { getOrAdd, range, total, unique } from "../base/lists.ts";
 import type { Bytes } from "../base/machine.ts";
 import {
   bytesPer,
   type DType,
   formatShape,
   isFloat,
+  rawBytes,
   type Scalar,
   type Shape,
   sameShape,
@@ -80,7 +81,7 @@ export class Builder {
   literal(value: Tensor): Node {
     const { dtype, dims, data } = value;
     if (data.length > SMALL_LITERAL) return this.create({ op: "constant", value }, [], dtype, dims);
-    const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+    const bytes = rawBytes(data);
     return this.intern({ op: "constant", value }, bytes.join(), [], dtype, dims);
   }
 
@@ -306,7 +307,7 @@ export class Builder {
     for (const node of topological(open.outputs, ({ id }) => id < firstId))
       if (node.inputs.some((input) => varying.has(input))) varying.add(node);
     const used = [...varying].flatMap((node) => node.inputs).concat(open.outputs);
-    const captured = [...new Set(used.map(baseOf))].filter((node) => !varying.has(node) && !node.known);
+    const captured = unique(used.map(baseOf)).filter((node) => !varying.has(node) && !node.known);
     const slots = captured.map(({ dtype, shape }) => this.input("fixed", dtype, shape));
     const origin = this.origin;
     const outputs = this.substitute(open.outputs, new Map(captured.map((node, i) => [node, slots[i]])));

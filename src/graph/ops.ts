@@ -45,6 +45,10 @@ export class Ops extends Builder {
     return this.apply("div", a, b);
   }
 
+  square(x: Node): Node {
+    return this.mul(x, x);
+  }
+
   not(condition: Node): Node {
     return this.apply("xor", condition, 1);
   }

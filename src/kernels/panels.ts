@@ -1,3 +1,4 @@
+import { roundUp } from "../base/lists.ts";
 import type { PackedFormat } from "../graph/packed-format.ts";
 import { packPair } from "./packed-format.ts";
 
@@ -10,7 +11,7 @@ export const panelWidth = (lanes: number): number => Math.max(16, 2 * lanes);
 /** The words that `columns` columns of `depth` elements take. */
 export function paneledSize(columns: number, depth: number, lanes: number, packedFormat?: PackedFormat): number {
   const width = panelWidth(lanes);
-  return (Math.ceil(columns / width) * width * depth) / (packedFormat ? 2 : 1);
+  return (roundUp(columns, width) * depth) / (packedFormat ? 2 : 1);
 }
 
 /** Where a column lies among the words of one row of its panel. In a 16-bit format, two registers share each word. */

@@ -1,4 +1,4 @@
-import { getOrAdd } from "../base/lists.ts";
+import { getOrAdd, unique } from "../base/lists.ts";
 import type { Rewriter } from "../graph/copying.ts";
 import { image, overlaps } from "../graph/index-map.ts";
 import { baseOf, type Graph, mapOf, type Node } from "../graph/node.ts";
@@ -25,7 +25,7 @@ const MAX_READERS = 8;
 export function sharedNodes(graph: Graph): Set<Node> {
   const operands = [...allNodes(graph)].flatMap((node) => {
     if (node.op === "view") return [];
-    return node.op === "scan" ? [...node.inputs, ...node.body.outputs] : [...new Set(node.inputs)];
+    return node.op === "scan" ? [...node.inputs, ...node.body.outputs] : unique(node.inputs);
   });
   const readers = new Map<Node, Node[]>();
   for (const operand of [...operands, ...graph.outputs]) getOrAdd(readers, baseOf(operand), () => []).push(operand);

@@ -1,5 +1,7 @@
 // The messages of inference.GRPCInferenceService, as far as this server reads and writes them.
+
 import { PretickError } from "../base/errors.ts";
+import { rawBytes } from "../base/tensor.ts";
 import {
   bool,
   bytes,
@@ -16,7 +18,7 @@ import {
   string,
   uint64,
 } from "../formats/protobuf.ts";
-import { bytesOf, DATATYPES, type InferRequest, type InferResponse, MAX_ITEMS, MAX_RANK } from "./protocol.ts";
+import { DATATYPES, type InferRequest, type InferResponse, MAX_ITEMS, MAX_RANK } from "./protocol.ts";
 
 /** Two bytes on the wire can become a whole object, so a request's lists of objects are limited. */
 const few: typeof repeated = (number, codec, limit = MAX_ITEMS) => repeated(number, codec, limit);
@@ -147,5 +149,5 @@ export const responseFields = ({
   id,
   parameters: Object.entries(parameters).map(([key, string]) => ({ key, value: { string } })),
   outputs: outputs.map(({ name, dtype, dims }) => ({ name, datatype: DATATYPES[dtype], shape: dims })),
-  raw: outputs.map(({ data }) => bytesOf(data)),
+  raw: outputs.map(({ data }) => rawBytes(data)),
 });

@@ -1,7 +1,16 @@
 // The Open Inference Protocol's requests and responses, whichever transport carries them.
 import { gunzipSync, inflateSync } from "node:zlib";
 import { PretickError } from "../base/errors.ts";
-import { ARRAY_TYPES, bytesPer, type DType, formatShape, type Shape, sizeOf, type TypedArray } from "../base/tensor.ts";
+import {
+  ARRAY_TYPES,
+  bytesPer,
+  type DType,
+  formatShape,
+  rawBytes,
+  type Shape,
+  sizeOf,
+  type TypedArray,
+} from "../base/tensor.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import { copyInput, quoteNames, show } from "../runtime/values.ts";
 import { Refusal } from "../service/access.ts";
@@ -57,8 +66,6 @@ export interface InferResponse {
   readonly outputs: readonly NamedTensor[];
 }
 
-export const bytesOf = (data: TypedArray): Uint8Array => new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-
 /** The tensor of this name, of those that the model has. */
 export function named<T extends TensorInfo>(tensors: readonly T[], name: string, kind: string): T {
   const tensor = tensors.find((each) => each.name === name);
@@ -96,7 +103,7 @@ function elementsOf({ datatype, data }: GivenTensor, port: TensorInfo): TypedArr
   if (data.length !== length)
     throw refuse(`of shape ${formatShape(dims)} takes ${length} ${raw ? "bytes" : "elements"}, not ${data.length}`);
   const elements = new ARRAY_TYPES[dtype](sizeOf(dims));
-  if (raw && dtype !== "bool") bytesOf(elements).set(data);
+  if (raw && dtype !== "bool") rawBytes(elements).set(data);
   else copyInput(port, data, elements);
   return elements;
 }

@@ -1,9 +1,8 @@
 // The protocol's JSON, and its extension in which tensors follow the JSON as bytes.
 import { PretickError } from "../base/errors.ts";
-import { formatShape, type Scalar, type Shape } from "../base/tensor.ts";
+import { formatShape, rawBytes, type Scalar, type Shape } from "../base/tensor.ts";
 import { isRecord, show } from "../runtime/values.ts";
 import {
-  bytesOf,
   DATATYPES,
   type GivenTensor,
   type InferRequest,
@@ -113,7 +112,7 @@ export function encodeResponse(
     const head = `"name":${JSON.stringify(name)},"datatype":"${DATATYPES[dtype]}","shape":[${dims}]`;
     if ((request.outputs[i]?.parameters.binary_data ?? request.parameters.binary_data_output) !== true)
       return `{${head},"data":[${formatElements(output)}]}`;
-    binary.push(bytesOf(data));
+    binary.push(rawBytes(data));
     return `{${head},"parameters":{"binary_data_size":${data.byteLength}}}`;
   });
   const head = JSON.stringify({ model_name: model, model_version: version, id: id || undefined, parameters });

@@ -14,7 +14,7 @@ declare module "fastify" {
   }
 }
 
-export const MAX_CONNECTIONS = 4096;
+const MAX_CONNECTIONS = 4096;
 export const REQUEST_TIMEOUT_MILLIS = 30_000;
 
 export interface HttpServer {

@@ -3,8 +3,8 @@ import { writeFile } from "node:fs/promises";
 import { crc32 } from "node:zlib";
 import { z } from "zod";
 import { parseJson } from "../base/json-file.ts";
+import { rawBytes } from "../base/tensor.ts";
 import { at, check } from "../formats/checks.ts";
-import { rawBytes } from "../formats/onnx/edit.ts";
 import { reading, replaceFile } from "../runtime/files.ts";
 import type { RunState } from "./run.ts";
 

@@ -3,10 +3,10 @@ import { validate } from "../base/json-file.ts";
 import { range, total } from "../base/lists.ts";
 import { seededUniform } from "../base/random.ts";
 import { type Shape, sizeOf, type Tensor, tensorOf } from "../base/tensor.ts";
+import { FEATURES_KEY } from "../compiler/source.ts";
 import { check } from "../formats/checks.ts";
 import { withMetadata } from "../formats/onnx/edit.ts";
 import { OnnxWriter } from "../formats/onnx/write.ts";
-import { FEATURES_KEY } from "../market/pipeline/open-model.ts";
 import { LOSS } from "./options.ts";
 import { countRows, type Rows } from "./rows.ts";
 

@@ -1,6 +1,6 @@
 // Cuts the rows of a table into a model's samples.
 import { PretickError } from "../../base/errors.ts";
-import { range, total } from "../../base/lists.ts";
+import { range, total, unique } from "../../base/lists.ts";
 import { formatShape, type Scalar, sizeOf } from "../../base/tensor.ts";
 import { Row, type RowBatch } from "../../data/batch.ts";
 import type { TextTableOptions } from "../../data/csv.ts";
@@ -91,7 +91,7 @@ async function layoutOf(
   const rowSizes = tensors.length === 1 ? tensors[0].dims.map((_, axis) => sizeOf(tensors[0].dims.slice(axis))) : [];
   if (![size, ...rowSizes].includes(columns.length)) {
     const shapes = tensors.map(({ name, dims }) => `${JSON.stringify(name)} ${formatShape(dims)}`).join(", ");
-    const widths = [...new Set([size, ...rowSizes])].join(" or ");
+    const widths = unique([size, ...rowSizes]).join(" or ");
     const remedy = columns.length > size ? "; choose them with --columns" : "";
     throw new PretickError(
       `${source.rowName} ${first.line} has ${columns.length} columns, but ${shapes} takes ${widths}${remedy}`,

@@ -17,7 +17,7 @@ import { withFlagNames } from "./read.ts";
 import { chosenColumns } from "./table-samples.ts";
 
 /** A gibibyte of float32. */
-export const MAX_VALUES = 2 ** 28;
+const MAX_VALUES = 2 ** 28;
 
 const TIME_HEADING = /^(time_ns|date|time|datetime|timestamp)$/i;
 /** These hold times only if their values look the part, since "queue_time" may be a feature. */

@@ -1,7 +1,7 @@
 // Finds the columns that give a row its time, and reads them.
 
 import { PretickError } from "../../base/errors.ts";
-import { range } from "../../base/lists.ts";
+import { range, unique } from "../../base/lists.ts";
 import type { Row } from "../batch.ts";
 import { looksNumeric } from "../numbers.ts";
 import type { Instant } from "../time.ts";
@@ -251,7 +251,7 @@ function formattedClock(format: string, headings: Headings, options: TimeOptions
   if (column < 0) throw new PretickError("it has no column of times; name one with data.timeColumn");
   const isDate = headings.named("time") < 0 && headings.keys[column] === "date";
   const parts = isDate ? [column, ...headings.all(["time"])] : [headings.named("date"), column];
-  const columns = [...new Set(parts)].filter((part) => part >= 0);
+  const columns = unique(parts).filter((part) => part >= 0);
   const text: TimeText = (row) => columns.map((part) => row.text(part)).join(" ");
   const read = (row: Row): Instant => parseTime(respell(text(row)), options);
   return { columns, stamp: stampOf(column, headings), byDate: !/%[HI]/.test(format), text, read };

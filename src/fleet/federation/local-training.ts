@@ -6,7 +6,7 @@ import type { Update } from "./core/index.ts";
 import { LEAST_ROWS, type Training } from "./protocol.ts";
 
 /** Trains a release's score to forecast the label, by squared error. */
-export async function trainerFor(onnx: Uint8Array, { source, score }: Release, { layers }: Training): Promise<Trainer> {
+async function trainerFor(onnx: Uint8Array, { source, score }: Release, { layers }: Training): Promise<Trainer> {
   const { window, state, shapes } = (source?.options ?? {}) as TrainerOptions;
   const trainer = await createTrainer(onnx, { layers, window, state, shapes, output: score.output });
   if (trainer.layout.outputs === 1) return trainer;

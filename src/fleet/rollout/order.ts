@@ -19,7 +19,7 @@ const TARGET = z.object({ attempt: z.int(), release: SIGNED, gates: GATES });
 export type RolloutTarget = z.infer<typeof TARGET>;
 
 export const STAGES = ["shadow", "canary", "all"] as const;
-export const OUTCOMES = ["done", "aborted", "inconclusive", "declined"] as const;
+const OUTCOMES = ["done", "aborted", "inconclusive", "declined"] as const;
 
 const ROLLOUT = TARGET.extend({
   plan: PLAN,

@@ -6,7 +6,7 @@ import { NAME } from "../../edge/internal.ts";
 import { writeDurably } from "../../service/durable-file.ts";
 import { isSignedIn, PUBLIC_KEY, SIGNED, type Signed, type Signer } from "./keys.ts";
 
-export const ROLES = ["root", "release", "control", "node"] as const;
+const ROLES = ["root", "release", "control", "node"] as const;
 export type KeyRole = (typeof ROLES)[number];
 
 /** The role that a key needs to sign each kind of statement. */

@@ -1,5 +1,7 @@
 // Changes a model's file in place. What is not changed keeps its bytes, whether or not the reader knows of it.
+
 import { getOrAdd } from "../../base/lists.ts";
+import { rawBytes } from "../../base/tensor.ts";
 import { check } from "../checks.ts";
 import type { Edit } from "../protobuf.ts";
 import { ATTRIBUTE, decodeModel, ENTRY, FUNCTION, GRAPH, MODEL, NODE, qualifiedName, TENSOR } from "./schema.ts";
@@ -8,9 +10,6 @@ import { externalBytes, type ReadExternal } from "./tensor.ts";
 export const FLOAT32 = 1;
 /** The greatest size of a protobuf message. */
 const MAX_FILE_BYTES = 2 ** 31 - 1;
-
-export const rawBytes = ({ buffer, byteOffset, byteLength }: ArrayBufferView): Uint8Array =>
-  new Uint8Array(buffer, byteOffset, byteLength);
 
 /** Drops listed floats, raw bytes and any reference to another file. */
 const withData = (tensor: Uint8Array, raw: Uint8Array): Uint8Array =>

@@ -1,6 +1,6 @@
-import type { Shape, Tensor } from "../../base/tensor.ts";
+import { rawBytes, type Shape, type Tensor } from "../../base/tensor.ts";
 import type { MessageInit } from "../protobuf.ts";
-import { FLOAT32, rawBytes } from "./edit.ts";
+import { FLOAT32 } from "./edit.ts";
 import { ATTRIBUTE_KINDS, type AttributeProto, MODEL, type NodeProto, TENSOR, type ValueInfoProto } from "./schema.ts";
 
 const IR_VERSION = 8;

@@ -27,7 +27,7 @@ export interface SetSplit {
 export type TreeSplit = NumericSplit | SetSplit;
 export type SplitTree = TreeOf<TreeSplit>;
 
-export const MAX_DEPTH = 1000;
+const MAX_DEPTH = 1000;
 export const MAX_FORKS = 2 ** 23;
 export const MAX_FEATURES = 2 ** 20;
 export const MAX_OUTPUTS = 2 ** 10;

@@ -1,4 +1,4 @@
-import { range } from "../../base/lists.ts";
+import { range, unique } from "../../base/lists.ts";
 import type { Generation } from "../model/generation.ts";
 
 /** Changes the logits for the token that follows `before`, at `step` of a text. Returns the tokens that it touched. */
@@ -22,7 +22,7 @@ export function penaltiesOf(settings: Generation, ends: readonly number[]): Pena
   if (penalty === 1 && !hasBans) return undefined;
 
   return (logits, before, step) => {
-    const seen = penalty === 1 ? [] : [...new Set(before)];
+    const seen = penalty === 1 ? [] : unique(before);
     for (const token of seen) logits[token] = logits[token] < 0 ? logits[token] * penalty : logits[token] / penalty;
     const isBegun = (word: readonly number[]): boolean =>
       word.slice(0, -1).every((token, i) => token === before[before.length - word.length + 1 + i]);

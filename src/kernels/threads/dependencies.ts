@@ -1,4 +1,4 @@
-import { getOrAdd } from "../../base/lists.ts";
+import { getOrAdd, unique } from "../../base/lists.ts";
 import { ALIGNMENT } from "../../base/machine.ts";
 import { bytesPer } from "../../base/tensor.ts";
 import type { Interval } from "../../graph/index-map.ts";
@@ -57,7 +57,7 @@ export function findDependencies(steps: readonly Step<Placement>[], spansOf: Spa
       step,
       cycles: cycles[job],
       after,
-      weights: [...new Set(accesses.map(({ buffer }) => buffer))].filter(({ constant }) => constant),
+      weights: unique(accesses.map(({ buffer }) => buffer)).filter(({ constant }) => constant),
     };
   });
 }

@@ -21,7 +21,6 @@ const steepSlope =
   (ops, g, y, x) => [unlessUnused(ops, g, ops.mul(g, of(ops, x, y)))];
 
 const either = (ops: Ops, first: Node, g: Node): Factors[] => [[ops.where(first, g, 0)], [ops.where(first, 0, g)]];
-const square = (ops: Ops, x: Node): Node => ops.mul(x, x);
 const overRoot = (ops: Ops, numerator: number, x: Node): Node => ops.div(numerator, ops.apply("sqrt", x));
 
 export const DERIVATIVES: Record<Elementwise, Derivative> = {
@@ -30,21 +29,21 @@ export const DERIVATIVES: Record<Elementwise, Derivative> = {
   sqrt: steepSlope((ops, _, y) => ops.div(0.5, y)),
   exp: steepSlope((_, __, y) => y),
   log: steepSlope((ops, x) => ops.div(1, x)),
-  tanh: slope((ops, _, y) => ops.sub(1, square(ops, y))),
+  tanh: slope((ops, _, y) => ops.sub(1, ops.square(y))),
   sigmoid: slope((ops, _, y) => ops.mul(y, ops.sub(1, y))),
   softplus: slope((ops, x) => ops.apply("sigmoid", x)),
-  erf: slope((ops, x) => ops.mul(ops.apply("exp", ops.apply("neg", square(ops, x))), 2 / Math.sqrt(Math.PI))),
+  erf: slope((ops, x) => ops.mul(ops.apply("exp", ops.apply("neg", ops.square(x))), 2 / Math.sqrt(Math.PI))),
   sin: slope((ops, x) => ops.apply("cos", x)),
   cos: slope((ops, x) => ops.apply("neg", ops.apply("sin", x))),
-  tan: slope((ops, _, y) => ops.add(square(ops, y), 1)),
-  asin: steepSlope((ops, x) => overRoot(ops, 1, ops.sub(1, square(ops, x)))),
-  acos: steepSlope((ops, x) => overRoot(ops, -1, ops.sub(1, square(ops, x)))),
-  atan: slope((ops, x) => ops.div(1, ops.add(square(ops, x), 1))),
+  tan: slope((ops, _, y) => ops.add(ops.square(y), 1)),
+  asin: steepSlope((ops, x) => overRoot(ops, 1, ops.sub(1, ops.square(x)))),
+  acos: steepSlope((ops, x) => overRoot(ops, -1, ops.sub(1, ops.square(x)))),
+  atan: slope((ops, x) => ops.div(1, ops.add(ops.square(x), 1))),
   sinh: steepSlope((ops, x) => ops.apply("cosh", x)),
   cosh: steepSlope((ops, x) => ops.apply("sinh", x)),
-  asinh: slope((ops, x) => overRoot(ops, 1, ops.add(square(ops, x), 1))),
-  acosh: steepSlope((ops, x) => overRoot(ops, 1, ops.sub(square(ops, x), 1))),
-  atanh: steepSlope((ops, x) => ops.div(1, ops.sub(1, square(ops, x)))),
+  asinh: slope((ops, x) => overRoot(ops, 1, ops.add(ops.square(x), 1))),
+  acosh: steepSlope((ops, x) => overRoot(ops, 1, ops.sub(ops.square(x), 1))),
+  atanh: steepSlope((ops, x) => ops.div(1, ops.sub(1, ops.square(x)))),
   floor: flat,
   ceil: flat,
   round: flat,

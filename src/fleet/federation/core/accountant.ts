@@ -2,7 +2,7 @@ import { z } from "zod";
 import { PretickError } from "../../../base/errors.ts";
 import { validate } from "../../../base/json-file.ts";
 
-export const BUDGET = z.strictObject({ epsilon: z.number().positive(), delta: z.number().min(1e-15).lt(1) });
+const BUDGET = z.strictObject({ epsilon: z.number().positive(), delta: z.number().min(1e-15).lt(1) });
 export type PrivacyBudget = z.output<typeof BUDGET>;
 
 /** Two clipped changes, from any two sets of data, are at most twice the clip apart. */

@@ -3,7 +3,7 @@ import { validate } from "../../../base/json-file.ts";
 
 /** Shamir's shares are over a field of 256 elements, so no more nodes can hold one each. */
 export const MAX_SECURE_NODES = 255;
-export const MAX_SIZE = 2 ** 25;
+const MAX_SIZE = 2 ** 25;
 
 const FIELDS = z.strictObject({
   aggregation: z.enum(["mean", "median", "trimmed"]).default("mean"),

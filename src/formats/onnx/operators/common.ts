@@ -42,7 +42,6 @@ export function padOrCrop(ops: Ops, x: Node, axis: number, before: number, after
   return ops.pad(kept, axis, Math.max(before, 0), Math.max(after, 0), fill);
 }
 
-export const square = (ops: Ops, x: Node): Node => ops.mul(x, x);
 export const isNaNAt = (ops: Ops, x: Node): Node => ops.not(ops.apply("eq", x, x));
 export const scaled = (ops: Ops, x: Node, factor: number): Node => (factor === 1 ? x : ops.mul(x, factor));
 export const withBias = (ops: Ops, x: Node, bias: Node | undefined): Node =>

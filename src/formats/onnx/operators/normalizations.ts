@@ -3,7 +3,7 @@ import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check, choose } from "../../checks.ts";
 import { axesIn, type Family, type OperatorCall } from "../call.ts";
-import { alongAxis, axesFrom, power, splitAxis, square, withBias } from "./common.ts";
+import { alongAxis, axesFrom, power, splitAxis, withBias } from "./common.ts";
 import { normL1, normL2 } from "./reductions.ts";
 import { padded, windowsOf } from "./windows.ts";
 
@@ -17,7 +17,7 @@ function inverseDeviation(ops: Ops, call: OperatorCall, variance: Node): Node {
 function moments(ops: Ops, x: Node, axes: readonly number[]): Record<"mean" | "centred" | "variance", Node> {
   const mean = ops.mean(x, axes, true);
   const centred = ops.sub(x, mean);
-  return { mean, centred, variance: ops.mean(square(ops, centred), axes, true) };
+  return { mean, centred, variance: ops.mean(ops.square(centred), axes, true) };
 }
 
 function standardized(
@@ -53,7 +53,7 @@ export const normalizations: Family = {
     },
     RMSNormalization: (ops, call) => {
       const x = call.input(0);
-      const meanSquare = ops.mean(square(ops, x), axesFrom(x, call.axis(x, -1)), true);
+      const meanSquare = ops.mean(ops.square(x), axesFrom(x, call.axis(x, -1)), true);
       return timesScale(ops, ops.mul(x, inverseDeviation(ops, call, meanSquare)), call.input(1));
     },
     BatchNormalization: (ops, call) => {
@@ -95,7 +95,7 @@ export const normalizations: Family = {
     LRN: (ops, call) => {
       const x = call.input(0, 2);
       const size = call.count("size");
-      const squares = ops.reshape(square(ops, x), [x.shape[0], x.shape[1], sizeOf(x.shape.slice(2))]);
+      const squares = ops.reshape(ops.square(x), [x.shape[0], x.shape[1], sizeOf(x.shape.slice(2))]);
       const slide = { size, stride: 1, dilation: 1, before: Math.floor((size - 1) / 2), after: Math.floor(size / 2) };
       const windows = windowsOf(ops, padded(ops, ops.moveAxis(squares, 1, 2), [slide], 0), [slide]);
       const sums = ops.reshape(ops.moveAxis(ops.reduce("add", windows, 1), 2, 1), x.shape);

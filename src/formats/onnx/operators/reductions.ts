@@ -5,7 +5,7 @@ import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
 import { axesIn, axisIn, type Family, type Lowering, type OperatorCall } from "../call.ts";
-import { addAxis, axesFrom, isNaNAt, positions, square } from "./common.ts";
+import { addAxis, axesFrom, isNaNAt, positions } from "./common.ts";
 import { putAlong, takeAlong } from "./indexing.ts";
 import { logarithm, logSumExp } from "./logarithms.ts";
 
@@ -21,7 +21,7 @@ const foldWith =
     ops.reduceAxes(fn, x, axes, true);
 const sum = foldWith("add");
 export const normL1: Fold = (ops, x, axes) => sum(ops, ops.apply("abs", x), axes);
-export const normL2: Fold = (ops, x, axes) => ops.apply("sqrt", sum(ops, square(ops, x), axes));
+export const normL2: Fold = (ops, x, axes) => ops.apply("sqrt", sum(ops, ops.square(x), axes));
 export const normMax: Fold = (ops, x, axes) => ops.reduceAxes("max", ops.apply("abs", x), axes, true);
 
 /** Lets a fold that needs floats take integers too. */
@@ -120,7 +120,7 @@ export const reductions: Family = {
     ReduceMax: reduction(foldWith("max")),
     ReduceMin: reduction(foldWith("min")),
     ReduceMean: reduction((ops, x, axes) => ops.mean(x, axes, true)),
-    ReduceSumSquare: reduction((ops, x, axes) => sum(ops, square(ops, x), axes)),
+    ReduceSumSquare: reduction((ops, x, axes) => sum(ops, ops.square(x), axes)),
     ReduceL1: reduction(normL1),
     ReduceL2: reduction(inFloats(normL2)),
     ReduceLogSum: reduction(inFloats((ops, x, axes) => logarithm(ops, sum(ops, x, axes)))),
