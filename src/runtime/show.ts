@@ -2,7 +2,7 @@ const MOST_ITEMS = 4;
 const MOST_CHARACTERS = 40;
 
 /** "Map", "Float32Array" and so on. Unlike `instanceof`, this knows objects from other realms. */
-const kindOf = (value: unknown): string => Object.prototype.toString.call(value).slice("[object ".length, -1);
+export const kindOf = (value: unknown): string => Object.prototype.toString.call(value).slice("[object ".length, -1);
 
 export const isList = (value: unknown): value is ArrayLike<unknown> =>
   Array.isArray(value) || (ArrayBuffer.isView(value) && "length" in value);
