@@ -145,7 +145,9 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
       requireReloadable(this.source.config, source.config);
       if (source.config.model) return await this.#build(source, moment);
       if (moment.sequence || moment.time)
-        throw new PretickError("the file has no model, and a model can only be withdrawn at once: name no moment");
+        throw new PretickError(
+          "the pipeline file has no model, and withdrawing a model cannot be scheduled: reload without a time or sequence number",
+        );
       await this.updater.withdraw();
       return null;
     } catch (error) {

@@ -31,7 +31,7 @@ export interface Stored<Value> {
 export function connectionOptions({ broker = DEFAULT_BROKER, creds }: BrokerOptions) {
   const addresses = broker.split(",").map((url) => (url.includes("://") ? url : `nats://${url}`).trim());
   if (!addresses.every((address) => URL.canParse(address)))
-    throw new PretickError(`a broker's address is like ${DEFAULT_BROKER}`);
+    throw new PretickError(`the broker's address must be a URL such as ${DEFAULT_BROKER}`);
   const urls = addresses.map((address) => new URL(address));
   const [user, pass] = [urls[0].username, urls[0].password].map((part) => percentDecode(part) || undefined);
   return {
@@ -167,5 +167,5 @@ export class Broker {
 
 const asking = <T>(answer: Promise<T>): Promise<T> =>
   answer.catch((cause: Error) => {
-    throw new PretickError(`the broker did not answer as it should: ${cause.message}`, { cause });
+    throw new PretickError(`a request to the broker failed: ${cause.message}`, { cause });
   });

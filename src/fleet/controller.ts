@@ -75,7 +75,7 @@ export class Controller {
   }
 
   get signer(): Signer {
-    if (!this.#signer) throw new PretickError("this needs a private key");
+    if (!this.#signer) throw new PretickError("signing needs a private key, and this controller was given none");
     return this.#signer;
   }
 
@@ -110,7 +110,9 @@ export class Controller {
       const [first, second] = waiting.filter(({ node }) => node === name);
       if (first && !second) return first.key;
       throw new PretickError(
-        first ? `two nodes call themselves ${name}: give its key` : `no node named ${name} is waiting`,
+        first
+          ? `two nodes call themselves ${name}: enroll the right one as ${name}=KEY`
+          : `no node named ${name} is waiting`,
       );
     };
     const wanted = nodes ?? waiting.map(({ node }) => ({ name: node, key: undefined }));
@@ -179,7 +181,9 @@ export class Controller {
     if (!id && order && !order.stable && isUnderWay(order.rollout)) return this.abort(pipeline);
     const chosen = order && (id ? releaseNamed(order, id) : releaseBefore(order));
     if (!chosen)
-      throw new PretickError(`${pipeline} has no ${id ? `one release ${id}` : "earlier release"} to go back to`);
+      throw new PretickError(
+        `${pipeline} has no ${id ? `single release that matches ${id}` : "earlier release"} to go back to`,
+      );
     const release = {
       ...verifyRelease(this.keyring, chosen, pipeline).release,
       rollbackTo: idOf(chosen),

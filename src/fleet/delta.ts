@@ -57,7 +57,7 @@ export function applyDelta(base: Uint8Array, delta: Uint8Array, size: number): B
       [at, done] = [at + HEADER + fresh, done + fresh + length];
     }
   } catch (cause) {
-    throw new PretickError("this difference between bundles is damaged", { cause });
+    throw new PretickError("the delta between two bundles is damaged", { cause });
   }
   return target;
 }

@@ -27,7 +27,7 @@ function newestKeyring(trust: string, kept: string): Keyring {
   const given = Keyring.read(trust);
   const own = existsSync(kept) ? Keyring.read(kept) : given;
   if (own.id !== given.id)
-    throw new PretickError(`${kept} is of another fleet than ${trust}: to move the node, give it a new folder`);
+    throw new PretickError(`${kept} and ${trust} belong to different fleets: to move the node, give it a new folder`);
   return own.changes.length > given.changes.length ? own : given;
 }
 
@@ -74,7 +74,7 @@ export function joinFleet(node: EdgeNode, options: JoinOptions): { readonly key:
   const { name, log, supervisors } = node;
   const { vote: every } = options;
   if (every !== undefined && !(Number.isInteger(every) && every > 0))
-    throw new PretickError("votes are cast a whole number of milliseconds apart");
+    throw new PretickError("the interval between votes must be a whole number of milliseconds, above 0");
   const [keyringPath, keyPath] = ["keyring.json", "node.key"].map((file) => join(node.dir, file));
   const keyring = newestKeyring(options.trust, keyringPath);
   const signer = existsSync(keyPath) ? Signer.read(keyPath) : Signer.create(keyPath);

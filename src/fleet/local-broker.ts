@@ -24,7 +24,11 @@ export function startLocalBroker(dir: string, port = -1): Promise<LocalBroker> {
   return new Promise((resolve, reject) => {
     let log = "";
     server.on("error", ({ message }) =>
-      reject(new PretickError(`this needs nats-server, such as Debian's: ${message}`)),
+      reject(
+        new PretickError(
+          `cannot start nats-server; install it, for example with apt, and put it on the PATH: ${message}`,
+        ),
+      ),
     );
     server.on("exit", () => reject(new PretickError(`nats-server did not start:\n${log}`)));
     server.stderr.on("data", (text) => {

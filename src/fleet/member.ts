@@ -136,7 +136,8 @@ export class Member {
     if (this.#orderedBy.get(follower) === stored.value.key && !this.#keyring.authorizedName("order", stored.value.key))
       follower.take(follower.serial, []);
     const order = this.#keyring.verify("order", stored.value, ORDER).value;
-    if (order.pipeline !== follower.pipeline) throw new PretickError(`refused an order for ${order.pipeline}`);
+    if (order.pipeline !== follower.pipeline)
+      throw new PretickError(`refused an order for ${order.pipeline} that was stored under ${follower.pipeline}`);
     if (order.serial < follower.serial) throw new PretickError(`refused an old order for ${order.pipeline}`);
     this.#orderedBy.set(follower, stored.value.key);
     follower.take(order.serial, this.#desiredIn(order));

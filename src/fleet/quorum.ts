@@ -42,7 +42,9 @@ export class Ballot {
     if (nodes.length < 3 || unique(nodes).length < nodes.length)
       throw new PretickError("a quorum takes three or more different nodes");
     if (!(Number.isInteger(every) && every > 0 && deadline > 0))
-      throw new PretickError("every is a whole number of milliseconds, and deadline is above 0");
+      throw new PretickError(
+        "option every must be a whole number of milliseconds above 0, and deadline must be above 0",
+      );
     this.#options = options;
     this.#decide = decide;
     this.#next = roundUp(now, every);

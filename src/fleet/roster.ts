@@ -86,7 +86,7 @@ export class Roster {
     if (!last && !this.#keyring.authorizedName("status", key) && !this.#makeRoom()) return;
     const status = this.#keyring.open("status", signed, STATUS);
     if (status.time <= (last?.status.time ?? 0) || Math.abs(status.time - Date.now()) > MOST_SKEW_MILLIS)
-      throw new PretickError(`a status of ${status.node} is old, or its clock is wrong`);
+      throw new PretickError(`a status of ${status.node} is out of date, or that node's clock is wrong`);
     const p99 = Math.max(0, ...status.pipelines.map(({ p99Micros }) => p99Micros));
     this.#heard.set(key, {
       status,

@@ -54,7 +54,7 @@ describe("a table's columns", () => {
 
   it.each<[string, RegExp, CsvOptions?]>([
     ["a,b,d\n1,2,3", /no column for the model's features "c"/],
-    ["a,b,c,a\n1,2,3,4", /leaves open which column is the model's feature "a"/],
+    ["a,b,c,a\n1,2,3,4", /ambiguous about which column is the model's feature "a"/],
     ["b,a,d\n1,2,3", /lists "a", "b" in another place/, { columns: ["1-3"] }],
   ])("are refused in %j", async (table, message, options) => {
     await expect(read(onnx(ABC), table, options)).rejects.toThrow(message);

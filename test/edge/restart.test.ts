@@ -32,7 +32,7 @@ it("signals no more once the file has no model, after a reload or a restart", as
   const desk = new Desk(linear(1));
   const served = await desk.serve();
   desk.setModel(undefined);
-  expect((await served.reload({ sequence: 1e9 })).error).toMatch(/withdrawn at once/);
+  expect((await served.reload({ sequence: 1e9 })).error).toMatch(/withdrawing a model cannot be scheduled/);
   expect(await served.reload()).toEqual({ release: null });
   await eventually(() => expect(served.signals.at(-1)).toMatchObject({ release: null, score: null, side: 0 }));
   await served.kill();

@@ -89,7 +89,7 @@ describe("a plain round", () => {
 
   test("a node whose training diverged sends nothing", async () => {
     const { leftOut } = await succeed({}, [...updates, { change: new Float32Array(200).fill(NaN), weight: 1 }]);
-    expect(leftOut[0].reason).toBe("it refused: its change is not finite");
+    expect(leftOut[0].reason).toBe("it refused: its update is not finite");
   });
 
   test("one poisoner in four ruins the mean, but not the median, the trimmed mean or a clipped mean", async () => {

@@ -100,7 +100,7 @@ describe("a coordinator that lies", () => {
       "swaps a key",
       "deal",
       ({ members }) => ({ members: members.with(1, { ...members[1], mask: members[2].mask }) }),
-      /n1 are not genuine/,
+      /keys of n1 is invalid/,
     ],
     ["repeats a node", "deal", ({ members }) => ({ members: [members[0], members[1], members[1]] }), /twice/],
     ["names one peer", "deal", ({ members }) => ({ members: members.slice(0, 2) }), /too few/],
@@ -150,7 +150,9 @@ describe("a coordinator that lies", () => {
     const { nodes, run } = fleetOf(SECURE, updates);
     const options = { name: "n0", train: async () => updates[0], ...identity("n0") };
     nodes.set("n0", new Participant({ id: "other", settings: SECURE, size: 50 }, options));
-    expect((await run()).leftOut).toEqual([{ node: "n0", step: "keys", reason: "its keys are not genuine" }]);
+    expect((await run()).leftOut).toEqual([
+      { node: "n0", step: "keys", reason: "the signature on its keys is invalid" },
+    ]);
   });
 
   test("cannot replay a node's keys and shares from an earlier round of the same id", async () => {

@@ -48,7 +48,7 @@ describeWithBroker("a fleet", () => {
     const first = (await rollout()).result.release.id;
 
     office.setSign(-1);
-    const reason = expect.stringMatching(/another sign\.cjs/);
+    const reason = expect.stringMatching(/different versions of sign\.cjs/);
     expect(await rollout()).toMatchObject({ code: 1, result: { stage: "aborted", reason } });
     expect(releasesOf(node)).toEqual([first.slice(0, 12)]);
 

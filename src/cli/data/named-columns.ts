@@ -33,7 +33,7 @@ export function featureColumns(
     const found = places.map(([place]) => columns[place]);
     const doubtful = names.filter((_, i) => places[i].length > 1 || found.indexOf(found[i]) !== i);
     if (doubtful.length === 0) return found;
-    throw new PretickError(`its header leaves open which column is the model's feature ${quoted(doubtful)}`);
+    throw new PretickError(`its header is ambiguous about which column is the model's feature ${quoted(doubtful)}`);
   }
   if (spelling === "automatic") return undefined;
   const moved = names.filter((_, i) => places[i].length > 0 && !places[i].includes(i));

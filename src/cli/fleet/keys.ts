@@ -18,7 +18,10 @@ export async function init(fleet: string, flags: FleetFlags & { readonly as: str
   const keyring = keyringPath(flags);
   const key = keyPath(flags);
   const taken = [keyring, key].find(existsSync);
-  if (taken) throw new PretickError(`${taken} is there already, and a fleet cannot do without it: give another --dir`);
+  if (taken)
+    throw new PretickError(
+      `${taken} is there already, and replacing it would lock you out of its fleet: give another --dir`,
+    );
   for (const name of [fleet, flags.as]) validate(NAME, name, name);
   mkdirSync(flags.dir, { recursive: true });
   await Keyring.found(fleet, flags.as, Signer.create(key).publicKey).save(keyring);

@@ -33,7 +33,7 @@ function given<Flags, Key extends keyof Flags>(flags: Flags, ...keys: Key[]): Pi
 function futureTime(text: string): number {
   const time = /(Z|[+-]\d\d:?\d\d)$/i.test(text) ? Date.parse(text) : Number.NaN;
   if (time > Date.now()) return time;
-  throw new PretickError(`--at takes a time to come, with its zone, such as 2030-01-31T13:30:00Z; not ${text}`);
+  throw new PretickError(`--at takes a future time with its zone, such as 2030-01-31T13:30:00Z; not ${text}`);
 }
 
 export function rolloutOptions(flags: RolloutFlags): RolloutOptions {

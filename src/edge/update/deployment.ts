@@ -45,7 +45,7 @@ export class Deployment {
     const file = differingFile(this.featureFiles, featureFiles ?? store.state.assumedFiles ?? []);
     if (file)
       throw new PretickError(
-        `its features were made with another ${file} than the node has loaded: give both the same, and restart the node`,
+        `the release and this node compute features with different versions of ${file}: give both the same file, and restart the node`,
       );
   }
 

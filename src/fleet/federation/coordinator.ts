@@ -90,7 +90,7 @@ export class Coordinator {
 
   #baseOf(pipeline: string, order: Order | undefined): Signed {
     if (!order?.stable)
-      throw new PretickError(`all nodes start from the same weights: roll out a model of ${pipeline} first`);
+      throw new PretickError(`a round needs a released model to start from: roll out a model of ${pipeline} first`);
     if (isUnderWay(order.rollout)) throw new PretickError(`a rollout of ${pipeline} is under way`);
     return order.stable.release;
   }

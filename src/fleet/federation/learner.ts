@@ -108,10 +108,11 @@ export class Learner {
     const rows = this.#rows.get(pipeline);
     const { id, release } = verifyRelease(this.#keyring, base, pipeline);
     if (!supervisor || !rows || !release.source || !round.id.endsWith(id))
-      throw new PretickError("it cannot train that release");
+      throw new PretickError("the round's release is not an ONNX model of a pipeline that this node trains");
     if (this.#secureOnly && !round.settings.secure)
       throw new PretickError("it takes part only under secure aggregation");
-    if (rows.length < LEAST_ROWS) throw new PretickError(`it has ${rows.length} of ${LEAST_ROWS} labelled rows`);
+    if (rows.length < LEAST_ROWS)
+      throw new PretickError(`it has only ${rows.length} labelled rows, and training needs ${LEAST_ROWS}`);
     requireFeatures(release.features, supervisor.source.config.features);
     const onnx = await broker.download(release.source);
 

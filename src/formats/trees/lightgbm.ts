@@ -83,7 +83,7 @@ const regression: Objective = (settings) =>
 
 const scaledLogistic: Objective = (settings) => {
   const slope = Number(settings.find((word) => word.startsWith("sigmoid:"))?.split(":")[1]);
-  check(slope > 0, "the objective lacks a positive sigmoid:");
+  check(slope > 0, "the objective's sigmoid parameter is missing or not positive");
   return (ops, scores) => logistic(ops, ops.mul(scores, slope));
 };
 

@@ -15,8 +15,8 @@ export interface Aggregate extends Update {
 }
 
 export function checkUpdate({ change, weight }: Update, { size, settings: { maxWeight } }: Round): void {
-  if (change.length !== size) throw new PretickError(`its change has ${change.length} values, not ${size}`);
-  if (!change.every(Number.isFinite)) throw new PretickError("its change is not finite");
+  if (change.length !== size) throw new PretickError(`its update has ${change.length} values, not ${size}`);
+  if (!change.every(Number.isFinite)) throw new PretickError("its update is not finite");
   if (!Number.isInteger(weight) || weight < 1 || weight > maxWeight) {
     throw new PretickError(`its weight is not a whole number from 1 to maxWeight, ${maxWeight}`);
   }

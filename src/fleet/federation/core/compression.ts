@@ -49,7 +49,7 @@ export function compress(change: Float32Array, format: Format): Buffer {
 
 export function decompress(bytes: Buffer, format: Format, size: number): Float32Array {
   const { count, scalesAt, valuesAt, width, levels, length } = layout(format, size);
-  if (bytes.length !== length) throw new PretickError(`its change has ${bytes.length} bytes, not ${length}`);
+  if (bytes.length !== length) throw new PretickError(`its update has ${bytes.length} bytes, not ${length}`);
   const valueAt = (i: number): number => {
     if (width === 4) return bytes.readFloatLE(valuesAt + 4 * i);
     const scale = bytes.readFloatLE(scalesAt + 4 * Math.floor(i / BLOCK));
@@ -61,6 +61,6 @@ export function decompress(bytes: Buffer, format: Format, size: number): Float32
     const isKept = count === size || (bytes[i >> 3] >> (i & 7)) & 1;
     if (isKept && read++ < count) change[i] = valueAt(read - 1);
   }
-  if (read !== count) throw new PretickError(`its change does not mark the ${count} values that it holds`);
+  if (read !== count) throw new PretickError(`the bitmap of its update does not mark exactly ${count} values`);
   return change;
 }

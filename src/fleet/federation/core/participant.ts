@@ -32,7 +32,8 @@ async function* converse(round: Round, options: ParticipantOptions): Conversatio
   const { name, sign, verify, accountant } = options;
   const { noise, secure } = round.settings;
   if (accountant && !noise) throw new PretickError("it has a privacy budget, and this round adds no noise");
-  if (noise && !accountant) throw new PretickError("it has no privacy budget to pay for a round with noise");
+  if (noise && !accountant)
+    throw new PretickError("this round adds noise, and the node has no privacy budget: give it one, as with --epsilon");
   if (noise) accountant?.check(noise);
   if (secure) {
     if (!sign || !verify) throw new PretickError("it has no signing keys for secure aggregation");

@@ -48,7 +48,7 @@ function split(ops: Ops, call: OperatorCall): Node[] {
   const sizes = call.list(1, "split") ?? range(parts).map((i) => Math.max(Math.min(even, extent - i * even), 0));
   check(
     call.int("num_outputs", parts) === parts && sizes.length === parts,
-    `it has ${parts} outputs, but another number of parts`,
+    `it has ${parts} outputs, but splits its input into a different number of parts`,
   );
   check(total(sizes) === extent, `parts of ${formatShape(sizes)} do not add up to the axis's ${extent}`);
   let end = 0;

@@ -51,7 +51,7 @@ function reduction(fold: Fold): Lowering {
 
 /** The index of the first (or last) extreme along `axis`, which stays with extent 1. As in NumPy, a NaN wins. */
 export function indexOfExtreme(ops: Ops, fn: "max" | "min", x: Node, axis: number, last = false): Node {
-  check(x.shape[axis] > 0, "an empty axis has no extreme");
+  check(x.shape[axis] > 0, "it cannot find the least or greatest element of an empty axis");
   const equal = ops.apply("eq", x, ops.reduceAxes(fn, x, [axis], true));
   const wins = isFloat(x.dtype) ? ops.apply("or", equal, isNaNAt(ops, x)) : equal;
   const candidates = ops.where(wins, positions(ops, x.shape, axis), last ? 0 : x.shape[axis] - 1);

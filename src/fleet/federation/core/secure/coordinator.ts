@@ -27,7 +27,7 @@ async function collectKeys(round: Round, attendance: Attendance, verify: Verify)
     () => ({}),
     KEYS,
     (keys, name) => {
-      if (!isGenuine(round, { name, ...keys }, verify)) throw new PretickError("its keys are not genuine");
+      if (!isGenuine(round, { name, ...keys }, verify)) throw new PretickError("the signature on its keys is invalid");
       return { name, ...keys };
     },
   );
@@ -80,7 +80,7 @@ async function collectShares(
     () => ({ survivors }),
     z.strictObject({ signature: SIGNATURE }),
     ({ signature }, name) => {
-      if (!verify(name, account, toBytes(signature))) throw new PretickError("its signature is not genuine");
+      if (!verify(name, account, toBytes(signature))) throw new PretickError("its signature is invalid");
       return { name, signature };
     },
   );

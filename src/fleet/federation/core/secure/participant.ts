@@ -56,13 +56,17 @@ export async function* maskedConversation(
   const roster = new KeyRoster(round, members);
   const memberNamed = (peer: string) => defined(roster.members.get(peer));
   const checkSet = (nodes: readonly string[], isKnown: (node: string) => boolean): void => {
-    insist(nodes.length >= roster.threshold, `${nodes.length} nodes are too few to hide among`);
-    insist(nodes.includes(name) && nodes.every(isKnown), "the list omits it, or has a node that is out of the round");
+    insist(nodes.length >= roster.threshold, `${nodes.length} nodes are too few for secure aggregation`);
+    insist(
+      nodes.includes(name) && nodes.every(isKnown),
+      "the list of nodes omits this one, or has a node that is out of the round",
+    );
   };
   insist(roster.members.size === members.length, "a node is listed twice");
   checkSet([...roster.members.keys()], () => true);
   insist(memberNamed(name).channel === keys.channel, "its own keys were replaced");
-  for (const member of members) insist(isGenuine(round, member, verify), `the keys of ${member.name} are not genuine`);
+  for (const member of members)
+    insist(isGenuine(round, member, verify), `the signature on the keys of ${member.name} is invalid`);
   const seedShares = await split(seed, members.length, roster.threshold);
   const keyShares = await split(maskSecret, members.length, roster.threshold);
   const dealt = members.map((member, i) => {
@@ -104,7 +108,7 @@ export async function* maskedConversation(
     (signer) => survivors.includes(signer.name) && verify(signer.name, account, toBytes(signer.signature)),
   );
   const isAgreed = new Set(signers.map((signer) => signer.name)).size >= roster.threshold;
-  insist(isAgreed, "too few nodes were told the same survivors");
-  // Both of a node's secrets would bare its change. One share for each peer, once, is all that ever leaves.
+  insist(isAgreed, "too few nodes confirmed the same list of survivors");
+  // Both of a node's secrets would reveal its update. One share for each peer, once, is all that ever leaves.
   yield { reply: { shares: peers.map((peer) => toText(shareOf(peer, survivors.includes(peer) ? "seed" : "key"))) } };
 }
