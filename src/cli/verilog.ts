@@ -1,5 +1,6 @@
 import { buildVerilog, type VerilogReport } from "../fpga/design.ts";
 import type { Resources } from "../fpga/folder.ts";
+import type { VerilogOptions } from "../fpga/options.ts";
 import { busWidth } from "../passes/fixed-point/ports.ts";
 import { DEFAULT_MAX_ERROR } from "../quantize/precisions.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
@@ -8,14 +9,12 @@ import { readSamples } from "./data/read.ts";
 import type { CsvOptions } from "./data/table-samples.ts";
 import { formatCount, formatPercent, report, table } from "./terminal.ts";
 
-export interface VerilogFlags extends ModelFlags, CsvOptions {
+export interface VerilogFlags
+  extends ModelFlags,
+    CsvOptions,
+    Pick<VerilogOptions, "name" | "range" | "outputs" | "reuse" | "maxError"> {
   readonly output: string;
-  readonly name?: string;
   readonly data?: string;
-  readonly range?: readonly [number, number];
-  readonly outputs?: readonly string[];
-  readonly reuse?: number;
-  readonly maxError?: number;
   readonly simulate?: boolean;
   readonly synthesize?: boolean;
 }

@@ -52,14 +52,20 @@ const isConstant: Check = (value) =>
   value.data.length === sizeOf(value.dims) &&
   Array.from(value.data).every(isScalar);
 
+export const COUNT: Rule = {
+  expected: "a whole number, 1 or more",
+  accepts: (value) => isExtent(value) && value !== 0,
+};
+export const SWITCH: Rule = { expected: "true or false", accepts: (value) => typeof value === "boolean" };
+
 export const BUILD_RULES: Record<keyof CompileOptions, Rule> = {
   shapes: { expected: "a list of whole numbers, such as [1, 50, 20]", accepts: isShape, each: true },
   constants: { expected: "{ data, dims }, with as many numbers as dims holds", accepts: isConstant, each: true },
-  batch: { expected: "a whole number, 1 or more", accepts: (value) => isExtent(value) && value !== 0 },
+  batch: COUNT,
   features: { expected: "float32 or float64", accepts: (value) => value === "float32" || value === "float64" },
   iterations: {
     expected: '"best", "all", or a whole number, 1 or more',
-    accepts: (value) => value === "best" || value === "all" || (isExtent(value) && value !== 0),
+    accepts: (value) => value === "best" || value === "all" || COUNT.accepts(value),
   },
   categories: { expected: "values or codes", accepts: (value) => value === "values" || value === "codes" },
   window: { expected: "the number of an axis", accepts: Number.isSafeInteger, each: true },
@@ -68,9 +74,9 @@ export const BUILD_RULES: Record<keyof CompileOptions, Rule> = {
   disable: { expected: "a list of the names of passes", accepts: isNames },
   threads: {
     expected: `a whole number from 1 to ${MAX_THREADS}`,
-    accepts: (value) => isExtent(value) && value !== 0 && (value as number) <= MAX_THREADS,
+    accepts: (value) => COUNT.accepts(value) && (value as number) <= MAX_THREADS,
   },
-  profile: { expected: "true or false", accepts: (value) => typeof value === "boolean" },
+  profile: SWITCH,
   ...LOAD_RULES,
   cache: {
     expected: "a folder's path, or false",

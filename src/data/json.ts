@@ -2,15 +2,8 @@ import { PretickError } from "../base/errors.ts";
 import { isRecord } from "../runtime/values.ts";
 import type { RowBatch, TableSource } from "./batch.ts";
 import { TextBatch } from "./csv.ts";
+import { parsePythonJson } from "./python-json.ts";
 import { readLineBlocks } from "./unpack.ts";
-
-/** A string, to be left alone, or else what Python writes and `JSON.parse` would refuse or round. */
-const STRING_OR_PYTHON_NUMBER = /"(?:[^"\\]|\\.)*"|(NaN|-?Infinity|(?<![\d.eE+-])-?\d{16,}(?![\d.eE]))/g;
-
-/** NaN, infinities and long integers become strings. */
-export function parsePythonJson(text: string): unknown {
-  return JSON.parse(text.trim().replace(STRING_OR_PYTHON_NUMBER, (match, number) => (number ? `"${number}"` : match)));
-}
 
 export interface JsonLine {
   readonly line: number;

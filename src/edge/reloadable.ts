@@ -1,5 +1,4 @@
 // Decides whether a changed pipeline file can be reloaded, or needs a restart.
-
 import { isDeepStrictEqual } from "node:util";
 import { PretickError } from "../base/errors.ts";
 import type { PipelineConfig } from "../market/pipeline/config.ts";

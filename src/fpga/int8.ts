@@ -3,10 +3,9 @@ import { tensorOf } from "../base/tensor.ts";
 import { boxMap, image, within } from "../graph/index-map.ts";
 import { baseOf, type ModelGraph, mapOf, type Node } from "../graph/node.ts";
 import type { Rounded } from "../passes/fixed-point/lower.ts";
-import { layerOf, layersOf } from "../passes/precision/layers.ts";
+import { rewriteLayers } from "../passes/precision/layers.ts";
 import { canTake } from "../passes/precision/quantize.ts";
 import { largest } from "../passes/precision/scales.ts";
-import { rewrite } from "../passes/rewrite.ts";
 import type { Channel } from "../quantize/statistics.ts";
 
 const TOP = { level: 255, weight: 127 };
@@ -31,47 +30,42 @@ function gridsOf(channels: readonly Channel[]): { origin: number; step: number }
 
 /** Gives layers int8 weights, and inputs in fixed steps, as a circuit needs. `seen` is what calibration saw of each. */
 export function withFixedSteps(graph: ModelGraph, seen: readonly (readonly Channel[] | undefined)[]): Rounded {
-  const calibrated = new Map(layersOf(graph).map(({ node }, i) => [node, seen[i]]));
   const levelNodes = new Set<Node>();
-  const rounded = rewrite(graph, (ops) => ({
-    node(node, inputs) {
-      const channels = calibrated.get(node);
-      const layer = channels && layerOf(node, inputs);
-      if (!layer?.channels || !channels || !canTake(layer, { weights: "int8" })) return undefined;
-      const { axis, own, count } = layer.channels;
-      const folded = range(layer.x.shape.length).slice(node.shape.length);
-      const box = image(mapOf(layer.x));
-      const source = ops.view(baseOf(layer.x), boxMap(box));
-      const exact = ops.withoutBroadcast(layer.weights);
-      const grids = gridsOf(channels);
-      const perChannel = (like: Node, at: number, valueFor: (channel: number) => number): Node =>
-        ops.literal(tensorOf("float32", like.shape.map(() => 1).with(at, count), range(count).map(valueFor)));
-      const perStep = (i: number): number => grids[i].step && 1 / grids[i].step;
+  const rounded = rewriteLayers(graph, seen, (layer, channels, ops) => {
+    if (!layer.channels || !canTake(layer, { weights: "int8" })) return undefined;
+    const { axis, own, count } = layer.channels;
+    const folded = range(layer.x.shape.length).slice(layer.node.shape.length);
+    const box = image(mapOf(layer.x));
+    const source = ops.view(baseOf(layer.x), boxMap(box));
+    const exact = ops.withoutBroadcast(layer.weights);
+    const grids = gridsOf(channels);
+    const perChannel = (like: Node, at: number, valueFor: (channel: number) => number): Node =>
+      ops.literal(tensorOf("float32", like.shape.map(() => 1).with(at, count), range(count).map(valueFor)));
+    const perStep = (i: number): number => grids[i].step && 1 / grids[i].step;
 
-      const offsets = ops.sub(
-        source,
-        perChannel(source, own, (i) => grids[i].origin),
-      );
-      const levels = ops.apply("round", ops.mul(offsets, perChannel(source, own, perStep)));
-      levelNodes.add(baseOf(levels));
-      const perLevel = ops.mul(
-        exact,
-        perChannel(exact, axis, (i) => grids[i].step),
-      );
-      const scale = ops.div(largest(perLevel, folded, ops), TOP.weight);
-      const weights = ops.apply("round", ops.div(perLevel, scale));
-      const terms = ops.view(levels, within(mapOf(layer.x), box));
-      const sums = ops.contract(terms, ops.broadcast(weights, terms.shape), folded.length);
+    const offsets = ops.sub(
+      source,
+      perChannel(source, own, (i) => grids[i].origin),
+    );
+    const levels = ops.apply("round", ops.mul(offsets, perChannel(source, own, perStep)));
+    levelNodes.add(baseOf(levels));
+    const perLevel = ops.mul(
+      exact,
+      perChannel(exact, axis, (i) => grids[i].step),
+    );
+    const scale = ops.div(largest(perLevel, folded, ops), TOP.weight);
+    const weights = ops.apply("round", ops.div(perLevel, scale));
+    const terms = ops.view(levels, within(mapOf(layer.x), box));
+    const sums = ops.contract(terms, ops.broadcast(weights, terms.shape), folded.length);
 
-      // The bias makes the result exact at the mean input.
-      const meanLevels = perChannel(exact, axis, (i) => (channels[i].mean - grids[i].origin) * perStep(i));
-      const atMean = ops.mul(
-        exact,
-        perChannel(exact, axis, (i) => channels[i].mean),
-      );
-      const bias = ops.reduceAxes("add", ops.sub(atMean, ops.mul(ops.mul(weights, scale), meanLevels)), folded);
-      return ops.add(ops.mul(sums, ops.reshape(scale, scale.shape.slice(0, node.shape.length))), bias);
-    },
-  }));
+    // The bias makes the result exact at the mean input.
+    const meanLevels = perChannel(exact, axis, (i) => (channels[i].mean - grids[i].origin) * perStep(i));
+    const atMean = ops.mul(
+      exact,
+      perChannel(exact, axis, (i) => channels[i].mean),
+    );
+    const bias = ops.reduceAxes("add", ops.sub(atMean, ops.mul(ops.mul(weights, scale), meanLevels)), folded);
+    return ops.add(ops.mul(sums, ops.reshape(scale, scale.shape.slice(0, layer.node.shape.length))), bias);
+  });
   return { ...graph, ...rounded, levels: levelNodes };
 }

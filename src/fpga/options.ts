@@ -1,8 +1,8 @@
 import { PretickError } from "../base/errors.ts";
-import { checkOptions, type ReadOptions } from "../compiler/options.ts";
+import { COUNT, checkOptions, type ReadOptions } from "../compiler/options.ts";
 import type { TimedInputs } from "../measure/feeding.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
-import { checkAgainst, isExtent, type Rule } from "../runtime/options.ts";
+import { checkAgainst, type Rule } from "../runtime/options.ts";
 import { isRecord } from "../runtime/values.ts";
 
 type Samples = Iterable<TimedInputs> | AsyncIterable<TimedInputs>;
@@ -34,7 +34,7 @@ const RULES: Record<Exclude<keyof VerilogOptions, keyof ReadOptions>, Rule> = {
       Array.isArray(value) && value.length === 2 && value.every(Number.isFinite) && value[0] < value[1],
   },
   outputs: { expected: "a list of the names of outputs", accepts: (value) => Array.isArray(value) && value.length > 0 },
-  reuse: { expected: "a whole number, 1 or more", accepts: (value) => isExtent(value) && value !== 0 },
+  reuse: COUNT,
   maxError: {
     expected: "a share above 0, where 0.01 is 1%",
     accepts: (value) => typeof value === "number" && value > 0,

@@ -1,4 +1,4 @@
-import { BUILD_RULES, type BuildOptions } from "../compiler/options.ts";
+import { BUILD_RULES, type BuildOptions, COUNT, SWITCH } from "../compiler/options.ts";
 import { type Check, isExtent, type Rule } from "../runtime/options.ts";
 import type { OnProgress } from "./model/hub.ts";
 import { type NetworkPrecision, PRECISIONS } from "./network/plan.ts";
@@ -32,8 +32,6 @@ export interface GenerateOptions {
 }
 
 const isText: Check = (value) => typeof value === "string" && value !== "";
-const COUNT: Rule = { expected: "a whole number, 1 or more", accepts: (value) => isExtent(value) && value !== 0 };
-const SWITCH: Rule = { expected: "true or false", accepts: (value) => typeof value === "boolean" };
 
 export const GENERATOR_RULES: Record<keyof GeneratorOptions, Rule> = {
   precision: {

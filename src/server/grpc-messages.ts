@@ -1,5 +1,4 @@
 // The messages of inference.GRPCInferenceService, as far as this server reads and writes them.
-
 import { PretickError } from "../base/errors.ts";
 import { rawBytes } from "../base/tensor.ts";
 import {

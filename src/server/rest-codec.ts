@@ -1,6 +1,7 @@
 // The protocol's JSON, and its extension in which tensors follow the JSON as bytes.
 import { PretickError } from "../base/errors.ts";
 import { formatShape, rawBytes, type Scalar, type Shape } from "../base/tensor.ts";
+import { parsePythonJson } from "../data/python-json.ts";
 import { isRecord, show } from "../runtime/values.ts";
 import {
   DATATYPES,
@@ -13,9 +14,6 @@ import {
   type Parameters,
 } from "./protocol.ts";
 
-/** Python writes NaN and Infinity bare, and integers that a double would round. Strings are matched to be left alone. */
-const MAY_NEED_QUOTES = /NaN|Infinity|[\s,:[-]\d{16}/;
-const STRING_OR_AWKWARD = /"[^"\\]*(?:\\.[^"\\]*)*"?|(NaN|-?Infinity|(?<![\d.eE+-])-?\d{16,20}(?![\d.eE]))/gs;
 const SPELLED = /^(?:(NaN|-?Infinity)|-?\d{1,20})$/;
 const utf8 = new TextDecoder();
 
@@ -26,9 +24,7 @@ function expected(what: string, where: string, value: unknown): never {
 export function parseObject(bytes: Uint8Array): Record<string, unknown> {
   let json: unknown;
   try {
-    const text = utf8.decode(bytes);
-    const quote = (match: string, awkward?: string): string => (awkward ? `"${awkward}"` : match);
-    json = JSON.parse(MAY_NEED_QUOTES.test(text) ? text.replace(STRING_OR_AWKWARD, quote) : text);
+    json = parsePythonJson(utf8.decode(bytes));
   } catch (cause) {
     throw new PretickError(`the request is not JSON: ${(cause as Error).message}`, { cause });
   }

@@ -1,8 +1,9 @@
 // Reads a model's samples from a file of any format.
 import { PretickError } from "../../base/errors.ts";
 import type { Scalar } from "../../base/tensor.ts";
-import { type JsonLine, parsePythonJson, readJsonLines } from "../../data/json.ts";
+import { type JsonLine, readJsonLines } from "../../data/json.ts";
 import { located } from "../../data/place.ts";
+import { parsePythonJson } from "../../data/python-json.ts";
 import { readWhole } from "../../data/unpack.ts";
 import { formatEnding } from "../../data/write.ts";
 import type { TensorInfo } from "../../runtime/manifest.ts";

@@ -14,6 +14,12 @@ export function lazily<Flags>(load: () => Promise<Action<Flags>>): (model: strin
   };
 }
 
+export const backendOption = (): Option =>
+  new Option("--backend <name>", "default: native, if there is a C compiler").choices(BACKENDS);
+
+export const decimalOption = (): Option =>
+  new Option("--decimal <mark>", "the decimal mark, where the file leaves it open").choices([".", ","]);
+
 export function modelCommand(program: Command, name: string, description: string): Command {
   return program
     .command(name)
@@ -43,7 +49,7 @@ export function modelCommand(program: Command, name: string, description: string
       ]),
     )
     .option("--disable <passes>", "switch passes off, by the names that `inspect` lists", parse.names)
-    .addOption(new Option("--backend <name>", "default: native, if there is a C compiler").choices(BACKENDS))
+    .addOption(backendOption())
     .addOption(new Option("--instruction-set <name>", "default: the CPU's best").choices(Object.keys(INSTRUCTION_SETS)))
     .option("--no-cache", "neither read nor write the cache")
     .optionsGroup("Options:")
@@ -72,7 +78,7 @@ export const withCsvOptions = (command: Command): Command =>
   command
     .optionsGroup("Reading a table:")
     .option("--columns <list>", "the columns to use, by name or number from 1: bid,ask or 2-65", parse.names)
-    .addOption(new Option("--decimal <mark>", "the decimal mark, where the file leaves it open").choices([".", ","]))
+    .addOption(decimalOption())
     .option("--header", "the first row is a header, though it holds numbers")
     .option("--no-header", "the first row is data")
     // So every command that reads a table finds its columns by the model's names.

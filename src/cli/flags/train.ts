@@ -1,9 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../../base/duration.ts";
-import { BACKENDS } from "../../base/machine.ts";
 import { parseCall } from "../../market/features/syntax.ts";
 import * as parse from "../arguments.ts";
-import { lazily } from "./common.ts";
+import { backendOption, decimalOption, lazily } from "./common.ts";
 
 /** A heading such as zscore(ofi(1s),5s) has commas of its own. */
 const headings = (text: string, earlier: readonly string[] = []): string[] => [
@@ -47,7 +46,7 @@ export function defineTrain(program: Command): void {
     )
     .option("--time-column <name>", "the column of times, where the file leaves it open")
     .addOption(new Option("--date-order <order>", "for dates such as 01/02/2024").choices(["day-first", "month-first"]))
-    .addOption(new Option("--decimal <mark>", "the decimal mark, where the file leaves it open").choices([".", ","]))
+    .addOption(decimalOption())
     .option("--symbol <name>", "one instrument of several")
     .option("--symbol-column <name>", "the column that names the instrument, where the file leaves it open")
     .option("--exchange <name>", "one exchange of several")
@@ -83,7 +82,7 @@ export function defineTrain(program: Command): void {
     )
     .option("--state <input=output>", "this output feeds this input at the next row", parse.states)
     .option("--shape <name=dims>", "an input's shape for one sample, such as past=1,50,20", parse.shape)
-    .addOption(new Option("--backend <name>", "default: native, if there is a C compiler").choices(BACKENDS))
+    .addOption(backendOption())
     .option("--no-cache", "neither read nor write the cache")
     .action(lazily(async () => (await import("../train.ts")).train));
 }

@@ -1,5 +1,4 @@
 // Finds the columns that give a row its time, and reads them.
-
 import { PretickError } from "../../base/errors.ts";
 import { range, unique } from "../../base/lists.ts";
 import type { Row } from "../batch.ts";

@@ -1,5 +1,4 @@
 // Changes a model's file in place. What is not changed keeps its bytes, whether or not the reader knows of it.
-
 import { getOrAdd } from "../../base/lists.ts";
 import { rawBytes } from "../../base/tensor.ts";
 import { check } from "../checks.ts";

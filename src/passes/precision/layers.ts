@@ -2,7 +2,9 @@ import { leastBy, range } from "../../base/lists.ts";
 import { sizeOf } from "../../base/tensor.ts";
 import { along } from "../../graph/index-map.ts";
 import { baseOf, type Graph, mapOf, type Node, trailingAxes, variesAlong } from "../../graph/node.ts";
+import type { Ops } from "../../graph/ops.ts";
 import { allNodes } from "../../graph/work.ts";
+import { rewrite } from "../rewrite.ts";
 
 /** A product with fewer weights than this takes negligible time. */
 const MIN_WEIGHTS = 256;
@@ -43,3 +45,19 @@ export function layerOf(node: Node, operands: readonly Node[] = node.inputs): La
 
 /** Those in scan bodies too. A layer is known by its place in this list. */
 export const layersOf = (graph: Graph): Layer[] => [...allNodes(graph)].flatMap((node) => layerOf(node) ?? []);
+
+/** Replaces each layer that has a choice, by its place in `layersOf`. It stays as it is where `replace` gives nothing. */
+export function rewriteLayers<Choice>(
+  graph: Graph,
+  choices: readonly (Choice | undefined)[],
+  replace: (layer: Layer, choice: Choice, ops: Ops) => Node | undefined,
+): Graph {
+  const chosen = new Map(layersOf(graph).map(({ node }, i) => [node, choices[i]]));
+  return rewrite(graph, (ops) => ({
+    node(node, inputs) {
+      const choice = chosen.get(node);
+      const layer = choice && layerOf(node, inputs);
+      return layer ? replace(layer, choice, ops) : undefined;
+    },
+  }));
+}

@@ -3,8 +3,7 @@ import { tensorOf } from "../../base/tensor.ts";
 import { along, identityMap, pickAxes } from "../../graph/index-map.ts";
 import { baseOf, type Graph, mapOf, type Node, variesAlong } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
-import { rewrite } from "../rewrite.ts";
-import { type Layer, layerOf, layersOf } from "./layers.ts";
+import { type Layer, rewriteLayers } from "./layers.ts";
 
 /** The channels of a layer's input that stay. Each of the others is replaced by its mean, which folds into a bias. */
 export interface Pruning {
@@ -14,14 +13,7 @@ export interface Pruning {
 
 /** Removes whole units: from the layer that reads them, from the one that computes them, and from all steps between. */
 export function prune(graph: Graph, prunings: readonly (Pruning | undefined)[]): Graph {
-  const chosen = new Map(layersOf(graph).map(({ node }, i) => [node, prunings[i]]));
-  return rewrite(graph, (ops) => ({
-    node(node, inputs) {
-      const pruning = chosen.get(node);
-      const layer = pruning && layerOf(node, inputs);
-      return layer && pruneLayer(layer, pruning, ops);
-    },
-  }));
+  return rewriteLayers(graph, prunings, pruneLayer);
 }
 
 function pruneLayer({ node, x, weights, channels }: Layer, { keep, mean }: Pruning, ops: Ops): Node | undefined {

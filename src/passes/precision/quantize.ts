@@ -4,9 +4,8 @@ import { evaluate } from "../../graph/interpreter.ts";
 import { baseOf, type Graph, type Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { type Constant, roundToHalf } from "../../graph/packed-format.ts";
-import { rewrite } from "../rewrite.ts";
 import { integerProduct } from "./integer-product.ts";
-import { type Layer, layerOf, layersOf } from "./layers.ts";
+import { type Layer, rewriteLayers } from "./layers.ts";
 import { INTEGERS, type Integers } from "./rounding.ts";
 import { largest } from "./scales.ts";
 
@@ -35,14 +34,7 @@ export function canTake(layer: Layer, precision: Precision): boolean {
 }
 
 export function quantize(graph: Graph, precisions: Precisions, machine: Machine): Graph {
-  const chosen = new Map(layersOf(graph).map(({ node }, i) => [node, precisions[i]]));
-  return rewrite(graph, (ops) => ({
-    node(node, inputs) {
-      const precision = chosen.get(node);
-      const layer = precision && layerOf(node, inputs);
-      return layer && quantizeLayer(layer, precision, machine, ops);
-    },
-  }));
+  return rewriteLayers(graph, precisions, (layer, precision, ops) => quantizeLayer(layer, precision, machine, ops));
 }
 
 /** The layer's result in another precision. Norms, activations and states around it stay float32. */
