@@ -108,7 +108,7 @@ export async function* maskedConversation(
     (signer) => survivors.includes(signer.name) && verify(signer.name, account, toBytes(signer.signature)),
   );
   const isAgreed = new Set(signers.map((signer) => signer.name)).size >= roster.threshold;
-  insist(isAgreed, "too few nodes confirmed the same list of survivors");
+  insist(isAgreed, "too few nodes confirmed the same survivors");
   // Both of a node's secrets would reveal its update. One share for each peer, once, is all that ever leaves.
   yield { reply: { shares: peers.map((peer) => toText(shareOf(peer, survivors.includes(peer) ? "seed" : "key"))) } };
 }
