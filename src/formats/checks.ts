@@ -30,11 +30,11 @@ export function choose<T>(what: string, name: string, choices: Readonly<Record<s
 }
 
 /** Says where a refusal from `action` arose. */
-export function at<T>(place: () => string, action: () => T): T {
+export function at<T>(place: string, action: () => T): T {
   try {
     return action();
   } catch (error) {
-    if (error instanceof PretickError) refuse(`${place()}: ${error.message}`);
+    if (error instanceof PretickError) refuse(`${place}: ${error.message}`);
     throw error;
   }
 }

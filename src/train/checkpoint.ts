@@ -53,28 +53,25 @@ export async function writeCheckpoint(path: string, { run, best, ...rest }: Chec
 export function readCheckpoint(path: string, identity: string): Checkpoint | undefined {
   if (!existsSync(path)) return undefined;
   const bytes = reading(path, () => readFileSync(path));
-  return at(
-    () => path,
-    () => {
-      check(
-        bytes.length >= HEADER_START && MAGIC.equals(bytes.subarray(0, MAGIC.length)),
-        "it is not a checkpoint; name another file",
-      );
-      const [version, headerBytes, checksum] = Object.values(WORDS).map((offset) => bytes.readUInt32LE(offset));
-      check(version === VERSION, `it is a checkpoint of version ${version}, and this Pretick reads version ${VERSION}`);
-      check(checksum === crc32(bytes.subarray(HEADER_START)), "the checkpoint is damaged; delete it to start again");
-      let end = HEADER_START + headerBytes;
-      const { steps, lengths, ...header } = parseJson(HEADER, bytes.toString("utf8", HEADER_START, end), "its header");
-      check(
-        header.identity === identity,
-        "it is the checkpoint of another model, other data or other settings; name another file, or delete it to start again",
-      );
-      const [parameters, first, second, anchor, best] = lengths.map((length) => {
-        const start = end;
-        end += length * Float32Array.BYTES_PER_ELEMENT;
-        return new Float32Array(new Uint8Array(bytes.subarray(start, end)).buffer);
-      });
-      return { ...header, best, run: { steps, parameters, first, second, anchor } };
-    },
-  );
+  return at(path, () => {
+    check(
+      bytes.length >= HEADER_START && MAGIC.equals(bytes.subarray(0, MAGIC.length)),
+      "it is not a checkpoint; name another file",
+    );
+    const [version, headerBytes, checksum] = Object.values(WORDS).map((offset) => bytes.readUInt32LE(offset));
+    check(version === VERSION, `it is a checkpoint of version ${version}, and this Pretick reads version ${VERSION}`);
+    check(checksum === crc32(bytes.subarray(HEADER_START)), "the checkpoint is damaged; delete it to start again");
+    let end = HEADER_START + headerBytes;
+    const { steps, lengths, ...header } = parseJson(HEADER, bytes.toString("utf8", HEADER_START, end), "its header");
+    check(
+      header.identity === identity,
+      "it is the checkpoint of another model, other data or other settings; name another file, or delete it to start again",
+    );
+    const [parameters, first, second, anchor, best] = lengths.map((length) => {
+      const start = end;
+      end += length * Float32Array.BYTES_PER_ELEMENT;
+      return new Float32Array(new Uint8Array(bytes.subarray(start, end)).buffer);
+    });
+    return { ...header, best, run: { steps, parameters, first, second, anchor } };
+  });
 }

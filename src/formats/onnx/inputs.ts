@@ -38,8 +38,6 @@ export const fixedExtent = ({ extent }: DimensionProto): number | undefined =>
 const formatDims = (dims: readonly DimensionProto[]): string =>
   `[${dims.map((dim) => fixedExtent(dim) ?? (dim.symbol || "?")).join(", ")}]`;
 
-const atInput = <T>({ name }: ValueInfoProto, action: () => T): T => at(() => `input "${name}"`, action);
-
 /** Gives each input of the model its node: an input of fixed shape, or a literal where the user froze it. */
 export function bindInputs(ops: Ops, graph: GraphProto, options: InputOptions): Map<string, OnnxValue> {
   const shapes = new Map(Object.entries(options.shapes ?? {}));
@@ -62,7 +60,7 @@ export function bindInputs(ops: Ops, graph: GraphProto, options: InputOptions): 
     const constant = constants.get(input.name);
     return { node: constant ? ops.literal(frozen(dtype, constant)) : ops.input(input.name, dtype, shape), half };
   };
-  return new Map(inputs.map((input) => [input.name, atInput(input, () => bind(input))]));
+  return new Map(inputs.map((input) => [input.name, at(`input "${input.name}"`, () => bind(input))]));
 }
 
 function shapeResolver(

@@ -132,10 +132,7 @@ class Scope implements OperatorContext {
     for (const node of executionOrder(nodes, outputs)) {
       // A function's own nodes have the same names at every call, so the caller says more.
       shared.ops.origin = this.frame.arguments ? enclosing : layerOf(node);
-      at(
-        () => describeNode(node),
-        () => this.lowerNode(node),
-      );
+      at(describeNode(node), () => this.lowerNode(node));
     }
     shared.ops.origin = enclosing;
     return outputs.map((name) => this.lookUp(name) ?? refuse(`output "${name}" has no value`));

@@ -23,17 +23,14 @@ export function readTensor(file: Uint8Array): Tensor {
 }
 
 export function tensorFrom(proto: TensorProto, readExternal?: ReadExternal): Tensor {
-  return at(
-    () => `tensor "${proto.name}"`,
-    () => {
-      const { dtype, half } = elementType(proto.type);
-      const dims = checkedShape(proto.dims);
-      const stored = storedElements(proto, half ? "uint16" : dtype, readExternal);
-      if (half)
-        return { dtype, dims, data: new Float32Array(stored as Uint16Array).map((bits) => decodeHalf(bits, half)) };
-      return { dtype, dims, data: dtype === "bool" ? (stored as Uint8Array).map(Math.sign) : stored };
-    },
-  );
+  return at(`tensor "${proto.name}"`, () => {
+    const { dtype, half } = elementType(proto.type);
+    const dims = checkedShape(proto.dims);
+    const stored = storedElements(proto, half ? "uint16" : dtype, readExternal);
+    if (half)
+      return { dtype, dims, data: new Float32Array(stored as Uint16Array).map((bits) => decodeHalf(bits, half)) };
+    return { dtype, dims, data: dtype === "bool" ? (stored as Uint8Array).map(Math.sign) : stored };
+  });
 }
 
 function storedElements(proto: TensorProto, dtype: DType, readExternal?: ReadExternal): TypedArray {

@@ -213,10 +213,7 @@ export function readLightGbm(text: string): Booster {
     averages: model.has("average_output"),
     codedColumns: pandasColumns(model.words("feature_infos", "").slice(0, features), text.slice(end)),
     trees: sections.map((section, i) => ({
-      ...at(
-        () => `tree ${i}`,
-        () => readTree(new Section(section), features, treeBuilder),
-      ),
+      ...at(`tree ${i}`, () => readTree(new Section(section), features, treeBuilder)),
       round: Math.floor(i / outputs),
       output: i % outputs,
     })),

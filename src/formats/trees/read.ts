@@ -59,10 +59,7 @@ const formatOf = (bytes: Uint8Array): Format | undefined =>
 export function boosterFeatureNames(bytes: Uint8Array): { names: string[]; automatic: boolean } | undefined {
   const format = formatOf(bytes);
   if (!format) return undefined;
-  const names = at(
-    () => `${format.name} model`,
-    () => format.featureNames(bytes),
-  );
+  const names = at(`${format.name} model`, () => format.featureNames(bytes));
   return { names, automatic: names.every((name, i) => name === `${i}` || name === format.automaticPrefix + i) };
 }
 
@@ -74,9 +71,6 @@ export function readBooster(bytes: Uint8Array, options: BoosterGraphOptions = {}
     check(!misplaced, `\`${misplaced}\` is for LightGBM and XGBoost files, and this is neither`);
     return undefined;
   }
-  const booster = at(
-    () => `${format.name} model`,
-    () => format.read(bytes),
-  );
+  const booster = at(`${format.name} model`, () => format.read(bytes));
   return boosterGraph(booster, options);
 }

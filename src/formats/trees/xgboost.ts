@@ -71,17 +71,14 @@ function readTrees(booster: unknown, model: unknown, features: number, outputs: 
   const treeBuilder = new TreeBuilder(features);
   let round = 0;
   return trees.flatMap((tree, i) =>
-    at(
-      () => `tree ${i}`,
-      () => {
-        if (roundStarts) while (entry(roundStarts, round + 1, "iteration_indptr") <= i) round++;
-        else round = Math.floor(i / (outputs * parallel));
-        const width = setting(tree, "tree_param.size_leaf_vector", 0, outputs, "1") || 1;
-        const first = counted(entry(outputOf, i, "tree_info"), "its output", 0, outputs - width);
-        const grown = readTree(tree, width, Math.fround(entry(weights, i, "weight_drop")), treeBuilder);
-        return grown.map((each, output) => ({ tree: each, round, output: first + output }));
-      },
-    ),
+    at(`tree ${i}`, () => {
+      if (roundStarts) while (entry(roundStarts, round + 1, "iteration_indptr") <= i) round++;
+      else round = Math.floor(i / (outputs * parallel));
+      const width = setting(tree, "tree_param.size_leaf_vector", 0, outputs, "1") || 1;
+      const first = counted(entry(outputOf, i, "tree_info"), "its output", 0, outputs - width);
+      const grown = readTree(tree, width, Math.fround(entry(weights, i, "weight_drop")), treeBuilder);
+      return grown.map((each, output) => ({ tree: each, round, output: first + output }));
+    }),
   );
 }
 

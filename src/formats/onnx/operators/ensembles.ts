@@ -137,12 +137,11 @@ function listedSums(
       return branch ? described(joinEqualities(branch, branchAt)) : (values.get(node) ?? 0);
     });
   };
-  const lists = leaves.map((trees) => [...trees].map(([tree, values]) => inTree(tree, () => grow(tree, values))));
+  const lists = leaves.map((trees) => [...trees].map(([tree, values]) => at(`tree ${tree}`, () => grow(tree, values))));
   const sums = sumTrees(ops, x, lists);
   return call.choice("aggregate_function", { SUM: false, AVERAGE: true }) ? ops.div(sums, positions.size) : sums;
 }
 
-const inTree = <T>(tree: number, action: () => T): T => at(() => `tree ${tree}`, action);
 const baseValues = (call: OperatorCall): number[] => reals(call, "base_values_as_tensor", "base_values");
 
 function withBase(ops: Ops, call: OperatorCall, sums: Node, base: readonly number[]): Node {
@@ -219,7 +218,7 @@ function ensemble(ops: Ops, call: OperatorCall): Node {
         outputs.add(target(-node - 1));
         return target(-node - 1) === output ? weight(-node - 1) : 0;
       });
-    inTree(tree, () => {
+    at(`tree ${tree}`, () => {
       grow();
       for (const output of outputs) entry(lists, output, "the output").push(grow(output));
     });
