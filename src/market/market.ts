@@ -1,94 +1,180 @@
 import { PretickError } from "../base/errors.ts";
 import type { Instant } from "../data/time.ts";
-import { Book } from "./book/book.ts";
+import { BookWriter, type SideWriter } from "./book/book.ts";
+import { EVENT_KINDS, type EventBuffer, eventTag } from "./events.ts";
 
 export type { Instant };
 
 /** A source of ticks. It writes each change into `market`, then calls `onTick`, and resolves when it has ended. */
 export type Feed = (market: Market, onTick: () => void) => Promise<void>;
 
-/** A clock that is being corrected steps back a little. More than this is data in the wrong order. */
-const MAX_STEP_BACK_NS = 1e9;
+/** What a pipeline's features read of one instrument. */
+export interface InstrumentNeeds {
+  readonly name: string;
+  readonly depth: number;
+  readonly columns: readonly string[];
+}
+
+/** Lag is rounded down to this, so that few messages need an event for it. */
+const LAG_STEP_NS = 1e7;
 
 export const timestampOf = ({ seconds, nanos }: Instant): bigint => BigInt(seconds) * 1_000_000_000n + BigInt(nanos);
 
-/** All that a feed has told of one instrument. Times are nanoseconds since `epoch`, and never fall. */
+/** A market for each instrument. They write into one buffer, and share its clock. */
+export function createMarkets(events: EventBuffer, instruments: readonly InstrumentNeeds[]): Market[] {
+  const markets: Market[] = [];
+  for (const [index, needs] of instruments.entries()) markets.push(new Market(events, needs, index, markets));
+  return markets;
+}
+
+/** Turns what a feed tells of one instrument into events. */
 export class Market implements Instant {
-  readonly book = new Book();
+  readonly name: string;
+  /** The instrument's number in events. */
+  readonly index: number;
+  /** All of the pipeline's instruments, this one included. */
+  readonly instruments: readonly Market[];
+  readonly events: EventBuffer;
+  readonly book: BookWriter;
   /** How many levels the features read. */
   readonly depth: number;
-  /** The table columns that the features read, and their present values. */
+  /** The table columns that the features read. */
   readonly columnNames: readonly string[];
-  readonly columns: Float64Array;
 
-  /** The first message's second. */
-  epoch = Number.NaN;
-  seconds = Number.NaN;
-  nanos = 0;
-  time = Number.NaN;
-  /** When the book was last confirmed. */
-  bookTime = Number.NaN;
-  /** How much longer the last message took from the exchange than the quickest did. */
-  lag = 0;
-  /** Trading is halted, or the connection is down. */
-  suspended = false;
+  /** The pipeline clears this while its book lacks a level that the features read, to ask for a snapshot. */
+  knowsDepth = true;
+  /** The nanoseconds between the rows of a pipeline that samples by the clock. A live feed ticks just after each. */
+  rowInterval: number | undefined = undefined;
 
   trades = 0;
-  /** Size bought less size sold by aggressors, since the features last took it. */
-  flow = 0;
-
   /** The finest delay that the data can resolve. */
   resolution = 1e6;
   /** The data has prices but no quotes, so the book is one price with no spread and no limit on size. */
   priceOnly = false;
-  /** Rows hold until the next one, however long that takes. */
-  periodic = false;
   /** For inverse contracts, what one is worth in the quote currency. */
-  contractValue: number | undefined;
+  contractValue: number | undefined = undefined;
 
-  constructor(depth = 1, columnNames: readonly string[] = []) {
-    this.depth = depth;
-    this.columnNames = columnNames;
-    this.columns = new Float64Array(columnNames.length).fill(Number.NaN);
+  // The first value is always written, as a pipeline that was restored from a snapshot may hold any.
+  #suspended: boolean | undefined = undefined;
+  #lagSteps = -1;
+
+  constructor(events: EventBuffer, needs: InstrumentNeeds, index: number, instruments: readonly Market[]) {
+    this.name = needs.name;
+    this.index = index;
+    this.instruments = instruments;
+    this.events = events;
+    this.book = new BookWriter(events, index);
+    this.depth = needs.depth;
+    this.columnNames = needs.columns;
+  }
+
+  get seconds(): number {
+    return this.events.seconds;
+  }
+
+  get nanos(): number {
+    return this.events.nanos;
+  }
+
+  /** Nanoseconds since the first message's second. It never falls. */
+  get time(): number {
+    return this.events.time;
+  }
+
+  /** Trading is halted, or the connection is down. */
+  get suspended(): boolean {
+    return this.#suspended === true;
+  }
+
+  set suspended(suspended: boolean) {
+    if (suspended === this.#suspended) return;
+    this.#suspended = suspended;
+    this.#write(suspended ? EVENT_KINDS.halt : EVENT_KINDS.resume, 0, 0);
+  }
+
+  /** The market of another of the pipeline's instruments. */
+  instrument(name: string): Market {
+    const market = this.instruments.find((other) => other.name === name);
+    if (market) return market;
+    const names = this.instruments.map((other) => other.name).join(", ");
+    throw new PretickError(`the pipeline has no instrument ${name}${names ? `, only ${names}` : ""}`);
   }
 
   /** Call it first for each message, with the time at which it was received. */
-  advance({ seconds, nanos }: Instant): void {
-    if (Number.isNaN(this.epoch)) this.epoch = seconds;
-    const time = (seconds - this.epoch) * 1e9 + nanos;
-    if (time < this.time - MAX_STEP_BACK_NS) {
-      throw new PretickError(`the time goes back by ${(this.time - time) / 1e9} s; data and files must be in order`);
-    }
-    if (time < this.time) return;
-    this.seconds = seconds;
-    this.nanos = nanos;
-    this.time = time;
+  advance(instant: Instant): void {
+    this.events.advance(instant, this.index);
   }
 
-  /** `signedSize` is positive if the buyer was the aggressor, and 0 if nobody knows. */
-  trade(signedSize: number): void {
-    this.flow += signedSize;
+  /** `signedSize` is positive if the buyer was the aggressor, and negative if the seller was. */
+  trade(signedSize: number, price = Number.NaN): void {
+    const kind = signedSize < 0 ? EVENT_KINDS.sell : signedSize === 0 ? EVENT_KINDS.trade : EVENT_KINDS.buy;
     this.trades++;
+    this.#write(kind, price, Math.abs(signedSize));
   }
 
-  /** Call it after changing `book`. */
+  /** A trade whose aggressor nobody knows, such as an auction's. */
+  tradeWithoutSide(size: number, price: number): void {
+    this.trades++;
+    this.#write(EVENT_KINDS.trade, price, size);
+  }
+
+  /** Says that the book is current, whether it changed or not. */
   confirmBook(): void {
-    this.bookTime = this.time;
+    this.book.confirm();
   }
 
   /** Replaces the book with its best levels, as `[price, size]`. */
   setBook(bids: Iterable<readonly number[]>, asks: Iterable<readonly number[]>): void {
     this.book.clear();
-    for (const [price, size] of bids) this.book.bids.set(price, size);
-    for (const [price, size] of asks) this.book.asks.set(price, size);
+    setWorstFirst(this.book.bids, bids);
+    setWorstFirst(this.book.asks, asks);
+    this.book.confirm();
     this.book.markTruncated();
-    this.confirmBook();
+  }
+
+  /** The best quotes, from a stream of their own. They are `outdated` if the levels are already newer. */
+  setQuote(bidPrice: number, bidSize: number, askPrice: number, askSize: number, outdated = false): void {
+    this.book.bids.quote(bidPrice, bidSize, outdated);
+    this.book.asks.quote(askPrice, askSize, outdated);
   }
 
   /** For data without quotes. */
   setPrice(price: number): void {
-    const levels = Number.isNaN(price) ? [] : [[price, Infinity]];
     this.priceOnly = true;
-    this.setBook(levels, levels);
+    this.#write(EVENT_KINDS.price, price, 0);
   }
+
+  /** `column` is a place in `columnNames`. The value holds until it is set again. */
+  setColumn(column: number, value: number): void {
+    this.events.writeColumn(eventTag(EVENT_KINDS.column, this.index), column, value);
+  }
+
+  /** The series breaks here, as when a contract rolls, so all that reads it starts again. */
+  markBreak(): void {
+    this.#write(EVENT_KINDS.break, 0, 0);
+  }
+
+  /** How many nanoseconds longer this message took from the exchange than the quickest did. */
+  setLag(lag: number): void {
+    const steps = Math.floor(lag / LAG_STEP_NS);
+    if (steps === this.#lagSteps) return;
+    this.#lagSteps = steps;
+    this.#write(EVENT_KINDS.lag, steps * LAG_STEP_NS, 0);
+  }
+
+  /** Rows hold until the next one, as bars do, and lie at least `step` nanoseconds apart. */
+  setPeriod(step: number): void {
+    this.resolution = step;
+    this.#write(EVENT_KINDS.period, step, 0);
+  }
+
+  #write(kind: number, price: number, size: number): void {
+    this.events.write(eventTag(kind, this.index), price, size);
+  }
+}
+
+/** A ladder keeps its best level last, so in this order no level has to move. */
+function setWorstFirst(side: SideWriter, bestFirst: Iterable<readonly number[]>): void {
+  const levels: readonly (readonly number[])[] = Array.isArray(bestFirst) ? bestFirst : [...bestFirst];
+  for (let at = levels.length - 1; at >= 0; at--) side.set(levels[at][0], levels[at][1]);
 }

@@ -1,52 +1,90 @@
-import { Ladder } from "./ladder.ts";
+import { EVENT_FLAGS, EVENT_KINDS, type EventBuffer, eventTag } from "../events.ts";
 
-/** An order book by level. */
-export class Book {
-  readonly bids = new Ladder("bid");
-  readonly asks = new Ladder("ask");
-  /** A message was lost, so the levels are wrong until the next snapshot. */
-  broken = false;
-  /** Whether it has ever been given a snapshot. */
-  started = false;
+const OUTDATED_TAG = eventTag(0, 0, EVENT_FLAGS.outdated);
+
+/** Writes the events of one side of a book. */
+export class SideWriter {
+  readonly #events: EventBuffer;
+  readonly #setTag: number;
+  readonly #addTag: number;
+  readonly #quoteTag: number;
+
+  constructor(events: EventBuffer, instrument: number, side: "bid" | "ask") {
+    this.#events = events;
+    this.#setTag = eventTag(EVENT_KINDS[side], instrument);
+    this.#addTag = eventTag(EVENT_KINDS[`${side}Change`], instrument);
+    this.#quoteTag = eventTag(EVENT_KINDS[`${side}Quote`], instrument);
+  }
+
+  /** Whether the last event of the present message changed one of this side's levels. */
+  get justChanged(): boolean {
+    const tag = this.#events.lastTag;
+    return tag === this.#setTag || tag === this.#addTag;
+  }
+
+  /** A size of 0 removes the level. */
+  set(price: number, size: number): void {
+    this.#events.write(this.#setTag, price, size);
+  }
+
+  add(price: number, size: number): void {
+    this.#events.write(this.#addTag, price, size);
+  }
+
+  /** A best quote, which lies over the levels until they next change. It is `outdated` if they are already newer. */
+  quote(price: number, size: number, outdated: boolean): void {
+    this.#events.write(outdated ? this.#quoteTag | OUTDATED_TAG : this.#quoteTag, price, size);
+  }
+
+  /** Sets the levels that `pairs` lists from `start` to `end`, each as a price and a size. The last goes first. */
+  setAll(pairs: Float64Array, start: number, end: number): void {
+    for (let at = end - 2; at >= start; at -= 2) this.set(pairs[at], pairs[at + 1]);
+  }
+}
+
+/** Writes the events of an order book by level. The levels themselves are in the pipeline. */
+export class BookWriter {
+  readonly bids: SideWriter;
+  readonly asks: SideWriter;
+  readonly #events: EventBuffer;
+  readonly #instrument: number;
+  #broken = false;
+
+  constructor(events: EventBuffer, instrument: number) {
+    this.#events = events;
+    this.#instrument = instrument;
+    this.bids = new SideWriter(events, instrument, "bid");
+    this.asks = new SideWriter(events, instrument, "ask");
+  }
+
+  /** A message was lost, so the levels are wrong. Only the next snapshot mends them. */
+  get broken(): boolean {
+    return this.#broken;
+  }
+
+  set broken(broken: boolean) {
+    if (!broken || this.#broken) return;
+    this.#broken = true;
+    this.#write(EVENT_KINDS.gap);
+  }
 
   /** Begins a snapshot. */
   clear(): void {
-    this.bids.clear();
-    this.asks.clear();
-    this.broken = false;
-    this.started = true;
+    this.#broken = false;
+    this.#write(EVENT_KINDS.clear);
   }
 
   /** Ends a snapshot that lists only the best levels. */
   markTruncated(): void {
-    this.bids.markTruncated();
-    this.asks.markTruncated();
+    this.#write(EVENT_KINDS.truncate);
   }
 
-  knows(depth: number): boolean {
-    return this.bids.knows(depth) && this.asks.knows(depth);
-  }
-}
-
-/** A copy of the best levels, best first. */
-export class Top {
-  readonly bidPrices: Float64Array;
-  readonly bidSizes: Float64Array;
-  readonly askPrices: Float64Array;
-  readonly askSizes: Float64Array;
-  mid = Number.NaN;
-
-  constructor(depth: number) {
-    this.bidPrices = new Float64Array(depth);
-    this.bidSizes = new Float64Array(depth);
-    this.askPrices = new Float64Array(depth);
-    this.askSizes = new Float64Array(depth);
+  /** Says that the book is current, unless a change has just said so. */
+  confirm(): void {
+    if (!this.bids.justChanged && !this.asks.justChanged) this.#write(EVENT_KINDS.confirm);
   }
 
-  copy({ bids, asks }: Book): this {
-    bids.copyTop(this.bidPrices, this.bidSizes);
-    asks.copyTop(this.askPrices, this.askSizes);
-    this.mid = (this.bidPrices[0] + this.askPrices[0]) / 2;
-    return this;
+  #write(kind: number): void {
+    this.#events.write(eventTag(kind, this.#instrument), 0, 0);
   }
 }

@@ -1,4 +1,4 @@
-import type { Book } from "./book.ts";
+import type { BookWriter, SideWriter } from "./book.ts";
 
 /** A message about one order. Its 64-bit id is split into two signed 32-bit halves. */
 export interface OrderMessage {
@@ -13,14 +13,14 @@ const FIRST_SLOTS = 1 << 14;
 
 /** The resting orders, in an open-addressed table, and their sums in a book by level. */
 export class Orders {
-  #book: Book;
+  #book: BookWriter;
   #ids = new Int32Array(2 * FIRST_SLOTS);
   /** Pairs of a price and a size, which is negative for an ask, and 0 in a free slot. */
   #terms = new Float64Array(2 * FIRST_SLOTS);
   #mask = FIRST_SLOTS - 1;
   #count = 0;
 
-  constructor(book: Book) {
+  constructor(book: BookWriter) {
     this.#book = book;
   }
 
@@ -59,7 +59,7 @@ export class Orders {
   }
 
   /** Adds the orders to another book, which gets their changes from now on. */
-  moveTo(book: Book): void {
+  moveTo(book: BookWriter): void {
     this.#book = book;
     for (let at = 0; at < this.#terms.length; at += 2) {
       const size = this.#terms[at + 1];
@@ -67,7 +67,7 @@ export class Orders {
     }
   }
 
-  #side(isBid: boolean): Book["bids"] {
+  #side(isBid: boolean): SideWriter {
     return isBid ? this.#book.bids : this.#book.asks;
   }
 
