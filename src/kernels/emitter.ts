@@ -1,7 +1,8 @@
+import { invariant } from "../base/errors.ts";
 import { range } from "../base/lists.ts";
 import type { DType, Scalar } from "../base/tensor.ts";
 import { isComparison } from "../graph/elementwise.ts";
-import type { Address, Expression, Instruction, Kernel, Pointer, Statement, Value } from "./ir.ts";
+import type { Address, Arm, Carried, Expression, Instruction, Kernel, Pointer, Statement, Value } from "./ir.ts";
 
 /** A number stands for a literal of the other operands' type. */
 export type Term = Value | number;
@@ -9,6 +10,19 @@ export type Term = Value | number;
 interface Block {
   readonly statements: Statement[];
   readonly known: Map<string, Value>;
+}
+
+function requireCondition({ dtype, vector }: Value): void {
+  invariant(!vector && (dtype === "bool" || dtype === "int32"), "a condition is a scalar bool or int32");
+}
+
+function requireSameTypes(a: readonly Value[], b: readonly Value[]): void {
+  const alike = ({ dtype, vector }: Value, i: number): boolean => dtype === b[i].dtype && vector === b[i].vector;
+  invariant(a.length === b.length && a.every(alike), "values that meet after a branch or a pass have the same types");
+}
+
+function threaded(values: readonly Value[], initial: readonly Value[], next: readonly Value[]): Carried[] {
+  return values.map((value, i) => ({ value, initial: initial[i], next: next[i] }));
 }
 
 /**
@@ -52,6 +66,11 @@ export class Emitter {
     this.append({ kind: "store", address, value, lanes });
   }
 
+  /** Copies `count` elements between ranges that may overlap. */
+  move(to: Address, from: Address, count: Value): void {
+    this.append({ kind: "move", to, from, count });
+  }
+
   prefetch(address: Address): void {
     this.append({ kind: "prefetch", address });
   }
@@ -93,13 +112,47 @@ export class Emitter {
     if (count === 1) return pass(undefined, initial);
     const counter = this.fresh("int64", false);
     const values = initial.map(({ dtype, vector }) => this.fresh(dtype, vector));
-    const body: Statement[] = [];
-    this.blocks.push({ statements: body, known: new Map() });
-    const next = pass(counter, values);
-    this.blocks.pop();
-    const carried = values.map((value, i) => ({ value, initial: initial[i], next: next[i] }));
-    this.append({ kind: "loop", counter, count, carried, body });
+    const [body, next] = this.inBlock(() => pass(counter, values));
+    this.append({ kind: "loop", counter, count, carried: threaded(values, initial, next), body });
     return values;
+  }
+
+  /** Runs `pass` while `test` gives true, threading values through both. `pass` may use the values of `test`. */
+  while(
+    initial: readonly Value[],
+    test: (carried: readonly Value[]) => Value,
+    pass: (carried: readonly Value[]) => readonly Value[],
+  ): readonly Value[] {
+    const values = initial.map(({ dtype, vector }) => this.fresh(dtype, vector));
+    const [head, [condition, [body, next]]] = this.inBlock(
+      () => [test(values), this.inBlock(() => pass(values))] as const,
+    );
+    requireCondition(condition);
+    requireSameTypes(values, next);
+    this.append({ kind: "while", carried: threaded(values, initial, next), test: head, condition, body });
+    return values;
+  }
+
+  /** Runs one side, and gives its values. Both sides give values of the same types. */
+  branch(condition: Value, whenTrue: () => readonly Value[], whenFalse: () => readonly Value[]): readonly Value[] {
+    requireCondition(condition);
+    const [first, second] = [whenTrue, whenFalse].map((side): Arm => {
+      const [body, results] = this.inBlock(side);
+      return { body, results };
+    });
+    requireSameTypes(first.results, second.results);
+    const results = first.results.map(({ dtype, vector }) => this.fresh(dtype, vector));
+    this.append({ kind: "branch", condition, results, whenTrue: first, whenFalse: second });
+    return results;
+  }
+
+  /** The statements that `write` adds, whose values nothing after it can see, and what it returns. */
+  private inBlock<T>(write: () => T): [Statement[], T] {
+    const statements: Statement[] = [];
+    this.blocks.push({ statements, known: new Map() });
+    const result = write();
+    this.blocks.pop();
+    return [statements, result];
   }
 
   private instruction(instruction: Instruction, dtype: DType, vector: boolean, args: readonly Value[]): Value {

@@ -42,11 +42,20 @@ export type Expression =
   /** Lane `i` is lane `picks[i]` of `a` followed by `b`. */
   | { readonly kind: "shuffle"; readonly a: Value; readonly b: Value; readonly picks: readonly number[] };
 
-/** A value that a loop updates. It is `initial` before the first pass, and keeps its last value after the loop. */
+/**
+ * A value that a loop updates. It is `initial` before the first pass, and keeps its last value after the loop.
+ * All those of a loop change at once.
+ */
 export interface Carried {
   readonly value: Value;
   readonly initial: Value;
   readonly next: Value;
+}
+
+/** One side of a branch, and the values that it gives to the branch's results. */
+export interface Arm {
+  readonly body: readonly Statement[];
+  readonly results: readonly Value[];
 }
 
 export type Statement =
@@ -61,7 +70,24 @@ export type Statement =
       readonly count: number | Value;
       readonly carried: readonly Carried[];
       readonly body: readonly Statement[];
-    };
+    }
+  /** Runs `test`, and while that makes `condition` true, `body` and `test` again. `body` sees the values of `test`. */
+  | {
+      readonly kind: "while";
+      readonly carried: readonly Carried[];
+      readonly test: readonly Statement[];
+      readonly condition: Value;
+      readonly body: readonly Statement[];
+    }
+  | {
+      readonly kind: "branch";
+      readonly condition: Value;
+      readonly results: readonly Value[];
+      readonly whenTrue: Arm;
+      readonly whenFalse: Arm;
+    }
+  /** Copies `count` elements, which is not negative. The two ranges may overlap. */
+  | { readonly kind: "move"; readonly to: Address; readonly from: Address; readonly count: Value };
 
 export interface Pointer {
   readonly dtype: DType;
@@ -81,7 +107,8 @@ export interface Repeat {
 
 /** A pointer into the weights or into a session's memory. Offsets and steps are in bytes. */
 export interface Argument {
-  readonly space: "weights" | "memory";
+  /** With `addressAt`, it points past the int64 address that lies at that offset in memory. */
+  readonly space: "weights" | "memory" | { readonly addressAt: number };
   readonly offset: number;
   readonly steps: readonly (readonly [repeat: Repeat, step: number])[];
   /** It also moves by `step` times the int32 at each of these offsets in memory. */
@@ -104,6 +131,13 @@ export type Step<A = Argument> =
   | { readonly kind: "repeat"; readonly repeat: Repeat; readonly limit?: A; readonly body: readonly Step<A>[] }
   /** Runs its body as often as the int32 at `count` says on entry: 0 or 1 make it a condition. */
   | { readonly kind: "times"; readonly count: A; readonly body: readonly Step<A>[] }
+  /** Runs its body while the int32 at `condition` is not 0. */
+  | { readonly kind: "while"; readonly condition: A; readonly body: readonly Step<A>[] }
+  /**
+   * The three int64 at `target` are a function `int32_t (const void *, void *)` and its two arguments. Calls it, and
+   * stores what it returns in the int32 at `result`.
+   */
+  | { readonly kind: "external"; readonly target: A; readonly result: A }
   | { readonly kind: "invoke"; readonly routine: Routine<A> }
   /** Each lane's tasks run in order, on a thread of its own if one is free. */
   | { readonly kind: "parallel"; readonly lanes: readonly (readonly Task<A>[])[]; readonly cycles: number };

@@ -86,6 +86,10 @@ export function linkMemory(
         return { ...step, limit: step.limit && argument(step.limit), body: step.body.map(resolve) };
       case "times":
         return { ...step, count: argument(step.count), body: step.body.map(resolve) };
+      case "while":
+        return { ...step, condition: argument(step.condition), body: step.body.map(resolve) };
+      case "external":
+        return { ...step, target: argument(step.target), result: argument(step.result) };
       case "parallel":
         return {
           ...step,

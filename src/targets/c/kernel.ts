@@ -1,5 +1,5 @@
 import { INSTRUCTION_SETS, type NativeSet } from "../../base/machine.ts";
-import type { Address, Expression, Kernel, Statement, Value } from "../../kernels/ir.ts";
+import type { Address, Arm, Carried, Expression, Kernel, Statement, Value } from "../../kernels/ir.ts";
 import { scalarLiteral, scalarOperation, scalarType } from "./scalars.ts";
 import { INTRINSICS, vectorOperation, vectorType } from "./vectors.ts";
 
@@ -33,7 +33,22 @@ function printExpression(value: Value, expression: Expression, set: NativeSet): 
   }
 }
 
+const declare = (value: Value, initial: Value): string => `${typeOf(value)} ${nameOf(value)} = ${nameOf(initial)};`;
+
+/** Gives all carried values their next ones at once, so one that an earlier assignment overwrites is set aside. */
+function advance(carried: readonly Carried[]): string[] {
+  const overwritten = carried.filter(({ next }, i) => carried.slice(0, i).some(({ value }) => value === next));
+  const sourceOf = (one: Carried): string =>
+    overwritten.includes(one) ? `next_${nameOf(one.value)}` : nameOf(one.next);
+  return [
+    ...overwritten.map((one) => `${typeOf(one.value)} ${sourceOf(one)} = ${nameOf(one.next)};`),
+    ...carried.map((one) => `${nameOf(one.value)} = ${sourceOf(one)};`),
+  ];
+}
+
 export function printStatement(statement: Statement, set: NativeSet): string[] {
+  const printAll = (statements: readonly Statement[]): string[] =>
+    statements.flatMap((inner) => printStatement(inner, set));
   switch (statement.kind) {
     case "define": {
       const { value, expression } = statement;
@@ -50,14 +65,38 @@ export function printStatement(statement: Statement, set: NativeSet): string[] {
     case "loop": {
       const { counter, count, carried, body } = statement;
       return [
-        ...carried.map(({ value, initial }) => `${typeOf(value)} ${nameOf(value)} = ${nameOf(initial)};`),
+        ...carried.map(({ value, initial }) => declare(value, initial)),
         countUp(nameOf(counter), typeof count === "number" ? count : nameOf(count)),
-        ...indent([
-          ...body.flatMap((inner) => printStatement(inner, set)),
-          ...carried.map(({ value, next }) => `${nameOf(value)} = ${nameOf(next)};`),
-        ]),
+        ...indent([...printAll(body), ...advance(carried)]),
         "}",
       ];
+    }
+    case "while": {
+      const { carried, test, condition, body } = statement;
+      return [
+        ...carried.map(({ value, initial }) => declare(value, initial)),
+        "for (;;) {",
+        ...indent([...printAll(test), `if (!${nameOf(condition)}) break;`, ...printAll(body), ...advance(carried)]),
+        "}",
+      ];
+    }
+    case "branch": {
+      const { condition, results, whenTrue, whenFalse } = statement;
+      const printArm = (arm: Arm): string[] =>
+        indent([...printAll(arm.body), ...results.map((value, i) => `${nameOf(value)} = ${nameOf(arm.results[i])};`)]);
+      const otherwise = printArm(whenFalse);
+      return [
+        ...results.map((value) => `${typeOf(value)} ${nameOf(value)};`),
+        `if (${nameOf(condition)}) {`,
+        ...printArm(whenTrue),
+        ...(otherwise.length > 0 ? ["} else {", ...otherwise] : []),
+        "}",
+      ];
+    }
+    case "move": {
+      const { to, from, count } = statement;
+      const bytes = `${nameOf(count)} * sizeof *p${to.pointer}`;
+      return [`__builtin_memmove(${printAddress(to)}, ${printAddress(from)}, ${bytes});`];
     }
   }
 }

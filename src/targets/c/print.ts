@@ -44,13 +44,16 @@ const LINES_PER_UNIT = 2500;
 const MAX_UNITS = 4;
 /** Up to this many statements, calling a kernel at each step of a scan costs about as much as running it. */
 const SMALL_KERNEL = 12;
+/** Past this many float64 values, a call costs little, and inlining makes functions that take long to compile. */
+const MOST_INLINED_DOUBLES = 64;
 
 function printArgument({ space, offset, steps, cursors }: Argument, open: readonly Repeat[]): string {
   const moves = [
     ...steps.map(([repeat, bytes]) => `t${open.indexOf(repeat)} * ${bytes}`),
     ...cursors.map(([word, bytes]) => `WORD(${word}) * ${bytes}`),
   ];
-  return `(void *)(${[space, offset, ...moves].join(" + ")})`;
+  const base = typeof space === "string" ? space : `*(char **)(memory + ${space.addressAt})`;
+  return `(void *)(${[base, offset, ...moves].join(" + ")})`;
 }
 
 function printRoutines({ entries, threads, profile }: Program, names: ReadonlyMap<Kernel, string>): string[] {
@@ -86,6 +89,22 @@ function printRoutines({ entries, threads, profile }: Program, names: ReadonlyMa
         return [
           `for (int64_t left = WORD(${step.count.offset}); left > 0; left--) {`,
           ...indent(step.body.flatMap((inner) => print(inner, open))),
+          "}",
+        ];
+      case "while":
+        return [
+          `while (*(int32_t *)${printArgument(step.condition, open)}) {`,
+          ...indent(step.body.flatMap((inner) => print(inner, open))),
+          "}",
+        ];
+      case "external":
+        return [
+          "{",
+          ...indent([
+            `void *const *target = ${printArgument(step.target, open)};`,
+            `int32_t *result = ${printArgument(step.result, open)};`,
+            "*result = (*(int32_t (*const *)(const void *, void *))target)(target[1], target[2]);",
+          ]),
           "}",
         ];
       case "parallel":
@@ -126,7 +145,8 @@ function isWorthInlining(kernel: Kernel, lines: number, repeated: boolean): bool
       !statement.value.vector &&
       (statement.kind === "store" || statement.value.dtype !== "float32" || statement.expression.kind !== "apply"),
   );
-  return scalar || (repeated && lines <= SMALL_KERNEL);
+  const doubles = kernel.body.filter((statement) => "value" in statement && statement.value.dtype === "float64");
+  return (scalar && doubles.length <= MOST_INLINED_DOUBLES) || (repeated && lines <= SMALL_KERNEL);
 }
 
 /** Prints a program as C. Nothing in it comes from a model's names or weights. */

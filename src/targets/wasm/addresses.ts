@@ -47,6 +47,17 @@ export class Addresses {
     return [this.base(pointer, offset * size - immediate, moves), immediate];
   }
 
+  /** An address as one operand. */
+  whole(address: Address): Code {
+    const [base, offset] = this.locate(address);
+    return op("i32.add", base, i32(offset));
+  }
+
+  /** How many bytes `count` elements at an address take. */
+  bytesAt({ pointer }: Address, count: Value): Code {
+    return op("i32.mul", this.indexOf(count), i32(bytesPer(this.pointers[pointer].dtype)));
+  }
+
   private base(pointer: number, bias: number, moves: readonly Move[]): Code {
     if (moves.length === 0) return bias === 0 ? get(pointer) : op("i32.add", get(pointer), i32(bias));
     // Values are numbered in order of definition, so all the other indices exist before the newest does.

@@ -26,6 +26,17 @@ export const access = (name: string, offset: number, ...operands: Code[]): Code 
 
 export const when = (condition: Code, body: Code): Code => [op("if", condition), NO_RESULT, body, op("end")];
 
+export const branch = (condition: Code, then: Code, otherwise: Code): Code =>
+  when(condition, [then, op("else"), otherwise]);
+
+/** Runs `body` for as long as `condition`, which may begin with statements, leaves a value other than 0. */
+export function repeatWhile(condition: Code, body: Code): Code {
+  return [op("loop"), NO_RESULT, when(condition, [body, op("br"), 1]), op("end")];
+}
+
+/** The ranges may overlap. Both lie in the module's one memory. */
+export const copyBytes = (to: Code, from: Code, bytes: Code): Code => [op("memory.copy", to, from, bytes), 0, 0];
+
 export const emptyLoop: Code = [op("loop"), NO_RESULT, op("end")];
 
 /** Unlike `select`, evaluates only the side that it takes. */

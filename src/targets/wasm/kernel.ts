@@ -1,8 +1,8 @@
 import { getOrAdd } from "../../base/lists.ts";
-import type { Address, Expression, Kernel, Statement, Value } from "../../kernels/ir.ts";
+import type { Address, Arm, Carried, Expression, Kernel, Statement, Value } from "../../kernels/ir.ts";
 import { Addresses } from "./addresses.ts";
 import type { Code } from "./encoding.ts";
-import { access, get, type Locals, set } from "./function.ts";
+import { access, branch, copyBytes, get, type Locals, repeatWhile, set } from "./function.ts";
 import { op } from "./opcodes.ts";
 import { conversion, loadScalar, scalarLiteral, scalarOperation, scalarType, storeScalar } from "./scalars.ts";
 import { inWrittenOrder, KEEP_ROLLED } from "./tiles.ts";
@@ -14,17 +14,32 @@ const indicesOf = ({ terms }: Address): Value[] => terms.map(([index]) => index)
 
 /** The values that these statements read in any other way than by splatting them. */
 function readAsTheyAre(statements: readonly Statement[]): Value[] {
+  const threaded = (carried: readonly Carried[]): Value[] => carried.flatMap(({ initial, next }) => [initial, next]);
+  const inArm = ({ body, results }: Arm): Value[] => [...results, ...readAsTheyAre(body)];
   return statements.flatMap((statement) => {
-    if (statement.kind === "prefetch") return [];
-    if (statement.kind === "store") return [statement.value, ...indicesOf(statement.address)];
-    if (statement.kind === "loop") {
-      const { count, carried, body } = statement;
-      const threaded = carried.flatMap(({ initial, next }) => [initial, next]);
-      return [...(typeof count === "number" ? [] : [count]), ...threaded, ...readAsTheyAre(body)];
+    switch (statement.kind) {
+      case "prefetch":
+        return [];
+      case "store":
+        return [statement.value, ...indicesOf(statement.address)];
+      case "move":
+        return [statement.count, ...indicesOf(statement.to), ...indicesOf(statement.from)];
+      case "loop": {
+        const { count, carried, body } = statement;
+        return [...(typeof count === "number" ? [] : [count]), ...threaded(carried), ...readAsTheyAre(body)];
+      }
+      case "while": {
+        const { carried, test, condition, body } = statement;
+        return [condition, ...threaded(carried), ...readAsTheyAre([...test, ...body])];
+      }
+      case "branch":
+        return [statement.condition, ...inArm(statement.whenTrue), ...inArm(statement.whenFalse)];
+      default: {
+        const { expression } = statement;
+        if (expression.kind === "load") return indicesOf(expression.address);
+        return expression.kind === "apply" && expression.instruction !== "splat" ? expression.args : [];
+      }
     }
-    const { expression } = statement;
-    if (expression.kind === "load") return indicesOf(expression.address);
-    return expression.kind === "apply" && expression.instruction !== "splat" ? expression.args : [];
   });
 }
 
@@ -60,10 +75,38 @@ class KernelPrinter {
             ? storeVector(...place, this.read(value), lanes)
             : storeScalar(value.dtype, ...place, this.read(value));
         }
+        case "move": {
+          const { to, from, count } = statement;
+          return copyBytes(this.addresses.whole(to), this.addresses.whole(from), this.addresses.bytesAt(to, count));
+        }
+        case "branch": {
+          const { condition, results, whenTrue, whenFalse } = statement;
+          const printArm = (arm: Arm): Code => [this.print(arm.body), this.assign(results, arm.results)];
+          return branch(this.read(condition), printArm(whenTrue), printArm(whenFalse));
+        }
+        case "while": {
+          const { carried, test, condition, body } = statement;
+          return [
+            this.carry(carried, "initial"),
+            repeatWhile([this.print(test), this.read(condition)], [this.print(body), this.carry(carried, "next")]),
+          ];
+        }
         default:
           return this.loop(statement);
       }
     });
+  }
+
+  /** Through the stack, so that all change at once. */
+  private assign(targets: readonly Value[], sources: readonly Value[]): Code {
+    return [sources.map((source) => this.read(source)), targets.toReversed().map((target) => this.write(target, []))];
+  }
+
+  private carry(carried: readonly Carried[], source: "initial" | "next"): Code {
+    return this.assign(
+      carried.map(({ value }) => value),
+      carried.map((one) => one[source]),
+    );
   }
 
   private loop({ counter, count, carried, body }: Loop): Code {
@@ -72,14 +115,12 @@ class KernelPrinter {
     const { before, pass } = this.addresses.inLoop(counter, () => [
       sums.length > 0 ? KEEP_ROLLED : [],
       this.print(body),
-      // Through the stack, so that all change at once.
-      carried.map(({ next }) => this.read(next)),
-      carried.toReversed().map(({ value }) => this.write(value, [])),
+      this.carry(carried, "next"),
       this.write(counter, counted),
     ]);
     const loop = this.frame.repeat(typeof count === "number" ? count : { atRunTime: this.asIndex(count) }, pass);
     return [
-      carried.map(({ value, initial }) => this.write(value, this.read(initial))),
+      this.carry(carried, "initial"),
       this.write(counter, scalarLiteral("int64", 0)),
       before,
       sums.length > 0 ? inWrittenOrder(loop, sums, counter.id) : loop,

@@ -36,9 +36,10 @@ const PLAIN: readonly Run[] = [
   [0xc0, "i32.", "extend8_s extend16_s"],
 ];
 
-const SATURATING: readonly Run[] = [
+const PREFIXED: readonly Run[] = [
   [0, "i32.", FROM_FLOATS],
   [4, "i64.", FROM_FLOATS],
+  [10, "memory.", "copy"],
 ];
 
 const SIMD: readonly Run[] = [
@@ -71,7 +72,7 @@ const numbered = (runs: readonly Run[], encode: (number: number) => Code): [stri
 
 const OPCODES = new Map([
   ...numbered(PLAIN, (number) => number),
-  ...numbered(SATURATING, (number) => [0xfc, number]),
+  ...numbered(PREFIXED, (number) => [0xfc, number]),
   ...numbered(SIMD, (number) => [0xfd, unsigned(number)]),
 ]);
 

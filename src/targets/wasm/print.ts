@@ -4,6 +4,7 @@ import type { WasmSet } from "../../base/machine.ts";
 import {
   type Argument,
   allRoutines,
+  allSteps,
   callsOf,
   type Kernel,
   type Program,
@@ -12,9 +13,9 @@ import {
   type Step,
 } from "../../kernels/ir.ts";
 import { ENTRIES } from "../../runtime/manifest.ts";
-import { HEAT, MEMORY_IMPORT, WEIGHTS_ADDRESS } from "../../runtime/wasm/abi.ts";
-import { type Code, type DefinedFunction, encodeModule } from "./encoding.ts";
-import { access, call, get, i32, Locals, set, stepped } from "./function.ts";
+import { EXTERNAL_IMPORT, HEAT, MEMORY_IMPORT, WEIGHTS_ADDRESS } from "../../runtime/wasm/abi.ts";
+import { type Code, type DefinedFunction, encodeModule, type ImportedFunction } from "./encoding.ts";
+import { access, call, get, i32, Locals, repeatWhile, set, stepped } from "./function.ts";
 import { printKernel } from "./kernel.ts";
 import { op } from "./opcodes.ts";
 import { IMPORTS } from "./scalars.ts";
@@ -22,12 +23,20 @@ import { skippable, tierUpRoutine } from "./tier-up.ts";
 
 type NumberOf = (callee: Kernel | Routine) => number;
 
+/** It follows the imports that every module has. */
+const EXTERNAL: ImportedFunction = { ...EXTERNAL_IMPORT, parameters: ["i32", "i32", "i32"], results: ["i32"] };
+
 /** The one parameter of a routine. */
 const MEMORY = get(0);
 const wordAt = (offset: number): Code => access("i32.load", offset, MEMORY);
 
+function placeIn(space: Argument["space"], offset: number): Code {
+  if (space === "weights") return i32(WEIGHTS_ADDRESS + offset);
+  return op("i32.add", space === "memory" ? MEMORY : wordAt(space.addressAt), i32(offset));
+}
+
 function printArgument({ space, offset, steps, cursors }: Argument, counters: ReadonlyMap<Repeat, number>): Code {
-  return stepped(space === "weights" ? i32(WEIGHTS_ADDRESS + offset) : op("i32.add", MEMORY, i32(offset)), [
+  return stepped(placeIn(space, offset), [
     ...steps.map(([repeat, bytes]) => [get(defined(counters.get(repeat))), bytes] as const),
     ...cursors.map(([word, bytes]) => [wordAt(word), bytes] as const),
   ]);
@@ -45,6 +54,12 @@ function defineRoutine({ steps }: Routine, numberOf: NumberOf): DefinedFunction 
         return call(numberOf(step.routine), MEMORY);
       case "times":
         return frame.repeat({ atRunTime: wordAt(step.count.offset) }, step.body.map(print));
+      case "while":
+        return repeatWhile(access("i32.load", 0, printArgument(step.condition, counters)), step.body.map(print));
+      case "external": {
+        const words = [0, 8, 16].map((offset) => access("i32.load", offset, printArgument(step.target, counters)));
+        return access("i32.store", 0, printArgument(step.result, counters), call(IMPORTS.length, ...words));
+      }
       case "repeat": {
         const counter = frame.declare("i32");
         counters.set(step.repeat, counter);
@@ -73,7 +88,9 @@ function defineEntry(routine: Routine, numberOf: NumberOf): DefinedFunction {
 export function printWasm({ entries }: Program, instructionSet: WasmSet): Uint8Array {
   const routines = allRoutines(entries);
   const kernels = unique(routines.flatMap(({ steps }) => callsOf(steps)).map(({ kernel }) => kernel));
-  const numbers = new Map([...kernels, ...routines].map((callee, i) => [callee, IMPORTS.length + i]));
+  const callsOut = routines.some(({ steps }) => allSteps(steps).some(({ kind }) => kind === "external"));
+  const imports = callsOut ? [...IMPORTS, EXTERNAL] : IMPORTS;
+  const numbers = new Map([...kernels, ...routines].map((callee, i) => [callee, imports.length + i]));
   const numberOf: NumberOf = (callee) => defined(numbers.get(callee));
   const inner = [
     ...kernels.map((kernel) => defineKernel(kernel, instructionSet === "wasm-relaxed")),
@@ -81,11 +98,11 @@ export function printWasm({ entries }: Program, instructionSet: WasmSet): Uint8A
   ];
   return encodeModule({
     memory: MEMORY_IMPORT,
-    imports: IMPORTS,
+    imports,
     functions: [
       ...inner,
       ...entries.map((entry) => defineEntry(entry, numberOf)),
-      { ...tierUpRoutine(inner, IMPORTS.length), exportedAs: HEAT },
+      { ...tierUpRoutine(inner, imports.length), exportedAs: HEAT },
     ],
   });
 }
