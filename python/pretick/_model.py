@@ -4,9 +4,12 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Literal
 
+import numpy as np
+
 from ._bundle import Json, PretickError, read_bundle
 from ._native import Executable, allocate
 from ._ports import Arrays, Values, copy_all, describe, quote_names, views_of
+from ._snapshot import decode_snapshot, encode_snapshot
 
 TickStatus = Literal["ready", "warming", "rejected"]
 _STATUSES: dict[int, TickStatus] = {0: "ready", -1: "warming", -2: "rejected"}
@@ -57,6 +60,10 @@ class Stream(_Bound):
         self._early = views_of(self._memory, with_role("early"))
         self._unset = list(self._early)
         self._has_window = bool(layout["logs"])
+        self._layout = layout
+        self._input_bytes = {
+            name: view.reshape(-1).view(np.uint8) for name, view in views_of(self._memory, layout["inputs"]).items()
+        }
         self._set, self._tick, self._push, self._prepare, self._prepare_in_background, self._reset = (
             executable.bind(name, self._memory)
             for name in ("set", "tick", "push", "prepare", "prepare_in_background", "reset")
@@ -104,6 +111,49 @@ class Stream(_Bound):
     def reset(self) -> None:
         """Forgets all rows and state. Early inputs keep their values."""
         self._reset()
+
+    def snapshot(self) -> bytes:
+        """All that the stream remembers, as bytes that Python, Node and C can restore."""
+
+        def word(offset: int) -> int:
+            return int(self._memory[offset : offset + 4].view(np.int32)[0])
+
+        logs, parts = iter(self._layout["logs"]), []
+        for port in self._layout["inputs"]:
+            kind, held = port["role"]["kind"], self._input_bytes[port["name"]]
+            if kind == "window":
+                log = next(logs)
+                end = log["offset"] + (word(log["cursor"]) + log["length"]) * held.size
+                held = self._memory[end - min(log["length"], word(self._layout["rowCount"])) * held.size : end]
+            parts.append(b"" if kind == "tick" or port["name"] in self._unset else held.tobytes())
+        return encode_snapshot(self._layout["identity"], parts)
+
+    def restore(self, snapshot: bytes) -> None:
+        """Takes up where a stream of the same model stood. A snapshot that is refused changes nothing."""
+        ports, contents = self._layout["inputs"], decode_snapshot(self._layout["identity"], snapshot)
+        if len(contents) != len(ports) or not all(map(self._fits, ports, contents)):
+            raise PretickError("this snapshot does not fit the model's inputs")
+        parts = {port["name"]: np.frombuffer(part, np.uint8) for port, part in zip(ports, contents, strict=True)}
+        windows = {
+            name: parts.pop(name).reshape(-1, self._input_bytes[name].size)
+            for name in (port["name"] for port in ports if port["role"]["kind"] == "window")
+        }
+        self._reset()
+        self._unset = [name for name in self._early if parts[name].size == 0]
+        for name, part in parts.items():
+            self._input_bytes[name][: part.size] = part
+        self._set()
+        for left in range(max(map(len, windows.values()), default=0), 0, -1):
+            for name, rows in windows.items():
+                if left <= len(rows):
+                    self._input_bytes[name][:] = rows[-left]
+            self._push()
+
+    def _fits(self, port: Json, part: bytes) -> bool:
+        kind, size = port["role"]["kind"], self._input_bytes[port["name"]].size
+        if kind == "window":
+            return len(part) % size == 0 and len(part) // size <= int(self._layout["report"]["windowRows"])
+        return len(part) == size or (not part and kind != "state")
 
     def _unset_error(self) -> PretickError:
         return PretickError(f"give the early inputs their values with set() first: {quote_names(self._unset)}")

@@ -6,7 +6,7 @@ import type { InstructionSet } from "../base/machine.ts";
 import { replaceFile } from "../runtime/files.ts";
 import { hostInstructionSets, targetMachine } from "../runtime/host.ts";
 import { checkPrefix, printLibrary } from "../targets/c/library.ts";
-import { asIdentifier } from "../targets/c/library-api.ts";
+import { asIdentifier } from "../targets/c/library-text.ts";
 import type { GraphBuildOptions } from "./build.ts";
 import { type DescribedGraph, translate } from "./translate.ts";
 

@@ -13,6 +13,13 @@ const VERSION = 1;
 const MAGIC = 0x534b5450;
 const FIELDS = { magic: 0, version: 4, checksum: 8, count: 12, lengths: 16 };
 
+/** For the C library, which writes the same bytes. */
+export const SNAPSHOT_FORMAT = { magic: MAGIC, version: VERSION, fields: FIELDS };
+
+/** The size of a snapshot whose parts, after the identity, have these lengths. */
+export const snapshotBytes = (identity: string, lengths: readonly number[]): number =>
+  FIELDS.lengths + 4 * (lengths.length + 1) + new TextEncoder().encode(identity).length + total(lengths);
+
 export function encodeSnapshot(identity: string, inputs: readonly Uint8Array[]): Uint8Array {
   const parts = [new TextEncoder().encode(identity), ...inputs];
   let end = FIELDS.lengths + 4 * parts.length;

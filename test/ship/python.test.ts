@@ -1,17 +1,17 @@
-import { spawnSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { test } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { buildModel } from "../../src/compiler/build.ts";
 import { Ops } from "../../src/graph/ops.ts";
 import { compile } from "../../src/index.ts";
 import { decodeBundle } from "../../src/runtime/bundle.ts";
 import { saveBundle } from "../../src/runtime/files.ts";
-import { example, ROOT, scratchFolder } from "../support/scratch.ts";
+import { example, scratchFolder } from "../support/scratch.ts";
 import { describeWith } from "../support/tools.ts";
+import { hasNumpy, PRETICK_PYTHON, runPython } from "./python.ts";
 
-const { PRETICK_PYTHON = "python3", PRETICK_CONDA_PYTHON = "conda-python" } = process.env;
+const { PRETICK_CONDA_PYTHON = "conda-python" } = process.env;
 /** The second is built for old systems, and lacks some of the first's system calls. */
 const PYTHONS = { "the usual Python": PRETICK_PYTHON, "conda-forge's Python": PRETICK_CONDA_PYTHON };
 
@@ -40,15 +40,9 @@ function testModule(python: string): void {
       stream: rows.flatMap((ticks) => (stream.tick({ ticks }) === "ready" ? [[...stream.outputs.odds]] : [])),
     };
     writeFileSync(join(cwd, "node.json"), JSON.stringify(answers));
-    const env = { ...process.env, PYTHONPATH: join(ROOT, "python") };
-    const { status, stderr } = spawnSync(python, ["-B", "-m", "unittest", "test_pretick"], {
-      cwd,
-      env,
-      encoding: "utf8",
-    });
-    expect(status, stderr).toBe(0);
+    runPython(cwd, ["-m", "unittest", "test_pretick"], python);
   });
 }
 
 for (const [name, python] of Object.entries(PYTHONS))
-  describeWith([`${python} -c "import numpy"`], `the module, on ${name},`, () => testModule(python));
+  describeWith([hasNumpy(python)], `the module, on ${name},`, () => testModule(python));

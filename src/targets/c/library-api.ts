@@ -7,42 +7,13 @@ import {
   START_THREADS,
   type StreamManifest,
 } from "../../runtime/manifest.ts";
+import { streamSnapshotFunctions } from "./library-snapshot.ts";
+import { type CFunction, type CHandle, enumOf, identifiersFor, quote } from "./library-text.ts";
 import { scalarType } from "./scalars.ts";
 
-/** A function of the library. The header declares it and the source defines it. */
-export interface CFunction {
-  readonly comment?: string;
-  readonly head: string;
-  readonly body: string;
-}
-
-/** A handle's type, the sizes of its arrays, and its functions. */
-export interface Handle {
-  readonly type: string;
-  readonly fields: string;
-  readonly sizes: readonly string[];
-  readonly functions: readonly CFunction[];
-}
-
-const MAX_NAME_LENGTH = 40;
-
-/** Only letters, digits and harmless marks stand for themselves, so no text can end a string or a comment. */
-export function quoteBytes(bytes: Uint8Array): string {
-  const escaped = Buffer.from(bytes)
-    .toString("latin1")
-    .replace(/[^\w .,:;()[\]-]/g, (char) => `\\${char.charCodeAt(0).toString(8).padStart(3, "0")}`);
-  return `"${escaped}"`;
-}
-
-export const quote = (text: string): string => quoteBytes(new TextEncoder().encode(text));
-
-export const asIdentifier = (text: string): string => (text.toLowerCase().match(/[a-z0-9]+/g) ?? []).join("_");
-
-/** Each port's name as part of an identifier. If any would be empty or clash, all go by their position. */
 function withIdentifiers<P extends Port>(ports: readonly P[]): (P & { readonly id: string })[] {
-  const ids = ports.map(({ name }) => asIdentifier(name).slice(0, MAX_NAME_LENGTH));
-  const usable = !ids.includes("") && new Set(ids).size === ids.length;
-  return ports.map((port, i) => ({ ...port, id: usable ? ids[i] : `${i}` }));
+  const ids = identifiersFor(ports.map(({ name }) => name));
+  return ports.map((port, i) => ({ ...port, id: ids[i] }));
 }
 
 type Named = Port & { readonly id: string };
@@ -56,14 +27,14 @@ function handle(
   memoryBytes: number,
   ports: Readonly<Record<"input" | "output", readonly Named[]>>,
   start = "",
-): Handle {
+): CHandle {
   const all = (["input", "output"] as const).flatMap((side) => ports[side].map((port) => ({ side, port })));
   const accessors = all.map(({ side, port }) => {
     const element = `${side === "output" ? "const " : ""}${scalarType(port.dtype)}`;
     return {
       comment: commentOn(port),
       head: `${element} *${type}_${side}_${port.id}(${type} *self)`,
-      body: `return (${element} *)(self->memory + ${port.offset});`,
+      body: [`return (${element} *)(self->memory + ${port.offset});`],
     };
   });
   const create = {
@@ -75,16 +46,16 @@ function handle(
       ...(threads > 1 ? [`${START_THREADS}(0, 0);`] : []),
       ...(start ? [start] : []),
       "return self;",
-    ].join("\n  "),
+    ],
   };
   const free = {
     head: `void ${type}_free(${type} *self)`,
-    body: `${threads > 1 ? `if (self) ${SETTLE}(self->memory);\n  ` : ""}free(self);`,
+    body: [...(threads > 1 ? [`if (self) ${SETTLE}(self->memory);`] : []), "free(self);"],
   };
   return {
     type,
     fields: `_Alignas(ALIGNMENT) char memory[${memoryBytes}];`,
-    sizes: all.map(({ side, port }) => sizeConstant(`${type}_${side}`, port)),
+    declarations: [enumOf(all.map(({ side, port }) => sizeConstant(`${type}_${side}`, port)))],
     functions: [create, free, ...accessors],
   };
 }
@@ -92,21 +63,21 @@ function handle(
 const sizeConstant = (stem: string, { id, dims }: Named): string =>
   `${`${stem}_${id}_size`.toUpperCase()} = ${sizeOf(dims)}`;
 
-const call = (entry: keyof typeof ENTRIES): string => `${ENTRIES[entry]}(pretick_weights, self->memory)`;
+const call = (entry: keyof typeof ENTRIES): string => `${ENTRIES[entry]}(model_weights, self->memory)`;
 
-export function sessionHandle(prefix: string, manifest: Manifest): Handle {
+export function sessionHandle(prefix: string, manifest: Manifest): CHandle {
   const type = `${prefix}_session`;
   const ports = { input: withIdentifiers(manifest.inputs), output: withIdentifiers(manifest.outputs) };
   const base = handle(type, manifest, manifest.memoryBytes, ports);
   const run = {
     comment: "Computes the outputs from the inputs, and allocates nothing. Returns a status.",
     head: `int32_t ${type}_run(${type} *self)`,
-    body: `return ${call("run")};`,
+    body: [`return ${call("run")};`],
   };
   return { ...base, functions: [...base.functions, run] };
 }
 
-export function streamHandle(prefix: string, manifest: Manifest, stream: StreamManifest): Handle {
+export function streamHandle(prefix: string, manifest: Manifest, stream: StreamManifest): CHandle {
   const type = `${prefix}_stream`;
   const inputs = withIdentifiers(stream.inputs);
   const early = inputs.filter(({ role }) => role.kind === "early");
@@ -120,14 +91,14 @@ export function streamHandle(prefix: string, manifest: Manifest, stream: StreamM
       `memcpy(self->memory + ${port.offset}, values, ${sizeOf(port.dims) * bytesPer(port.dtype)});`,
       `self->given[${i}] = 1;`,
       `${call("set")};`,
-    ].join("\n  "),
+    ],
   }));
   const allGiven = early.map((_, i) => `self->given[${i}]`).join(" && ");
   const guard = early.length > 0 ? `if (!(${allGiven})) return ${prefix.toUpperCase()}_UNSET;\n  ` : "";
   const method = (name: string, comment: string, body: string): CFunction => ({
     comment,
     head: `int32_t ${type}_${name}(${type} *self)`,
-    body,
+    body: [body],
   });
   const methods = [
     method(
@@ -151,7 +122,7 @@ export function streamHandle(prefix: string, manifest: Manifest, stream: StreamM
   return {
     type,
     fields: base.fields + (early.length > 0 ? ` char given[${early.length}];` : ""),
-    sizes: [...base.sizes, ...early.map((port) => sizeConstant(`${type}_input`, port))],
-    functions: [...base.functions, ...setters, ...methods],
+    declarations: [...base.declarations, ...early.map((port) => `enum { ${sizeConstant(`${type}_input`, port)} };`)],
+    functions: [...base.functions, ...setters, ...methods, ...streamSnapshotFunctions(type, stream, call)],
   };
 }

@@ -1,0 +1,40 @@
+// The pieces of a C library's text. Users' names enter it only through `quote` and `identifiersFor`.
+
+/** A function of the library. The header declares it and the source defines it. */
+export interface CFunction {
+  readonly comment?: string;
+  readonly head: string;
+  readonly body: readonly string[];
+}
+
+/** A handle's type, the constants that go with it, and its functions. */
+export interface CHandle {
+  readonly type: string;
+  readonly fields: string;
+  /** What the header declares ahead of the functions. */
+  readonly declarations: readonly string[];
+  readonly functions: readonly CFunction[];
+}
+
+const MAX_NAME_LENGTH = 40;
+
+/** Only letters, digits and harmless marks stand for themselves, so no text can end a string or a comment. */
+export function quoteBytes(bytes: Uint8Array): string {
+  const escaped = Buffer.from(bytes)
+    .toString("latin1")
+    .replace(/[^\w .,:;()[\]-]/g, (char) => `\\${char.charCodeAt(0).toString(8).padStart(3, "0")}`);
+  return `"${escaped}"`;
+}
+
+export const quote = (text: string): string => quoteBytes(new TextEncoder().encode(text));
+
+export const asIdentifier = (text: string): string => (text.toLowerCase().match(/[a-z0-9]+/g) ?? []).join("_");
+
+/** Each name as part of an identifier. If any would be empty or clash, all go by their position. */
+export function identifiersFor(names: readonly string[]): string[] {
+  const ids = names.map((name) => asIdentifier(name).slice(0, MAX_NAME_LENGTH));
+  const usable = !ids.includes("") && new Set(ids).size === ids.length;
+  return ids.map((id, i) => (usable ? id : `${i}`));
+}
+
+export const enumOf = (items: readonly string[]): string => `enum {\n  ${items.join(",\n  ")}\n};`;
