@@ -1,0 +1,166 @@
+// Times the feature language: Alpha158 beside polars and KunQuant, compiling, and longer windows.
+// $PYTHON needs numpy, polars and KunQuant. The first run also compiles KunQuant's library, which it keeps.
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { cpus, homedir, tmpdir } from "node:os";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { range } from "../src/base/lists.ts";
+import { seededUniform } from "../src/base/random.ts";
+import { formatCount, formatNumber } from "../src/cli/terminal.ts";
+import { decode, type Feed, loadPipeline, type PipelinePlan } from "../src/market/index.ts";
+
+const { values: flags } = parseArgs({
+  options: { rows: { type: "string", default: "1000000" }, "no-peers": { type: "boolean" } },
+});
+const ROWS = Number(flags.rows);
+/** As many as the first of 64 instruments has. */
+const COMPARED_ROWS = Math.floor(ROWS / 64);
+const KUNQUANT_CACHE = join(homedir(), ".cache", "pretick-kunquant");
+const COLUMNS = ["open", "high", "low", "close", "volume"];
+const WINDOW_FUNCTIONS = [
+  "lag(x, W)",
+  "ema(x, W)",
+  "rollingSum(x, W)",
+  "rollingStd(x, W)",
+  "rollingMax(x, W)",
+  "rollingArgMax(x, W)",
+  "rollingCorr(x, y, W)",
+  "rollingSlope(x, W)",
+  "rollingRank(x, W)",
+  "rollingQuantile(x, W, 0.8)",
+];
+const DEFINE = ["x = column(close)", "y = column(volume)"];
+
+interface Timing {
+  readonly name: string;
+  readonly nanos: number;
+  /** The features whose values are not Pretick's. */
+  readonly differing: readonly string[];
+}
+
+/** A random walk in whole cents, so that there are ties. */
+function randomBars(): Float64Array[] {
+  const uniform = seededUniform(1);
+  const cents = (most: number): number => Math.floor(uniform() * (most + 1));
+  const columns = COLUMNS.map(() => new Float64Array(ROWS));
+  let close = 100_000;
+  for (let row = 0; row < ROWS; row++) {
+    const open = close;
+    close += cents(40) - 20;
+    const prices = [open, Math.max(open, close) + cents(10), Math.min(open, close) - cents(10), close];
+    for (const [i, price] of prices.entries()) columns[i][row] = price / 100;
+    columns[4][row] = 100 + cents(10_000);
+  }
+  return columns;
+}
+
+const bars = randomBars();
+
+/** The bars, a second apart. */
+const barFeed =
+  (rows: number): Feed =>
+  async (market, onTick) => {
+    const columns = market.columnNames.map((name) => bars[COLUMNS.indexOf(name)]);
+    for (let row = 0; row < rows; row++) {
+      market.advance({ seconds: 1_700_000_000 + row, nanos: 0 });
+      for (let i = 0; i < columns.length; i++) market.setColumn(i, columns[i][row]);
+      onTick();
+    }
+  };
+
+/** From decoded events to columns, with the time to allocate them. */
+function timeProcess(plan: PipelinePlan, events: Uint8Array) {
+  const pipeline = plan.create();
+  const start = performance.now();
+  const table = pipeline.process(events);
+  return { table, nanos: (1e6 * (performance.now() - start)) / table.time.length };
+}
+
+function printTable(caption: string, headings: readonly string[], rows: readonly (readonly string[])[]): void {
+  const lines = [headings, headings.map((_, i) => (i ? "---:" : "---")), ...rows];
+  console.log(`${caption}\n\n${lines.map((cells) => `| ${cells.join(" | ")} |`).join("\n")}\n`);
+}
+
+function timePeers(folder: string, ours: readonly Float64Array[]): Timing[] {
+  const write = (name: string, columns: readonly Float64Array[]): void =>
+    writeFileSync(join(folder, name), Buffer.concat(columns.map(({ buffer }) => new Uint8Array(buffer))));
+  write("bars", bars);
+  write("ours", ours);
+  const script = [join(import.meta.dirname, "peers/features.py"), folder, KUNQUANT_CACHE];
+  const output = execFileSync(process.env.PYTHON ?? "python3", script, { encoding: "utf8" });
+  return output
+    .split("\n")
+    .filter((line) => line.startsWith("{"))
+    .map((line) => JSON.parse(line));
+}
+
+async function alpha158(folder: string): Promise<void> {
+  const plan = await loadPipeline(join(import.meta.dirname, "../examples/alpha158/pipeline.json"));
+  const { table: head } = timeProcess(plan, await decode(plan, barFeed(COMPARED_ROWS)));
+  const { nanos } = timeProcess(plan, await decode(plan, barFeed(ROWS)));
+  const ours = head.features.map((column) => column.slice());
+  const peers = flags["no-peers"] ? [] : timePeers(folder, ours);
+  printTable(
+    `Alpha158 on ${formatCount(ROWS)} bars, in float64, on one thread. ${cpus()[0].model}.`,
+    ["", "ns a row", "against Pretick", "features within 1e-6 of Pretick's"],
+    [
+      ["Pretick", formatCount(nanos), "", ""],
+      ...peers.map((peer) => [
+        peer.name,
+        formatCount(peer.nanos),
+        `${formatNumber(peer.nanos / nanos)}x`,
+        `${ours.length - peer.differing.length}`,
+      ]),
+    ],
+  );
+  for (const { name, differing } of peers.filter(({ differing }) => differing.length > 0)) {
+    console.log(`${name} differs in ${differing.join(", ")}.\n`);
+    if (name.startsWith("polars")) process.exitCode = 1;
+  }
+}
+
+async function longerWindows(): Promise<void> {
+  const rows: string[][] = [];
+  for (const formula of WINDOW_FUNCTIONS) {
+    const cells = [`\`${formula}\``];
+    let events: Uint8Array | undefined;
+    for (const unit of ["", "s"]) {
+      let before = Number.NaN;
+      for (const size of unit ? [1000, 10_000] : [10, 100, 1000, 10_000]) {
+        const plan = await loadPipeline({ define: DEFINE, features: [formula.replace("W", size + unit)] });
+        const decoded = events ?? (await decode(plan, barFeed(Math.ceil(ROWS / 5))));
+        const nanos = Math.min(...range(2).map(() => timeProcess(plan, decoded).nanos));
+        cells.push(formatCount(nanos) + (before ? ` (${formatNumber(nanos / before)}x)` : ""));
+        events = decoded;
+        before = nanos;
+      }
+    }
+    rows.push(cells);
+  }
+  const caption = "The ns a row of a pipeline of one feature, by its window W. Rows are a second apart.";
+  printTable(caption, ["", "10", "100", "1000", "10000", "1000s", "10000s"], rows);
+}
+
+/** Every kind of window, by rows and by time, each of another size and over one of five series. */
+async function compiling(folder: string): Promise<void> {
+  const series = ["mid", "spread", "imbalance(5)", "log(microprice)", "buyVolume - sellVolume"];
+  const features = range(200).map((i) => {
+    const window = i % 20 < 10 ? `${5 + i}` : `${10 * i}ms`;
+    const formula = WINDOW_FUNCTIONS[i % 10].replace("W", window).replace(", y,", ", bidSize(1),");
+    return formula.replace("(x,", `(${series[Math.floor(i / 20) % series.length]},`);
+  });
+  process.env.PRETICK_CACHE = join(folder, "cache");
+  const start = performance.now();
+  (await loadPipeline({ features })).create();
+  console.log(`200 features compile in ${formatNumber((performance.now() - start) / 1000)} s, with an empty cache.`);
+}
+
+const folder = mkdtempSync(join(tmpdir(), "pretick-bench-"));
+try {
+  await alpha158(folder);
+  await longerWindows();
+  await compiling(folder);
+} finally {
+  rmSync(folder, { recursive: true });
+}

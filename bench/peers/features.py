@@ -1,0 +1,94 @@
+"""Times Alpha158 in polars and KunQuant, each on one thread, and compares their values with Pretick's.
+
+features.py FOLDER CACHE. FOLDER has `bars` (five columns) and `ours` (the first rows of 158), both float64.
+"""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+os.environ["POLARS_MAX_THREADS"] = "1"
+sys.dont_write_bytecode = True
+
+import numpy as np
+import polars as pl
+from alpha158 import WINDOWS, alpha158
+from KunQuant.Driver import KunCompilerConfig
+from KunQuant.jit import cfake
+from KunQuant.Op import Builder, Input, Output
+from KunQuant.predefined.Alpha158 import AllData
+from KunQuant.runner import KunRunner
+from KunQuant.Stage import Function
+
+COLUMNS = ("open", "high", "low", "close", "volume")
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def kunquant_library(cache: Path) -> Any:
+    """Its own Alpha158, in float64. It takes long to compile, so it is kept."""
+    name = f"alpha158_{version('KunQuant').replace('.', '_')}"
+    built = cache / name / f"{name}.so"
+    if built.exists():
+        return KunRunner.Library.load(str(built))
+    builder = Builder()
+    with builder:
+        bar = {column: Input(column) for column in COLUMNS}
+        typical = (bar["high"] + bar["low"] + bar["close"]) / 3
+        prices = [("OPEN", bar["open"]), ("HIGH", bar["high"]), ("LOW", bar["low"]), ("VWAP", typical)]
+        config = {"kbar": {}, "price": {"windows": [0], "feature": prices}, "rolling": {"windows": list(WINDOWS)}}
+        for value, feature in zip(*AllData(**bar, vwap=typical).build(config), strict=True):
+            Output(value, feature)
+    config = KunCompilerConfig(dtype="double", input_layout="TS", output_layout="TS", split_source=100)
+    cache.mkdir(parents=True, exist_ok=True)
+    modules = [("alpha158", Function(builder.ops), config)]
+    return cfake.compileit(modules, name, cfake.CppCompilerConfig(), tempdir=str(cache), keep_files=True)
+
+
+def main() -> None:
+    folder, cache = (Path(argument) for argument in sys.argv[1:])
+    bars = dict(zip(COLUMNS, np.fromfile(folder / "bars").reshape(len(COLUMNS), -1), strict=True))
+    ours = np.fromfile(folder / "ours").reshape(158, -1)
+    rows = len(bars["close"])
+
+    def report(name: str, seconds: float, rows: int, values: dict[str, np.ndarray]) -> None:
+        end = ours.shape[1]
+        differing = [
+            feature
+            for feature, mine in zip(names, ours, strict=True)
+            if not np.allclose(values[feature][60:end], mine[60:], rtol=1e-6, atol=1e-6, equal_nan=True)
+        ]
+        print(json.dumps({"name": name, "nanos": 1e9 * seconds / rows, "differing": differing}))
+
+    frame = pl.DataFrame(bars)
+    names = alpha158(frame.head(1000)).columns
+    seconds, table = timed(lambda: alpha158(frame))
+    report(f"polars {pl.__version__}", seconds, rows, {name: table[name].to_numpy() for name in names})
+    table = None
+
+    library = kunquant_library(cache)
+    module = library.getModule("alpha158")
+    executor = KunRunner.createSingleThreadExecutor()
+    for instruments in (1, 64):
+        # The same bars, cut into as many histories as there are instruments.
+        length = rows // instruments
+        inputs = {
+            name: np.ascontiguousarray(values[: length * instruments].reshape(instruments, length).T)
+            for name, values in bars.items()
+        }
+        seconds, out = timed(lambda i=inputs, n=length: KunRunner.runGraph(executor, module, i, 0, n))
+        title = f"KunQuant {version('KunQuant')}, {instruments} instrument{'s' * (instruments > 1)}"
+        report(title, seconds, length * instruments, {name: values[:, 0] for name, values in out.items()})
+        out = None
+
+
+main()
