@@ -100,9 +100,17 @@ export class EventBuffer implements Instant {
     this.#floats[at + 2] = size;
   }
 
-  writeColumn(tag: number, column: number, value: number): void {
-    this.write(tag, value, 0);
+  /** Sets the column of the event that was just written. */
+  setColumn(column: number): void {
     this.#words[8 * this.count - 1] = column;
+  }
+
+  /** Puts an event's tag, column, price and size in `values`, from `at` on. */
+  read(index: number, values: Float64Array, at: number): void {
+    values[at] = this.#words[8 * index + 6];
+    values[at + 1] = this.#words[8 * index + 7];
+    values[at + 2] = this.#floats[4 * index + 1];
+    values[at + 3] = this.#floats[4 * index + 2];
   }
 
   /** Flags the last event of the message. A message that changed nothing is a `time` event. */

@@ -15,6 +15,13 @@ export interface InstrumentNeeds {
   readonly columns: readonly string[];
 }
 
+/** Keeps the reader of a recording from running far ahead of those that it is merged with. */
+export interface Merging {
+  readonly isAhead: boolean;
+  /** Resolves when the others have caught up. Call it only while `isAhead`. */
+  turn(): Promise<void>;
+}
+
 /** Lag is rounded down to this, so that few messages need an event for it. */
 const LAG_STEP_NS = 1e7;
 
@@ -45,6 +52,8 @@ export class Market implements Instant {
   knowsDepth = true;
   /** The nanoseconds between the rows of a pipeline that samples by the clock. A live feed ticks just after each. */
   rowInterval: number | undefined = undefined;
+  /** Set while this instrument's feed is merged with others. */
+  merging: Merging | undefined = undefined;
 
   trades = 0;
   /** The finest delay that the data can resolve. */
@@ -107,15 +116,13 @@ export class Market implements Instant {
 
   /** `signedSize` is positive if the buyer was the aggressor, and negative if the seller was. */
   trade(signedSize: number, price = Number.NaN): void {
-    const kind = signedSize < 0 ? EVENT_KINDS.sell : signedSize === 0 ? EVENT_KINDS.trade : EVENT_KINDS.buy;
-    this.trades++;
-    this.#write(kind, price, Math.abs(signedSize));
+    this.tradeBy(Math.sign(signedSize), Math.abs(signedSize), price);
   }
 
-  /** A trade whose aggressor nobody knows, such as an auction's. */
-  tradeWithoutSide(size: number, price: number): void {
+  /** `aggressor` is 1 for the buyer, -1 for the seller, and 0 if nobody knows, as in an auction. */
+  tradeBy(aggressor: number, size: number, price: number): void {
     this.trades++;
-    this.#write(EVENT_KINDS.trade, price, size);
+    this.#write(aggressor > 0 ? EVENT_KINDS.buy : aggressor < 0 ? EVENT_KINDS.sell : EVENT_KINDS.trade, price, size);
   }
 
   /** Says that the book is current, whether it changed or not. */
@@ -146,7 +153,8 @@ export class Market implements Instant {
 
   /** `column` is a place in `columnNames`. The value holds until it is set again. */
   setColumn(column: number, value: number): void {
-    this.events.writeColumn(eventTag(EVENT_KINDS.column, this.index), column, value);
+    this.#write(EVENT_KINDS.column, value, 0);
+    this.events.setColumn(column);
   }
 
   /** The series breaks here, as when a contract rolls, so all that reads it starts again. */

@@ -1,4 +1,9 @@
-import type { BookWriter, SideWriter } from "./book.ts";
+/** Where the orders' sums by level go: a market's book, or a decoder's own. */
+export interface OrderBook {
+  readonly bids: { add(price: number, size: number): void };
+  readonly asks: { add(price: number, size: number): void };
+  clear(): void;
+}
 
 /** A message about one order. Its 64-bit id is split into two signed 32-bit halves. */
 export interface OrderMessage {
@@ -13,14 +18,14 @@ const FIRST_SLOTS = 1 << 14;
 
 /** The resting orders, in an open-addressed table, and their sums in a book by level. */
 export class Orders {
-  #book: BookWriter;
+  #book: OrderBook;
   #ids = new Int32Array(2 * FIRST_SLOTS);
   /** Pairs of a price and a size, which is negative for an ask, and 0 in a free slot. */
   #terms = new Float64Array(2 * FIRST_SLOTS);
   #mask = FIRST_SLOTS - 1;
   #count = 0;
 
-  constructor(book: BookWriter) {
+  constructor(book: OrderBook) {
     this.#book = book;
   }
 
@@ -59,7 +64,7 @@ export class Orders {
   }
 
   /** Adds the orders to another book, which gets their changes from now on. */
-  moveTo(book: BookWriter): void {
+  moveTo(book: OrderBook): void {
     this.#book = book;
     for (let at = 0; at < this.#terms.length; at += 2) {
       const size = this.#terms[at + 1];
@@ -67,7 +72,7 @@ export class Orders {
     }
   }
 
-  #side(isBid: boolean): SideWriter {
+  #side(isBid: boolean): OrderBook["bids"] {
     return isBid ? this.#book.bids : this.#book.asks;
   }
 

@@ -1,3 +1,4 @@
+import { PretickError } from "../../base/errors.ts";
 import { barLengths } from "../../data/series/bar-ends.ts";
 import type { Clock } from "../../data/series/clock.ts";
 import { TableInstruments } from "../../data/series/instruments.ts";
@@ -6,6 +7,7 @@ import { openSeries } from "../../data/series/open.ts";
 import { RowOrder } from "../../data/series/row-order.ts";
 import type { DataOptions, Table } from "../../data/table.ts";
 import type { Market } from "../market.ts";
+import { ColumnWriter } from "./columns.ts";
 import { type Prices, pricesOf } from "./prices.ts";
 import { Spool } from "./spool.ts";
 
@@ -16,7 +18,7 @@ export interface TableReading {
   readonly holds: Prices["holds"];
   /**
    * Where in its bar the file puts a row's time. Bars stamped at their start are played at their end. If it is unknown,
-   * they are played at their own time, which may be a bar too early beside another feed. Undefined if rows are not bars.
+   * they are played at their own time, and cannot be merged with another feed. Undefined if rows are not bars.
    */
   readonly barStamp: BarStamp | "unknown" | undefined;
   readonly used: readonly string[];
@@ -45,6 +47,12 @@ export async function playBars(
   const filter = instruments.filterFor(headings);
   const features = market.columnNames.map((name) => table.require(name));
   const barStamp = barStampOf(clock, prices, options.barStamp, layout.barStamp);
+  if (barStamp === "unknown" && market.merging) {
+    throw new PretickError(
+      `its bars are merged with another feed, but nothing says whether their times are their starts or their ends; ` +
+        `set data.barStamp of the instrument ${market.name} to "start" or "end"`,
+    );
+  }
 
   const spool = new Spool(2 + features.length + prices.width);
   const order = new RowOrder(clock, headings);
@@ -72,25 +80,35 @@ export async function playBars(
       ignored: table.header.filter((_, column) => !used.has(column)),
     });
 
-    market.periodic = !layout.ticks;
     market.resolution = order.steps.least;
+    const columns = new ColumnWriter(market);
+    const time = { seconds: Number.NaN, nanos: 0 };
+    let isFirst = true;
     const featureValues = values.subarray(2, 2 + features.length);
     const priceValues = values.subarray(2 + features.length);
     const play = (untilNext: number): void => {
       const length = lengthOf(untilNext);
       const nanos = values[1] + (length % 1e9);
-      market.advance({ seconds: values[0] + Math.floor(length / 1e9) + Math.floor(nanos / 1e9), nanos: nanos % 1e9 });
-      market.columns.set(featureValues);
+      time.seconds = values[0] + Math.floor(length / 1e9) + Math.floor(nanos / 1e9);
+      time.nanos = nanos % 1e9;
+      market.advance(time);
+      if (isFirst && !layout.ticks) market.setPeriod(order.steps.least);
+      isFirst = false;
+      columns.write(featureValues);
       prices.apply(priceValues, market);
       onTick();
     };
     // A row waits in `values` for the next, whose start may be its end.
     let isWaiting = false;
-    spool.read(order.isNewestFirst, (block, at) => {
-      if (isWaiting) play((block[at] - values[0]) * 1e9 + block[at + 1] - values[1] || order.steps.least);
-      for (let i = 0; i < values.length; i++) values[i] = block[at + i];
-      isWaiting = true;
-    });
+    for (const block of spool.blocks(order.isNewestFirst)) {
+      for (let done = 0; done < block.length; done += values.length) {
+        const at = order.isNewestFirst ? block.length - values.length - done : done;
+        if (isWaiting) play((block[at] - values[0]) * 1e9 + block[at + 1] - values[1] || order.steps.least);
+        for (let i = 0; i < values.length; i++) values[i] = block[at + i];
+        isWaiting = true;
+      }
+      if (market.merging?.isAhead) await market.merging.turn();
+    }
     play(Infinity);
   } finally {
     spool.close();

@@ -5,7 +5,7 @@ import type { Row } from "../../data/batch.ts";
 import { located, requireReadable } from "../../data/place.ts";
 import { openTable, type Table } from "../../data/table.ts";
 import { nanosOf, parseTime } from "../../data/time.ts";
-import { Ladder } from "../book/ladder.ts";
+import { LevelBook, Levels, LevelsWriter } from "../book/levels.ts";
 import type { Instant, Market } from "../market.ts";
 
 const NAME = /_(\d{4}-\d\d-\d\d)_\d+_\d+_(message|orderbook)_\d+\./;
@@ -48,13 +48,15 @@ export async function playLobster(path: string, market: Market, onTick: () => vo
   const [messages, books] = [await open("message"), await open("orderbook")];
   const midnight = parseTime(date, { timeZone: "America/New_York" }).seconds;
   const bookRows = books.rows();
-  const asks = new CheckedSide("ask", books);
-  const bids = new CheckedSide("bid", books);
+  const book = new LevelBook();
+  const writer = new LevelsWriter(market.book);
+  const asks = new CheckedSide(book.asks, books);
+  const bids = new CheckedSide(book.bids, books);
   const day = { midnight, masksHiddenSide: date >= HIDDEN_SIDE_MASKED_FROM, bids, asks };
   market.resolution = RESOLUTION_NS;
-  market.suspended = false;
 
   try {
+    let isFirst = true;
     for await (const row of messages.rows()) {
       const { line } = row;
       const bookRow = await bookRows.next();
@@ -67,11 +69,17 @@ export async function playLobster(path: string, market: Market, onTick: () => vo
         }
         asks.reconcile(bookRow.value);
         bids.reconcile(bookRow.value);
+        market.advance(message);
+        // A halt ends with its day.
+        if (isFirst) market.suspended = false;
+        isFirst = false;
         writeMessage(message, day, market);
+        writer.write(book);
       } catch (error) {
         throw located(error, `line ${line}`);
       }
       onTick();
+      if (market.merging?.isAhead) await market.merging.turn();
     }
     if (!(await bookRows.next()).done) throw new PretickError("the message file ends before the order-book file");
   } finally {
@@ -88,79 +96,62 @@ function readMessage(table: Table, row: Row, { midnight }: Day): Message {
 
 function writeMessage(message: Message, day: Day, market: Market): void {
   const { type, size, price } = message;
-  market.advance(message);
   if (type === TYPE.halt) market.suspended = price !== TRADING_RESUMES;
-  if (type === TYPE.execute || type === TYPE.executeHidden) market.trade(aggressorOf(message, day) * size);
-  if (type === TYPE.cross) market.trade(0);
-  market.book.clear();
-  day.bids.writeTo(market.book.bids);
-  day.asks.writeTo(market.book.asks);
-  market.confirmBook();
+  if (type === TYPE.execute || type === TYPE.executeHidden || type === TYPE.cross) {
+    market.tradeBy(aggressorOf(message, day), size, price / PRICE_SCALE);
+  }
 }
 
 /** 1 for a buyer, -1 for a seller. Where the file does not say, it is the side of the mid, and 0 at the mid itself. */
 function aggressorOf({ type, price, direction }: Message, { masksHiddenSide, bids, asks }: Day): number {
+  if (type === TYPE.cross) return 0;
   if (type === TYPE.execute || !masksHiddenSide) return -direction;
   return Math.sign(2 * price - Math.round((bids.best + asks.best) * PRICE_SCALE)) || 0;
 }
 
 /** One side of the book as the messages give it. */
 class CheckedSide {
-  readonly #ladder: Ladder;
-  /** The levels of the last row, best first. */
-  readonly #prices: Float64Array;
-  readonly #sizes: Float64Array;
+  readonly #levels: Levels;
+  /** Those of the row in hand. */
+  readonly #listed: Levels;
   readonly #table: Table;
   readonly #columns: readonly number[];
-  readonly #sign: number;
-  /** The worst price of the row before: all levels up to it follow from the messages. */
-  #edge: number;
+  /** The worst rank of the row before: all levels down to it follow from the messages. */
+  #edge = Infinity;
 
-  constructor(side: "bid" | "ask", table: Table) {
-    const depth = Math.floor(table.first.length / 4);
-    this.#ladder = new Ladder(side);
-    this.#prices = new Float64Array(depth);
-    this.#sizes = new Float64Array(depth);
+  constructor(levels: Levels, table: Table) {
+    this.#levels = levels;
+    this.#listed = new Levels(levels.sign);
     this.#table = table;
-    this.#columns = range(depth).map((level) => 4 * level + (side === "ask" ? 0 : 2));
-    this.#sign = side === "ask" ? -1 : 1;
-    this.#edge = this.#sign * Infinity;
+    this.#columns = range(Math.floor(table.first.length / 4)).map((level) => 4 * level + (levels.sign < 0 ? 0 : 2));
   }
 
   get best(): number {
-    return this.#prices[0];
+    return this.#levels.prices[0] ?? Number.NaN;
   }
 
   add(price: number, size: number): void {
-    this.#ladder.add(price, size);
-  }
-
-  writeTo(ladder: Ladder): void {
-    for (let level = this.#sizes.length - 1; level >= 0; level--) {
-      if (this.#sizes[level] > 0) ladder.set(this.#prices[level], this.#sizes[level]);
-    }
-    if (Number.isFinite(this.#edge)) ladder.markTruncated();
+    this.#levels.add(price, size);
   }
 
   reconcile(row: Row): void {
     const depth = this.#columns.length;
     if (row.length < 4 * depth) throw new PretickError("its row in the order-book file is cut short");
-    const prices = this.#prices;
-    const sizes = this.#sizes;
-    this.#ladder.copyTop(prices, sizes);
-    this.#ladder.clear();
-    const inView = (price: number): boolean => this.#sign * price >= this.#sign * this.#edge;
-    let worst = Number.NaN;
+    const { prices, sizes, sign } = this.#levels;
+    const listed = this.#listed;
+    listed.clear();
     for (const [level, column] of this.#columns.entries()) {
       const size = this.#table.finite(row, column + 1);
-      worst = size > 0 ? this.#table.finite(row, column) / PRICE_SCALE : Number.NaN;
-      if ((inView(worst) || inView(prices[level])) && (worst !== prices[level] || size !== sizes[level])) {
-        const ours = `${sizes[level]} at ${prices[level]}`;
-        throw new PretickError(`the messages give ${ours}, but the order-book file has ${size} at ${worst}`);
+      const price = size > 0 ? this.#table.finite(row, column) / PRICE_SCALE : Number.NaN;
+      const ours = prices[level] ?? Number.NaN;
+      if ((sign * price >= this.#edge || sign * ours >= this.#edge) && (price !== ours || size !== sizes[level])) {
+        const given = `${sizes[level] ?? 0} at ${ours}`;
+        throw new PretickError(`the messages give ${given}, but the order-book file has ${size} at ${price}`);
       }
-      if (size > 0) this.#ladder.set(worst, size);
+      if (size > 0) listed.add(price, size);
     }
-    this.#edge = Number.isNaN(worst) ? -this.#sign * Infinity : worst;
-    this.#ladder.copyTop(prices, sizes);
+    listed.truncated = listed.prices.length === depth;
+    this.#edge = listed.edge;
+    this.#levels.copy(listed);
   }
 }

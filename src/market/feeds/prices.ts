@@ -8,6 +8,8 @@ import type { VendorLayout } from "../../data/series/layouts.ts";
 import type { Market } from "../market.ts";
 
 const PRICE_HEADINGS = ["close", "last", "close/last", "price", "mid", "close_price", "last_price", "trade_price"];
+/** In a table of quotes. */
+const TRADE_PRICE_HEADINGS = ["trade_price", "price", "last", "last_price"];
 const SIZE_HEADINGS = ["size", "qty", "quantity", "amount", "volume", "trade_size"];
 const SIDE_HEADINGS = ["side", "taker_side", "aggressor_side", "aggressor"];
 /** These hold sides only if they say buy or sell. */
@@ -110,7 +112,7 @@ function priceIn({ table }: Headings, column: number): Prices {
   };
 }
 
-/** Adds each row's trade, as its size with the aggressor's sign, where the table tells of trades. */
+/** Adds each row's trade, as its aggressor, size and price, where the table tells of trades. */
 function withTrades(
   prices: Prices,
   headings: Headings,
@@ -124,6 +126,7 @@ function withTrades(
   const loose = headings.all(LOOSE_SIDE_HEADINGS).filter((column) => /^(buy|sell)$/i.test(sample[0].text(column)));
   const usual = [...headings.all(SIDE_HEADINGS), ...loose].find((column) => headings.isUnclaimed(column)) ?? -1;
   const side = headings.named("side") >= 0 ? headings.named("side") : usual;
+  const price = isQuote ? headings.find("price", TRADE_PRICE_HEADINGS) : prices.columns[0];
   const hasSide = side >= 0 || maker >= 0;
   if (isQuote ? !hasSide || size < 0 : !hasSide && !ticks) return prices;
   if (size < 0 && hasSide) {
@@ -156,15 +159,18 @@ function withTrades(
 
   return {
     holds: isQuote ? "quotes" : "trades",
-    columns: [...prices.columns, size, maker >= 0 ? maker : side].filter((column) => column >= 0),
-    width: prices.width + 1,
+    columns: [...prices.columns, price, size, maker >= 0 ? maker : side].filter((column) => column >= 0),
+    width: prices.width + 3,
     read(row) {
       const sign = signOf(row);
-      return [...prices.read(row), sign ? sign * Math.abs(table.number(row, size) || 0) : sign];
+      if (Number.isNaN(sign)) return [...prices.read(row), sign, 0, 0];
+      const amount = size < 0 ? 0 : Math.abs(table.number(row, size) || 0);
+      return [...prices.read(row), sign, amount, price < 0 ? Number.NaN : table.number(row, price)];
     },
     apply(values, market) {
       prices.apply(values, market);
-      if (!Number.isNaN(values[prices.width])) market.trade(values[prices.width]);
+      const at = prices.width;
+      if (!Number.isNaN(values[at])) market.tradeBy(values[at], values[at + 1], values[at + 2]);
     },
   };
 }

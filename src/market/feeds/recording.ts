@@ -13,7 +13,7 @@ import { isLobster, playLobster } from "./lobster.ts";
 import { isTardis, playTardis, type TardisFile } from "./tardis.ts";
 
 /** Hears how a table was understood, before its first tick. */
-type TableListener = (reading: TableReading, path: string) => void;
+export type TableListener = (reading: TableReading, path: string) => void;
 
 const BYBIT_MESSAGE = /^\s*\{\s*"topic"\s*:/;
 const MESSAGE = /^\s*[\d.]*\s*\{/;

@@ -24,17 +24,15 @@ export class Spool {
     if (this.#rows % BLOCK_ROWS === 0) writeFileSync(this.#file, this.#block);
   }
 
-  /** Once, after the last `write`. `take` gets a block of rows, and where in it the row starts. */
-  read(backwards: boolean, take: (block: Float64Array, at: number) => void): void {
+  /** Once, after the last `write`. Each block of rows is overwritten by the next. The rows in one are as written. */
+  *blocks(backwards: boolean): Generator<Float64Array> {
     const block = this.#block;
     writeFileSync(this.#file, block);
-    let loaded = -1;
-    for (let count = 0; count < this.#rows; count++) {
-      const row = backwards ? this.#rows - 1 - count : count;
-      const index = Math.floor(row / BLOCK_ROWS);
-      if (index !== loaded) readSync(this.#file, block, 0, block.byteLength, index * block.byteLength);
-      loaded = index;
-      take(block, (row % BLOCK_ROWS) * this.#width);
+    const count = Math.ceil(this.#rows / BLOCK_ROWS);
+    for (let done = 0; done < count; done++) {
+      const index = backwards ? count - 1 - done : done;
+      readSync(this.#file, block, 0, block.byteLength, index * block.byteLength);
+      yield block.subarray(0, Math.min(BLOCK_ROWS, this.#rows - index * BLOCK_ROWS) * this.#width);
     }
   }
 

@@ -1,6 +1,8 @@
+import { range } from "../../base/lists.ts";
 import { seededUniform } from "../../base/random.ts";
 import type { Feed } from "../market.ts";
 import { BinanceRecording } from "./binance/recording.ts";
+import { mergedFeed } from "./merged.ts";
 
 const START_NS = 1_700_000_000_000_000_000n;
 const SYMBOL = "SYNTHETIC";
@@ -11,6 +13,7 @@ const MEAN_GAP_MS = 4;
 /** How long the hidden pressure, which tilts the book and then moves the price, takes to fade. */
 const PRESSURE_MS = 60;
 const DEPTH_EVERY_MS = 100;
+const CHUNK_BYTES = 1 << 18;
 
 /** Invented messages in the form of a Binance recording, with a planted signal. They say nothing of any real market. */
 export function* syntheticLines(seconds: number, seed = 1): Generator<string> {
@@ -55,15 +58,39 @@ export function* syntheticLines(seconds: number, seed = 1): Generator<string> {
   }
 }
 
-/** Made as it is played, so it never ends. */
-export function endlessFeed(seed = 1): Feed {
-  function* chunks(): Generator<Buffer> {
-    for (const line of syntheticLines(Infinity, seed)) yield Buffer.from(line);
+/** Plays a recording for each of the pipeline's instruments, from seeds that count up. */
+function inventedFeed(seed: number, chunksOf: (seed: number) => Iterable<Buffer>): Feed {
+  function single(own: number): Feed {
+    return (market, onTick) => new BinanceRecording(market).play(chunksOf(own), onTick);
   }
-  return (market, onTick) => new BinanceRecording(market).play(chunks(), onTick);
+  return (market, onTick) => {
+    if (market.merging) return single(seed)(market, onTick);
+    const feeds = market.instruments.map(({ name, index }) => [name, single(seed + index)]);
+    return mergedFeed(Object.fromEntries(feeds))(market, onTick);
+  };
 }
 
+/** Made as it is played, so it never ends. */
+export function endlessFeed(seed = 1): Feed {
+  return inventedFeed(seed, function* (own) {
+    for (const line of syntheticLines(Infinity, own)) yield Buffer.from(line);
+  });
+}
+
+/** Each recording is made once, before it is played, so that making it is not timed. */
 export function syntheticFeed(seconds = 300, seed = 1): Feed {
-  const bytes = Buffer.from([...syntheticLines(seconds, seed)].join(""));
-  return (market, onTick) => new BinanceRecording(market).play([bytes], onTick);
+  const recordings = new Map<number, Buffer[]>();
+  function chunksOf(own: number): Buffer[] {
+    let chunks = recordings.get(own);
+    if (!chunks) {
+      const bytes = Buffer.from([...syntheticLines(seconds, own)].join(""));
+      chunks = range(Math.ceil(bytes.length / CHUNK_BYTES)).map((at) =>
+        bytes.subarray(at * CHUNK_BYTES, (at + 1) * CHUNK_BYTES),
+      );
+      recordings.set(own, chunks);
+    }
+    return chunks;
+  }
+  chunksOf(seed);
+  return inventedFeed(seed, chunksOf);
 }

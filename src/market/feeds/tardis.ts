@@ -13,7 +13,7 @@ export interface TardisFile {
 }
 
 /** A row that waits for its turn. Asking for the next one plays it. */
-interface Event {
+interface Waiting {
   readonly time: Instant;
   /** The changes of one message share a time, and the book is whole only after the last of them. */
   readonly isChange: boolean;
@@ -25,12 +25,12 @@ const holdsChanges = (table: Table): boolean => table.find("is_snapshot") >= 0;
 const holdsTrades = ({ table }: TardisFile): boolean => !holdsChanges(table) && table.find("side") >= 0;
 const compare = (a: Instant, b: Instant): number => a.seconds - b.seconds || a.nanos - b.nanos;
 
-async function* eventsOf(
+async function* rowsOf(
   files: readonly TardisFile[],
   market: Market,
   instruments: TableInstruments,
   hasBook: boolean,
-): AsyncGenerator<Event, undefined> {
+): AsyncGenerator<Waiting, undefined> {
   for (const { path, table } of files) {
     try {
       const clock = table.require("local_timestamp");
@@ -66,17 +66,18 @@ export async function playTardis(
 ): Promise<void> {
   const instruments = new TableInstruments(options);
   const [trades, books] = [files.filter(holdsTrades), files.filter((file) => !holdsTrades(file))];
-  const lanes = [trades, books].map((own) => eventsOf(own, market, instruments, books.length > 0));
+  const lanes = [trades, books].map((own) => rowsOf(own, market, instruments, books.length > 0));
   try {
     const heads = [(await lanes[0].next()).value, (await lanes[1].next()).value];
     for (;;) {
       const [trade, book] = heads;
       const lane = trade && (!book || compare(trade.time, book.time) <= 0) ? 0 : 1;
-      const event = heads[lane];
-      if (!event) return;
+      const head = heads[lane];
+      if (!head) return;
       const next = (await lanes[lane].next()).value;
       heads[lane] = next;
-      if (!(event.isChange && next && compare(next.time, event.time) === 0)) onTick();
+      if (!(head.isChange && next && compare(next.time, head.time) === 0)) onTick();
+      if (market.merging?.isAhead) await market.merging.turn();
     }
   } finally {
     for (const lane of lanes) await lane.return(undefined);
@@ -93,9 +94,8 @@ function changeReader(table: Table, market: Market): RowReader {
     const previous = snapshotTime;
     snapshotTime = table.choice(row, snapshot, { true: true, false: false }) ? row.text(clock) : undefined;
     if (snapshotTime !== undefined && snapshotTime !== previous) book.clear();
-    const ladder = table.choice(row, side, { bid: book.bids, ask: book.asks });
-    ladder.set(table.finite(row, price), table.finite(row, amount));
-    market.confirmBook();
+    const levels = table.choice(row, side, { bid: book.bids, ask: book.asks });
+    levels.set(table.finite(row, price), table.finite(row, amount));
   };
 }
 
@@ -115,7 +115,8 @@ function topReader(table: Table, market: Market): RowReader | undefined {
 function tradeReader(table: Table, market: Market, hasBook: boolean): RowReader {
   const [side, price, amount] = ["side", "price", "amount"].map((name) => table.require(name));
   return (row) => {
-    market.trade(table.choice(row, side, { buy: 1, sell: -1, unknown: 0 }) * table.finite(row, amount));
+    const aggressor = table.choice(row, side, { buy: 1, sell: -1, unknown: 0 });
+    market.tradeBy(aggressor, table.finite(row, amount), table.finite(row, price));
     if (!hasBook) market.setPrice(table.finite(row, price));
   };
 }

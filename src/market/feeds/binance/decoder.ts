@@ -1,10 +1,8 @@
-import { RowQueue } from "../../buffers.ts";
 import type { Market } from "../../market.ts";
+import { Backlog } from "./backlog.ts";
 import { LagMeter } from "./lag.ts";
 import { BinanceMessage, FIELD, type MessageKind } from "./message.ts";
 
-/** How many changed levels are kept for a snapshot that is still on its way. */
-const BACKLOG_LEVELS = 1 << 15;
 /** How long after the notice of a shutdown a trade may come twice, over the old connection and the new. */
 const OVERLAP_SECONDS = 60;
 
@@ -12,7 +10,7 @@ const OVERLAP_SECONDS = 60;
 type Listing = Pick<BinanceMessage, "fields" | "levels" | "bidsStart" | "bidsEnd" | "asksStart" | "asksEnd">;
 
 /**
- * Applies Binance's messages to a market, by Binance's rules for a local order book.
+ * Turns Binance's messages into a market's events, by Binance's rules for a local order book.
  *
  * Every change has an update id. A depth message covers the ids after its predecessor's, `pu` on futures and `U - 1`
  * on spot, up to `u`. So it is old if the book has reached `u`, and a message was lost if the book has not reached
@@ -21,16 +19,20 @@ type Listing = Pick<BinanceMessage, "fields" | "levels" | "bidsStart" | "bidsEnd
 export class BinanceDecoder {
   /** The last message said that its server is about to shut down. */
   heardShutdown = false;
+  /** The last quote is from before a connection was lost, and nothing has replaced it. */
+  quoteIsLost = false;
   readonly #market: Market;
   readonly #message = new BinanceMessage();
   #bookId = Number.NaN;
   #quoteId = Number.NaN;
   /** The bid, its size, the ask and its size. */
   readonly #quote = new Float64Array(4);
-  /** Rows of an update id, 1 for a bid, a price and a size: all changes after `#backlogFrom`. */
-  readonly #backlog = new RowQueue(4);
-  #backlogFrom = Number.NaN;
-  #backlogTo = Number.NaN;
+  /** Both of its sides lie over the levels, so a side that the next quote leaves as it is takes no event. */
+  #quoteIsShown = false;
+  readonly #backlog = new Backlog();
+  /** The worst prices of the last snapshot. The book may lack levels beyond them. */
+  #bidEdge = Number.NaN;
+  #askEdge = Number.NaN;
   /** It has a snapshot, and has lost no change since. */
   #inSync = false;
   #hasChanges = false;
@@ -47,13 +49,13 @@ export class BinanceDecoder {
   }
 
   get needsSnapshot(): boolean {
-    return !this.#inSync || !this.#market.book.knows(this.#market.depth);
+    return !this.#inSync || !this.#market.knowsDepth;
   }
 
-  /** Says that messages were lost. */
-  markBroken(): void {
-    this.#inSync = false;
-    this.#market.book.broken = true;
+  /** Says that messages of every kind were lost. */
+  markDisconnected(): void {
+    this.quoteIsLost = !Number.isNaN(this.#quoteId);
+    this.#markGap();
   }
 
   /** Takes a message, after `market.advance`. Returns whether it makes a tick. */
@@ -72,19 +74,25 @@ export class BinanceDecoder {
     }
     if (message.has(FIELD.E)) {
       this.#lag.measure(market, message);
-      market.lag = this.#lag.lag;
+      market.setLag(this.#lag.lag);
     }
     if (kind === "quote") return this.#takeQuote();
     if (kind === "partial") return this.#takePartial();
     return kind === "depth" ? this.#takeDepth() : this.#takeTrade(kind);
   }
 
+  #markGap(): void {
+    this.#inSync = false;
+    this.#quoteIsShown = false;
+    this.#market.book.broken = true;
+  }
+
   #takeTrade(kind: MessageKind): boolean {
     this.#tradeKind ??= kind;
     if (kind !== this.#tradeKind) return false;
     if (this.#overlapEnd > 0 && this.#isRepeat(kind === "trade" ? FIELD.t : FIELD.a)) return false;
-    const size = this.#message.fields[FIELD.q];
-    this.#market.trade(this.#message.buyerIsMaker ? -size : size);
+    const { fields, buyerIsMaker } = this.#message;
+    this.#market.tradeBy(buyerIsMaker ? -1 : 1, fields[FIELD.q], fields[FIELD.p]);
     return true;
   }
 
@@ -102,22 +110,34 @@ export class BinanceDecoder {
     return false;
   }
 
-  /** The best levels are a snapshot, but a shallow one, so a book that follows the changes does without them. */
+  /** The best levels are a snapshot, but a shallow one, so a book that follows the changes takes them only to go deeper. */
   #takePartial(): boolean {
     const message = this.#message;
-    const isEmpty = message.bidsStart === message.bidsEnd && message.asksStart === message.asksEnd;
-    if (this.#hasChanges ? !this.needsSnapshot : isEmpty && this.#earlySnapshot) return false;
+    const { levels, bidsStart, bidsEnd, asksStart, asksEnd } = message;
+    const isEmpty = bidsStart === bidsEnd && asksStart === asksEnd;
+    const goesDeeper =
+      (bidsEnd > bidsStart && levels[bidsEnd - 2] < this.#bidEdge) ||
+      (asksEnd > asksStart && levels[asksEnd - 2] > this.#askEdge);
+    if (this.#hasChanges ? this.#inSync && !goesDeeper : isEmpty && this.#earlySnapshot) return false;
     return this.#takeSnapshot(message);
   }
 
   #takeQuote(): boolean {
     const { fields } = this.#message;
+    const { book } = this.#market;
+    const quote = this.#quote;
     if (fields[FIELD.u] <= this.#quoteId) return false;
     // Quotes vouch for the best level alone. Deeper ones age from the first quote that depth has not caught up with.
-    if (this.#market.depth <= 1 || !(this.#quoteId > this.#bookId)) this.#market.confirmBook();
+    if (this.#inSync && !(this.#quoteId > this.#bookId)) book.confirm();
+    const outdated = fields[FIELD.u] < this.#bookId;
+    const sameAsk = this.#quoteIsShown && fields[FIELD.a] === quote[2] && fields[FIELD.A] === quote[3];
+    const sameBid = this.#quoteIsShown && fields[FIELD.b] === quote[0] && fields[FIELD.B] === quote[1];
+    if (sameAsk || !sameBid) book.bids.quote(fields[FIELD.b], fields[FIELD.B], outdated);
+    if (!sameAsk) book.asks.quote(fields[FIELD.a], fields[FIELD.A], outdated);
+    for (let i = 0; i < 4; i++) quote[i] = fields[FIELD.b + i];
     this.#quoteId = fields[FIELD.u];
-    for (let i = 0; i < 4; i++) this.#quote[i] = fields[FIELD.b + i];
-    this.#mergeQuote();
+    this.#quoteIsShown = !outdated;
+    this.quoteIsLost = false;
     return true;
   }
 
@@ -128,13 +148,13 @@ export class BinanceDecoder {
     if (!message.has(FIELD.pu)) fields[FIELD.pu] = fields[FIELD.U] - 1;
     if (!this.#hasChanges) this.#beginChanges();
     if (fields[FIELD.u] <= this.#bookId) return false;
-    if (fields[FIELD.pu] > this.#bookId) this.markBroken();
-    if (this.needsSnapshot) this.#keepForSnapshot();
+    if (fields[FIELD.pu] > this.#bookId) this.#markGap();
+    this.#backlog.keep(message);
     book.bids.setAll(levels, message.bidsStart, message.bidsEnd);
     book.asks.setAll(levels, message.asksStart, message.asksEnd);
     this.#bookId = fields[FIELD.u];
-    this.#market.confirmBook();
-    this.#mergeQuote();
+    book.confirm();
+    this.#repeatQuote();
     return true;
   }
 
@@ -149,55 +169,32 @@ export class BinanceDecoder {
     this.#takeSnapshot(snapshot);
   }
 
-  #keepForSnapshot(): void {
-    const { fields, levels, bidsStart, bidsEnd, asksStart, asksEnd } = this.#message;
-    const backlog = this.#backlog;
-    if (!(fields[FIELD.pu] <= this.#backlogTo) || backlog.length > BACKLOG_LEVELS) {
-      backlog.clear();
-      this.#backlogFrom = fields[FIELD.pu];
-    }
-    this.#backlogTo = fields[FIELD.u];
-    for (let at = 0; at < bidsEnd - bidsStart + asksEnd - asksStart; at += 2) {
-      const row = backlog.append();
-      backlog.values[row] = fields[FIELD.u];
-      backlog.values[row + 1] = at >= bidsStart && at < bidsEnd ? 1 : 0;
-      backlog.values[row + 2] = levels[at];
-      backlog.values[row + 3] = levels[at + 1];
-    }
-  }
-
   #takeSnapshot({ fields, levels, bidsStart, bidsEnd, asksStart, asksEnd }: Listing): boolean {
     const { book } = this.#market;
     const id = fields[FIELD.lastUpdateId];
     const behind = id < this.#bookId;
-    if (behind && !(this.#backlogFrom <= id && this.#backlogTo === this.#bookId)) return false;
+    if (behind && !this.#backlog.spans(id, this.#bookId)) return false;
 
     this.#inSync = true;
+    this.quoteIsLost = false;
+    this.#bidEdge = bidsEnd > bidsStart ? levels[bidsEnd - 2] : -Infinity;
+    this.#askEdge = asksEnd > asksStart ? levels[asksEnd - 2] : Infinity;
     book.clear();
-    // Worst first, so that each level goes on top.
-    for (let at = bidsEnd - 2; at >= bidsStart; at -= 2) book.bids.set(levels[at], levels[at + 1]);
-    for (let at = asksEnd - 2; at >= asksStart; at -= 2) book.asks.set(levels[at], levels[at + 1]);
+    book.bids.setAll(levels, bidsStart, bidsEnd);
+    book.asks.setAll(levels, asksStart, asksEnd);
+    book.confirm();
     book.markTruncated();
-    const { values, start, end } = this.#backlog;
-    for (let row = start; row < end; row += 4) {
-      if (values[row] > id) (values[row + 1] ? book.bids : book.asks).set(values[row + 2], values[row + 3]);
-    }
-    if (!behind) this.#bookId = id;
-    this.#market.confirmBook();
-    this.#mergeQuote();
+    if (behind) this.#backlog.writeAfter(id, book);
+    else this.#bookId = id;
+    this.#repeatQuote();
     return true;
   }
 
-  #mergeQuote(): void {
-    const { book } = this.#market;
+  /** A change of levels ends a quote, so one that is still ahead of them is written again. */
+  #repeatQuote(): void {
     const quote = this.#quote;
-    book.bids.removeOverlay();
-    book.asks.removeOverlay();
-    // Without a snapshot, or beyond its last level, depth may lack the best level and cannot overrule a quote.
-    if (this.#quoteId >= this.#bookId || !book.knows(1)) {
-      book.bids.overlay(quote[0], quote[1]);
-      book.asks.overlay(quote[2], quote[3]);
-    }
+    this.#quoteIsShown = this.#quoteId > this.#bookId;
+    if (this.#quoteIsShown) this.#market.setQuote(quote[0], quote[1], quote[2], quote[3]);
   }
 }
 

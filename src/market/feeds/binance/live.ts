@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { PretickError } from "../../../base/errors.ts";
 import { now } from "../../../data/time.ts";
-import type { Feed, Market } from "../../market.ts";
+import { type Feed, type Market, timestampOf } from "../../market.ts";
+import { asLive } from "../merged.ts";
 import { BinanceDecoder } from "./decoder.ts";
-import { Embargo, Route } from "./route.ts";
+import { Embargo, pause, Route } from "./route.ts";
 
 interface Venue {
   readonly streamUrl: string;
@@ -52,7 +53,7 @@ const SNAPSHOT_LEVELS = 1000;
 
 /** Binance's live depth, best quotes and trades. It reconnects, and takes a snapshot whenever the book needs one. */
 export function binanceFeed(options: BinanceOptions): Feed {
-  return (market, onTick) => new LiveBinance(options, market, onTick).run();
+  return asLive((market, onTick) => new LiveBinance(options, market, onTick).run());
 }
 
 class LiveBinance {
@@ -65,6 +66,7 @@ class LiveBinance {
   readonly #stopped: AbortSignal;
   readonly #streamEmbargo = new Embargo();
   readonly #depthEmbargo = new Embargo();
+  #routes: readonly Route[] = [];
 
   constructor(options: BinanceOptions, market: Market, onTick: () => void) {
     const { signal = new AbortController().signal, retryMs = 1000, silenceMs = 10_000 } = options;
@@ -79,19 +81,35 @@ class LiveBinance {
   }
 
   async run(): Promise<void> {
+    if (this.#market.rowInterval) {
+      this.#tickAfterEach(this.#market.rowInterval).catch((error: unknown) => this.#failure.abort(error));
+    }
     for (let failures = 0; !this.#stopped.aborted; failures++) {
       const opened = performance.now();
       await this.#connect();
       if (this.#stopped.aborted) break;
       if (performance.now() - opened > MAX_RETRY_MS) failures = 0;
-      this.#market.suspended = true;
-      this.#decoder.markBroken();
       this.#market.advance(now());
+      this.#market.suspended = true;
+      this.#decoder.markDisconnected();
       this.#tick();
       this.#streamEmbargo.extend(this.#backoff(failures));
       await this.#streamEmbargo.wait(this.#stopped);
     }
     this.#failure.signal.throwIfAborted();
+  }
+
+  /** A row by the clock comes with the first event after its time, so a quiet market needs one. */
+  async #tickAfterEach(intervalNs: number): Promise<void> {
+    const interval = BigInt(Math.round(intervalNs));
+    for (;;) {
+      const left = Number(interval - (timestampOf(now()) % interval));
+      await pause(Math.min(MAX_RETRY_MS, Math.ceil(left / 1e6)), this.#stopped);
+      if (this.#stopped.aborted) return;
+      if (Number.isNaN(this.#market.time)) continue;
+      this.#market.advance(now());
+      this.#tick();
+    }
   }
 
   #backoff(failures: number): number {
@@ -111,7 +129,6 @@ class LiveBinance {
     let syncing = false;
     const onMessage = (bytes: Buffer): boolean => {
       if (closed.aborted) return false;
-      this.#market.suspended = !routes.every(isOpen);
       try {
         this.#take(bytes);
       } catch (error) {
@@ -127,7 +144,7 @@ class LiveBinance {
       return this.#decoder.heardShutdown;
     };
     const options = { silenceMs, overlapMs: retryMs, embargo: this.#streamEmbargo, closed, onMessage, onEnd };
-    const routes = Object.entries(this.#options.routes).map(([path, names]) => {
+    this.#routes = Object.entries(this.#options.routes).map(([path, names]) => {
       const streams = names.map((name) => `${symbol.toLowerCase()}@${name}`).join("/");
       return new Route(`${streamUrl}${path}?streams=${streams}`, options);
     });
@@ -149,7 +166,7 @@ class LiveBinance {
         this.#depthEmbargo.obey(response.headers.get("retry-after"));
         const body = Buffer.from(await response.arrayBuffer());
         if (!response.ok) throw new PretickError(`${depthUrl} answered ${response.status}: ${body.subarray(0, 200)}`);
-        this.#take(body);
+        if (!closed.aborted) this.#take(body);
       } catch (error) {
         if (!closed.aborted) onError(error as Error);
       }
@@ -159,7 +176,9 @@ class LiveBinance {
 
   #take(bytes: Buffer): void {
     this.#market.advance(now());
-    if (this.#decoder.decode(bytes)) this.#tick();
+    if (!this.#decoder.decode(bytes)) return;
+    this.#market.suspended = this.#decoder.quoteIsLost || !this.#routes.every(isOpen);
+    this.#tick();
   }
 
   #tick(): void {

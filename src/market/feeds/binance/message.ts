@@ -1,5 +1,6 @@
 import { PretickError } from "../../../base/errors.ts";
 import { doubled } from "../../buffers.ts";
+import { Layout, type MessageValues, PART, type Part, POWERS_OF_TEN, SLACK_BYTES } from "./layout.ts";
 
 /** A `depth` message has changes, and a `partial` one the best 5, 10 or 20 levels. */
 export type MessageKind = "quote" | "depth" | "partial" | "snapshot" | "trade" | "aggTrade" | "shutdown" | "other";
@@ -7,10 +8,18 @@ export type MessageKind = "quote" | "depth" | "partial" | "snapshot" | "trade" |
 const code = (char: string): number => char.charCodeAt(0);
 const [QUOTE, COLON, DOT, ZERO, BACKSLASH, AT_SIGN] = Array.from('":.0\\@', code);
 const [OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COMMA, SPACE] = Array.from("[]{}, ", code);
-const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
+
+/** Past this many tries, messages that fit no layout are taken to have none. */
+const MAX_LAYOUT_TRIES = 32;
+/** A message in a buffer of its own is copied, if it is no longer than this. That is quicker than making a view. */
+const COPIED_BYTES = 1 << 16;
+/** The most that such a buffer holds beside the message, such as its receive time. */
+const MARGIN_BYTES = 64;
 
 /** Where `fields` has each number. The letters are Binance's keys. */
 export const FIELD = { E: 0, U: 1, u: 2, b: 3, B: 4, a: 5, A: 6, p: 7, q: 8, pu: 9, lastUpdateId: 10, t: 11 } as const;
+/** Takes the numbers that nothing reads. */
+const UNUSED_SLOT = Object.keys(FIELD).length;
 const SLOT_OF_LETTER = new Int8Array(256).fill(-1);
 for (const [key, slot] of Object.entries(FIELD)) if (key.length === 1) SLOT_OF_LETTER[code(key)] = slot;
 
@@ -48,9 +57,22 @@ const WORD = Object.fromEntries(WORDS.map((word) => [word, Buffer.from(word)])) 
   Buffer
 >;
 
-/** One of Binance's JSON messages, bare or in a combined stream's wrapper, read in one pass without allocating. */
-export class BinanceMessage {
-  readonly fields: Float64Array = new Float64Array(Object.keys(FIELD).length);
+type StreamName = "unnamed" | "partial" | "named";
+
+/** A layout, and what the full parser made of the constant parts of its messages. */
+interface KnownLayout {
+  readonly layout: Layout;
+  readonly kind: MessageKind;
+  readonly seen: number;
+  readonly stream: StreamName;
+}
+
+/**
+ * One of Binance's JSON messages, bare or in a combined stream's wrapper. The first of each layout is parsed in full,
+ * and the others are read by that layout, without allocating.
+ */
+export class BinanceMessage implements MessageValues {
+  readonly fields: Float64Array = new Float64Array(UNUSED_SLOT + 1);
   /** Pairs of a price and a size. */
   levels: Float64Array = new Float64Array(4096);
   bidsStart = 0;
@@ -69,16 +91,84 @@ export class BinanceMessage {
   #seen = 0;
   #levelCount = 0;
   /** What the name of its stream says of depth, if it has one. */
-  #stream: "unnamed" | "partial" | "named" = "unnamed";
+  #stream: StreamName = "unnamed";
   #streamStart = 0;
   #streamSymbolEnd = 0;
   #lastDepthKind: MessageKind | undefined;
+
+  readonly #layouts: KnownLayout[] = [];
+  #lastLayout = 0;
+  #layoutTries = 0;
+  /** Those of the message that is being parsed in full. */
+  readonly #parts: Part[] = [];
+  readonly #copy = new Uint8Array(COPIED_BYTES + SLACK_BYTES);
+  readonly #copyView = new DataView(this.#copy.buffer);
+  /** The last buffer of many messages. */
+  #viewed: Uint8Array = this.#copy;
+  #view: DataView = this.#copyView;
 
   has(slot: number): boolean {
     return (this.#seen & (1 << slot)) !== 0;
   }
 
   read(bytes: Uint8Array, start: number, end: number): MessageKind {
+    const view = this.#viewOf(bytes, start, end);
+    const known = view && this.#readByLayout(view, start, end);
+    if (known) {
+      this.#seen = known.seen;
+      this.#stream = known.stream;
+      return known.kind === "depth" ? this.#depthKind() : known.kind;
+    }
+    const kind = this.#parse(bytes, start, end);
+    if (view && kind !== "other" && kind !== "shutdown") this.#learn(kind, view, start, end);
+    return kind === "depth" ? this.#depthKind() : kind;
+  }
+
+  /** Undefined if the message is not followed by the slack that a layout needs. */
+  #viewOf(bytes: Uint8Array, start: number, end: number): DataView | undefined {
+    const { length } = bytes;
+    if (length <= COPIED_BYTES && length - (end - start) <= MARGIN_BYTES) {
+      this.#copy.set(bytes);
+      this.#copy[end] = 0;
+      return this.#copyView;
+    }
+    if (end + SLACK_BYTES > length || bytes[end] > SPACE) return undefined;
+    if (bytes !== this.#viewed) {
+      this.#viewed = bytes;
+      this.#view = new DataView(bytes.buffer, bytes.byteOffset, length);
+    }
+    return this.#view;
+  }
+
+  #readByLayout(view: DataView, start: number, end: number): KnownLayout | undefined {
+    const layouts = this.#layouts;
+    let index = this.#lastLayout;
+    for (let left = layouts.length; left > 0; left--) {
+      const known = layouts[index];
+      if (known.layout.read(view, start, end, this)) {
+        this.#lastLayout = index;
+        return known;
+      }
+      if (++index === layouts.length) index = 0;
+    }
+    return undefined;
+  }
+
+  /** A layout is kept only if it can read the message that it was made from. */
+  #learn(kind: MessageKind, view: DataView, start: number, end: number): void {
+    if (this.#layoutTries === MAX_LAYOUT_TRIES) return;
+    this.#layoutTries++;
+    const layout = new Layout(this.#bytes, start, end, this.#parts);
+    if (layout.read(view, start, end, this))
+      this.#layouts.push({ layout, kind, seen: this.#seen, stream: this.#stream });
+  }
+
+  #notePart(start: number, end: number, holds: number): void {
+    if (this.#layoutTries < MAX_LAYOUT_TRIES) this.#parts.push({ start, end, holds });
+  }
+
+  #parse(bytes: Uint8Array, start: number, end: number): MessageKind {
+    this.#parts.length = 0;
     this.#bytes = bytes;
     this.#end = end;
     this.#kind = undefined;
@@ -101,7 +191,7 @@ export class BinanceMessage {
 
   #classify(): MessageKind {
     // Spot quotes, spot's partial depth and all snapshots come without a type.
-    let kind = this.#kind ?? (this.has(FIELD.lastUpdateId) ? "snapshot" : this.has(FIELD.u) ? "quote" : "other");
+    const kind = this.#kind ?? (this.has(FIELD.lastUpdateId) ? "snapshot" : this.has(FIELD.u) ? "quote" : "other");
     if (kind === "other" || kind === "shutdown") return kind;
     let needed = TRADE_FIELDS;
     if (kind === "quote") needed = QUOTE_FIELDS;
@@ -109,15 +199,16 @@ export class BinanceMessage {
     else if (kind === "snapshot") needed = SNAPSHOT_FIELDS;
     if ((this.#seen & needed) !== needed) throw new PretickError(`this ${kind} message lacks some of its fields`);
     this.#checkVenue(kind);
-    if (kind === "depth") {
-      if (this.#stream === "partial" || (this.#stream === "unnamed" && this.#looksPartial())) kind = "partial";
-      this.#lastDepthKind = kind;
-      this.fields[FIELD.lastUpdateId] = this.fields[FIELD.u];
-    } else if (kind === "snapshot" && this.#stream === "partial") {
-      this.#checkStreamSymbol();
-      kind = "partial";
-    }
-    return kind;
+    if (kind !== "snapshot" || this.#stream !== "partial") return kind;
+    this.#checkStreamSymbol();
+    return "partial";
+  }
+
+  #depthKind(): MessageKind {
+    const isPartial = this.#stream === "partial" || (this.#stream === "unnamed" && this.#looksPartial());
+    this.#lastDepthKind = isPartial ? "partial" : "depth";
+    this.fields[FIELD.lastUpdateId] = this.fields[FIELD.u];
+    return this.#lastDepthKind;
   }
 
   /**
@@ -130,7 +221,7 @@ export class BinanceMessage {
     const asks = (this.asksEnd - this.asksStart) / 2;
     const isFull = bids === asks && PARTIAL_DEPTHS.includes(bids);
     if (!this.has(FIELD.pu) || !(isFull || (this.#lastDepthKind === "partial" && bids > 1))) return false;
-    for (let at = 1; at < this.#levelCount; at += 2) if (levels[at] === 0) return false;
+    for (let at = 1; at < 2 * (bids + asks); at += 2) if (levels[at] === 0) return false;
     for (let at = bidsStart + 2; at < bidsEnd; at += 2) if (levels[at] >= levels[at - 2]) return false;
     return true;
   }
@@ -182,8 +273,12 @@ export class BinanceMessage {
     if (slot >= 0 && (slot !== FIELD.t || this.#kind === "trade")) return this.#field(slot, at);
     if (letter === code("m")) {
       this.buyerIsMaker = first === code("t");
-      if (this.buyerIsMaker || first === code("f")) this.#seen |= MAKER;
+      if (this.buyerIsMaker || first === code("f")) {
+        this.#seen |= MAKER;
+        this.#notePart(at, at + String(this.buyerIsMaker).length, PART.maker);
+      }
     }
+    if (first >= ZERO && first <= ZERO + 9) return this.#value(UNUSED_SLOT, at);
     if (first !== QUOTE) return at;
     const end = this.#textEnd(at + 1);
     if (letter === code("e")) this.#kind = this.#kindNamed(at + 1, end);
@@ -241,12 +336,20 @@ export class BinanceMessage {
 
   #field(slot: number, at: number): number {
     this.#seen |= 1 << slot;
-    return this.#number(at, this.fields, slot);
+    return this.#value(slot, at);
+  }
+
+  #value(slot: number, at: number): number {
+    const end = this.#number(at, this.fields, slot);
+    const quotes = this.#bytes[at] === QUOTE ? 1 : 0;
+    this.#notePart(at + quotes, end - quotes, slot);
+    return end;
   }
 
   #side(isBids: boolean, at: number): number {
     const bytes = this.#bytes;
     const start = this.#levelCount;
+    const first = at;
     let count = start;
     at = this.#after(OPEN_LIST, at);
     while (bytes[at] !== CLOSE_LIST) {
@@ -256,6 +359,7 @@ export class BinanceMessage {
       at = this.#number(this.#after(COMMA, at), this.levels, count++);
       at = this.#after(CLOSE_LIST, at);
     }
+    this.#notePart(first, at + 1, isBids ? PART.bids : PART.asks);
     this.#levelCount = count;
     this.#seen |= isBids ? BIDS : ASKS;
     if (isBids) {

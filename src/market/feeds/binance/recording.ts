@@ -62,6 +62,7 @@ export class BinanceRecording {
       }
       rest = bytes.subarray(start);
       if (rest.length > MAX_LINE_BYTES) throw new PretickError(`line ${line} is longer than 16 MiB`);
+      if (this.#market.merging?.isAhead) await this.#market.merging.turn();
     }
     take(rest, 0, rest.length);
   }

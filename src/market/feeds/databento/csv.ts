@@ -1,6 +1,6 @@
 import { PretickError } from "../../../base/errors.ts";
 import { range } from "../../../base/lists.ts";
-import type { Row } from "../../../data/batch.ts";
+import { Row } from "../../../data/batch.ts";
 import type { DataOptions, Table } from "../../../data/table.ts";
 import { type DatabentoRecord, NONE, RTYPE, type Schema } from "./record.ts";
 import type { DatabentoDecoder } from "./records.ts";
@@ -37,7 +37,7 @@ export async function playDatabentoCsv(
   let name = "";
   decoder.startFile(options.symbol, () => (name ? [name] : []), onTick);
 
-  await table.forEach((row) => {
+  const take = (row: Row): void => {
     const schema = decoder.schemaOf(rtype < 0 ? usualRtype : table.finite(row, rtype));
     if (!schema) return;
     Object.assign(record, row.time(time, options));
@@ -52,7 +52,14 @@ export async function playDatabentoCsv(
     read(row, record);
     for (const [at, column] of columns.entries()) record.columns[at] = numberIn(row, column);
     decoder.take(schema);
-  });
+  };
+  const { merging } = decoder.market;
+  for await (const batch of table.source.batches()) {
+    for (let index = 0; index < batch.rows; index++) {
+      table.read(new Row(batch, index), take);
+      if (merging?.isAhead) await merging.turn();
+    }
+  }
   decoder.endFile();
 }
 

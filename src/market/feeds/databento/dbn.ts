@@ -31,6 +31,7 @@ export class DbnReader {
 
   async play(chunks: AsyncIterable<Buffer>, onTick: () => void): Promise<void> {
     this.#decoder.startFile(this.#symbol, (id, day) => this.#mappings?.symbolsOf(id, day) ?? [], onTick);
+    const { merging } = this.#decoder.market;
     let pieces: Buffer[] = [];
     let held = 0;
     let needed = PRELUDE_BYTES;
@@ -53,6 +54,7 @@ export class DbnReader {
         throw located(error, `record ${this.#records + 1}`);
       }
       held = pieces[0].length;
+      if (merging?.isAhead) await merging.turn();
     }
     if (held > 0 || !this.#mappings) throw new PretickError(`it is cut short after record ${this.#records}`);
     this.#decoder.endFile();

@@ -1,5 +1,6 @@
 import { PretickError } from "../../../base/errors.ts";
 import type { Market } from "../../market.ts";
+import { ColumnWriter } from "../columns.ts";
 import { DatabentoInstruments, type SymbolsOf } from "./instruments.ts";
 import {
   ADD,
@@ -30,13 +31,14 @@ const MERGE: ReadonlyMap<string, (a: number, b: number) => number> = new Map([
   ["volume", (a: number, b: number) => a + b],
 ]);
 
-/** Applies Databento's records to a market, file after file. */
+/** Turns Databento's records into a market's events, file after file. */
 export class DatabentoDecoder {
   readonly record: DatabentoRecord;
   readonly instruments = new DatabentoInstruments();
   readonly columnNames: readonly string[];
-  readonly #market: Market;
-  readonly #venues: Venues;
+  readonly market: Market;
+  #venues: Venues;
+  #columnWriter: ColumnWriter;
   #onTick = (): void => {};
   /** The present file's. */
   #rtype = -1;
@@ -48,11 +50,13 @@ export class DatabentoDecoder {
   /** The end of the interval whose tick waits for the other venues' records. */
   #intervalEnd = Number.NaN;
   #barVolume = 0;
+  #barPrice = Number.NaN;
   readonly #columns: Float64Array;
 
   constructor(market: Market) {
-    this.#market = market;
+    this.market = market;
     this.#venues = new Venues(market.book, market.depth);
+    this.#columnWriter = new ColumnWriter(market);
     this.columnNames = market.columnNames;
     this.record = new DatabentoRecord(this.columnNames.length);
     this.#columns = new Float64Array(this.columnNames.length);
@@ -98,30 +102,34 @@ export class DatabentoDecoder {
     else this.#takeEvent(schema);
   }
 
-  /** Another contract's prices do not continue the last one's, so a tick between them tells of a gap. */
+  /** Another contract's prices do not continue the last one's, so a tick between them tells of a break. */
   #startSeries(schema: Schema): void {
-    const market = this.#market;
+    const { market } = this;
     this.#endInterval();
     if (this.#seriesSchema) {
-      this.#venues.forget();
+      this.#venues = new Venues(market.book, market.depth);
+      this.#columnWriter = new ColumnWriter(market);
       market.advance(this.record);
-      market.book.clear();
-      market.book.broken = true;
+      market.markBreak();
+      if (schema.holds === "orders") {
+        market.book.clear();
+        market.book.broken = true;
+      }
       this.#onTick();
     }
+    if (schema.interval > 0 || this.#seriesSchema?.interval) market.setPeriod(schema.interval * 1e9);
     this.#series = this.instruments.series;
     this.#seriesSchema = schema;
     market.resolution = schema.interval * 1e9 || RESOLUTION_NS;
-    market.periodic = schema.interval > 0;
     market.priceOnly = schema.holds === "trades" || schema.holds === "bars";
   }
 
   #takeEvent(schema: Schema): void {
     const { record } = this;
     const { action, side, size } = record;
-    const market = this.#market;
+    const { market } = this;
     market.advance(record);
-    if (action === TRADE) market.trade(side === BID ? size : side === ASK ? -size : 0);
+    if (action === TRADE) market.tradeBy(side === BID ? 1 : side === ASK ? -1 : 0, size, record.price);
     if (schema.holds === "trades") market.setPrice(record.price);
     else if (schema.holds === "levels") this.#takeLevels(schema);
     else if (!this.#takeOrder()) return;
@@ -166,7 +174,7 @@ export class DatabentoDecoder {
     const first = seconds !== this.#intervalEnd;
     if (first) this.#endInterval();
     this.#intervalEnd = seconds;
-    this.#market.advance({ seconds, nanos: record.nanos });
+    this.market.advance({ seconds, nanos: record.nanos });
     if (schema.holds === "bars") {
       this.#takeBar(first);
     } else {
@@ -185,19 +193,19 @@ export class DatabentoDecoder {
     }
     if (!leads) return;
     this.#barVolume = size;
-    this.#market.setPrice(price);
+    this.#barPrice = price;
   }
 
   #endInterval(): void {
     if (Number.isNaN(this.#intervalEnd)) return;
     this.#intervalEnd = Number.NaN;
+    if (this.#seriesSchema?.holds === "bars") this.market.setPrice(this.#barPrice);
     this.#tick(this.#columns);
   }
 
   #tick(columns: Float64Array): void {
-    if (columns.length > 0) this.#market.columns.set(columns);
+    this.#columnWriter.write(columns);
     this.#venues.publish();
-    this.#market.confirmBook();
     this.#onTick();
   }
 }

@@ -1,36 +1,42 @@
-import { Book } from "../../book/book.ts";
-import type { Ladder } from "../../book/ladder.ts";
+import type { BookWriter } from "../../book/book.ts";
+import { LevelBook, type Levels, LevelsWriter } from "../../book/levels.ts";
 import { Orders } from "../../book/orders.ts";
-import { type DatabentoRecord, MAX_LEVELS } from "./record.ts";
+import type { DatabentoRecord } from "./record.ts";
 
 /** How many of each venue's levels go into the sum of several, unless the features read more. */
 const SUMMED_LEVELS = 50;
 
-/** What one publisher has told of an instrument. It only writes to its book. */
+/** What one publisher has told of an instrument. */
 export class Venue {
-  book: Book;
+  /** Its levels, unless its orders go straight to the market. */
+  readonly own = new LevelBook();
   /** The last record by order was part of a snapshot. */
   inSnapshot = false;
+  #book: BookWriter | LevelBook;
   #orders: Orders | undefined;
   #started = false;
-  #broken = false;
-  /** The best `#depth` levels as a record has them, if it tells of those and not of orders. */
-  readonly #levels = new Float64Array(4 * MAX_LEVELS).fill(Number.NaN);
-  #depth = 0;
 
-  constructor(book: Book) {
-    this.book = book;
+  constructor(market?: BookWriter) {
+    this.#book = market ?? this.own;
+  }
+
+  get writesToMarket(): boolean {
+    return this.#book !== this.own;
+  }
+
+  /** A venue with orders and no snapshot has others that nobody knows of. */
+  get lacksOrders(): boolean {
+    const { broken, bids, asks } = this.own;
+    return broken || (!this.#started && bids.prices.length + asks.prices.length > 0);
   }
 
   clear(): void {
-    this.#orders?.clear();
-    this.#levels.fill(Number.NaN);
-    this.#depth = 0;
-    this.#restart();
+    this.#started = true;
+    (this.#orders ?? this.#book).clear();
   }
 
   put(record: DatabentoRecord): void {
-    this.#orders ??= new Orders(this.book);
+    this.#orders ??= new Orders(this.#book);
     this.#orders.put(record);
   }
 
@@ -39,110 +45,101 @@ export class Venue {
   }
 
   markBroken(): void {
-    this.#broken = true;
-    this.book.broken = true;
+    this.#book.broken = true;
   }
 
   setLevels({ levels, depth }: DatabentoRecord): void {
-    this.#levels.set(levels);
-    this.#depth = depth;
-    this.#restart();
+    this.#startList();
+    for (let side = 0; side < 2; side++) {
+      const own = side === 0 ? this.own.bids : this.own.asks;
+      own.clear();
+      for (let at = side; at < 4 * depth; at += 4) if (!Number.isNaN(levels[at])) own.add(levels[at], levels[at + 2]);
+      // A side that does not fill the record has no more levels.
+      own.truncated = !Number.isNaN(levels[4 * (depth - 1) + side]);
+    }
   }
 
   /** One side's best level, from a venue that publishes no more than that. */
   setBest({ isBid, price, size }: DatabentoRecord): void {
-    this.#levels[isBid ? 0 : 1] = price;
-    this.#levels[isBid ? 2 : 3] = size;
-    this.#depth = 1;
-    this.#restart();
+    const own = isBid ? this.own.bids : this.own.asks;
+    this.#startList();
+    own.clear();
+    if (!Number.isNaN(price)) own.add(price, size);
+    own.truncated = true;
   }
 
-  /** Goes on in a book of its own. */
+  /** Goes on in its own book. */
   detach(): void {
-    const broken = this.#broken;
-    this.book = new Book();
-    if (this.#started) this.#restart();
-    this.#orders?.moveTo(this.book);
-    if (broken) this.markBroken();
+    if (!this.writesToMarket) return;
+    this.own.broken = this.#book.broken && this.#started;
+    this.#book = this.own;
+    this.#orders?.moveTo(this.own);
   }
 
-  #restart(): void {
+  #startList(): void {
+    this.detach();
     this.#started = true;
-    this.#broken = false;
-    this.book.clear();
-    if (this.#depth === 0) return;
-    this.#writeSide(this.book.bids, 0);
-    this.#writeSide(this.book.asks, 1);
-  }
-
-  #writeSide(ladder: Ladder, side: number): void {
-    const levels = this.#levels;
-    const worst = 4 * (this.#depth - 1) + side;
-    for (let at = worst; at >= 0; at -= 4) if (!Number.isNaN(levels[at])) ladder.set(levels[at], levels[at + 2]);
-    // A side that does not fill the record has no more levels.
-    if (!Number.isNaN(levels[worst])) ladder.markTruncated();
+    this.own.broken = false;
   }
 }
 
-/** The venues of one instrument. A lone one writes straight to the market's book; several are summed into it. */
+/** The venues of one instrument. A lone one's orders go straight to the market's book; several are summed into it. */
 export class Venues {
-  readonly #book: Book;
+  readonly #book: BookWriter;
+  readonly #writer: LevelsWriter;
   readonly #byPublisher = new Map<number, Venue>();
-  readonly #prices: Float64Array;
-  readonly #sizes: Float64Array;
+  readonly #venues: Venue[] = [];
+  readonly #sum = new LevelBook();
+  readonly #depth: number;
 
-  constructor(book: Book, depth: number) {
+  constructor(book: BookWriter, depth: number) {
     this.#book = book;
-    this.#prices = new Float64Array(Math.max(depth, SUMMED_LEVELS));
-    this.#sizes = new Float64Array(this.#prices.length);
+    this.#writer = new LevelsWriter(book);
+    this.#depth = Math.max(depth, SUMMED_LEVELS);
   }
 
   of(publisher: number): Venue {
     return this.#byPublisher.get(publisher) ?? this.#add(publisher);
   }
 
-  forget(): void {
-    this.#byPublisher.clear();
-  }
-
   /** Call it before a tick. */
   publish(): void {
-    if (this.#byPublisher.size < 2) return;
-    const books = Array.from(this.#byPublisher.values(), ({ book }) => book);
-    this.#book.clear();
-    this.#sum(books, "bids", 1);
-    this.#sum(books, "asks", -1);
-    // A venue with orders and no snapshot has others that nobody knows of.
-    if (books.some(({ broken, started, bids, asks }) => broken || (!started && bids.depth + asks.depth > 0))) {
-      this.#book.broken = true;
-    }
+    const venues = this.#venues;
+    if (venues.length > 1) this.#writer.write(this.#summed());
+    else if (venues.length === 0) return;
+    else if (venues[0].writesToMarket) this.#book.confirm();
+    else this.#writer.write(venues[0].own);
   }
 
   #add(publisher: number): Venue {
-    if (this.#byPublisher.size === 1) for (const first of this.#byPublisher.values()) first.detach();
-    const venue = new Venue(this.#byPublisher.size === 0 ? this.#book : new Book());
+    const first = this.#venues.at(0);
+    const venue = new Venue(first ? undefined : this.#book);
+    first?.detach();
+    this.#venues.push(venue);
     this.#byPublisher.set(publisher, venue);
     return venue;
   }
 
-  /** The sum is known only as deep as every venue's list goes. */
-  #sum(books: readonly Book[], side: "bids" | "asks", sign: 1 | -1): void {
-    const prices = this.#prices;
-    const sizes = this.#sizes;
-    let edge = -Infinity;
-    for (const { [side]: ladder } of books) {
-      const count = Math.min(ladder.depth, prices.length);
-      if (count === 0 || (count === ladder.depth && ladder.knows(count + 1))) continue;
-      ladder.copyTop(prices, sizes);
-      edge = Math.max(edge, sign * prices[count - 1]);
+  #summed(): LevelBook {
+    const sum = this.#sum;
+    sum.broken = this.#venues.some((venue) => venue.lacksOrders);
+    for (const side of ["bids", "asks"] as const) {
+      const lists = this.#venues.map(({ own }) => own[side]);
+      sumLevels(sum[side], lists, this.#depth);
     }
-    const sum = this.#book[side];
-    for (const { [side]: ladder } of books) {
-      ladder.copyTop(prices, sizes);
-      for (let level = 0; level < prices.length && sign * prices[level] >= edge; level++) {
-        sum.add(prices[level], sizes[level]);
-      }
-    }
-    if (edge > -Infinity) sum.markTruncated();
+    return sum;
   }
+}
+
+/** The sum is known only as deep as every venue's list goes. */
+function sumLevels(sum: Levels, lists: readonly Levels[], depth: number): void {
+  const { sign } = sum;
+  let edge = -Infinity;
+  for (const list of lists)
+    edge = Math.max(edge, list.prices.length > depth ? sign * list.prices[depth - 1] : list.edge);
+  sum.clear();
+  for (const { prices, sizes } of lists) {
+    for (let at = 0; at < prices.length && sign * prices[at] >= edge; at++) sum.add(prices[at], sizes[at]);
+  }
+  sum.truncated = edge > -Infinity;
 }
