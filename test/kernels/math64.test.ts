@@ -1,4 +1,5 @@
 import { beforeAll, describe, expect, test } from "vitest";
+import { defined } from "../../src/base/errors.ts";
 import { range } from "../../src/base/lists.ts";
 import { Emitter } from "../../src/kernels/emitter.ts";
 import { cos64, decay64, exp64, log1p64, log64, pow64, sin64, tanh64 } from "../../src/kernels/math64.ts";
@@ -15,7 +16,7 @@ function stepsOf(name: Name) {
   const pointers = [false, false, true].map((written) => ({ dtype: "float64" as const, written }));
   const code = new Emitter(1, pointers);
   code.loop(COUNT, [], (counter) => {
-    const [x, y, result] = range(3).map((pointer) => ({ pointer, offset: 0, terms: [[counter!, 1] as const] }));
+    const [x, y, result] = range(3).map((pointer) => ({ pointer, offset: 0, terms: [[defined(counter), 1] as const] }));
     code.store(result, FUNCTIONS[name](code, code.load(x, false), code.load(y, false)));
     return [];
   });
@@ -84,7 +85,8 @@ describe("float64 functions have the same bits on every backend, and differ from
     const kinds = [
       () => reaching(spread(-307, 308)),
       () => reaching(between(0.5, 2)),
-      () => reaching(1 + signed(spread(-15, 0))),
+      // Math itself loses digits where an exponent passes 2^31.
+      () => reaching(1 + signed(spread(-6, 0))),
       () => [between(-20, 20), random.int(-30, 30)],
       () => [between(-1, 20), between(-5, 5)],
     ];
@@ -106,6 +108,19 @@ test("results that a float64 holds exactly are exact", () => {
   const cases = [...powers, ...range(1000).map((x) => [x * x, 0.5, x])];
   const [xs, ys, expected] = range(3).map((i) => cases.map((one) => one[i]));
   expect(evaluate("pow64", xs, ys)).toEqual(expected);
+});
+
+test("huge powers of numbers near 1 are right to an ulp", () => {
+  // The third column is from Python's decimal module, at 60 digits.
+  const cases = [
+    [1.0000002385537712, 2536866912.4819984, 6.697956027737665e262],
+    [0.9999997594312424, 2201684798.1974535, 9.398182168710202e-231],
+    [1.0000002284596696, -2352961152.8469067, 3.4842246651654485e-234],
+    [0.9999997809394382, -2912837849.5769844, 1.3124490492242515e277],
+    [1.0000000000000397, -1.5844840896763584e16, 3.125262418147928e-274],
+  ];
+  const [xs, ys, expected] = range(3).map((i) => cases.map((one) => one[i]));
+  expect(evaluate("pow64", xs, ys).filter((result, i) => ulpsApart(result, expected[i]) > 1)).toEqual([]);
 });
 
 test("a decay is never above 1", () => {

@@ -26,11 +26,13 @@ typedef uint64_t float_mode;
 #define TIMED(offset, call) do { uint64_t start = clock_ticks(); call; *(uint64_t *)(memory + offset) += clock_ticks() - start; } while (0)
 
 // Denormals are slow, so they count as zero while a model runs, and only then.
+// Setting the mode is slow too, and a caller that flushes them already is spared it.
+#define flushes(mode) (((mode) & FLUSH_DENORMALS) == FLUSH_DENORMALS)
 static inline float_mode flush_denormals(void) {
   float_mode callers, ours;
   get_mode(callers);
   ours = callers | FLUSH_DENORMALS;
-  set_mode(ours);
+  if (!flushes(callers)) set_mode(ours);
   return callers;
 }
 
@@ -38,7 +40,7 @@ static inline float_mode flush_denormals(void) {
   float_mode callers = flush_denormals(); \\
   *(int32_t *)memory = 0; \\
   do_##name(weights, memory); \\
-  set_mode(callers); \\
+  if (!flushes(callers)) set_mode(callers); \\
   return *(int32_t *)memory; \\
 }
 #define ENTRY(name) GUARDED(name) \\

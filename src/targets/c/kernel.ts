@@ -1,10 +1,10 @@
 import { INSTRUCTION_SETS, type NativeSet } from "../../base/machine.ts";
 import type { Address, Arm, Carried, Expression, Kernel, Statement, Value } from "../../kernels/ir.ts";
 import { scalarLiteral, scalarOperation, scalarType } from "./scalars.ts";
+import { type Definitions, nameOf, printChoice } from "./selects.ts";
 import { INTRINSICS, vectorOperation, vectorType } from "./vectors.ts";
 
 export const indent = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
-const nameOf = (value: Value): string => `v${value.id}`;
 const typeOf = (value: Value): string => (value.vector ? vectorType(value.dtype) : scalarType(value.dtype));
 export const countUp = (counter: string, count: number | string): string =>
   `for (int64_t ${counter} = 0; ${counter} < ${count}; ${counter}++) {`;
@@ -17,7 +17,7 @@ function printAddress({ pointer, offset, terms }: Address): string {
   ].join(" + ");
 }
 
-function printExpression(value: Value, expression: Expression, set: NativeSet): string {
+function printExpression(value: Value, expression: Expression, set: NativeSet, definitions: Definitions): string {
   switch (expression.kind) {
     case "literal":
       return scalarLiteral(value.dtype, expression.value);
@@ -28,7 +28,10 @@ function printExpression(value: Value, expression: Expression, set: NativeSet): 
     case "apply": {
       const { instruction, args } = expression;
       const operation = value.vector || args[0].vector ? vectorOperation : scalarOperation;
-      return operation(instruction, args[0].dtype, value.dtype, args.map(nameOf), INTRINSICS[set].hasFma);
+      return (
+        printChoice(value, instruction, args, definitions) ??
+        operation(instruction, args[0].dtype, value.dtype, args.map(nameOf), INTRINSICS[set].hasFma)
+      );
     }
   }
 }
@@ -46,13 +49,14 @@ function advance(carried: readonly Carried[]): string[] {
   ];
 }
 
-export function printStatement(statement: Statement, set: NativeSet): string[] {
+function printStatement(statement: Statement, set: NativeSet, definitions: Map<Value, Expression>): string[] {
   const printAll = (statements: readonly Statement[]): string[] =>
-    statements.flatMap((inner) => printStatement(inner, set));
+    statements.flatMap((inner) => printStatement(inner, set, definitions));
   switch (statement.kind) {
     case "define": {
       const { value, expression } = statement;
-      return [`${typeOf(value)} ${nameOf(value)} = ${printExpression(value, expression, set)};`];
+      definitions.set(value, expression);
+      return [`${typeOf(value)} ${nameOf(value)} = ${printExpression(value, expression, set, definitions)};`];
     }
     case "prefetch":
       return [`__builtin_prefetch(${printAddress(statement.address)}, 0, 2);`];
@@ -99,6 +103,11 @@ export function printStatement(statement: Statement, set: NativeSet): string[] {
       return [`__builtin_memmove(${printAddress(to)}, ${printAddress(from)}, ${bytes});`];
     }
   }
+}
+
+export function printBody({ body }: Kernel, set: NativeSet): string[] {
+  const definitions = new Map<Value, Expression>();
+  return body.flatMap((statement) => printStatement(statement, set, definitions));
 }
 
 export function signature(kernel: Kernel, name: string, inline: boolean): string {

@@ -15,8 +15,9 @@ import {
 } from "../../kernels/ir.ts";
 import { ENTRIES, RELAY } from "../../runtime/manifest.ts";
 import { PRELUDE } from "./glue.ts";
-import { countUp, indent, printStatement, signature } from "./kernel.ts";
+import { countUp, indent, printBody, signature } from "./kernel.ts";
 import { defineInSections, PARAMETERS } from "./sections.ts";
+import { SELECTS } from "./selects.ts";
 import { NO_THREADS, THREAD_POOL } from "./thread-pool.ts";
 import { INTRINSICS, vectorPrelude } from "./vectors.ts";
 
@@ -158,7 +159,7 @@ export function printC(program: Program, set: NativeSet): CSource {
     callsOf(allSteps(steps).filter(({ kind }) => kind === "repeat")).map(({ kernel }) => kernel),
   );
   const printed = kernels.map((kernel) => {
-    const body = kernel.body.flatMap((statement) => printStatement(statement, set));
+    const body = printBody(kernel, set);
     const inline = isWorthInlining(kernel, body.length, repeated.has(kernel));
     const head = signature(kernel, defined(names.get(kernel)), inline);
     return { inline, head, lines: [`${head} {`, ...indent(body), "}"] };
@@ -178,7 +179,8 @@ export function printC(program: Program, set: NativeSet): CSource {
   for (const lines of functions) leastBy(units, linesIn).push(lines);
   return {
     sources: units.map(
-      (unit) => `${[[PRELUDE, ...vectorPrelude(set)], ...unit].map((lines) => lines.join("\n")).join("\n\n")}\n`,
+      (unit) =>
+        `${[[PRELUDE, SELECTS, ...vectorPrelude(set)], ...unit].map((lines) => lines.join("\n")).join("\n\n")}\n`,
     ),
     flags: [...FLAGS, ...INTRINSICS[set].flags, ...(program.threads > 1 ? ["-pthread", "-D_GNU_SOURCE"] : [])],
   };
