@@ -133,3 +133,11 @@ export function parseTime(text: string, { dateOrder, timeZone }: TimeOptions = {
   const time = { seconds: asUtc.getTime() / 1e3 - offset, nanos: nanosOf(fraction) };
   return timeZone && !utc && !offsetHours ? zonedInstant(time, timeZone) : time;
 }
+
+export function isTimeZone(timeZone: string): boolean {
+  try {
+    return Boolean(new Intl.DateTimeFormat("en", { timeZone }));
+  } catch {
+    return false;
+  }
+}

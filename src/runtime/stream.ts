@@ -105,6 +105,11 @@ export class Stream<Data extends TypedArray = Float32Array> {
     if (this.#call.prepareInBackground() === 0) this.#executable.holdWhileBusy?.(this.#memory);
   }
 
+  /** Throws unless every early input has a value. */
+  requireEarlyInputs(): void {
+    if (this.#unset.size > 0) this.#refuseUnset();
+  }
+
   /** Forgets all rows and state. Early inputs keep their values. */
   reset(): void {
     this.#call.reset();

@@ -11,7 +11,7 @@ import { RowOrder } from "../../data/series/row-order.ts";
 import { type DataOptions, InstrumentFilter, openTable, type Table } from "../../data/table.ts";
 import { looksLikeTime } from "../../data/time.ts";
 import { check } from "../../formats/checks.ts";
-import { canonicalName } from "../../market/features/syntax.ts";
+import { canonicalName } from "../../market/formula/names.ts";
 import type { Rows } from "../../train/rows.ts";
 import { withFlagNames } from "./read.ts";
 import { chosenColumns } from "./table-samples.ts";

@@ -1,14 +1,11 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../../base/duration.ts";
-import { parseCall } from "../../market/features/syntax.ts";
+import { splitNames } from "../../market/formula/names.ts";
 import * as parse from "../arguments.ts";
 import { backendOption, decimalOption, lazily } from "./common.ts";
 
 /** A heading such as zscore(ofi(1s),5s) has commas of its own. */
-const headings = (text: string, earlier: readonly string[] = []): string[] => [
-  ...earlier,
-  ...parseCall(`list(${text})`).args,
-];
+const headings = (text: string, earlier: readonly string[] = []): string[] => [...earlier, ...splitNames(text)];
 
 function numbers(text: string): number[] {
   const values = parse.names(text).map((item) => (item === "" ? Number.NaN : Number(item)));

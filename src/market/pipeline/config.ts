@@ -1,25 +1,22 @@
 import { z } from "zod";
 import { parseDuration } from "../../base/duration.ts";
 import { ROLES } from "../../data/series/layouts.ts";
-import { canonicalName } from "../features/syntax.ts";
+import { isTimeZone } from "../../data/time.ts";
+import { canonicalName, nameOf } from "../formula/names.ts";
 
 const isDuration = (text: string): boolean => (parseDuration(text) ?? 0) > 0;
 const durationText = z.string().refine(isDuration, "expected a time above 0 with its unit, such as 100ms");
 /** Becomes nanoseconds. */
 const duration = durationText.transform((text) => parseDuration(text) as number);
 
-function isTimeZone(timeZone: string): boolean {
-  try {
-    return Boolean(new Intl.DateTimeFormat("en", { timeZone }));
-  } catch {
-    return false;
-  }
-}
+const MAX_FORMULAS = 4096;
+const MAX_FORMULA_LENGTH = 20_000;
+const MAX_INSTRUMENTS = 256;
 
-export const FEATURE_NAMES = z
-  .array(z.string().transform(canonicalName))
-  .min(1)
-  .refine((names) => new Set(names).size === names.length, "a feature is listed twice");
+const FORMULAS = z.array(z.string().max(MAX_FORMULA_LENGTH).transform(canonicalName)).max(MAX_FORMULAS);
+const areDistinct = (formulas: readonly string[]): boolean => new Set(formulas.map(nameOf)).size === formulas.length;
+
+export const FEATURE_NAMES = FORMULAS.min(1).refine(areDistinct, "a feature is listed twice");
 
 export const SCORE = z.strictObject({
   output: z.string().optional(),
@@ -71,17 +68,52 @@ const FEED = z.strictObject({
   depthUrl: z.url({ protocol: /^https?$/ }).optional(),
 });
 
-export const PIPELINE = z.strictObject({
+const INSTRUMENTS = z
+  .record(
+    z.string().regex(/^[A-Za-z_]\w*$/, "an instrument's name is a letter, then letters, digits or _"),
+    FEED.partial().extend({ data: DATA.optional() }),
+  )
+  .refine((all) => Object.keys(all).length >= 1 && Object.keys(all).length <= MAX_INSTRUMENTS, {
+    error: `expected from 1 to ${MAX_INSTRUMENTS} instruments`,
+  });
+
+const SAMPLE = z.union(
+  [
+    duration.transform((nanos) => ({ nanos })),
+    z.strictObject({ trades: z.int().positive() }),
+    z.strictObject({ volume: z.number().positive() }),
+  ],
+  { error: 'expected a time such as "10ms", { "trades": N } or { "volume": V }' },
+);
+
+const KEYS = z.strictObject({
   name: z.string().optional(),
   feed: FEED.optional(),
+  instruments: INSTRUMENTS.optional(),
   data: DATA.default({}),
   staleAfter: duration.prefault("5s"),
   trustBeyondSnapshot: z.boolean().default(false),
   plugins: z.array(z.string()).default([]),
+  define: FORMULAS.default([]),
   features: FEATURE_NAMES,
-  labels: z.array(durationText).min(1).default(["1s"]),
+  labels: FORMULAS.min(1).refine(areDistinct, "a label is listed twice").default(["1s"]),
+  sample: SAMPLE.optional(),
+  maxRows: z
+    .int()
+    .min(2)
+    .max(2 ** 26)
+    .optional(),
+  maxLevels: z
+    .int()
+    .min(16)
+    .max(2 ** 22)
+    .default(2 ** 15),
   model: MODEL.optional(),
   execution: EXECUTION.prefault({}),
+});
+
+export const PIPELINE = KEYS.refine(({ feed, instruments }) => !(feed && instruments), {
+  error: "give either feed, for one instrument, or instruments",
 });
 
 /** A pipeline as it is written. */
@@ -92,3 +124,7 @@ export type ModelConfig = z.output<typeof MODEL>;
 export type Execution = z.output<typeof EXECUTION>;
 export type ScoreConfig = z.output<typeof SCORE>;
 export type StatePolicy = z.output<typeof STATE_POLICY>;
+
+/** The one instrument of a pipeline without `instruments` has no name. */
+export const instrumentNames = ({ instruments }: PipelineConfig): string[] =>
+  instruments ? Object.keys(instruments) : [""];

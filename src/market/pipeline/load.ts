@@ -2,25 +2,34 @@ import { basename, dirname, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { PretickError } from "../../base/errors.ts";
 import { readJson, validate } from "../../base/json-file.ts";
+import { chooseBackend } from "../../compiler/backend.ts";
 import { located } from "../../data/place.ts";
 import type { Model } from "../../runtime/model.ts";
-import { type FeatureDefinitions, FeatureSet } from "../features/set.ts";
-import { PIPELINE, type PipelineConfig, type PipelineFile } from "./config.ts";
+import type { PipelineManifest } from "../../runtime/pipeline-manifest.ts";
+import { Formulas } from "../formula/formulas.ts";
+import type { FeatureDefinitions } from "../formula/plugin.ts";
+import { compilePipeline } from "./compile.ts";
+import { instrumentNames, PIPELINE, type PipelineConfig, type PipelineFile } from "./config.ts";
+import type { ModelEngine } from "./engine.ts";
+import { PipelineExecutable } from "./executable.ts";
 import { openModel } from "./open-model.ts";
-import { Pipeline } from "./pipeline.ts";
+import { type LoadedFeatures, Pipeline } from "./pipeline.ts";
 import { type Scorer, scorerOf } from "./scorer.ts";
 
 export interface LoadPipelineOptions {
   /** Features of your own, by name. */
   readonly features?: FeatureDefinitions;
+  /** By default native code, or WebAssembly where there is no C compiler. */
+  readonly backend?: "native" | "wasm";
 }
 
-/** A checked pipeline file with its model. All the pipelines that it creates share the model's code and weights. */
+/** A checked pipeline file with its model. All the pipelines that it creates share code and weights. */
 export interface PipelinePlan {
   readonly name: string;
   readonly config: PipelineConfig;
   readonly model: Model | undefined;
-  create(): Pipeline;
+  readonly manifest: PipelineManifest;
+  create(options?: { readonly withModel?: boolean }): Pipeline;
 }
 
 async function importFeatures(path: string): Promise<FeatureDefinitions> {
@@ -47,35 +56,53 @@ export function readPipeline(source: string | PipelineFile): PipelineSource {
   return { name, config, folder: resolve(isPath ? dirname(source) : ".") };
 }
 
-export async function featureMaker(
-  { config, folder }: PipelineSource,
-  own?: FeatureDefinitions,
-): Promise<() => FeatureSet> {
+/** Loads its plugins, and reads its formulas. */
+export async function readFormulas({ config, folder }: PipelineSource, own?: FeatureDefinitions): Promise<Formulas> {
   const plugins = await Promise.all(config.plugins.map((file) => importFeatures(resolve(folder, file))));
-  const custom: FeatureDefinitions = Object.assign({}, ...plugins, own);
-  return () => new FeatureSet(config.features, custom, folder);
+  return new Formulas({ ...config, instruments: instrumentNames(config) }, Object.assign({}, ...plugins, own), folder);
+}
+
+/** Compiles its books, statuses and features for this machine, and loads them. */
+export async function loadFeatures(source: PipelineSource, options: LoadPipelineOptions = {}): Promise<LoadedFeatures> {
+  const formulas = await readFormulas(source, options.features);
+  const backend = await chooseBackend({ backend: options.backend });
+  const { artifacts, plugins } = await compilePipeline(formulas, source.config, [backend]);
+  return { code: await PipelineExecutable.load(artifacts[0]), plugins, contexts: formulas.contexts };
+}
+
+export function planOf(
+  { name, config }: Pick<PipelineSource, "name" | "config">,
+  features: LoadedFeatures,
+  model: Model | undefined,
+): PipelinePlan {
+  const createScorer = (): Scorer<ModelEngine> | undefined =>
+    model && config.model && scorerOf(model, config.model, config.features.length);
+  createScorer();
+  return {
+    name,
+    config,
+    model,
+    manifest: features.code.manifest,
+    create: ({ withModel = true } = {}) => new Pipeline(features, withModel ? createScorer() : undefined, config),
+  };
 }
 
 export async function loadPipeline(
-  source: string | PipelineFile,
+  file: string | PipelineFile,
   options: LoadPipelineOptions = {},
 ): Promise<PipelinePlan> {
-  const { name, config, folder } = readPipeline(source);
-  const createFeatures = await featureMaker({ name, config, folder }, options.features);
+  const source = readPipeline(file);
+  const { model: wanted, features: names } = source.config;
+  const modelOptions = { ...(options.backend && { backend: options.backend }), ...wanted?.options };
+  const [features, model] = await Promise.allSettled([
+    loadFeatures(source, options),
+    wanted && openModel(resolve(source.folder, wanted.file), modelOptions, names),
+  ]);
   // A fault in a feature is clearer than the mismatch with the model that follows from it.
-  createFeatures();
-
-  const { model: wanted, features } = config;
+  if (features.status === "rejected") throw features.reason;
   try {
-    const model = wanted && (await openModel(resolve(folder, wanted.file), wanted.options, features));
-    const createScorer = (): Scorer | undefined => model && wanted && scorerOf(model, wanted, features.length);
-    createScorer();
-    return {
-      name,
-      config,
-      model,
-      create: () => new Pipeline(createFeatures(), createScorer(), config),
-    };
+    if (model.status === "rejected") throw model.reason;
+    return planOf(source, features.value, model.value);
   } catch (error) {
     throw located(error, `model ${wanted?.file}`);
   }

@@ -6,13 +6,15 @@ import { isBundle } from "../../runtime/bundle.ts";
 import { readSource } from "../../runtime/files.ts";
 import { load } from "../../runtime/load.ts";
 import type { Model } from "../../runtime/model.ts";
+import { nameOf } from "../formula/names.ts";
 import { FEATURE_NAMES, type ModelConfig } from "./config.ts";
 
 export { FEATURES_KEY };
 
+/** A model may list a named feature by its name, or with its formula, which must then be the pipeline's too. */
 export function requireFeatures(trained: readonly string[], features: readonly string[]): void {
   for (let i = 0; i < Math.max(trained.length, features.length); i++) {
-    if (trained[i] === features[i]) continue;
+    if (trained[i] === features[i] || trained[i] === nameOf(features[i] ?? "")) continue;
     const [theirs = "missing", ours = "missing"] = [trained[i], features[i]];
     throw new PretickError(`its feature ${i + 1} is ${theirs}, but the pipeline's is ${ours}`);
   }
@@ -32,7 +34,9 @@ export async function readModelFor(
       `it does not say which features it was trained on; list them as JSON in ${featureListPath(path)}, or in the ONNX metadata ${FEATURES_KEY}`,
     );
   const respelled = (): string[] =>
-    findFeatures(listed, features).map((places, i) => (places.length === 1 ? features[places[0]] : listed.names[i]));
+    findFeatures(listed, features.map(nameOf)).map((places, i) =>
+      places.length === 1 ? features[places[0]] : listed.names[i],
+    );
   const trained = listed.spelling === "exact" ? validate(FEATURE_NAMES, listed.names, "its features") : respelled();
   requireFeatures(trained, features);
   if (!isBundle(bytes)) {

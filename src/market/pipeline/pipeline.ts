@@ -1,10 +1,42 @@
-import type { FeatureSet } from "../features/set.ts";
-import { type Feed, Market, timestampOf } from "../market.ts";
+// Node's side of a compiled pipeline. It hands over events and reads rows; all else happens in the generated code.
+import { PretickError } from "../../base/errors.ts";
+import { roundUp } from "../../base/lists.ts";
+import { ALIGNMENT } from "../../base/machine.ts";
+import { BACKING, FailedCheck } from "../../runtime/executable.ts";
+import {
+  NO_ROW,
+  type PipelineEntry,
+  type PipelineManifest,
+  STATUSES,
+  type Status,
+} from "../../runtime/pipeline-manifest.ts";
+import { decodeSnapshot, encodeSnapshot } from "../../runtime/snapshot.ts";
+import { EVENT_BYTES, EVENT_FLAGS, EVENT_OFFSETS, EventBuffer } from "../events.ts";
+import { mergedFeed } from "../feeds/merged.ts";
+import type { ContextUse } from "../formula/formulas.ts";
+import { createMarkets, type Feed, type Market } from "../market.ts";
+import { bindScorer, exchangeBytes, MODEL_CALLS } from "./binding.ts";
+import type { CompiledPlugin } from "./compile.ts";
 import type { PipelineConfig } from "./config.ts";
-import { type Scoring, type Side, sideOf } from "./scorer.ts";
+import type { ModelEngine } from "./engine.ts";
+import { type Callback, type Levels, levelsAt, type PipelineExecutable, type PipelineMemory } from "./executable.ts";
+import { RunningPlugin } from "./plugins.ts";
+import type { Scorer, Side } from "./scorer.ts";
+import { readState, writeState } from "./snapshot.ts";
+import { type PipelineTable, TableBuilder } from "./table.ts";
 
-export const STATUSES = ["ready", "warming", "gap", "crossed", "stale", "non-finite"] as const;
-export type Status = (typeof STATUSES)[number];
+/** Few enough to stay in the first-level cache. */
+const BUFFERED_EVENTS = 512;
+/** Rows are labelled in batches of at least this many. */
+const LABELLED_TOGETHER = 1 << 13;
+const PLUGIN_CALL = MODEL_CALLS.length;
+
+/** A pipeline's books, statuses and features, compiled. */
+export interface LoadedFeatures {
+  readonly code: PipelineExecutable;
+  readonly plugins: readonly CompiledPlugin[];
+  readonly contexts: readonly ContextUse[];
+}
 
 /** The answer to a tick. The next answer overwrites it. */
 export interface Signal {
@@ -15,162 +47,382 @@ export interface Signal {
   readonly side: Side;
 }
 
+/** One feed, or one for each instrument by its name. */
+export type Feeds = Feed | Readonly<Record<string, Feed>>;
+
 export interface RunOptions {
   /** Answer only the last of the ticks that arrive together. For live feeds. */
   readonly coalesce?: boolean;
 }
 
-/** One instrument's path from market to signal. */
+export const asOneFeed = (feeds: Feeds): Feed => (typeof feeds === "function" ? feeds : mergedFeed(feeds));
+
+/** One path from market to signal. */
 export class Pipeline implements Signal {
+  readonly manifest: PipelineManifest;
+  /** The first instrument's. `market.instrument(name)` gives the others. */
   readonly market: Market;
-  readonly features: FeatureSet;
-  readonly scorer: Scoring | undefined;
+  readonly features: {
+    readonly names: readonly string[];
+    readonly row: Float64Array;
+    readonly contexts: readonly ContextUse[];
+  };
+  readonly scorer: Scorer<ModelEngine> | undefined;
   status: Status = "warming";
   score = Number.NaN;
   side: Side = 0;
-  /** A silence longer than `staleAfter` came before this tick, so the features and the model have started again. */
-  afterSilence = false;
-  #lastTime = Number.NaN;
-  #lastBookTime = Number.NaN;
-  readonly #staleAfter: number;
-  readonly #trustBeyondSnapshot: boolean;
-  /** The features have seen ticks since they were last reset. */
-  #remembering = false;
+  /** Whether the last message made a row. Only with `sample` can it be false. */
+  madeRow = false;
+
+  protected readonly memory: PipelineMemory;
+  readonly #code: PipelineExecutable;
+  readonly #cells: PipelineManifest["cells"];
+  readonly #events: EventBuffer;
+  readonly #call: Readonly<Record<Exclude<PipelineEntry, "label">, () => number>>;
+  readonly #levels: Levels;
+  readonly #pluginNames: readonly string[];
+  /** Throws if the model cannot be called. */
+  readonly #requireModel: (() => void) | undefined;
+  /** What a plugin or a model threw while the code was running. */
+  #thrown: { readonly error: unknown } | undefined = undefined;
   #unanswered = false;
+  /** Empties the buffer of events. `run` and `processFeed` put their own here. */
+  #drain: () => void = this.#takeRows;
 
-  constructor(features: FeatureSet, scorer: Scoring | undefined, config: PipelineConfig) {
-    this.market = new Market(features.depth, features.columnNames);
-    this.features = features;
+  constructor(
+    { code, plugins, contexts }: LoadedFeatures,
+    scorer: Scorer<ModelEngine> | undefined,
+    config: PipelineConfig,
+  ) {
+    const { manifest } = code;
+    const exchangeAt = manifest.memoryBytes;
+    const eventsAt = roundUp(exchangeAt + exchangeBytes(manifest), ALIGNMENT);
+    const memory = code.allocate(eventsAt + BUFFERED_EVENTS * EVENT_BYTES);
+    const bind = (entry: PipelineEntry): (() => number) => memory.bind(entry);
+    this.manifest = manifest;
+    this.memory = memory;
     this.scorer = scorer;
-    this.#staleAfter = config.staleAfter;
-    this.#trustBeyondSnapshot = config.trustBeyondSnapshot;
+    this.features = {
+      names: manifest.features,
+      row: memory.floatsAt(manifest.row, manifest.features.length),
+      contexts,
+    };
+    this.#code = code;
+    this.#cells = manifest.cells;
+    this.#levels = levelsAt(memory, manifest.levels);
+    this.#pluginNames = plugins.map(({ name }) => name);
+    this.#call = {
+      reset: bind("reset"),
+      update: bind("update"),
+      answer: bind("answer"),
+      tick: bind("tick"),
+      prepare: bind("prepare"),
+      settle: bind("settle"),
+      run: bind("run"),
+      levels: bind("levels"),
+      spans: bind("spans"),
+    };
+    this.#call.reset();
+    memory.set("events", memory.address + eventsAt);
+    this.#events = new EventBuffer(memory.bytes.subarray(eventsAt), () => this.#drain());
+    [this.market] = createMarkets(this.#events, manifest.instruments);
+    for (const market of this.market.instruments)
+      market.rowInterval = config.sample && "nanos" in config.sample ? config.sample.nanos : undefined;
+
+    const callModel = scorer && bindScorer(memory, manifest, scorer, exchangeAt);
+    const running = plugins.map((plugin) => new RunningPlugin(plugin, memory, manifest));
+    if (running.length > 0) memory.setCallback(manifest.pluginCall, PLUGIN_CALL);
+    if (callModel || running.length > 0) memory.callback = this.#callback(running, callModel);
+    const executable = scorer && BACKING.get(scorer.engine.instance)?.executable;
+    this.#requireModel =
+      executable &&
+      (() => {
+        executable.requireLoaded();
+        scorer.stream?.requireEarlyInputs();
+      });
   }
 
-  /** The tick's receive time, in nanoseconds since 1970. */
+  /** The row's time, in nanoseconds since 1970. */
   get timestamp(): bigint {
-    return timestampOf(this.market);
+    return this.memory.longs[this.#cells.time / 8];
   }
 
-  /** Takes the market's present state into the features. The model is not asked, so there is no signal yet. */
+  /** The same, since the first message's second. */
+  get time(): number {
+    return this.memory.floats[this.#cells.sinceOrigin / 8];
+  }
+
+  /** The first instrument's best prices. */
+  get bid(): number {
+    return this.memory.floats[this.#cells.bid / 8];
+  }
+
+  get ask(): number {
+    return this.memory.floats[this.#cells.ask / 8];
+  }
+
+  get mid(): number {
+    return (this.bid + this.ask) / 2;
+  }
+
+  /** Whether those prices can be trusted, though the features may not be warm. */
+  get priced(): boolean {
+    return this.memory.halves[this.#cells.priced / 4] !== 0;
+  }
+
+  /** Whether a silence or a bad book lies between those prices and the last row's. */
+  get afterBreak(): boolean {
+    return this.memory.halves[this.#cells.afterBreak / 4] !== 0;
+  }
+
+  /** An instrument's own status on the last row, as deep as the features read it. */
+  statusOf(name: string): Status {
+    return STATUSES[this.memory.halves[this.manifest.instruments[this.market.instrument(name).index].status / 4]];
+  }
+
+  /** The first instrument's best 50 levels. The next call overwrites them. */
+  levels(): Levels {
+    this.#call.levels();
+    return this.#levels;
+  }
+
+  /** Ends a message, and takes it into the features. The model is not asked, so there is no signal yet. */
   update(): Status {
-    const { features, market } = this;
-    this.afterSilence = this.#followsSilence();
-    this.#lastTime = market.time;
-    this.#lastBookTime = market.bookTime;
-    this.score = Number.NaN;
-    this.side = 0;
-    this.#unanswered = false;
-    this.status = this.#bookStatus();
-    if (this.#remembering && (this.afterSilence || this.status !== "ready")) this.#forget();
-    if (this.status !== "ready") return this.status;
-    this.#remembering = true;
-    if (features.update(market)) {
-      // A window must take even a row that is not finite, or it would close up over the hole.
-      this.scorer?.take(features.row);
-      this.#unanswered = allFinite(features.row);
-      if (!this.#unanswered) this.status = "non-finite";
-    } else {
-      this.status = "warming";
-    }
+    this.#endMessage();
+    this.#takeRows();
     return this.status;
   }
 
-  /** Asks the model about the last update. */
+  /** Asks the model about the last row. */
   answer(): Status {
-    const { scorer } = this;
-    if (!this.#unanswered || !scorer) return this.status;
+    if (!this.#unanswered) return this.status;
     this.#unanswered = false;
-    if (scorer.answer() === "warming") {
-      this.status = "warming";
-    } else if (Number.isFinite(scorer.score)) {
-      this.score = scorer.score;
-      this.side = sideOf(this.score, scorer.threshold);
-    } else {
-      this.status = "non-finite";
-    }
+    this.#readRow(this.#call.answer());
     return this.status;
   }
 
   tick(): Status {
-    this.update();
-    return this.answer();
+    this.#endMessage();
+    while (this.nextRow(true));
+    return this.status;
   }
 
   /** Does the model's work for the next tick. */
   prepare(): void {
-    this.scorer?.prepare();
+    this.#unanswered = false;
+    if (this.scorer?.stream === undefined) return;
+    this.#requireModel?.();
+    this.#check(this.#call.prepare());
   }
 
-  /** Calls `onSignal` with each answer, whatever its status, and then prepares the model for the next tick. */
-  async run(feed: Feed, onSignal: (signal: this) => void, { coalesce = false }: RunOptions = {}): Promise<void> {
+  /** Calls `onSignal` with each row, whatever its status, and then prepares the model for the next. */
+  run(feeds: Feeds, onSignal: (signal: this) => void, { coalesce = false }: RunOptions = {}): Promise<void> {
     const respond = (): void => {
-      this.answer();
       onSignal(this);
       this.prepare();
     };
-    if (coalesce) return playInBursts(feed, this, respond);
-    return feed(this.market, () => {
-      this.update();
-      respond();
+    if (coalesce) return this.#playInBursts(asOneFeed(feeds), respond);
+    const drain = (): void => {
+      while (this.nextRow(true)) respond();
+    };
+    return this.#play(asOneFeed(feeds), drain, () => {
+      this.#events.endMessage();
+      drain();
     });
   }
 
-  /** Rows that all lie further apart than `staleAfter`, such as daily bars, hold until the next one. */
-  #followsSilence(): boolean {
-    const { time, bookTime, depth, periodic, resolution } = this.market;
-    if (periodic && resolution > this.#staleAfter) return false;
-    return time - this.#lastTime > this.#staleAfter || (depth > 0 && bookTime - this.#lastBookTime > this.#staleAfter);
-  }
-
-  #bookStatus(): Status {
-    const { market } = this;
-    const { book, depth } = market;
-    const view = this.features.view.copy(book);
-    if (market.suspended || market.lag > this.#staleAfter) return "stale";
-    if (book.broken) return "gap";
-    if (depth === 0) return "ready";
-    if (!book.knows(depth)) {
-      if (!book.started) return "warming";
-      if (!this.#trustBeyondSnapshot) return "gap";
+  /** Takes decoded events in bulk, and returns all their rows, labelled. */
+  process(events: Uint8Array): PipelineTable {
+    if (!(events instanceof Uint8Array) || events.length % EVENT_BYTES !== 0)
+      throw new PretickError(`process() takes the bytes of whole events, of ${EVENT_BYTES} each`);
+    let messages = 0;
+    for (let at = EVENT_OFFSETS.flags; at < events.length; at += EVENT_BYTES) messages += events[at] & EVENT_FLAGS.end;
+    const table = new TableBuilder(this.#code, this.market.rowInterval === undefined ? messages : 0);
+    const buffer = this.#events;
+    this.#tabulate(table);
+    for (let at = 0; at < events.length; at += buffer.bytes.length) {
+      const piece = events.subarray(at, at + buffer.bytes.length);
+      buffer.bytes.set(piece);
+      buffer.count = piece.length / EVENT_BYTES;
+      this.#tabulate(table, at + piece.length < events.length);
     }
-    if (Number.isNaN(view.mid)) return "non-finite";
-    if (view.bidPrices[0] >= view.askPrices[0] && !market.priceOnly) return "crossed";
-    return market.time - market.bookTime > this.#staleAfter ? "stale" : "ready";
+    table.label();
+    return table.table();
   }
 
-  /** What the features and the model remember now has a hole in it. */
-  #forget(): void {
-    this.#remembering = false;
-    this.features.reset();
-    this.scorer?.reset();
+  /** The same for a feed, in memory that grows only with the labels' horizon. Each table is valid during the call. */
+  async processFeed(feeds: Feeds, onRows: (rows: PipelineTable) => void): Promise<void> {
+    const table = new TableBuilder(this.#code, 2 * LABELLED_TOGETHER);
+    let enough = LABELLED_TOGETHER;
+    const drain = (): void => {
+      this.#tabulate(table);
+      if (table.rows < enough) return;
+      const labelled = table.label();
+      onRows(table.table(labelled));
+      table.dropFirst(labelled);
+      enough = Math.max(LABELLED_TOGETHER, 2 * table.rows);
+    };
+    await this.#play(asOneFeed(feeds), drain, () => this.#events.endMessage());
+    this.#tabulate(table);
+    table.label();
+    onRows(table.table());
   }
-}
 
-/** A socket hands over all the messages of one read before any microtask runs, so those are a burst. */
-function playInBursts(feed: Feed, pipeline: Pipeline, respond: () => void): Promise<void> {
-  return new Promise((resolve, reject) => {
-    let queued = false;
-    let failure: { readonly error: unknown } | undefined;
-    const afterBurst = (): void => {
-      queued = false;
+  /** All that the books, the features and the model remember, as bytes to store. Take it between two messages. */
+  snapshot(): Uint8Array {
+    this.#refusePlugins();
+    this.#drain();
+    this.#unanswered = false;
+    this.#check(this.#call.spans());
+    const model = this.scorer?.stream?.snapshot() ?? new Uint8Array();
+    return encodeSnapshot(this.manifest.identity, [readState(this.memory, this.manifest), model]);
+  }
+
+  /** Takes up where a pipeline of the same file stood. A snapshot that is refused changes nothing. */
+  restore(snapshot: Uint8Array): void {
+    this.#refusePlugins();
+    const [state, model] = decodeSnapshot(this.manifest.identity, snapshot);
+    const stream = this.scorer?.stream;
+    if (model === undefined || (stream !== undefined) !== model.length > 0)
+      throw new PretickError("this snapshot is of a pipeline with another kind of model");
+    this.#check(this.#call.settle());
+    writeState(this.memory, this.manifest, state, () => stream?.restore(model));
+    this.#clearEvents();
+    this.#unanswered = false;
+    this.#readRow(0);
+  }
+
+  /** Takes events until they make a row, which it returns true for, or run out. */
+  protected nextRow(answering: boolean): boolean {
+    const { halves } = this.memory;
+    const { count } = this.#events;
+    if (halves[this.#cells.eventIndex / 4] === count) return this.#clearEvents();
+    halves[this.#cells.eventCount / 4] = count;
+    this.#requireModel?.();
+    const result = answering ? this.#call.tick() : this.#call.update();
+    if (result === NO_ROW) return this.#clearEvents();
+    this.madeRow = true;
+    this.#unanswered = !answering;
+    this.#readRow(result);
+    return true;
+  }
+
+  /** The messages of the bound model's checks. */
+  protected modelFailures(): readonly string[] {
+    return (this.scorer && BACKING.get(this.scorer.engine.instance)?.executable.manifest.failures) ?? [];
+  }
+
+  #endMessage(): void {
+    this.#events.endMessage();
+    this.madeRow = false;
+    this.score = Number.NaN;
+    this.side = 0;
+  }
+
+  #takeRows(): void {
+    while (this.nextRow(false));
+  }
+
+  #clearEvents(): false {
+    this.#events.clear();
+    this.memory.halves[this.#cells.eventIndex / 4] = 0;
+    return false;
+  }
+
+  #readRow(result: number): void {
+    const { halves, floats } = this.memory;
+    const cells = this.#cells;
+    const status = halves[cells.status / 4];
+    if (status !== 0 || this.status !== "ready") this.#askForSnapshots();
+    this.status = STATUSES[status];
+    this.score = floats[cells.score / 8];
+    this.side = halves[cells.side / 4] as Side;
+    this.#check(result);
+  }
+
+  #askForSnapshots(): void {
+    const { instruments } = this.market;
+    for (let i = 0; i < instruments.length; i++) {
+      const status = STATUSES[this.memory.halves[this.manifest.instruments[i].status / 4]];
+      instruments[i].knowsDepth = status !== "gap" && status !== "warming";
+    }
+  }
+
+  #check(result: number): void {
+    const thrown = this.#thrown;
+    this.#thrown = undefined;
+    if (thrown) throw thrown.error;
+    if (result <= 0) return;
+    const { failures } = this.manifest;
+    if (result > failures.length) throw new FailedCheck(result - failures.length, this.modelFailures());
+    throw new PretickError(failures[result - 1]);
+  }
+
+  /** With `moreToCome`, rows may stay in the code's own table, so that each column is copied in fewer pieces. */
+  #tabulate(table: TableBuilder, moreToCome = false): void {
+    const { memory } = this;
+    memory.set("eventCount", this.#events.count);
+    this.#requireModel?.();
+    for (let result = 0; result !== NO_ROW; ) {
+      result = this.#call.run();
+      if (result !== NO_ROW || !moreToCome) table.append(memory);
+      this.#readRow(result);
+    }
+    this.#clearEvents();
+  }
+
+  /** An exception must not pass through native code, so it waits until that has returned. */
+  #callback(plugins: readonly RunningPlugin[], callModel: Callback | undefined): Callback {
+    return (purpose) => {
       try {
-        respond();
+        if (purpose !== PLUGIN_CALL) return callModel?.(purpose) ?? 0;
+        plugins[this.memory.halves[this.#cells.plugin / 4]].compute();
+        return 0;
       } catch (error) {
-        failure = { error };
-        reject(error);
+        this.#thrown ??= { error };
+        return 1;
       }
     };
-    feed(pipeline.market, () => {
-      if (failure) throw failure.error;
-      pipeline.update();
-      if (!queued) queueMicrotask(afterBurst);
-      queued = true;
-    }).then(resolve, reject);
-  });
-}
+  }
 
-/** In float32 too, which is what most models take. */
-function allFinite(row: Float64Array): boolean {
-  for (let i = 0; i < row.length; i++) if (!Number.isFinite(Math.fround(row[i]))) return false;
-  return true;
+  #refusePlugins(): void {
+    if (this.#pluginNames.length > 0)
+      throw new PretickError(
+        `the plugin ${this.#pluginNames[0]} keeps its state in JavaScript, where a snapshot cannot reach it`,
+      );
+  }
+
+  async #play(feed: Feed, drain: () => void, onTick: () => void): Promise<void> {
+    this.#drain = drain;
+    try {
+      await feed(this.market, onTick);
+    } finally {
+      this.#drain = this.#takeRows;
+    }
+  }
+
+  /** A socket hands over all the messages of one read before any microtask runs, so those are a burst. */
+  #playInBursts(feed: Feed, respond: () => void): Promise<void> {
+    return new Promise((resolve, reject) => {
+      let queued = false;
+      let failure: { readonly error: unknown } | undefined;
+      const afterBurst = (): void => {
+        queued = false;
+        try {
+          this.answer();
+          respond();
+        } catch (error) {
+          failure = { error };
+          reject(error);
+        }
+      };
+      feed(this.market, () => {
+        if (failure) throw failure.error;
+        this.update();
+        if (!this.#unanswered || queued) return;
+        queued = true;
+        queueMicrotask(afterBurst);
+      }).then(resolve, reject);
+    });
+  }
 }

@@ -29,8 +29,9 @@ export class Scorer<Kind extends Engine = Engine> implements Scoring {
   readonly threshold: number;
   readonly engine: Kind;
   readonly stream: Stream<TypedArray> | undefined;
-  readonly #index: number;
-  readonly #minus: number | undefined;
+  /** The score is the output's element `index`, less its element `minus`. */
+  readonly index: number;
+  readonly minus: number | undefined;
   /** A row lies in the input that the engine has not taken yet. */
   #pending = false;
 
@@ -38,8 +39,8 @@ export class Scorer<Kind extends Engine = Engine> implements Scoring {
     this.engine = engine;
     this.stream = engine.stream;
     this.threshold = threshold;
-    this.#index = index;
-    this.#minus = minus;
+    this.index = index;
+    this.minus = minus;
   }
 
   take(row: Float64Array): void {
@@ -53,7 +54,7 @@ export class Scorer<Kind extends Engine = Engine> implements Scoring {
     this.#pending = false;
     const status = this.engine.tick();
     const { output } = this.engine;
-    this.score = output[this.#index] - (this.#minus === undefined ? 0 : output[this.#minus]);
+    this.score = output[this.index] - (this.minus === undefined ? 0 : output[this.minus]);
     return status;
   }
 

@@ -1,7 +1,7 @@
+import type { Status } from "../../runtime/pipeline-manifest.ts";
 import { RowQueue } from "../buffers.ts";
-import { BASIS_POINTS } from "../features/book.ts";
+import { BASIS_POINTS } from "../formula/market.ts";
 import type { Instant } from "../market.ts";
-import type { Pipeline, Status } from "../pipeline/pipeline.ts";
 
 export interface LabelledRow extends Instant {
   /** The features, and then the labels. Valid only during the call. */
@@ -12,9 +12,6 @@ export interface LabelledRow extends Instant {
 
 /** Where a waiting row has these, before its values. */
 const [TIME, SECONDS, NANOS, MID, AFTER_BREAK, VALUES] = [0, 1, 2, 3, 4, 5];
-
-/** Whether the last tick's book can be trusted, though the features may not be warm. */
-export const hasPrices = ({ status, features }: Pipeline): boolean => isPriced(status, features.view.mid);
 
 const isPriced = (status: Status, mid: number): boolean =>
   status !== "gap" && status !== "crossed" && status !== "stale" && !Number.isNaN(mid);
@@ -47,11 +44,6 @@ export class Labeller {
     this.#emit = emit;
     this.#waiting = new RowQueue(VALUES + width + horizons.length);
     this.#labelled = horizons.map(() => 0);
-  }
-
-  /** Call it after each `pipeline.update()`. */
-  take({ market: { time, seconds, nanos }, features, status, afterSilence }: Pipeline): void {
-    this.add({ time, seconds, nanos, mid: features.view.mid, status, afterSilence }, features.row);
   }
 
   /** Every tick brings a price. One with a `row` gets a label too, if it is ready. */

@@ -1,11 +1,10 @@
 import { parseDuration } from "../../base/duration.ts";
 import { PretickError } from "../../base/errors.ts";
-import { Top } from "../book/book.ts";
-import { BASIS_POINTS } from "../features/book.ts";
+import { BASIS_POINTS } from "../formula/market.ts";
 import type { Feed } from "../market.ts";
+import type { PipelineConfig } from "../pipeline/config.ts";
 import type { PipelinePlan } from "../pipeline/load.ts";
 import type { Pipeline } from "../pipeline/pipeline.ts";
-import { hasPrices } from "./labels.ts";
 import { type Survey, survey, tiltOf } from "./survey.ts";
 import type { ConfidenceInterval } from "./tally.ts";
 import { type Timing, Trader } from "./trader.ts";
@@ -62,7 +61,6 @@ const TRANSITS = new Map<string, Timing["transit"]>([
   ["cloud", [25e6, 45e6]],
 ]);
 const DEFAULT_LATENCIES = ["0", ...TRANSITS.keys()];
-const FILL_LEVELS = 50;
 
 /** A preset adds its transit to the pipeline's own time. A plain time is the whole delay, and includes it. */
 function timingOf(label: string): (service: number, prepare: number) => Timing {
@@ -109,7 +107,7 @@ export async function studyLatency(plan: PipelinePlan, feed: Feed, options: Stud
     horizonNs: execution.horizon,
     feeBp: execution.feeBp,
     contexts: features.contexts.map(({ file, asOf }) => ({ file, ageSeconds: market.seconds - asOf })),
-    warnings: warningsAbout(surveyed, found, execution.horizon),
+    warnings: warningsAbout(surveyed, plan.config, found),
     latencies: desks.map(({ label, timing: { service, transit }, model, baseline }) => {
       const delayNs = service + (transit[0] + transit[1]) / 2;
       const advantage = model.tally.ratio("gain", "traded", BASIS_POINTS, baseline.tally);
@@ -133,16 +131,15 @@ function trade(
   baselineThreshold: number,
 ): Promise<void> {
   const traders = desks.flatMap(({ model, baseline }) => [model, baseline]);
-  const book = new Top(FILL_LEVELS);
-  return pipeline.run(feed, ({ market, status, side }) => {
-    const { time } = market;
-    const trusted = hasPrices(pipeline);
+  let book = pipeline.levels();
+  return pipeline.run(feed, ({ time, priced, afterBreak, status, side }) => {
     for (const trader of traders) {
-      if (trusted && !pipeline.afterSilence) trader.settle(time, book);
+      if (priced && !afterBreak) trader.settle(time, book);
       else trader.abandon();
     }
-    if (!trusted) return;
-    const tilt = tiltOf(book.copy(market.book));
+    if (!priced) return;
+    book = pipeline.levels();
+    const tilt = tiltOf(book);
     const baselineSide = status === "ready" && Math.abs(tilt) > baselineThreshold ? Math.sign(tilt) : 0;
     for (const { model, baseline } of desks) {
       model.decide(time, side, book);
@@ -173,22 +170,32 @@ function outcomeOf({ tally, unvalued }: Trader, feeBp: number): Outcome {
   };
 }
 
-function warningsAbout({ market, features }: Pipeline, { statuses }: Survey, horizon: number): string[] {
+function warningsAbout({ market, manifest }: Pipeline, config: PipelineConfig, { statuses }: Survey): string[] {
   const idle = statuses.ready === 0;
-  const usesTrades = features.names.some((name) => name.includes("tradeFlow("));
+  const { rows, nanos } = manifest.warmUp;
+  const usesTrades = [...config.define, ...config.features].some((text) =>
+    /trade[A-Z]|(buy|sell)Volume|vwap\(/.test(text),
+  );
   const warnings: [boolean, string][] = [
-    [idle, `No tick was ready. The features need ${features.memory / 1e9} s of good ticks to warm up.`],
     [
-      idle && !market.book.started && features.depth > 0,
-      "The data has no snapshot of the book: put the file that has one first.",
+      idle,
+      `No tick was ready. The features need ${nanos / 1e9} s${rows > 0 ? ` and ${rows} rows` : ""} of good ticks to warm up.`,
+    ],
+    [
+      idle && market.instruments.some(({ knowsDepth, depth }) => !knowsDepth && depth > 0),
+      "The book lacks a level that the features read. If one file has a snapshot, put it first.",
     ],
     [
       statuses.gap > 0,
       "A gap is a lost message, or a level beyond those of the last snapshot: see trustBeyondSnapshot.",
     ],
-    [usesTrades && market.trades === 0, "The data has no trades, so tradeFlow is always 0."],
+    [statuses.overflow > 0, "A window over time had more rows than it has room for: raise maxRows, or set sample."],
+    [
+      usesTrades && market.instruments.every(({ trades }) => trades === 0),
+      "The data has no trades, so tradeFlow and its like are always 0.",
+    ],
     [market.priceOnly, "The data has no quotes, so fills pay no spread and have no limit on size."],
-    [horizon < market.resolution, "execution.horizon is shorter than the time between rows."],
+    [config.execution.horizon < market.resolution, "execution.horizon is shorter than the time between rows."],
   ];
   return warnings.filter(([applies]) => applies).map(([, warning]) => warning);
 }

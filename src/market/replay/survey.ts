@@ -1,7 +1,8 @@
 import { percentile } from "../../measure/latency.ts";
-import type { Top } from "../book/book.ts";
+import { STATUSES, type Status } from "../../runtime/pipeline-manifest.ts";
 import type { Feed } from "../market.ts";
-import { type Pipeline, STATUSES, type Status } from "../pipeline/pipeline.ts";
+import type { Levels } from "../pipeline/executable.ts";
+import type { Pipeline } from "../pipeline/pipeline.ts";
 
 export interface Survey {
   readonly ticks: number;
@@ -21,7 +22,7 @@ const BINS = 10_000;
 const THRESHOLD_WITHOUT_MODEL = 0.5;
 
 /** The best level's imbalance; 0 for data without sizes. */
-export const tiltOf = ({ bidSizes, askSizes }: Top): number =>
+export const tiltOf = ({ bidSizes, askSizes }: Levels): number =>
   (bidSizes[0] - askSizes[0]) / (bidSizes[0] + askSizes[0]) || 0;
 
 /** A first pass over the feed, which counts and times its ticks. */
@@ -31,14 +32,13 @@ export async function survey(pipeline: Pipeline, feed: Feed): Promise<Survey> {
   const stream = pipeline.scorer?.stream;
   const tilts = new Float64Array(BINS + 1);
   let [ticks, signals, start] = [0, 0, performance.now()];
-  await feed(pipeline.market, () => {
-    const status = pipeline.tick();
+  await pipeline.run(feed, ({ status }) => {
     const answered = performance.now();
-    stream?.prepare();
+    pipeline.prepare();
     if (status === "ready") {
       answering[statuses.ready % TIMED_TICKS] = answered - start;
       if (stream) preparing[statuses.ready % TIMED_TICKS] = performance.now() - answered;
-      tilts[Math.ceil(BINS * Math.abs(tiltOf(pipeline.features.view)))]++;
+      tilts[Math.ceil(BINS * Math.abs(tiltOf(pipeline.levels())))]++;
     }
     ticks++;
     statuses[status]++;

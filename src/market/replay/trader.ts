@@ -1,7 +1,7 @@
 import { seededUniform } from "../../base/random.ts";
-import type { Top } from "../book/book.ts";
 import type { Market } from "../market.ts";
 import type { Execution } from "../pipeline/config.ts";
+import type { Levels } from "../pipeline/executable.ts";
 import { Tally } from "./tally.ts";
 
 /** In nanoseconds. */
@@ -35,6 +35,8 @@ const HORIZONS_PER_BLOCK = 10;
 /** A relative change this small is rounding, not a move. */
 const ROUNDING = 1e-12;
 
+const midOf = ({ bidPrices, askPrices }: Levels): number => (bidPrices[0] + askPrices[0]) / 2;
+
 /** Takes liquidity on each signal, at one latency, and values each fill at the mid one horizon later. */
 export class Trader {
   readonly tally = new Tally();
@@ -62,12 +64,12 @@ export class Trader {
   }
 
   /** Settles all that fell due before `time`, against the book that stood until then. */
-  settle(time: number, book: Top): void {
+  settle(time: number, book: Levels): void {
     if (this.#waiting && this.#busyUntil <= time) this.#serve(this.#waiting);
     while (this.#orders.length > 0 && this.#orders[0].due < time) this.#fill(this.#orders.shift() as Order, book);
     const positions = this.#positions;
     while (positions.length > 0 && positions[0].due + this.#execution.horizon < time) {
-      this.#value(positions.shift() as Position, book.mid);
+      this.#value(positions.shift() as Position, midOf(book));
     }
   }
 
@@ -77,8 +79,8 @@ export class Trader {
     this.#waiting = undefined;
   }
 
-  decide(time: number, side: number, book: Top): void {
-    const decision = { time, side, mid: book.mid, touch: side > 0 ? book.askPrices[0] : book.bidPrices[0] };
+  decide(time: number, side: number, book: Levels): void {
+    const decision = { time, side, mid: midOf(book), touch: side > 0 ? book.askPrices[0] : book.bidPrices[0] };
     if (this.#busyUntil > time) this.#waiting = decision;
     else this.#serve(decision);
   }
@@ -97,7 +99,7 @@ export class Trader {
   }
 
   /** Walks the levels until the order is filled or they run out. */
-  #fill(order: Order, book: Top): void {
+  #fill(order: Order, book: Levels): void {
     const { notional, multiplier } = this.#execution;
     const [prices, sizes] = order.side > 0 ? [book.askPrices, book.askSizes] : [book.bidPrices, book.bidSizes];
     let traded = 0;

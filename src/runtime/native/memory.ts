@@ -34,8 +34,8 @@ function allocate(Kind: new (bytes: number) => ArrayBufferLike, byteLength: numb
 }
 
 /** Users hold views of this memory, so it is shared: a shared buffer cannot be transferred away from under C. */
-export const allocateSession = (byteLength: number): NativeBlock =>
-  allocate(SharedArrayBuffer, byteLength, HUGE_SESSIONS_FROM);
+export const allocateSession = (byteLength: number, { hugePages = true } = {}): NativeBlock =>
+  allocate(SharedArrayBuffer, byteLength, hugePages ? HUGE_SESSIONS_FROM : Infinity);
 
 /** Nobody else sees the copy, so an ordinary buffer is safe, and the garbage collector knows what it weighs. */
 export function placeWeights(weights: Uint8Array, byteLength = weights.length): NativeBlock {

@@ -1,0 +1,27 @@
+// What the code for each primitive with a memory has in common.
+import type { Node } from "../../graph/node.ts";
+import type { Window } from "../formula/graph.ts";
+import type { KernelWriter, Quantity, Span } from "./code.ts";
+import type { RowClock } from "./host.ts";
+import type { Field, Memory } from "./memory.ts";
+
+export interface StatefulSetting {
+  readonly memory: Memory;
+  readonly clock: RowClock;
+  /** Set it to 1 when a window has no room for another row. */
+  readonly overflow: Field;
+  /** The room for a window, in rows. `fields` is how many numbers it keeps for each. */
+  reserve(window: Window, fields: number): number;
+}
+
+export interface Stateful {
+  readonly operands: readonly Node[];
+  readonly results: readonly Node[];
+  /** Roughly, in statements. */
+  readonly size: number;
+  /** Takes a row. */
+  step(code: KernelWriter, operands: readonly Quantity[]): Quantity[];
+  /** Forgets all rows. */
+  restart(code: KernelWriter): void;
+  spans(code: KernelWriter): Span[];
+}
