@@ -1,10 +1,10 @@
 import { writeFile } from "node:fs/promises";
 import { PretickError } from "../base/errors.ts";
-import { recordedFeed } from "../market/feeds/recording.ts";
+import { recordingsFeed } from "../market/feeds/open.ts";
 import { syntheticFeed } from "../market/feeds/synthetic.ts";
 import type { Feed } from "../market/market.ts";
 import { loadPipeline, type PipelinePlan } from "../market/pipeline/load.ts";
-import { writeContext, writeFeatures, writeSignals } from "../market/replay/exports.ts";
+import { writeContext, writeEvents, writeFeatures, writeSignals } from "../market/replay/exports.ts";
 import { type Study, studyLatency } from "../market/replay/study.ts";
 import { replaceFile } from "../runtime/files.ts";
 import { htmlReport } from "./study/html.ts";
@@ -21,18 +21,19 @@ interface ReplayFlags {
   readonly signalsOut?: string;
   readonly featuresOut?: string;
   readonly contextOut?: string;
+  readonly eventsOut?: string;
   readonly json?: boolean;
 }
 
 export async function replay(path: string, data: readonly string[], flags: ReplayFlags): Promise<void> {
-  const { synthetic: seed, compare = [], signalsOut, featuresOut, contextOut } = flags;
+  const { synthetic: seed, compare = [], signalsOut, featuresOut, contextOut, eventsOut } = flags;
   const synthetic = seed !== undefined;
   const model = [path, ...compare].find((file) => /\.(onnx|ptk)$/i.test(file));
   if (model) throw new PretickError(`${model} is a model: give a pipeline file that names it, and its features`);
   if (synthetic === data.length > 0) throw new PretickError("give either recordings to play, or --synthetic");
   const plans = await Promise.all([path, ...compare].map((file) => loadPipeline(file)));
   const generated = synthetic ? syntheticFeed(undefined, seed === true ? undefined : seed) : undefined;
-  const feedOf = ({ config }: PipelinePlan): Feed => generated ?? recordedFeed(data, config.data);
+  const feedOf = ({ config }: PipelinePlan): Feed => generated ?? recordingsFeed(config, data);
 
   const studies: Study[] = [];
   const options = { latencies: flags.latency, serviceNs: flags.service && flags.service * 1000 };
@@ -44,6 +45,7 @@ export async function replay(path: string, data: readonly string[], flags: Repla
   if (signalsOut) await writeSignals(signalsOut, plan, feedOf(plan));
   if (featuresOut) await writeFeatures(featuresOut, plan, feedOf(plan));
   if (contextOut) await writeContext(contextOut, plan, feedOf(plan));
+  if (eventsOut) await writeEvents(eventsOut, plan, feedOf(plan));
   if (flags.report)
     await replaceFile(flags.report, (draft) => writeFile(draft, htmlReport(sourceOf(data), studies), { flush: true }));
 

@@ -5,11 +5,9 @@ import { range } from "../../src/base/lists.ts";
 import {
   type Feed,
   loadPipeline,
-  Market,
   type PipelineFile,
   type StudyOptions,
   studyLatency,
-  Top,
   writeFeatures,
 } from "../../src/market/index.ts";
 import { Tally } from "../../src/market/replay/tally.ts";
@@ -89,13 +87,15 @@ test("a tick waits behind an earlier one, and gives way to a later one", async (
   expect([alone.hitRate, queued.hitRate, overtaken.trades]).toEqual([1, 0, 0]);
 });
 
-test("preparing delays the next tick, but not its own", () => {
+test("preparing delays the next tick, but not its own", async () => {
+  const { market } = (await loadPipeline({ features: ["imbalance(1)"] })).create();
+  const topAt = (bid: number) => ({
+    bidPrices: Float64Array.of(bid),
+    bidSizes: Float64Array.of(5),
+    askPrices: Float64Array.of(bid + 1),
+    askSizes: Float64Array.of(5),
+  });
   const hitsAfter = (idleTimes: number[]): number => {
-    const market = new Market();
-    const topAt = (bid: number): Top => {
-      market.setBook([[bid, 5]], [[bid + 1, 5]]);
-      return new Top(1).copy(market.book);
-    };
     const trader = new Trader(
       { service: 1, prepare: 9, transit: [0, 0] },
       { horizon: 50, spacing: 1, notional: 1, multiplier: 1, feeBp: 0 },
@@ -179,6 +179,29 @@ test("the command compares pipelines on the synthetic feed, and its report keeps
   expect(html).toContain("SYNTHETIC");
   expect(html).toContain("<h2>&lt;script&gt;x&lt;/script&gt;</h2>");
   expect(html).not.toContain(other.name);
+});
+
+test("the command merges named recordings, and writes named features, labels and events", async () => {
+  const bars = (...closes: number[]) =>
+    scratchFile("bars.csv", `close_time,close\n${closes.map((close, i) => `2024-01-0${i + 1}T00:00Z,${close}`).join("\n")}`);
+  const file = {
+    instruments: { eth: {}, btc: {} },
+    define: ["ratio = btc.mid / mid"],
+    features: ["twice = 2 * ratio"],
+    labels: ["next = future(ratio, 1)"],
+    sample: "1d",
+  };
+  const [features, events] = ["features.csv", "all.events"].map((name) => join(scratchFolder(), name));
+  const path = scratchFile("pipeline.json", JSON.stringify(file));
+  const data = [`eth=${bars(1, 2, 4, 8)}`, `btc=${bars(10, 30, 80, 80)}`];
+  await json("replay", path, ...data, "--features-out", features, "--events-out", events);
+  expect(readFileSync(features, "utf8").trim().split("\n")).toEqual([
+    "time_ns,twice,label(next)",
+    "1704067200000000000,20,15",
+    "1704153600000000000,30,20",
+  ]);
+  const table = (await loadPipeline(path)).create().process(readFileSync(events));
+  expect([...table.features[0]]).toEqual([20, 30, 40]);
 });
 
 test("the command names a fault's place, and never writes over its data", async () => {

@@ -6,7 +6,7 @@ export function defineReplay(program: Command): void {
     .command("replay")
     .description("play market data through a pipeline, and measure what latency costs")
     .argument("<pipeline>", "a pipeline file")
-    .argument("[data...]", "recordings of one instrument, oldest first")
+    .argument("[data...]", "recordings, oldest first; with several instruments, as NAME=FILE")
     .option("--synthetic [seed]", "play five minutes of a generated feed instead", parse.count)
     .option("--json", "print JSON")
     .optionsGroup("The cost of latency:")
@@ -21,5 +21,6 @@ export function defineReplay(program: Command): void {
       "features and forward-looking labels for training, as .csv, .parquet, .feather or .jsonl",
     )
     .option("--context-out <file>", "a snapshot of past states for the feature context()")
+    .option("--events-out <file>", "the decoded events, for C or Python to read, as .events")
     .action(async (pipeline, data, flags) => (await import("../replay.ts")).replay(pipeline, data, flags));
 }

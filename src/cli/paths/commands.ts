@@ -3,7 +3,7 @@ import { statSync } from "node:fs";
 import type { Command, OptionValues } from "commander";
 import { isPipeline } from "../pipeline-file.ts";
 import { attempt, checkUses, type NamedUse, type Use } from "./check.ts";
-import { BUNDLE, CHECKPOINT, type FileFormat, HTML, JSON_LINES, JSON_VALUE, ONNX, SVG, TABLE } from "./formats.ts";
+import { BUNDLE, CHECKPOINT, EVENTS, type FileFormat, HTML, JSON_LINES, JSON_VALUE, ONNX, SVG, TABLE } from "./formats.ts";
 import { importsOfPlugins, partsOfModel, partsOfPipeline, partsOfRecording } from "./inputs.ts";
 
 /** What one value of an option or argument means for the files. */
@@ -67,6 +67,7 @@ export const PATHS: Readonly<Record<string, Readonly<Record<string, Role>>>> = {
     "--signals-out": output(TABLE),
     "--features-out": output(TABLE),
     "--context-out": output(JSON_VALUE),
+    "--events-out": output(EVENTS),
   },
   train: {
     model: (path, flags) => (["mlp", "lstm"].includes(path) ? [] : model(path, flags)),

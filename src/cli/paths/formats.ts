@@ -12,6 +12,7 @@ export const TABLE: FileFormat = {
   name: "a table",
   endings: [".csv", ".tsv", ".txt", ".parquet", ".arrow", ".feather", ".jsonl", ".ndjson", ".npz", ".gz"],
 };
+export const EVENTS: FileFormat = { name: "events", endings: [".events", ".bin"] };
 export const HTML: FileFormat = { name: "HTML", endings: [".html", ".htm"] };
 export const JSON_LINES: FileFormat = { name: "JSON lines", endings: [".jsonl", ".ndjson", ".txt"] };
 export const JSON_VALUE: FileFormat = { name: "JSON", endings: [".json", ".txt"] };
