@@ -1,6 +1,7 @@
 """Reads the format that src/runtime/bundle.ts defines."""
 
 import json
+import os
 import platform
 import re
 import struct
@@ -9,7 +10,8 @@ import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-FORMAT = 1
+MODEL_FORMAT = 1
+PIPELINE_FORMAT = 2
 ALIGNMENT = 64
 HEADER = struct.Struct("<4sIII")
 CHECKED_FROM = 12
@@ -56,21 +58,53 @@ def _choose(targets: list[Json], wanted: str | None) -> Json:
     raise PretickError(f"this machine cannot run this bundle: {'; '.join(reasons)}. Build it with another --target")
 
 
-def read_bundle(data: bytes, instruction_set: str | None) -> Artifact:
-    """The best build in a bundle that this machine can run."""
+def _open(source: str | os.PathLike[str] | bytes) -> tuple[Json, memoryview]:
+    """A bundle's index, and the bytes to which its spans refer."""
+    try:
+        data = source if isinstance(source, bytes) else Path(source).read_bytes()
+    except OSError as error:
+        raise PretickError(f"cannot read the bundle: {error}") from error
     if data[:4] != b"PTKB":
         raise PretickError("this is not a bundle: make one with `pretick build`")
     damaged = PretickError("this bundle is damaged or cut short")
     if len(data) < HEADER.size:
         raise damaged
     _, version, checksum, index_length = HEADER.unpack_from(data)
-    if version > FORMAT:
-        raise PretickError(f"this bundle has format {version}, and this Pretick reads format {FORMAT}: upgrade it")
+    if version > PIPELINE_FORMAT:
+        raise PretickError(
+            f"this bundle has format {version}, and this Pretick reads up to format {PIPELINE_FORMAT}: upgrade it"
+        )
     view = memoryview(data)
-    if version != FORMAT or checksum != zlib.crc32(view[CHECKED_FROM:]):
+    if checksum != zlib.crc32(view[CHECKED_FROM:]):
         raise damaged
     end = HEADER.size + index_length
-    target = _choose(json.loads(data[HEADER.size : end])["targets"], instruction_set)
-    blobs = view[end + -end % ALIGNMENT :]
+    index: Json = json.loads(data[HEADER.size : end])
+    if version != (PIPELINE_FORMAT if "pipeline" in index else MODEL_FORMAT):
+        raise damaged
+    return index, view[end + -end % ALIGNMENT :]
+
+
+def _best(targets: list[Json], blobs: memoryview, instruction_set: str | None) -> Artifact:
+    target = _choose(targets, instruction_set)
     code, weights = (blobs[offset : offset + length] for offset, length in (target["code"], target["weights"]))
     return Artifact(target["manifest"], code, weights)
+
+
+def read_bundle(source: str | os.PathLike[str] | bytes, instruction_set: str | None) -> Artifact:
+    """The best build of a model that this machine can run."""
+    index, blobs = _open(source)
+    if "pipeline" in index:
+        raise PretickError("this bundle holds a pipeline: open it with load_pipeline()")
+    return _best(index["targets"], blobs, instruction_set)
+
+
+def read_pipeline_bundle(
+    source: str | os.PathLike[str] | bytes, instruction_set: str | None
+) -> tuple[Artifact, Artifact | None, Json | None]:
+    """The same for a pipeline, with its model and where the score lies in that model's outputs."""
+    index, blobs = _open(source)
+    if "pipeline" not in index:
+        raise PretickError("this bundle holds only a model: open it with load(), or build the pipeline's file")
+    code = _best(index["pipeline"]["targets"], blobs, instruction_set)
+    model = _best(index["targets"], blobs, instruction_set) if index["targets"] else None
+    return code, model, index["pipeline"].get("score")

@@ -1,12 +1,11 @@
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from types import MappingProxyType
 from typing import Literal
 
 import numpy as np
 
-from ._bundle import Json, PretickError, read_bundle
+from ._bundle import Artifact, Json, PretickError, read_bundle
 from ._native import Executable, allocate
 from ._ports import Arrays, Values, copy_all, describe, quote_names, views_of
 from ._snapshot import decode_snapshot, encode_snapshot
@@ -182,16 +181,15 @@ class Model:
         self._executable.unload()
 
 
+def start_model(artifact: Artifact, pin: Sequence[int]) -> Executable:
+    others = artifact.manifest["threads"] - 1
+    if pin and (len(pin) != others or not all(0 <= cpu < (os.cpu_count() or 1) for cpu in pin)):
+        raise PretickError(f"pin names one of this machine's CPUs for each thread but the caller's, so it takes {others}")
+    return Executable(artifact, pin)
+
+
 def load(
     source: str | os.PathLike[str] | bytes, *, instruction_set: str | None = None, pin: Sequence[int] = ()
 ) -> Model:
     """Loads the best code in a bundle that this machine can run. It is native code: load only bundles that you trust."""
-    try:
-        data = source if isinstance(source, bytes) else Path(source).read_bytes()
-    except OSError as error:
-        raise PretickError(f"cannot read the bundle: {error}") from error
-    artifact = read_bundle(data, instruction_set)
-    others = artifact.manifest["threads"] - 1
-    if pin and (len(pin) != others or not all(0 <= cpu < (os.cpu_count() or 1) for cpu in pin)):
-        raise PretickError(f"pin names one of this machine's CPUs for each thread but the caller's, so it takes {others}")
-    return Model(Executable(artifact, pin))
+    return Model(start_model(read_bundle(source, instruction_set), pin))

@@ -78,7 +78,7 @@ def _close(library: ctypes.PyDLL, held: dict[str, Memory]) -> None:
 class Executable:
     """Code and weights. A model, its sessions and its streams share one."""
 
-    def __init__(self, artifact: Artifact, pin: Sequence[int]) -> None:
+    def __init__(self, artifact: Artifact, pin: Sequence[int] = ()) -> None:
         self.manifest = artifact.manifest
         try:
             self._library = _open(artifact.code)
@@ -88,13 +88,18 @@ class Executable:
         self._finalizer = weakref.finalize(self, _close, self._library, self._held)
         # At exit, other threads may still be calling.
         self._finalizer.atexit = False  # type: ignore[misc]
-        if self.manifest["threads"] > 1:
+        if self.manifest.get("threads", 1) > 1:
             self._library.pretick_start_threads((ctypes.c_int32 * len(pin))(*pin), len(pin))
 
-    def bind(self, name: str, memory: Memory) -> Callable[[], int]:
-        """The hot path. Without declared argument types, ctypes passes pointers made in advance as they are."""
+    def bind(self, name: str, memory: Memory, failures: Sequence[str] = (), unlocked: bool = False) -> Callable[[], int]:
+        """The hot path. Without declared argument types, ctypes passes pointers made in advance as they are.
+
+        An `unlocked` call lets other threads run, so it is only for code that they cannot unload.
+        """
         self.require_loaded()
         entry, held = self._library[f"pretick_{name}"], self._held
+        if unlocked:
+            entry = ctypes.cast(entry, ctypes.CFUNCTYPE(ctypes.c_int32))
         weights, address = _address(held["weights"]), memory.ctypes.data_as(ctypes.c_void_p)
 
         def call() -> int:
@@ -102,10 +107,15 @@ class Executable:
                 self.require_loaded()
             status: int = entry(weights, address)
             if status > 0:
-                raise PretickError(self.manifest["failures"][status - 1])
+                raise PretickError((failures or self.manifest["failures"])[status - 1])
             return status
 
         return call
+
+    def addresses(self, name: str, memory: Memory) -> tuple[int, int, int]:
+        """An entry point and its two arguments, for other native code to call."""
+        entry = ctypes.cast(self._library[f"pretick_{name}"], ctypes.c_void_p)
+        return entry.value or 0, self._held["weights"].ctypes.data, memory.ctypes.data
 
     def hold_while_busy(self, memory: Memory) -> None:
         """There is one background task at a time, so the last one's memory may go when the next begins."""

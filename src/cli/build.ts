@@ -1,17 +1,18 @@
 import { crc32 } from "node:zlib";
 import { PretickError } from "../base/errors.ts";
-import { unique } from "../base/lists.ts";
+import { total, unique } from "../base/lists.ts";
 import type { InstructionSet } from "../base/machine.ts";
 import { buildFile, readModel } from "../compiler/build.ts";
 import { libraryFor, saveLibrary } from "../compiler/library.ts";
 import type { CompileOptions } from "../compiler/options.ts";
 import { openModelFile } from "../compiler/source.ts";
-import { type Artifact, decodeBundle } from "../runtime/bundle.ts";
+import { type Artifact, type BundleContents, decodeBundle, type Targeted } from "../runtime/bundle.ts";
 import { artifactsFor } from "../runtime/choose.ts";
 import { saveBundle } from "../runtime/files.ts";
 import { hostInstructionSets } from "../runtime/host.ts";
 import { compileOptions } from "./arguments.ts";
 import { readIfBundle, refuseForBundle } from "./open.ts";
+import { holdsPipeline, refuseForPipeline } from "./pipeline-file.ts";
 import { formatBytes, report, table } from "./terminal.ts";
 import type { VerilogFlags } from "./verilog.ts";
 
@@ -32,37 +33,70 @@ export async function build(path: string, flags: BuildFlags): Promise<boolean> {
   }
   const misplaced = VERILOG_ONLY.find((flag) => flag.replace(/-./, (dash) => dash[1].toUpperCase()) in flags);
   if (misplaced) throw new PretickError(`--${misplaced} is for an FPGA: add --target verilog`);
-  const targets = (flags.target as readonly InstructionSet[] | undefined) ?? [
-    flags.instructionSet ?? (flags.backend === "wasm" ? "wasm" : hostInstructionSets()[0]),
-  ];
-  await (flags.emit === "c" ? writeLibrary : writeBundle)(path, targets, flags);
+  if (flags.name !== undefined && flags.emit !== "c") throw new PretickError("--name is for a C library: add --emit c");
+  const one = flags.instructionSet ?? (flags.backend === "wasm" ? "wasm" : undefined);
+  const wanted = (flags.target as readonly InstructionSet[] | undefined) ?? (one && [one]);
+  if (flags.emit === "c") refuseForBundle(path, { "emit c": true });
+  if (holdsPipeline(path)) await buildPipeline(path, wanted, flags);
+  else await buildModel(path, wanted ?? hostInstructionSets().slice(0, 1), flags);
   return true;
 }
 
 const optionsOf = (flags: BuildFlags): CompileOptions => ({ ...compileOptions(flags), batch: flags.batch });
 
-/** Builds a model for the targets, or picks them from a bundle. */
-async function artifactsOf(path: string, sets: readonly InstructionSet[], flags: BuildFlags): Promise<Artifact[]> {
-  const bundle = readIfBundle(path, optionsOf(flags));
-  if (bundle) {
-    const stored = decodeBundle(bundle, crc32);
-    return flags.target
-      ? unique(sets).flatMap((set) => artifactsFor(stored, set))
-      : artifactsFor(stored, flags.instructionSet, flags.backend);
-  }
-  return (await buildFile(openModelFile(path), optionsOf(flags), sets)).artifacts;
+/** The artifacts of a bundle that the flags ask for. */
+function pick<Built extends Artifact<Targeted>>(stored: readonly Built[], flags: BuildFlags): Built[] {
+  return flags.target
+    ? unique(flags.target).flatMap((set) => artifactsFor(stored, set))
+    : artifactsFor(stored, flags.instructionSet, flags.backend);
 }
 
-async function writeBundle(path: string, sets: readonly InstructionSet[], flags: BuildFlags): Promise<void> {
-  if (flags.name !== undefined) throw new PretickError("--name is for a C library: add --emit c");
-  const artifacts = await artifactsOf(path, sets, flags);
-  const bytes = await saveBundle(flags.output, artifacts);
-  const targets = artifacts.map(({ platform, manifest, code, weights }) => ({
-    instructionSet: manifest.machine.instructionSet,
-    platform,
-    codeBytes: code.length,
-    weightBytes: weights.length,
-  }));
+async function buildModel(path: string, targets: readonly InstructionSet[], flags: BuildFlags): Promise<void> {
+  const options = optionsOf(flags);
+  if (flags.emit === "c") {
+    const { name, target } = libraryFor(flags.output, { name: flags.name, targets });
+    const { graph } = await readModel(openModelFile(path), options);
+    return reportLibrary(
+      { name, target, files: await saveLibrary(flags.output, graph, { ...options, name, targets }) },
+      flags,
+    );
+  }
+  const bundle = readIfBundle(path, options);
+  const artifacts = bundle
+    ? pick(decodeBundle(bundle, crc32), flags)
+    : (await buildFile(openModelFile(path), options, targets)).artifacts;
+  return writeBundle({ targets: artifacts }, flags);
+}
+
+async function buildPipeline(
+  path: string,
+  targets: readonly InstructionSet[] | undefined,
+  flags: BuildFlags,
+): Promise<void> {
+  const { backend: _backend, instructionSet: _set, cache, shapes, ...others } = optionsOf(flags);
+  refuseForPipeline({ shape: shapes, ...others });
+  const { bundlePipeline, savePipelineLibrary } = await import("../market/pipeline/ship.ts");
+  if (flags.emit === "c")
+    return reportLibrary(await savePipelineLibrary(flags.output, path, { name: flags.name, targets }), flags);
+  const stored = (await import("../market/pipeline/bundle.ts")).readIfPipelineBundle(path);
+  if (!stored) return writeBundle(await bundlePipeline(path, targets, cache), flags);
+  const pipeline = { ...stored.pipeline, targets: pick(stored.pipeline.targets, flags) };
+  return writeBundle({ targets: stored.targets.length > 0 ? pick(stored.targets, flags) : [], pipeline }, flags);
+}
+
+async function writeBundle({ targets: models, pipeline }: BundleContents, flags: BuildFlags): Promise<void> {
+  const bytes = await saveBundle(flags.output, models, pipeline);
+  const setOf = ({ manifest }: Artifact<Targeted>): InstructionSet => manifest.machine.instructionSet;
+  const all = [...(pipeline?.targets ?? []), ...models];
+  const targets = unique(all.map(setOf)).map((instructionSet) => {
+    const parts = all.filter((artifact) => setOf(artifact) === instructionSet);
+    return {
+      instructionSet,
+      platform: parts[0].platform,
+      codeBytes: total(parts.map(({ code }) => code.length)),
+      weightBytes: total(parts.map(({ weights }) => weights.length)),
+    };
+  });
   const rows = targets.map(({ instructionSet, platform, codeBytes, weightBytes }) => [
     instructionSet,
     platform,
@@ -75,15 +109,12 @@ async function writeBundle(path: string, sets: readonly InstructionSet[], flags:
   ]);
 }
 
-async function writeLibrary(path: string, sets: readonly InstructionSet[], flags: BuildFlags): Promise<void> {
-  const { output } = flags;
-  const { name } = libraryFor(output, { name: flags.name, targets: sets });
-  refuseForBundle(path, { "emit c": true });
-  const options = optionsOf(flags);
-  const { graph } = await readModel(openModelFile(path), options);
-  const files = await saveLibrary(output, graph, { ...options, name, targets: sets });
-  report({ written: output, files }, flags.json, (result) => [
-    `wrote ${result.files.join(", ")} to ${output}, for ${sets[0]}`,
+function reportLibrary(
+  { name, target, files }: { name: string; target: InstructionSet; files: readonly string[] },
+  { output, json }: BuildFlags,
+): void {
+  report({ written: output, files }, json, () => [
+    `wrote ${files.join(", ")} to ${output}, for ${target}`,
     `Build it with: make -C ${output} -f ${name}.mk`,
   ]);
 }

@@ -14,6 +14,7 @@ import type { KernelReport, Note, Phase, TensorInfo } from "../runtime/manifest.
 import type { Explanation } from "../runtime/model.ts";
 import { compileOptions, type ModelFlags } from "./arguments.ts";
 import { openModel, refuseForBundle } from "./open.ts";
+import { holdsPipeline, refuseForPipeline } from "./pipeline-file.ts";
 import {
   formatBytes,
   formatCount,
@@ -46,6 +47,12 @@ interface Result extends Explanation, Listings {
 
 export async function inspect(path: string, flags: InspectFlags): Promise<boolean> {
   const options = { ...compileOptions(flags), batch: flags.batch };
+  if (holdsPipeline(path)) {
+    const { cache: _, shapes, instructionSet, ...others } = options;
+    const { kernels, graph, code } = flags;
+    refuseForPipeline({ shape: shapes, "instruction-set": instructionSet, ...others, kernels, graph, code });
+    return (await import("./inspect-pipeline.ts")).inspectPipeline(path, flags.json);
+  }
   refuseForBundle(path, { graph: flags.graph, code: flags.code });
   const model = await openModel(path, options);
   const explanation = model.explain();

@@ -1,7 +1,24 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { extname } from "node:path";
-import { reading } from "../runtime/files.ts";
+import { PretickError } from "../base/errors.ts";
+import { isPipelineBundle } from "../runtime/bundle.ts";
+import { reading, readSource } from "../runtime/files.ts";
 
 /** XGBoost saves JSON too. */
 export const isPipeline = (path: string): boolean =>
   extname(path).toLowerCase() === ".json" && !reading(path, () => readFileSync(path)).includes('"learner"');
+
+/** A pipeline's file, or its bundle. */
+export function holdsPipeline(path: string): boolean {
+  if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return false;
+  const { bytes } = readSource(path);
+  // XGBoost's dump_model() writes a list, for which `readIfBundle` has the right advice.
+  return isPipelineBundle(bytes) || (isPipeline(path) && bytes[0] !== "[".charCodeAt(0));
+}
+
+/** Refuses any of these flags that is given. */
+export function refuseForPipeline(flags: Readonly<Record<string, unknown>>): void {
+  const given = Object.keys(flags).find((name) => flags[name] !== undefined);
+  if (given !== undefined)
+    throw new PretickError(`--${given} is for a model: a pipeline's file holds its model's options, in model.options`);
+}

@@ -33,7 +33,10 @@ export async function saveLibrary(
   options: GraphBuildOptions & LibraryOptions,
 ): Promise<string[]> {
   const { name, target } = libraryFor(folder, options);
-  const files = printLibrary(name, translate(graph, { ...options, machine: targetMachine(target) }));
+  return writeFiles(folder, printLibrary(name, translate(graph, { ...options, machine: targetMachine(target) })));
+}
+
+export async function writeFiles(folder: string, files: ReadonlyMap<string, string>): Promise<string[]> {
   await mkdir(folder, { recursive: true });
   for (const [file, text] of files) await replaceFile(join(folder, file), (draft) => writeFile(draft, text));
   return [...files.keys()];

@@ -1,16 +1,20 @@
 import { PretickError } from "../base/errors.ts";
 import { backendOf, type InstructionSet, isWasm } from "../base/machine.ts";
-import type { Artifact } from "./bundle.ts";
+import type { Artifact, Targeted } from "./bundle.ts";
 import type { LoadOptions } from "./options.ts";
 import { engineInstructionSets } from "./wasm/engine.ts";
 
 /** Why an artifact cannot run here, if it cannot. */
-type Obstacle = (artifact: Artifact) => string | undefined;
+type Obstacle = (artifact: Artifact<Targeted>) => string | undefined;
 
-const nameOf = ({ manifest }: Artifact): InstructionSet => manifest.machine.instructionSet;
+const nameOf = ({ manifest }: Artifact<Targeted>): InstructionSet => manifest.machine.instructionSet;
 
 /** The artifacts for one instruction set or backend, or all. */
-export function artifactsFor(artifacts: readonly Artifact[], instructionSet?: string, backend?: string): Artifact[] {
+export function artifactsFor<Built extends Artifact<Targeted>>(
+  artifacts: readonly Built[],
+  instructionSet?: string,
+  backend?: string,
+): Built[] {
   const isWanted = (name: InstructionSet): boolean =>
     (instructionSet ?? name) === name && (backend ?? backendOf(name)) === backendOf(name);
   const offered = artifacts.filter((artifact) => isWanted(nameOf(artifact)));
@@ -20,7 +24,11 @@ export function artifactsFor(artifacts: readonly Artifact[], instructionSet?: st
 }
 
 /** The first artifact that can run here. Native code comes before WebAssembly in a bundle. */
-export function choose(artifacts: readonly Artifact[], options: LoadOptions, obstacleToNative: Obstacle): Artifact {
+export function choose<Built extends Artifact<Targeted>>(
+  artifacts: readonly Built[],
+  options: LoadOptions,
+  obstacleToNative: Obstacle,
+): Built {
   const obstacleTo: Obstacle = (artifact) => {
     const name = nameOf(artifact);
     if (!isWasm(name)) return obstacleToNative(artifact);

@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { types } from "node:util";
 import { crc32 } from "node:zlib";
 import { PretickError } from "../base/errors.ts";
-import { type Artifact, encodeBundle } from "./bundle.ts";
+import { type Artifact, type BundledPipeline, encodeBundle } from "./bundle.ts";
 import { show } from "./values.ts";
 
 /** A model's path, or its bytes. */
@@ -40,11 +40,15 @@ export async function replaceFile(path: string, write: (draft: string) => Promis
   }
 }
 
-/** Writes builds of one model as a bundle, and returns its size. */
-export async function saveBundle(path: string | URL, artifacts: readonly Artifact[]): Promise<number> {
-  if (path instanceof URL) return saveBundle(fileURLToPath(path), artifacts);
+/** Writes builds of one model as a bundle, with its pipeline if it has one, and returns its size. */
+export async function saveBundle(
+  path: string | URL,
+  artifacts: readonly Artifact[],
+  pipeline?: BundledPipeline,
+): Promise<number> {
+  if (path instanceof URL) return saveBundle(fileURLToPath(path), artifacts, pipeline);
   if (typeof path !== "string") throw new PretickError(`a bundle is saved to a path, not ${show(path)}`);
-  const bytes = encodeBundle(artifacts, crc32);
+  const bytes = encodeBundle(artifacts, crc32, pipeline);
   await replaceFile(path, (draft) => writeFile(draft, bytes, { flag: "wx", flush: true }));
   return bytes.length;
 }

@@ -8,7 +8,7 @@ import { checkAgainst, checkPin, LOAD_RULES, type LoadOptions } from "./options.
 import { startModel } from "./start.ts";
 
 /** Why this machine cannot run a native artifact, if it cannot. */
-function obstacleTo({ platform, needs }: Artifact): string | undefined {
+export function obstacleTo({ platform, needs }: Artifact<unknown>): string | undefined {
   if (platform !== HOST_PLATFORM) return `is for ${platform}, not ${HOST_PLATFORM}`;
   const lacked = lackedFeatures(needs);
   return lacked.length > 0 ? `needs a CPU with ${lacked.join(", ")}` : undefined;

@@ -9,7 +9,12 @@ export const hasNumpy = (python = PRETICK_PYTHON): string => `${python} -c "impo
 /** Runs Python with this repository's module on its path, and expects it to succeed. */
 export function runPython(cwd: string, args: readonly string[], python = PRETICK_PYTHON): string {
   const env = { ...process.env, PYTHONPATH: join(ROOT, "python") };
-  const { status, stdout, stderr } = spawnSync(python, ["-B", ...args], { cwd, env, encoding: "utf8" });
+  const { status, stdout, stderr } = spawnSync(python, ["-B", ...args], {
+    cwd,
+    env,
+    encoding: "utf8",
+    maxBuffer: 1 << 26,
+  });
   expect(status, stderr).toBe(0);
   return stdout;
 }

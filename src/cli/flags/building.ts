@@ -4,7 +4,11 @@ import * as parse from "../arguments.ts";
 import { lazily, modelCommand, withBuildOptions, withCsvOptions } from "./common.ts";
 
 export function defineBuilding(program: Command): void {
-  const build = modelCommand(program, "build", "compile a model into a bundle of native code, a C library or Verilog")
+  const build = modelCommand(
+    program,
+    "build",
+    "compile a model or a pipeline into a bundle or a C library, or a model into Verilog",
+  )
     .requiredOption("-o, --output <path>", "the bundle to write, such as model.ptk; for C or Verilog, a folder")
     .option("--batch <size>", "samples per run", parse.count);
   withBuildOptions(build, "verilog")

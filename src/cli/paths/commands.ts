@@ -21,6 +21,7 @@ const input = withParts(() => []);
 const model = withParts(partsOfModel);
 const pipeline = withParts(partsOfPipeline);
 const recording = withParts(partsOfRecording);
+const modelOrPipeline: Role = (path, flags) => (isPipeline(path) ? pipeline : model)(path, flags);
 const notAPath: Role = () => [];
 
 const samples: Role = async (path, flags) => {
@@ -28,7 +29,7 @@ const samples: Role = async (path, flags) => {
   return output({ name: "its ending says", endings: OUTPUT_ENDINGS, chosenByEnding: true })(path, flags);
 };
 
-const LIBRARY_FILES = /^\w+(_model\.[ch]|_weights\.c|_kernels\d+\.c|\.mk)$/;
+const LIBRARY_FILES = /^\w+(_(model|pipeline)\.[ch]|_weights\.c|_kernels\d+\.c|\.mk)$/;
 const VERILOG_FILES = /^(\w+\.(v|hex)|Makefile)$/;
 const NODE_FILES = /^(record\.jsonl|node\.key|privacy\.json|pipelines\/[^/]+\/(state(\.copy)?\.json|files\/.*))$/;
 
@@ -56,8 +57,8 @@ const FLEET = { "--dir": input, "--key": input, "--creds": input };
 export const PATHS: Readonly<Record<string, Readonly<Record<string, Role>>>> = {
   run: { model, "--input": input, "--set": input, "--expect": input, "--output": samples },
   bench: { model, "--arrivals": input },
-  inspect: { model },
-  build: { model, "--data": input, "--output": compiled },
+  inspect: { model: modelOrPipeline },
+  build: { model: modelOrPipeline, "--data": input, "--output": compiled },
   quantize: { model, "--data": input, "--set": input, "--output": compiled, "--chart": output(SVG) },
   replay: {
     pipeline,
@@ -76,7 +77,7 @@ export const PATHS: Readonly<Record<string, Readonly<Record<string, Role>>>> = {
     "--checkpoint": output(CHECKPOINT),
   },
   serve: {
-    files: (path, flags) => (isPipeline(path) ? pipeline : model)(path, flags),
+    files: modelOrPipeline,
     ...LISTENING,
     "--feed": recording,
     "--handler": input,

@@ -50,9 +50,10 @@ export async function compilePipeline(
   formulas: Formulas,
   config: PipelineConfig,
   backends: readonly Backend[],
+  cacheChoice?: string | boolean,
 ): Promise<{ artifacts: PipelineArtifact[]; plugins: readonly CompiledPlugin[] }> {
   const { program, constants, manifest, plugins } = translatePipeline(formulas, config);
-  const cache = await Cache.open();
+  const cache = await Cache.open(cacheChoice);
   const artifacts: PipelineArtifact[] = [];
   for (const backend of backends) {
     const { platform, needs, code } = await buildProgram(program, backend, cache);

@@ -8,6 +8,7 @@ import type { Model } from "../../runtime/model.ts";
 import type { PipelineManifest } from "../../runtime/pipeline-manifest.ts";
 import { Formulas } from "../formula/formulas.ts";
 import type { FeatureDefinitions } from "../formula/plugin.ts";
+import { readIfPipelineBundle, startBundle } from "./bundle.ts";
 import { compilePipeline } from "./compile.ts";
 import { instrumentNames, PIPELINE, type PipelineConfig, type PipelineFile } from "./config.ts";
 import type { ModelEngine } from "./engine.ts";
@@ -91,6 +92,11 @@ export async function loadPipeline(
   file: string | PipelineFile,
   options: LoadPipelineOptions = {},
 ): Promise<PipelinePlan> {
+  const bundle = readIfPipelineBundle(file);
+  if (bundle) {
+    const started = await startBundle(bundle, options);
+    return planOf(started, started.features, started.model);
+  }
   const source = readPipeline(file);
   const { model: wanted, features: names } = source.config;
   const modelOptions = { ...(options.backend && { backend: options.backend }), ...wanted?.options };

@@ -17,17 +17,12 @@ function withIdentifiers<P extends Port>(ports: readonly P[]): (P & { readonly i
 }
 
 type Named = Port & { readonly id: string };
+type Ports = Readonly<Record<"input" | "output", readonly Named[]>>;
 
 const commentOn = ({ name, dtype, dims }: Port): string => `${quote(name)}: ${dtype} ${formatShape(dims)}`;
 
 /** What sessions and streams have in common. `start` readies new memory. */
-function handle(
-  type: string,
-  { threads }: Manifest,
-  memoryBytes: number,
-  ports: Readonly<Record<"input" | "output", readonly Named[]>>,
-  start = "",
-): CHandle {
+function handle(type: string, { threads }: Manifest, memoryBytes: number, ports: Ports, start = ""): CHandle {
   const all = (["input", "output"] as const).flatMap((side) => ports[side].map((port) => ({ side, port })));
   const accessors = all.map(({ side, port }) => {
     const element = `${side === "output" ? "const " : ""}${scalarType(port.dtype)}`;
@@ -77,12 +72,19 @@ export function sessionHandle(prefix: string, manifest: Manifest): CHandle {
   return { ...base, functions: [...base.functions, run] };
 }
 
-export function streamHandle(prefix: string, manifest: Manifest, stream: StreamManifest): CHandle {
+const earlyInputs = (stream: StreamManifest) =>
+  withIdentifiers(stream.inputs).filter(({ role }) => role.kind === "early");
+
+/** The C that returns while an early input of the stream `self` has no value. */
+export function refuseUnset(prefix: string, stream: StreamManifest, self = "self"): string[] {
+  const allGiven = earlyInputs(stream).map((_, i) => `${self}->given[${i}]`);
+  return allGiven.length > 0 ? [`if (!(${allGiven.join(" && ")})) return ${prefix.toUpperCase()}_UNSET;`] : [];
+}
+
+/** A stream with its early inputs and snapshots, which no call ticks. */
+function idleStream(prefix: string, manifest: Manifest, stream: StreamManifest, ports: Ports): CHandle {
   const type = `${prefix}_stream`;
-  const inputs = withIdentifiers(stream.inputs);
-  const early = inputs.filter(({ role }) => role.kind === "early");
-  const arriving = inputs.filter(({ role }) => role.kind === "window" || role.kind === "tick");
-  const ports = { input: arriving, output: withIdentifiers(stream.outputs) };
+  const early = earlyInputs(stream);
   const base = handle(type, manifest, stream.memoryBytes, ports, `${call("reset")};`);
   const setters = early.map((port, i) => ({
     comment: `The early input ${commentOn(port)}`,
@@ -93,36 +95,54 @@ export function streamHandle(prefix: string, manifest: Manifest, stream: StreamM
       `${call("set")};`,
     ],
   }));
-  const allGiven = early.map((_, i) => `self->given[${i}]`).join(" && ");
-  const guard = early.length > 0 ? `if (!(${allGiven})) return ${prefix.toUpperCase()}_UNSET;\n  ` : "";
-  const method = (name: string, comment: string, body: string): CFunction => ({
+  return {
+    type,
+    fields: base.fields + (early.length > 0 ? ` char given[${early.length}];` : ""),
+    declarations: [...base.declarations, ...early.map((port) => `enum { ${sizeConstant(`${type}_input`, port)} };`)],
+    functions: [...base.functions, ...setters, ...streamSnapshotFunctions(type, stream, call)],
+  };
+}
+
+export function streamHandle(prefix: string, manifest: Manifest, stream: StreamManifest): CHandle {
+  const arriving = withIdentifiers(stream.inputs).filter(({ role }) => role.kind === "window" || role.kind === "tick");
+  const base = idleStream(prefix, manifest, stream, { input: arriving, output: withIdentifiers(stream.outputs) });
+  const guard = refuseUnset(prefix, stream);
+  const method = (name: string, comment: string, ...body: string[]): CFunction => ({
     comment,
-    head: `int32_t ${type}_${name}(${type} *self)`,
-    body: [body],
+    head: `int32_t ${base.type}_${name}(${base.type} *self)`,
+    body,
   });
   const methods = [
     method(
       "tick",
       "The critical path: takes the inputs, and answers in the outputs.",
-      `${guard}return ${call("tick")};`,
+      ...guard,
+      `return ${call("tick")};`,
     ),
     method(
       "push",
       "Takes a tick that needs no answer.",
-      `${stream.logs.length > 0 ? "" : guard}return ${call("push")};`,
+      ...(stream.logs.length > 0 ? [] : guard),
+      `return ${call("push")};`,
     ),
-    method("prepare", "Does the work for the next tick.", `${guard}return ${call("prepare")};`),
+    method("prepare", "Does the work for the next tick.", ...guard, `return ${call("prepare")};`),
     method(
       "prepare_in_background",
       "The same on another thread, if the model has one to spare.",
-      `${guard}${call("prepareInBackground")};\n  return 0;`,
+      ...guard,
+      `${call("prepareInBackground")};`,
+      "return 0;",
     ),
     method("reset", "Forgets all rows and state. Early inputs keep their values.", `return ${call("reset")};`),
   ];
-  return {
-    type,
-    fields: base.fields + (early.length > 0 ? ` char given[${early.length}];` : ""),
-    declarations: [...base.declarations, ...early.map((port) => `enum { ${sizeConstant(`${type}_input`, port)} };`)],
-    functions: [...base.functions, ...setters, ...methods, ...streamSnapshotFunctions(type, stream, call)],
-  };
+  return { ...base, functions: [...base.functions, ...methods] };
+}
+
+/** The stream or session that a pipeline drives. Its user may read the outputs, but has no call that runs it. */
+export function drivenHandle(prefix: string, manifest: Manifest): CHandle {
+  const { stream, memoryBytes } = manifest;
+  const ports = { input: [], output: withIdentifiers((stream ?? manifest).outputs) };
+  return stream
+    ? idleStream(prefix, manifest, stream, ports)
+    : handle(`${prefix}_session`, manifest, memoryBytes, ports);
 }

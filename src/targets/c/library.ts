@@ -16,10 +16,14 @@ export interface CModel extends CProgram {
   readonly manifest: Manifest;
 }
 
+type Statuses = Readonly<Record<string, readonly [status: number, message: string]>>;
+
 export interface LibraryContents {
   /** Names the header, its source and the archive. */
   readonly kind: "model" | "pipeline";
   readonly instructionSet: InstructionSet;
+  /** What its calls may return, beside a model's statuses. */
+  readonly statuses?: Statuses;
   readonly failures: readonly string[];
   /** By what their files' and symbols' names begin with. */
   readonly programs: ReadonlyMap<string, CProgram>;
@@ -28,7 +32,7 @@ export interface LibraryContents {
   readonly handles: readonly CHandle[];
 }
 
-const STATUSES: Readonly<Record<string, readonly [status: number, message: string]>> = {
+const STATUSES: Statuses = {
   ready: [TICK_STATUS.ready, "the outputs are ready"],
   warming: [TICK_STATUS.warming, "the window is not full yet"],
   rejected: [TICK_STATUS.rejected, "an input or the new state is not finite"],
@@ -53,10 +57,11 @@ const DOT_PRODUCT = `#if defined(__aarch64__) && defined(__linux__)
 #define HAS_DOT_PRODUCT 1
 #endif`;
 
-function libraryFunctions(prefix: string, { instructionSet, failures }: LibraryContents): CFunction[] {
-  const cases = [...Object.values(STATUSES), ...failures.map((failure, i) => [i + 1, failure] as const)].map(
-    ([status, message]) => `case ${status}: return ${quote(message)};`,
-  );
+function libraryFunctions(prefix: string, { instructionSet, statuses, failures }: LibraryContents): CFunction[] {
+  const cases = [
+    ...Object.values({ ...STATUSES, ...statuses }),
+    ...failures.map((failure, i) => [i + 1, failure] as const),
+  ].map(([status, message]) => `case ${status}: return ${quote(message)};`);
   return [
     {
       comment: `Whether this CPU can run ${instructionSet} code.`,
@@ -88,7 +93,7 @@ function printHeader(prefix: string, contents: LibraryContents): string {
 extern "C" {
 #endif
 
-${enumOf(Object.entries(STATUSES).map(([name, [status]]) => `${upper}_${name.toUpperCase()} = ${status}`))}
+${enumOf(Object.entries({ ...STATUSES, ...contents.statuses }).map(([name, [status]]) => `${upper}_${name.toUpperCase()} = ${status}`))}
 ${libraryFunctions(prefix, contents).map(declare).join("\n")}
 
 ${handles.join("\n\n")}

@@ -1,0 +1,245 @@
+"""A host of a pipeline's code. src/runtime/pipeline-manifest.ts says what each entry point and cell means."""
+
+import os
+import struct
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._bundle import Json, PretickError, read_pipeline_bundle
+from ._events import Events, checked_events
+from ._model import Session, Stream, start_model
+from ._native import Executable, Memory, allocate
+from ._ports import Values
+from ._snapshot import decode_snapshot, encode_snapshot
+
+STATUSES = ("ready", "warming", "gap", "crossed", "stale", "non-finite", "overflow")
+
+_NO_ROW = -1
+_SESSION = 1
+_STREAM = 2
+_SIGNAL = struct.Struct("<qqdddq")
+_TABLE_COLUMNS = 7
+# Python can raise KeyboardInterrupt only between two calls.
+_EVENTS_PER_CALL = 1 << 16
+
+Floats = NDArray[np.float64]
+
+
+class Signal(NamedTuple):
+    """One row. Unless its status is "ready", the score is NaN and the side is 0."""
+
+    time: int
+    status: str
+    bid: float
+    ask: float
+    score: float
+    side: int
+    features: Floats
+
+
+class Table(NamedTuple):
+    """A column for each field of `Signal`. A status is its place in `STATUSES`."""
+
+    time: NDArray[np.int64]
+    status: NDArray[np.uint8]
+    bid: Floats
+    ask: Floats
+    score: Floats
+    side: NDArray[np.int8]
+    features: dict[str, Floats]
+    labels: dict[str, Floats]
+
+
+class Instrument(NamedTuple):
+    """What the features read of it. An event numbers instruments and columns by their places."""
+
+    name: str
+    depth: int
+    columns: tuple[str, ...]
+
+
+class Pipeline:
+    """Books, statuses, features and model, from events to signals."""
+
+    def __init__(self, code: Executable, model: Executable | None, score: Json | None) -> None:
+        manifest = self._manifest = code.manifest
+        self.instruments = tuple(Instrument(it["name"], it["depth"], tuple(it["columns"])) for it in manifest["instruments"])
+        self.features: tuple[str, ...] = tuple(manifest["features"])
+        self.labels: tuple[str, ...] = tuple(manifest["labels"])
+        self.instruction_set: str = manifest["machine"]["instructionSet"]
+        self._code = code
+        self._failures: list[str] = manifest["failures"] + (model.manifest["failures"] if model else [])
+        self._memory = allocate(manifest["memoryBytes"])
+        self._words = self._memory.view(np.int64)
+        self._cells = {name: offset // 8 for name, offset in manifest["cells"].items()}
+        self._row = self._memory[manifest["row"] :][: 8 * len(self.features)].view(np.float64)
+        self._lock = threading.Lock()
+        self._reset, self._tick, self._prepare, self._settle, self._list_spans = (
+            code.bind(f"pipeline_{name}", self._memory, self._failures)
+            for name in ("reset", "tick", "prepare", "settle", "spans")
+        )
+        self._run = code.bind("pipeline_run", self._memory, self._failures, unlocked=True)
+        self._reset()
+        self._scorer = self._bind_model(model, score) if model and score else None
+        self._stream = self._scorer if isinstance(self._scorer, Stream) else None
+
+    def process(self, events: Events) -> Table:
+        """Takes many events, and returns their rows. A label is NaN where its future lies past the last of them."""
+        events, layout = checked_events(events), self._manifest["table"]
+        shape, strides = (layout["columns"], layout["rows"]), (8 * layout["stride"], 8)
+        written = np.ndarray(shape, np.int64, self._memory.data, layout["offset"], strides)
+        pieces = [written[:, :0]]
+        with self._alone():
+            self._require_early_inputs()
+            for start in range(0, len(events), _EVENTS_PER_CALL):
+                self._give(events[start : start + _EVENTS_PER_CALL])
+                status = 0
+                while status != _NO_ROW:
+                    self._write(self._words, tableRows=0)
+                    try:
+                        status = self._run()
+                    except PretickError as error:
+                        raise self._located(error, start) from None
+                    pieces.append(written[:, : self._words[self._cells["tableRows"]]].copy())
+        whole = np.concatenate(pieces, axis=1)
+        columns, end = whole.view(np.float64), _TABLE_COLUMNS + len(self.features)
+        statuses, bid, ask, score, side = columns[1:6]
+        features = dict(zip(self.features, columns[_TABLE_COLUMNS:end], strict=True))
+        labels = dict(zip(self.labels, self._label(whole[0], whole[end:]), strict=True))
+        return Table(whole[0], statuses.astype(np.uint8), bid, ask, score, side.astype(np.int8), features, labels)
+
+    def tick(self, events: Events) -> list[Signal]:
+        """Takes a message's events, and returns its rows: one, or under `sample` any number."""
+        events, signals = checked_events(events), []
+        with self._alone():
+            self._require_early_inputs()
+            self._give(events)
+            try:
+                while self._tick() != _NO_ROW:
+                    time, status, bid, ask, score, side = _SIGNAL.unpack_from(self._memory.data, 8 * self._cells["time"])
+                    signals.append(Signal(time, STATUSES[status], bid, ask, score, side, self._row.copy()))
+            except PretickError as error:
+                raise self._located(error, 0) from None
+        return signals
+
+    def prepare(self) -> None:
+        """Does the model's work for the next row."""
+        with self._alone():
+            self._require_early_inputs()
+            self._prepare()
+
+    def set(self, values: Values) -> None:
+        """Gives some or all of the model's early inputs their values."""
+        if self._stream is None:
+            raise PretickError("this pipeline's model has no early inputs")
+        with self._alone():
+            self._settle()
+            self._stream.set(values)
+
+    def status_of(self, instrument: str) -> str:
+        """An instrument's own status on the last row."""
+        offsets = {it["name"]: it["status"] for it in self._manifest["instruments"]}
+        if instrument not in offsets:
+            raise PretickError(f"the pipeline has no instrument {instrument!r}, only {', '.join(map(repr, offsets))}")
+        return STATUSES[int(self._words[offsets[instrument] // 8])]
+
+    def reset(self) -> None:
+        """Forgets all events. Early inputs keep their values."""
+        with self._alone():
+            self._reset()
+
+    def snapshot(self) -> bytes:
+        """All that the pipeline and its model remember, as bytes that Python, Node and C can restore."""
+        with self._alone():
+            state = b"".join(span.tobytes() for span in self._spans())
+            return encode_snapshot(self._manifest["identity"], [state, self._stream.snapshot() if self._stream else b""])
+
+    def restore(self, snapshot: bytes) -> None:
+        """Takes up where the same pipeline stood. A snapshot that is refused changes nothing."""
+        parts = decode_snapshot(self._manifest["identity"], snapshot, "pipeline")
+        offset, size = self._manifest["spans"]["first"]
+        if len(parts) != 2 or len(parts[0]) < size or bool(parts[1]) != (self._stream is not None):
+            raise PretickError("this snapshot is of a pipeline with another model")
+        state = np.frombuffer(parts[0], np.uint8)
+        with self._alone():
+            self._settle()
+            if self._stream:
+                self._stream.restore(parts[1])
+            self._memory[offset : offset + size] = state[:size]
+            spans = self._spans()
+            if sum(span.size for span in spans) != state.size:
+                self._reset()
+                raise PretickError("this snapshot is damaged: the pipeline has started again")
+            for span in spans:
+                span[:], state = state[: span.size], state[span.size :]
+
+    def _bind_model(self, model: Executable, score: Json) -> Session | Stream:
+        layout = model.manifest.get("stream")
+        scorer = Stream(model, layout) if layout else Session(model)
+        for name, offset in self._manifest["modelCalls"].items():
+            if layout or name == "tick":
+                self._words[offset // 8 :][:3] = model.addresses(name if layout else "run", scorer._memory)
+        row, output = scorer.inputs[score["input"]], scorer.outputs[score["output"]]
+        minus = score.get("minus")
+        self._write(
+            self._words,
+            modelKind=_STREAM if layout else _SESSION,
+            modelInput=row.ctypes.data,
+            modelInputBytes=row.itemsize,
+            modelScore=output.ctypes.data + score["index"] * output.itemsize,
+            modelMinus=0 if minus is None else output.ctypes.data + minus * output.itemsize,
+            modelOutputBytes=output.itemsize,
+        )
+        self._words.view(np.float64)[self._cells["threshold"]] = score["threshold"]
+        return scorer
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """`process` lets other threads run, and a call of theirs would wreck the memory under it."""
+        if not self._lock.acquire(blocking=False):
+            raise PretickError("this pipeline is in use in another thread: load one for each")
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def _require_early_inputs(self) -> None:
+        if self._stream and self._stream._unset:
+            raise self._stream._unset_error()
+
+    def _write(self, words: NDArray[np.int64], **cells: int) -> None:
+        for name, value in cells.items():
+            words[self._cells[name]] = value
+
+    def _give(self, events: Events) -> None:
+        self._write(self._words, events=events.ctypes.data, eventCount=len(events), eventIndex=0)
+
+    def _located(self, error: PretickError, start: int) -> PretickError:
+        return PretickError(f"event {start + self._words[self._cells['eventIndex']] - 1}: {error}")
+
+    def _label(self, times: NDArray[np.int64], inputs: NDArray[np.int64]) -> Floats:
+        first, rows = 1 + len(inputs), len(times)
+        table = np.empty((first + len(self.labels), rows), np.int64)
+        table[0], table[1:first] = times, inputs
+        memory = allocate(self._manifest["labelBytes"])
+        self._write(memory.view(np.int64), labelTable=table.ctypes.data, labelStride=rows, labelRows=rows)
+        self._code.bind("pipeline_label", memory, unlocked=True)()
+        return table[first:].view(np.float64)
+
+    def _spans(self) -> list[Memory]:
+        self._list_spans()
+        words = self._words[self._manifest["spans"]["offset"] // 8 :][: 2 * self._words[self._cells["spanCount"]]]
+        return [self._memory[offset : offset + size] for offset, size in words.reshape(-1, 2)]
+
+
+def load_pipeline(
+    source: str | os.PathLike[str] | bytes, *, instruction_set: str | None = None, pin: Sequence[int] = ()
+) -> Pipeline:
+    """Loads what `pretick build pipeline.json` wrote. It is native code: load only bundles that you trust."""
+    code, model, score = read_pipeline_bundle(source, instruction_set)
+    return Pipeline(Executable(code), start_model(model, pin) if model else None, score)
