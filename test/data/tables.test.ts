@@ -9,7 +9,7 @@ import { formatterOf, parseCell } from "../../src/data/numbers.ts";
 import { openTable } from "../../src/data/table.ts";
 import { writeTable } from "../../src/data/write.ts";
 import { recordedFeed } from "../../src/market/feeds/recording.ts";
-import { Market } from "../../src/market/market.ts";
+import { Listener } from "../market/support.ts";
 import { scratchFile, scratchFolder } from "../support/scratch.ts";
 
 async function cellsOf(content: string | Uint8Array): Promise<unknown[]> {
@@ -19,7 +19,7 @@ async function cellsOf(content: string | Uint8Array): Promise<unknown[]> {
 }
 
 async function play(path: string): Promise<number[][]> {
-  const market = new Market(1, []);
+  const { market } = new Listener();
   const ticks: number[][] = [];
   await recordedFeed([path])(market, () => ticks.push([market.seconds, market.nanos]));
   return ticks;

@@ -2,10 +2,10 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { BinanceMessage, FIELD } from "../../src/market/feeds/binance/message.ts";
-import { loadPipeline, Market, recordedFeed, type Status } from "../../src/market/index.ts";
+import { loadPipeline, recordedFeed, type Status } from "../../src/market/index.ts";
 import { forSeeds } from "../support/random.ts";
 import { describeShared, SHARED } from "../support/shared.ts";
-import { binanceLines, levelsOf, linesFeed, recording, ticksOf } from "./support.ts";
+import { binanceLines, bookAfter, Listener, linesFeed, messagesOf, recording, ticksOf } from "./support.ts";
 
 const at = (millis: number, message: object): string => `${1_700_000_000_000 + millis} ${JSON.stringify(message)}`;
 const snapshot = (id: number) => ({
@@ -41,6 +41,83 @@ test("numbers come out exactly as Number gives them", () =>
     expect(message.read(bytes, 0, bytes.length)).toBe("quote");
     expect(message.fields[FIELD.b]).toBe(Number(text));
   }));
+
+/** What the decoder would read of a message, or why it is refused. */
+function reading(message: BinanceMessage, text: string, amongOthers: boolean) {
+  const margin = amongOthers ? "\n".padEnd(100, "7") : "";
+  const bytes = Buffer.from(margin + text + margin);
+  try {
+    const kind = message.read(bytes, margin.length, bytes.length - margin.length);
+    const { fields, levels, bidsStart, bidsEnd, asksStart, asksEnd } = message;
+    return {
+      kind,
+      fields: Object.values(FIELD).map((slot) => message.has(slot) && fields[slot]),
+      levels: kind === "depth" && [[...levels.slice(bidsStart, bidsEnd)], [...levels.slice(asksStart, asksEnd)]],
+      buyerIsMaker: kind === "trade" && message.buyerIsMaker,
+    };
+  } catch (error) {
+    return String(error);
+  }
+}
+
+test("a remembered layout reads a message, whole or damaged, just as the full parser does", () =>
+  forSeeds(300, (random) => {
+    const digits = (most: number) => Array.from({ length: random.int(1, most) }, () => random.int(0, 9)).join("");
+    const decimal = () => (random.chance() ? `${digits(9)}.${digits(random.pick([2, 9, 25]))}` : digits(18));
+    const id = () => Number(digits(13));
+    const side = () => Array.from({ length: random.int(0, 3) }, () => [decimal(), decimal()]);
+    const make = random.pick<() => object>([
+      () => ({ u: id(), s: "X", b: decimal(), B: decimal(), a: decimal(), A: decimal() }),
+      () => ({ e: "trade", E: id(), s: "X", t: id(), p: decimal(), q: decimal(), T: id(), m: random.chance(), M: true }),
+      () => ({ e: "depthUpdate", E: id(), s: "X", U: id(), u: id(), b: side(), a: side() }),
+    ]);
+    const text = () => JSON.stringify({ stream: "x@any", data: make() });
+    const first = text();
+    const [quick, full] = [new BinanceMessage(), new BinanceMessage()];
+    reading(quick, first, false);
+    // It uses up its tries on layouts that no later message has.
+    for (let tries = 0; tries < 40; tries++) reading(full, first + " ".repeat(tries + 2), false);
+    for (let i = 0; i < 20; i++) {
+      const whole = text();
+      const at = random.int(0, whole.length - 1);
+      const damage = random.pick(["", ...'0.-e"[],:/ é']);
+      const next = random.pick([whole, whole.slice(0, at), whole.slice(0, at) + damage + whole.slice(at + random.int(0, 1))]);
+      const amongOthers = random.chance();
+      expect(reading(quick, next, amongOthers), next).toEqual(reading(full, next, amongOthers));
+    }
+  }));
+
+test("a quote takes an event for each side that changed, and is repeated after depth that it is ahead of", async () => {
+  const lines = inTurn(
+    quote(1, "9"),
+    snapshot(5),
+    quote(4, "8"),
+    quote(7, "10"),
+    quote(8, "10.5"),
+    depth(6, 7, [["10", "2"]]),
+    depth(8, 8, [["10.5", "2"]]),
+    quote(9, "10"),
+    depth(10, 10),
+  );
+  expect(await messagesOf(linesFeed(lines))).toEqual([
+    "bidQuote 9x2, askQuote 11x1",
+    "clear, bid 8x1, bid 9x1, ask 12x1, ask 11x1, truncate",
+    "confirm, outdated bidQuote 8x2, outdated askQuote 11x1",
+    "confirm, bidQuote 10x2, askQuote 11x1",
+    "bidQuote 10.5x2",
+    "bid 10x2, bidQuote 10.5x2, askQuote 11x1",
+    "bid 10.5x2",
+    "confirm, bidQuote 10x2, askQuote 11x1",
+    "gap, confirm",
+  ]);
+});
+
+test("a late snapshot is brought up to date from the latest 32,768 changes, and dropped if it is older", async () => {
+  const changes = Array.from({ length: 40 }, (_, i) => depth(i + 1, i + 1, ladder(1, 0.001, 999).concat([["5", `${i + 1}`]])));
+  const lines = inTurn(...changes, snapshot(7), snapshot(8));
+  const sizes = await new Listener().play(linesFeed(lines), ({ book }) => book.started && book.top(3).bids[2]);
+  expect(sizes.slice(40)).toEqual([[5, 40]]);
+});
 
 test("a message that is cut anywhere is refused, with its line", async () => {
   const whole = at(1, {
@@ -88,14 +165,11 @@ const spotPartial = (lastUpdateId: number, bid: number, symbol = "x") => ({
   stream: `${symbol}@depth5@100ms`,
   data: { lastUpdateId, bids: ladder(bid, -1, 5), asks: ladder(101, 1, 5) },
 });
-async function bidsOf(depth: number, ...messages: object[]): Promise<string[]> {
-  const market = new Market(depth);
-  const ticks: string[] = [];
-  await linesFeed(inTurn(...messages))(market, () => {
-    const { bids } = levelsOf(market.book, depth);
-    ticks.push(market.book.broken ? "gap" : `${bids[0][0]}..${bids.at(-1)?.[0]}`);
+function bidsOf(depth: number, ...messages: object[]): Promise<string[]> {
+  return new Listener(depth).play(linesFeed(inTurn(...messages)), ({ book }) => {
+    const { bids } = book.top(depth);
+    return book.broken ? "gap" : `${bids[0][0]}..${bids.at(-1)?.[0]}`;
   });
-  return ticks;
 }
 
 test.each<[string, (id: number, bid: number) => object]>([
@@ -116,6 +190,11 @@ test("partial depth beside the changes leaves the deep book whole, and mends a g
   const deep = { lastUpdateId: 5, bids: ladder(100, -1, 30), asks: ladder(101, 1, 30) };
   const messages = [deep, spotPartial(6, 99), depth(6, 6, [["100", "0"]]), spotPartial(7, 99), depth(9, 9)];
   expect(await bidsOf(8, ...messages, spotPartial(9, 97))).toEqual(["100..93", "99..95", "99..92", "gap", "97..93"]);
+});
+
+test("partial depth takes over where it goes beyond the last snapshot", async () => {
+  const messages = [spotPartial(5, 100), depth(6, 6, [["100", "0"]]), spotPartial(6, 99)];
+  expect(await bidsOf(5, ...messages)).toEqual(["100..96", "99..96", "99..95"]);
 });
 
 test("the depth stream that shows RPI orders is another book", async () => {
@@ -168,7 +247,6 @@ test("futures follow pu, since their ids have holes", async () => {
 });
 
 test("changes that came before their snapshot are applied to it, and a newer quote survives older depth", async () => {
-  const market = new Market(2);
   const lines = inTurn(
     depth(4, 5, [["8", "0"]]),
     depth(6, 6, [["8.5", "3"]]),
@@ -176,8 +254,7 @@ test("changes that came before their snapshot are applied to it, and a newer quo
     quote(9, "10"),
     depth(7, 7, [["9", "4"]]),
   );
-  await linesFeed(lines)(market, () => {});
-  expect(levelsOf(market.book, 5).bids).toEqual([
+  expect((await bookAfter(linesFeed(lines))).top(5).bids).toEqual([
     [10, 2],
     [9, 4],
     [8.5, 3],
@@ -205,9 +282,8 @@ test("deeper levels go stale when depth stops and quotes go on", async () => {
 
 test("a trade counts once, and only if it met resting orders", async () => {
   const others = ["INSURANCE_FUND", "ADL", "NA", "RPI"].map((X) => ({ ...trade, X, q: "50" }));
-  const market = new Market();
-  await linesFeed(inTurn(trade, { ...trade, e: "aggTrade", a: 5 }, ...others, { result: null }))(market, () => {});
-  expect(market.flow).toBe(-51);
+  const lines = inTurn(trade, { ...trade, e: "aggTrade", a: 5 }, ...others, { result: null });
+  expect(await messagesOf(linesFeed(lines))).toEqual(["sell 9x1", "sell 9x50"]);
 });
 
 describeShared("reported Binance files", () => {
@@ -244,19 +320,16 @@ describeShared("real Binance recordings", () => {
     const messages = lines.map((line) => JSON.parse(line.slice(20))).map((message) => message.data ?? message);
     const quotes = messages.filter((message) => message.B);
     const depthAt = new Map(messages.flatMap((message, i) => (message.U ? [[lines[i].slice(0, 19), message.u]] : [])));
-    const pipeline = (await loadPipeline({ features: ["mid"] })).create();
     const [ours, theirs]: number[][][] = [[], []];
     let latest = -1;
-    await pipeline.run(
-      linesFeed(lines.filter((_, i) => !messages[i].B && !messages[i].q)),
-      ({ status, timestamp, market }) => {
-        const id = depthAt.get(String(timestamp));
-        while (quotes[latest + 1]?.u <= id) latest++;
-        if (status !== "ready" || !id || latest < 0) return;
-        ours.push(Object.values(levelsOf(market.book, 1)).flat(2));
-        theirs.push(["b", "B", "a", "A"].map((key) => Number(quotes[latest][key])));
-      },
-    );
+    const depthAlone = linesFeed(lines.filter((_, i) => !messages[i].B && !messages[i].q));
+    await new Listener().play(depthAlone, ({ book, message }) => {
+      const id = depthAt.get(String(message.at(-1)?.time));
+      while (quotes[latest + 1]?.u <= id) latest++;
+      if (book.broken || !book.knows(1) || !id || latest < 0) return;
+      ours.push(Object.values(book.top(1)).flat(2));
+      theirs.push(["b", "B", "a", "A"].map((key) => Number(quotes[latest][key])));
+    });
     expect(ours.length).toBeGreaterThan(3000);
     expect(ours).toEqual(theirs);
   });

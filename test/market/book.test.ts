@@ -1,28 +1,38 @@
 import { expect, test } from "vitest";
-import { Book, type OrderMessage, Orders } from "../../src/market/index.ts";
+import { LevelBook, LevelsWriter } from "../../src/market/book/levels.ts";
+import { type OrderMessage, Orders } from "../../src/market/book/orders.ts";
 import { forSeeds } from "../support/random.ts";
-import { levelsOf } from "./support.ts";
+import { Listener } from "./support.ts";
 
 const sorted = (levels: Map<number, number>, sign: number): number[][] =>
   [...levels].filter(([, size]) => size > 0).sort(([a], [b]) => sign * (b - a));
 
-test("a book by level equals a sorted map", () =>
-  forSeeds(10, (random) => {
-    const book = new Book();
-    const [bids, asks] = [new Map<number, number>(), new Map<number, number>()];
-    const span = random.pick([5, 100, 9000]);
-    for (let i = 0; i < 12_000; i++) {
-      const [price, size, isBid] = [random.int(-2, span) + 0.25, random.int(0, 3), random.chance()];
-      (isBid ? book.bids : book.asks).set(price, size);
-      (isBid ? bids : asks).set(price, size);
+test("lists of the best levels become events that give the same levels, known as far as each list goes", () =>
+  forSeeds(20, (random) => {
+    const listener = new Listener();
+    const writer = new LevelsWriter(listener.market.book);
+    const list = new LevelBook();
+    const maps = [new Map<number, number>(), new Map<number, number>()];
+    for (let i = 0; i < 200; i++) {
+      for (const [side, levels] of [list.bids, list.asks].entries()) {
+        const [price, size] = [random.int(-2, 6) + 0.25, random.int(-3, 3)];
+        levels.add(price, size);
+        maps[side].set(price, Math.max(0, (maps[side].get(price) ?? 0) + size));
+        if (random.int(0, 9) === 0) levels.truncated = !levels.truncated;
+      }
+      list.broken = random.int(0, 19) === 0;
+      writer.write(list);
+      listener.endMessage();
+      const { book } = listener;
+      expect(book.top(20)).toEqual({ bids: sorted(maps[0], 1), asks: sorted(maps[1], -1) });
+      expect([book.bids.knownFrom, book.asks.knownFrom, book.broken]).toEqual([list.bids.edge, list.asks.edge, list.broken]);
     }
-    expect(levelsOf(book, 10_000)).toEqual({ bids: sorted(bids, 1), asks: sorted(asks, -1) });
   }));
 
 test("a book by order equals the sums of its orders", () =>
-  forSeeds(4, (random) => {
-    const book = new Book();
-    const orders = new Orders(book);
+  forSeeds(3, (random) => {
+    const listener = new Listener();
+    const orders = new Orders(listener.market.book);
     const resting = new Map<number, OrderMessage>();
     const ids = random.pick([50, 40_000]);
     let wrongAnswers = 0;
@@ -46,25 +56,6 @@ test("a book by order equals the sums of its orders", () =>
       side.set(price, (side.get(price) ?? 0) + size);
     }
     expect(wrongAnswers).toBe(0);
-    expect(levelsOf(book, 100)).toEqual({ bids: sorted(bids, 1), asks: sorted(asks, -1) });
+    listener.endMessage();
+    expect(listener.book.top(100)).toEqual({ bids: sorted(bids, 1), asks: sorted(asks, -1) });
   }));
-
-test("a quote hides better levels without removing them, and a cut-off snapshot is known only to its end", () => {
-  const book = new Book();
-  book.clear();
-  for (const price of [10, 9, 8]) book.bids.set(price, 1);
-  book.markTruncated();
-  book.bids.set(5, 1);
-  expect([book.knows(3), book.knows(4)]).toEqual([true, false]);
-  book.bids.overlay(9, 7);
-  expect(levelsOf(book, 2).bids).toEqual([
-    [9, 7],
-    [8, 1],
-  ]);
-  expect([book.knows(2), book.knows(3)]).toEqual([true, false]);
-  book.bids.removeOverlay();
-  expect(levelsOf(book, 2).bids).toEqual([
-    [10, 1],
-    [9, 1],
-  ]);
-});

@@ -2,15 +2,13 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { expect, test } from "vitest";
-import { openTable } from "../../src/data/table.ts";
-import { playDatabentoCsv } from "../../src/market/feeds/databento/csv.ts";
 import { DbnReader } from "../../src/market/feeds/databento/dbn.ts";
 import { DatabentoDecoder } from "../../src/market/feeds/databento/records.ts";
-import { type DataOptions, loadPipeline, Market, recordedFeed } from "../../src/market/index.ts";
+import { type DataOptions, loadPipeline, recordedFeed } from "../../src/market/index.ts";
 import { forSeeds } from "../support/random.ts";
 import { scratchFile } from "../support/scratch.ts";
 import { describeShared, SHARED } from "../support/shared.ts";
-import { ticksOf } from "./support.ts";
+import { Listener, messagesOf, ticksOf } from "./support.ts";
 
 const START = 1_717_372_800;
 const DAY = 86_400;
@@ -97,13 +95,26 @@ test.each([
   [34, 3600],
   [35, DAY],
 ])("a bar of rtype %i is known after %i s, and is the sum of its venues'", async (rtype, seconds) => {
-  const market = new Market(1, ["high", "low", "Volume", "open"]);
   const path = csv(BARS, [0, `${rtype},39,7,2,9,2,5.5,10,X`], [0, `${rtype},41,7,3,6,1,4,1,X`]);
-  const ticks: number[][] = [];
-  const onTick = () => ticks.push([market.seconds - START, ...market.columns]);
-  await playDatabentoCsv(await openTable(path), {}, new DatabentoDecoder(market), onTick);
-  expect(ticks).toEqual([[seconds, 9, 1, 11, 2]]);
+  expect(await ticksOf(path, {}, 1, ["high", "low", "Volume", "open"])).toMatchObject([
+    { time: BigInt(time(seconds)), columns: [9, 1, 11, 2] },
+  ]);
   expect(await midsOf(path)).toEqual([5.5]);
+});
+
+test("a bar takes an event for its price and for each column that changed", async () => {
+  const path = csv(BARS, [0, "33,1,5,1,3,1,2.5,7,ES.c.0"], [60, "33,1,5,1,3,1,2,8,ES.c.0"], [120, "33,1,6,1,3,1,4,8,ES.c.0"]);
+  expect(await messagesOf(recordedFeed([path]), new Listener(1, ["high", "volume"]))).toEqual([
+    "period 60000000000x0, price 2.5x0, column 3x0, column 7x0",
+    "price 2x0, column 8x0",
+    "break",
+    "period 60000000000x0, price 4x0, column 3x0, column 8x0",
+  ]);
+});
+
+test("a trade has its price and its aggressor, if it has one", async () => {
+  const path = csv("ts_recv,rtype,action,side,price,size", [0, "0,T,A,9.5,2"], [1, "0,T,N,9.75,3"]);
+  expect(await messagesOf(recordedFeed([path]))).toEqual(["sell 9.5x2, price 9.5x0", "trade 9.75x3, price 9.75x0"]);
 });
 
 test("a roll is a break in bars too, and so is a file of another contract; a stock's new id is not", async () => {
@@ -193,7 +204,7 @@ describeShared("reported files", () => {
 
   test("DBN may come in pieces of any size", async () => {
     const bytes = [...readFileSync(other("ids/two-days.dbn"))].map((byte) => Buffer.of(byte));
-    const market = new Market();
+    const { market } = new Listener();
     const times: number[] = [];
     await new DbnReader(new DatabentoDecoder(market), "AAL").play(Readable.from(bytes), () =>
       times.push(market.seconds),

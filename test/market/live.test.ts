@@ -3,18 +3,30 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { type VerifyClientCallbackAsync, type WebSocket, WebSocketServer } from "ws";
-import { binanceFeed, loadPipeline, Market, type Status } from "../../src/market/index.ts";
+import { binanceFeed } from "../../src/market/feeds/binance/live.ts";
+import { liveFeed } from "../../src/market/feeds/open.ts";
+import { type Feed, loadPipeline } from "../../src/market/index.ts";
 import { describeShared } from "../support/shared.ts";
-import { binanceLines, levelsOf, linesFeed } from "./support.ts";
+import { binanceLines, bookAfter, type Event, Listener, linesFeed, type ReferenceBook } from "./support.ts";
 
-/** A local stand-in for Binance, and a pipeline that listens to it. */
+function statusOf(book: ReferenceBook): string {
+  if (book.halted) return "stale";
+  if (book.broken) return "gap";
+  return book.started ? "ready" : "warming";
+}
+
+/** A local stand-in for Binance, and a feed that listens to it. */
 async function listen(
   snapshots: () => string | undefined,
   options: {
     venue?: "usdm";
     silenceMs?: number;
     retryMs?: number;
-    onSignal?: () => void;
+    rowInterval?: number;
+    /** The instruments, if there are several. */
+    names?: string[];
+    /** Takes the place of the reference book. */
+    play?: (feed: Feed) => Promise<void>;
     /** For the first request for a snapshot, or the first handshake. */
     retryAfter?: { depth?: string; stream?: string };
     onConnection?: (socket: WebSocket, url: string) => void;
@@ -44,29 +56,33 @@ async function listen(
   const host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
   const stop = new AbortController();
   const errors: string[] = [];
-  const statuses: Status[] = [];
-  const pipeline = (await loadPipeline({ features: ["imbalance(5)"], staleAfter: "1h" })).create();
-  const feed = binanceFeed({
-    symbol: "BTCUSDT",
-    streamUrl: `ws://${host}`,
-    depthUrl: `http://${host}/depth`,
+  const statuses: string[] = [];
+  const listener = new Listener(5, [], options.names);
+  const address = { streamUrl: `ws://${host}`, depthUrl: `http://${host}/depth`, venue: options.venue };
+  const settings = {
     signal: stop.signal,
-    venue: options.venue,
     retryMs: options.retryMs ?? 5,
     silenceMs: options.silenceMs,
-    onError: ({ message }) => errors.push(message),
-  });
-  const onSignal = (): void => {
-    if (statuses.at(-1) !== pipeline.status) statuses.push(pipeline.status);
-    options.onSignal?.();
+    onError: ({ message }: Error) => errors.push(message),
   };
-  const running = pipeline.run(feed, onSignal, { coalesce: true });
+  const instruments = options.names?.map((name) => [name, { exchange: "binance", symbol: `${name}USDT`, ...address }]);
+  const feed = instruments
+    ? liveFeed({ instruments: Object.fromEntries(instruments) }, settings)
+    : binanceFeed({ symbol: "BTCUSDT", ...address, ...settings });
+  const messages: Event[][] = [];
+  listener.market.rowInterval = options.rowInterval;
+  const running =
+    options.play?.(feed) ??
+    listener.play(feed, ({ book, message }) => {
+      messages.push(message);
+      if (statuses.at(-1) !== statusOf(book)) statuses.push(statusOf(book));
+    });
   onTestFinished(async () => {
     stop.abort();
     await Promise.allSettled([running]);
     server.close();
   });
-  return { sockets, askedAt, requests, errors, statuses, pipeline, running };
+  return { sockets, askedAt, requests, errors, statuses, messages, listener, running };
 }
 
 const eventually = (check: () => void) => vi.waitFor(check, { timeout: 30_000, interval: 5 });
@@ -137,10 +153,10 @@ test.each(["seconds", "a date"])("a handshake's Retry-After is obeyed, as %s", a
 
 test("after the notice of a shutdown, a new connection takes over with no gap and no trade twice", async () => {
   const trade = (t: number) => JSON.stringify({ e: "trade", s: "BTCUSDT", t, p: "101", q: "1", m: false });
-  const { sockets, statuses, errors, pipeline } = await listen(() => SNAPSHOT, { retryMs: 50 });
+  const { sockets, statuses, errors, listener } = await listen(() => SNAPSHOT, { retryMs: 50 });
   await eventually(() => expect(sockets).toHaveLength(1));
   sockets[0].send(QUOTE);
-  await eventually(() => expect(pipeline.status).toBe("ready"));
+  await eventually(() => expect(statuses.at(-1)).toBe("ready"));
   const retired = once(sockets[0], "close");
   sockets[0].send('{"stream":"!serverShutdown","data":{"e":"serverShutdown","E":1770123456789}}');
   sockets[0].send(trade(1));
@@ -148,19 +164,57 @@ test("after the notice of a shutdown, a new connection takes over with no gap an
   await eventually(() => expect(sockets).toHaveLength(2));
   const changes = { e: "depthUpdate", s: "BTCUSDT", U: 2, u: 2, b: [["100", "7"]], a: [] };
   for (const message of [trade(1), trade(2), JSON.stringify(changes)]) sockets[1].send(message);
-  await eventually(() => expect(levelsOf(pipeline.market.book, 1).bids).toEqual([[100, 7]]));
-  expect([pipeline.market.trades, statuses, errors]).toEqual([2, ["warming", "ready"], []]);
+  await eventually(() => expect(listener.book.top(1).bids).toEqual([[100, 7]]));
+  expect([listener.book.trades.length, statuses, errors]).toEqual([2, ["warming", "ready"], []]);
 });
 
 test("an error in the listener ends the feed", async () => {
   const onSignal = () => {
     throw new Error("mine");
   };
-  const { sockets, running } = await listen(() => undefined, { onSignal });
+  const pipeline = (await loadPipeline({ features: ["mid"] })).create();
+  const play = (feed: Feed) => pipeline.run(feed, onSignal, { coalesce: true });
+  const { sockets, running } = await listen(() => undefined, { play });
   const failed = expect(running).rejects.toThrow("mine");
   await eventually(() => expect(sockets).toHaveLength(1));
   sockets[0].close();
   await failed;
+});
+
+test("a pipeline whose book runs out of known levels gets another snapshot", async () => {
+  const pipeline = (await loadPipeline({ features: ["imbalance(5)"], staleAfter: "1h" })).create();
+  const play = (feed: Feed) => pipeline.run(feed, () => {}, { coalesce: true });
+  let snapshot = SNAPSHOT;
+  const { sockets } = await listen(() => snapshot, { play, onConnection: (socket) => socket.send(QUOTE) });
+  await eventually(() => expect(pipeline.status).toBe("ready"));
+  snapshot = JSON.stringify({ lastUpdateId: 2, bids: levels(99, -1), asks: levels(101, 1) });
+  sockets[0].send(JSON.stringify({ e: "depthUpdate", s: "BTCUSDT", U: 2, u: 2, b: [["100", "0"]], a: [] }));
+  await eventually(() => expect([pipeline.status, pipeline.bid]).toEqual(["ready", 99]));
+});
+
+test("a quote from before a lost connection is not used after it", async () => {
+  const { sockets, statuses, listener } = await listen(() => undefined);
+  await eventually(() => expect(sockets).toHaveLength(1));
+  sockets[0].send(QUOTE);
+  sockets[0].close();
+  await eventually(() => expect(sockets).toHaveLength(2));
+  sockets[1].send(JSON.stringify({ e: "trade", s: "BTCUSDT", p: "101", q: "1", m: false }));
+  await eventually(() => expect(listener.book.trades).toHaveLength(1));
+  expect(statuses).toEqual(["warming", "stale"]);
+  sockets[1].send(QUOTE.replace('"u":1', '"u":2'));
+  await eventually(() => expect(listener.book.halted).toBe(false));
+});
+
+test("a quiet feed moves the clock for a pipeline that samples by it", async () => {
+  const { messages } = await listen(() => undefined, { rowInterval: 2e7, onConnection: (socket) => socket.send(QUOTE) });
+  await eventually(() => expect(messages.length).toBeGreaterThan(3));
+  expect(messages.slice(1, 4).map((message) => message.map(({ kind }) => kind).join())).toEqual(["time", "time", "time"]);
+});
+
+test("several instruments run side by side, and one that is silent holds none back", async () => {
+  const onConnection = (socket: WebSocket, url: string) => url.includes("btcusdt") && socket.send(QUOTE);
+  const { listener } = await listen(() => undefined, { names: ["eth", "btc"], onConnection });
+  await eventually(() => expect(listener.books.map((book) => book.top(1).bids)).toEqual([[], [[100, 1]]]));
 });
 
 describeShared("a local server that replays a recording", () => {
@@ -172,18 +226,14 @@ describeShared("a local server that replays a recording", () => {
       let sent = 0;
       let failures = 1;
       let snapshot: string | undefined;
-      const { sockets, requests, errors, statuses, pipeline } = await listen(() =>
+      const { sockets, requests, errors, statuses, listener } = await listen(() =>
         failures-- > 0 ? undefined : snapshot,
       );
 
-      async function bookAfter(count: number, only = (_: string) => true) {
-        const market = new Market();
-        await linesFeed(lines.slice(0, count).filter(only))(market, () => {});
-        return market.book;
-      }
+      const bookAt = (count: number, only = (_: string) => true) => bookAfter(linesFeed(lines.slice(0, count).filter(only)));
       /** Sends lines up to `end`. The snapshot on offer is 100 lines behind, so buffered messages must be applied. */
       async function playTo(end: number, dropOne = false): Promise<void> {
-        const { bids, asks } = levelsOf(await bookAfter(end - 100, (line) => !line.includes("bookTicker")), 1000);
+        const { bids, asks } = (await bookAt(end - 100, (line) => !line.includes("bookTicker"))).top(1000);
         const lastUpdateId = JSON.parse(
           lines
             .slice(0, end - 100)
@@ -195,9 +245,9 @@ describeShared("a local server that replays a recording", () => {
         if (dropOne) batch.splice(batch.findIndex(isDepth), 1);
         for (const line of batch) sockets.at(-1)?.send(line.slice(20));
         sent = end;
-        const expected = levelsOf(await bookAfter(end), 20);
+        const expected = (await bookAt(end)).top(20);
         await eventually(() =>
-          expect([pipeline.status, levelsOf(pipeline.market.book, 20)]).toEqual(["ready", expected]),
+          expect([statuses.at(-1), listener.book.top(20)]).toEqual(["ready", expected]),
         );
       }
 

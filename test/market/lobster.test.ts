@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { loadPipeline, recordedFeed } from "../../src/market/index.ts";
 import { scratchFolder } from "../support/scratch.ts";
-import { ticksOf } from "./support.ts";
+import { messagesOf, ticksOf } from "./support.ts";
 
 /** A day on which the book stays at 19.99 and 20.01. */
 function day(date: string, ...messages: string[]): string {
@@ -21,6 +21,14 @@ test.each([
 ])("a hidden execution's side is the file's, or its price's once that is masked: %s", async (date, flows) => {
   const hidden = ["5,0,1,200100,1", "5,0,10,199900,1", "5,0,100,200000,1", "5,0,1000,200050,1"];
   expect((await ticksOf(day(date, ...hidden))).map(({ flow }) => flow)).toEqual(flows);
+});
+
+test("only the first row is a snapshot, and each trade has its price", async () => {
+  expect(await messagesOf(recordedFeed([day("2019-06-03", "5,0,7,200050,1", "6,0,9,200000,1")]))).toEqual([
+    "resume, clear, bid 19.99x100, ask 20.01x100, truncate",
+    "buy 20.005x7, confirm",
+    "trade 20x9, confirm",
+  ]);
 });
 
 test("a halt ends with its day", async () => {

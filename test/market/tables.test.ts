@@ -3,10 +3,10 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import type { TableReading } from "../../src/market/feeds/bars.ts";
-import { type DataOptions, loadPipeline, Market, recordedFeed } from "../../src/market/index.ts";
+import { type DataOptions, loadPipeline, recordedFeed } from "../../src/market/index.ts";
 import { scratchFile } from "../support/scratch.ts";
 import { describeShared, SHARED } from "../support/shared.ts";
-import { ticksOf } from "./support.ts";
+import { bookAfter, ticksOf } from "./support.ts";
 
 /** Rows are parted by a slash between spaces. */
 const fileOf = (rows: string, name = "data.csv") => scratchFile(name, rows.replaceAll(" / ", "\n"));
@@ -119,7 +119,7 @@ describe("a bar is known at its end", () => {
     ["time,bid,ask / 1706693400,1,2", undefined],
   ])("the reader reports of %s that the stamp is %s", async (rows, barStamp, options) => {
     const readings: TableReading[] = [];
-    await recordedFeed([fileOf(rows)], options, (reading) => readings.push(reading))(new Market(), () => {});
+    await bookAfter(recordedFeed([fileOf(rows)], options, (reading) => readings.push(reading)));
     expect(readings.map((reading) => reading.barStamp)).toEqual([barStamp]);
   });
 });
@@ -185,6 +185,25 @@ describe("the prices of a row", () => {
     expect(played(["A", "B"].map((symbol) => fileOf(`time,symbol,price / ${T},${symbol},1`)))).rejects.toThrow(
       'both "A" and "B"',
     ));
+});
+
+test.each([
+  ["time,side,price,size / 1706693400,Sell,10,3", "sell", 10],
+  ["time,bid,ask,trade_price,side,size / 1706693400,9,11,11,buy,3", "buy", 11],
+  ["time,bid,ask,side,size / 1706693400,9,11,buy,3", "buy", Number.NaN],
+  ["<DATE>,<TIME>,<BID>,<ASK>,<LAST>,<VOLUME>,<FLAGS> / 2024.01.31,09:30:00.000,9,11,9,3,94", "sell", 9],
+  ["ticker,exchange,price,size,sip_timestamp / A,4,10,3,1706693400000000000", "trade", 10],
+  ["exchange,symbol,local_timestamp,side,price,amount / x,Y,1700000000000000,unknown,10,3", "trade", 10],
+])("the trade in %s is a %s at %d", async (rows, kind, price) =>
+  expect((await bookAfter(recordedFeed([fileOf(rows)]))).trades).toMatchObject([{ kind, price, size: 3 }]),
+);
+
+test.each([4095, 4096, 8193])("a table of %i rows plays oldest first, in whichever order it is", async (count) => {
+  const rows = Array.from({ length: count }, (_, i) => `${1706693400 + i},${i + 1}`);
+  for (const ordered of [rows, rows.toReversed()]) {
+    const ticks = await ticksOf(fileOf(["time,price", ...ordered].join("\n")));
+    expect(ticks.map(({ time, bids }) => `${time / 1_000_000_000n},${bids[0][0]}`)).toEqual(rows);
+  }
 });
 
 describeShared("reported files", () => {
