@@ -17,7 +17,7 @@ function ccxtFeed(exchange, symbol) {
     for (;;) {
       const trades = await exchange.watchTrades(symbol);
       market.advance(now());
-      for (const { side, amount } of trades) market.trade(side === "buy" ? amount : -amount);
+      for (const { side, amount, price } of trades) market.trade(side === "buy" ? amount : -amount, price);
       onTick();
     }
   }

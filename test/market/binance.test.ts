@@ -68,7 +68,17 @@ test("a remembered layout reads a message, whole or damaged, just as the full pa
     const side = () => Array.from({ length: random.int(0, 3) }, () => [decimal(), decimal()]);
     const make = random.pick<() => object>([
       () => ({ u: id(), s: "X", b: decimal(), B: decimal(), a: decimal(), A: decimal() }),
-      () => ({ e: "trade", E: id(), s: "X", t: id(), p: decimal(), q: decimal(), T: id(), m: random.chance(), M: true }),
+      () => ({
+        e: "trade",
+        E: id(),
+        s: "X",
+        t: id(),
+        p: decimal(),
+        q: decimal(),
+        T: id(),
+        m: random.chance(),
+        M: true,
+      }),
       () => ({ e: "depthUpdate", E: id(), s: "X", U: id(), u: id(), b: side(), a: side() }),
     ]);
     const text = () => JSON.stringify({ stream: "x@any", data: make() });
@@ -81,7 +91,11 @@ test("a remembered layout reads a message, whole or damaged, just as the full pa
       const whole = text();
       const at = random.int(0, whole.length - 1);
       const damage = random.pick(["", ...'0.-e"[],:/ é']);
-      const next = random.pick([whole, whole.slice(0, at), whole.slice(0, at) + damage + whole.slice(at + random.int(0, 1))]);
+      const next = random.pick([
+        whole,
+        whole.slice(0, at),
+        whole.slice(0, at) + damage + whole.slice(at + random.int(0, 1)),
+      ]);
       const amongOthers = random.chance();
       expect(reading(quick, next, amongOthers), next).toEqual(reading(full, next, amongOthers));
     }
@@ -113,7 +127,9 @@ test("a quote takes an event for each side that changed, and is repeated after d
 });
 
 test("a late snapshot is brought up to date from the latest 32,768 changes, and dropped if it is older", async () => {
-  const changes = Array.from({ length: 40 }, (_, i) => depth(i + 1, i + 1, ladder(1, 0.001, 999).concat([["5", `${i + 1}`]])));
+  const changes = Array.from({ length: 40 }, (_, i) =>
+    depth(i + 1, i + 1, ladder(1, 0.001, 999).concat([["5", `${i + 1}`]])),
+  );
   const lines = inTurn(...changes, snapshot(7), snapshot(8));
   const sizes = await new Listener().play(linesFeed(lines), ({ book }) => book.started && book.top(3).bids[2]);
   expect(sizes.slice(40)).toEqual([[5, 40]]);
@@ -135,6 +151,7 @@ test("a message that is cut anywhere is refused, with its line", async () => {
 test.each([
   [inTurn(quote(1, "9"), { ...quote(2, "9"), s: "Y" }), "line 2: this message is about Y, not X"],
   [inTurn(quote(1, "9,5")), "line 1: expected a number, but found 9,5"],
+  [[at(0, trade).replace("true", "tru")], "line 1: expected true or false"],
   [inTurn({ e: "trade", p: "1" }), "line 1: this trade message lacks"],
   [[at(5000, quote(1, "9")), at(0, quote(2, "9"))], "line 2: the time goes back by 5 s"],
 ])("refuses bad input %#", (lines, message) => expect(statusesOf(lines)).rejects.toThrow(message));

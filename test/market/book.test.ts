@@ -25,7 +25,11 @@ test("lists of the best levels become events that give the same levels, known as
       listener.endMessage();
       const { book } = listener;
       expect(book.top(20)).toEqual({ bids: sorted(maps[0], 1), asks: sorted(maps[1], -1) });
-      expect([book.bids.knownFrom, book.asks.knownFrom, book.broken]).toEqual([list.bids.edge, list.asks.edge, list.broken]);
+      expect([book.bids.knownFrom, book.asks.knownFrom, book.broken]).toEqual([
+        list.bids.edge,
+        list.asks.edge,
+        list.broken,
+      ]);
     }
   }));
 

@@ -103,7 +103,12 @@ test.each([
 });
 
 test("a bar takes an event for its price and for each column that changed", async () => {
-  const path = csv(BARS, [0, "33,1,5,1,3,1,2.5,7,ES.c.0"], [60, "33,1,5,1,3,1,2,8,ES.c.0"], [120, "33,1,6,1,3,1,4,8,ES.c.0"]);
+  const path = csv(
+    BARS,
+    [0, "33,1,5,1,3,1,2.5,7,ES.c.0"],
+    [60, "33,1,5,1,3,1,2,8,ES.c.0"],
+    [120, "33,1,6,1,3,1,4,8,ES.c.0"],
+  );
   expect(await messagesOf(recordedFeed([path]), new Listener(1, ["high", "volume"]))).toEqual([
     "period 60000000000x0, price 2.5x0, column 3x0, column 7x0",
     "price 2x0, column 8x0",

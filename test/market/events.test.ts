@@ -41,7 +41,11 @@ test.each([0, 1, 7, 8, 9, 16])("only the last of %i events ends the message, whe
 test("what a feed of one's own does becomes the documented events", async () => {
   const feed: Feed = async (market, onTick) => {
     const steps = [
-      () => market.setBook([9, 8].map((price) => [price, 1]), new Map([[11, 2]])),
+      () =>
+        market.setBook(
+          [9, 8].map((price) => [price, 1]),
+          new Map([[11, 2]]),
+        ),
       () => market.book.bids.set(9, 0),
       () => market.confirmBook(),
       () => [market.book.asks.add(11, -1), market.confirmBook()],

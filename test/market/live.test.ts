@@ -206,9 +206,16 @@ test("a quote from before a lost connection is not used after it", async () => {
 });
 
 test("a quiet feed moves the clock for a pipeline that samples by it", async () => {
-  const { messages } = await listen(() => undefined, { rowInterval: 2e7, onConnection: (socket) => socket.send(QUOTE) });
+  const { messages } = await listen(() => undefined, {
+    rowInterval: 2e7,
+    onConnection: (socket) => socket.send(QUOTE),
+  });
   await eventually(() => expect(messages.length).toBeGreaterThan(3));
-  expect(messages.slice(1, 4).map((message) => message.map(({ kind }) => kind).join())).toEqual(["time", "time", "time"]);
+  expect(messages.slice(1, 4).map((message) => message.map(({ kind }) => kind).join())).toEqual([
+    "time",
+    "time",
+    "time",
+  ]);
 });
 
 test("several instruments run side by side, and one that is silent holds none back", async () => {
@@ -230,7 +237,8 @@ describeShared("a local server that replays a recording", () => {
         failures-- > 0 ? undefined : snapshot,
       );
 
-      const bookAt = (count: number, only = (_: string) => true) => bookAfter(linesFeed(lines.slice(0, count).filter(only)));
+      const bookAt = (count: number, only = (_: string) => true) =>
+        bookAfter(linesFeed(lines.slice(0, count).filter(only)));
       /** Sends lines up to `end`. The snapshot on offer is 100 lines behind, so buffered messages must be applied. */
       async function playTo(end: number, dropOne = false): Promise<void> {
         const { bids, asks } = (await bookAt(end - 100, (line) => !line.includes("bookTicker"))).top(1000);
@@ -246,9 +254,7 @@ describeShared("a local server that replays a recording", () => {
         for (const line of batch) sockets.at(-1)?.send(line.slice(20));
         sent = end;
         const expected = (await bookAt(end)).top(20);
-        await eventually(() =>
-          expect([statuses.at(-1), listener.book.top(20)]).toEqual(["ready", expected]),
-        );
+        await eventually(() => expect([statuses.at(-1), listener.book.top(20)]).toEqual(["ready", expected]));
       }
 
       await eventually(() => expect(sockets).toHaveLength(1));

@@ -21,7 +21,9 @@ const timeOf = (message: Event[]): bigint => message[message.length - 1].time;
 /** Each feed alone, and then all their messages in a stable sort. */
 async function expectMerged(feeds: Record<string, Feed>, names: string[]): Promise<void> {
   const text = (message: Event[], instrument?: number): string =>
-    message.map((event) => Object.values({ ...event, time: timeOf(message), instrument: instrument ?? event.instrument })).join(" ");
+    message
+      .map((event) => Object.values({ ...event, time: timeOf(message), instrument: instrument ?? event.instrument }))
+      .join(" ");
   const alone = await Promise.all(names.map((name) => messagesIn(feeds[name], [name])));
   const expected = alone
     .flatMap((messages, instrument) => messages.map((message) => ({ message, instrument })))
@@ -49,8 +51,14 @@ const lines = (header: string, row: (seconds: number) => string): string =>
 
 test.each<[string, () => Feed]>([
   ["a table", () => recordedFeed([lines("time,price", (at) => `${at},1`)])],
-  ["Tardis", () => recordedFeed([lines("exchange,symbol,local_timestamp,side,price,amount", (at) => `x,Y,${at}000000,buy,1,1`)])],
-  ["Databento", () => recordedFeed([lines("ts_recv,rtype,action,side,price,size", (at) => `${at}000000000,0,T,A,9.5,2`)])],
+  [
+    "Tardis",
+    () => recordedFeed([lines("exchange,symbol,local_timestamp,side,price,amount", (at) => `x,Y,${at}000000,buy,1,1`)]),
+  ],
+  [
+    "Databento",
+    () => recordedFeed([lines("ts_recv,rtype,action,side,price,size", (at) => `${at}000000000,0,T,A,9.5,2`)]),
+  ],
   ["Binance", () => endlessFeed()],
 ])("the reader of %s waits for a slower feed, and ends when that fails", async (_, open) => {
   let read = 0;
@@ -104,7 +112,9 @@ test("an unknown or a missing instrument is named", async () => {
 
 const prices = (seconds: number) => scratchFile("prices.csv", `time,price\n${START_SECONDS + seconds},1`);
 const order = async (feed: Feed, names = NAMES) =>
-  (await messagesIn(feed, names)).map(([{ instrument, time }]) => `${names[instrument]} ${time / 10n ** 9n - BigInt(START_SECONDS)}`);
+  (await messagesIn(feed, names)).map(
+    ([{ instrument, time }]) => `${names[instrument]} ${time / 10n ** 9n - BigInt(START_SECONDS)}`,
+  );
 
 test("arguments name their instruments, and a path may hold an equals sign", async () => {
   const args = [`eth=${prices(0)}`, `btc=${prices(1)}`, `eth=${prices(2)}`];
@@ -126,7 +136,10 @@ test.each([
 
 test("merged bars must say where they are stamped, and an instrument's data overrides the file's", async () => {
   const rows = [0, 60].map((seconds) => `${START_SECONDS + seconds},1,2,1,2`);
-  const args = [`eth=${prices(30)}`, `btc=${scratchFile("bars.csv", ["time,open,high,low,close", ...rows].join("\n"))}`];
+  const args = [
+    `eth=${prices(30)}`,
+    `btc=${scratchFile("bars.csv", ["time,open,high,low,close", ...rows].join("\n"))}`,
+  ];
   await expect(order(recordingsFeed({ instruments }, args))).rejects.toThrow("set data.barStamp of the instrument btc");
   const data = { barStamp: "end" } as const;
   expect(await order(recordingsFeed({ instruments, data }, args))).toEqual(["btc 0", "eth 30", "btc 60"]);
@@ -143,7 +156,9 @@ test("synthetic data gives each instrument its own messages", async () => {
 
 describeShared("real recordings", () => {
   test("ETH and BTC merge as a sort does", () => {
-    const [eth, btc] = ["spot_ethusdt", "usdm_btcusdt"].map((name) => linesFeed(binanceLines(`${name}_20240808`).slice(0, 4000)));
+    const [eth, btc] = ["spot_ethusdt", "usdm_btcusdt"].map((name) =>
+      linesFeed(binanceLines(`${name}_20240808`).slice(0, 4000)),
+    );
     return expectMerged({ eth, btc }, NAMES);
   });
 });

@@ -51,6 +51,8 @@ const WORDS = [
   "serverShutdown",
   "MARKET",
   "RPI",
+  "true",
+  "false",
 ] as const;
 const WORD = Object.fromEntries(WORDS.map((word) => [word, Buffer.from(word)])) as Record<
   (typeof WORDS)[number],
@@ -271,13 +273,7 @@ export class BinanceMessage implements MessageValues {
     if (first === OPEN_LIST && (slot === FIELD.b || slot === FIELD.a)) return this.#side(slot === FIELD.b, at);
     // Other events have a "t" that is no trade's id.
     if (slot >= 0 && (slot !== FIELD.t || this.#kind === "trade")) return this.#field(slot, at);
-    if (letter === code("m")) {
-      this.buyerIsMaker = first === code("t");
-      if (this.buyerIsMaker || first === code("f")) {
-        this.#seen |= MAKER;
-        this.#notePart(at, at + String(this.buyerIsMaker).length, PART.maker);
-      }
-    }
+    if (letter === code("m") && (first === code("t") || first === code("f"))) return this.#maker(at);
     if (first >= ZERO && first <= ZERO + 9) return this.#value(UNUSED_SLOT, at);
     if (first !== QUOTE) return at;
     const end = this.#textEnd(at + 1);
@@ -285,6 +281,15 @@ export class BinanceMessage implements MessageValues {
     else if (letter === code("s")) this.#checkSymbol(at + 1, end);
     else if (letter === code("X") && !this.#metOrders(at + 1, end)) this.#kind = "other";
     return end + 1;
+  }
+
+  #maker(at: number): number {
+    this.buyerIsMaker = this.#bytes[at] === code("t");
+    const word = this.buyerIsMaker ? WORD.true : WORD.false;
+    if (!this.#spells(at, at + word.length, word)) this.#refuse("true or false", at);
+    this.#seen |= MAKER;
+    this.#notePart(at, at + word.length, PART.maker);
+    return at + word.length;
   }
 
   /** Futures also report insurance-fund and deleveraging trades. RPI orders are hidden from depth, but they rest. */
