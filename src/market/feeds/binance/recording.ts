@@ -3,10 +3,14 @@ import { located } from "../../../data/place.ts";
 import type { Market } from "../../market.ts";
 import { BinanceDecoder } from "./decoder.ts";
 
-const [NEWLINE, SPACE, ZERO] = Buffer.from("\n 0");
+const NEWLINE = 0x0a;
+const SPACE = 0x20;
+const ZERO = 0x30;
 const BYTE_ORDER_MARK = Buffer.from("\ufeff");
 const SECONDS_DIGITS = 10;
 const MAX_LINE_BYTES = 1 << 24;
+
+const isDigit = (byte: number): boolean => byte >= ZERO && byte <= ZERO + 9;
 
 /** Reads lines of a receive time, in ms, µs or ns since 1970, and a raw message. Files may continue each other. */
 export class BinanceRecording {
@@ -23,13 +27,15 @@ export class BinanceRecording {
   takeLine(bytes: Buffer, start: number, end: number): boolean {
     while (start < end && bytes[start] <= SPACE) start++;
     if (start === end) return false;
-    let seconds = 0;
+    // Nine digits fit an int32, which is quicker than a float, so the seconds' last digit is added apart.
+    let tens = 0;
     let nanos = 0;
     let at = start;
-    for (let digit = bytes[at] - ZERO; digit >= 0 && digit <= 9; digit = bytes[++at] - ZERO) {
-      if (at - start < SECONDS_DIGITS) seconds = seconds * 10 + digit;
-      else nanos = nanos * 10 + digit;
+    for (const last = start + SECONDS_DIGITS - 1; at < last && isDigit(bytes[at]); at++) {
+      tens = (Math.imul(tens, 10) + bytes[at] - ZERO) | 0;
     }
+    const seconds = isDigit(bytes[at]) ? 10 * tens + bytes[at++] - ZERO : 0;
+    for (; at < end && isDigit(bytes[at]); at++) nanos = (Math.imul(nanos, 10) + bytes[at] - ZERO) | 0;
     const decimals = at - start - SECONDS_DIGITS;
     if (decimals !== 9 && decimals !== 6 && decimals !== 3) {
       throw new PretickError("a line must start with its receive time, in ms, µs or ns since 1970");
