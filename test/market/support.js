@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
+import { range } from "../../src/base/lists.js";
 import { EVENT_KINDS, EventBuffer } from "../../src/market/events.js";
 import { BinanceRecording } from "../../src/market/feeds/binance/recording.js";
 import { recordedFeed } from "../../src/market/feeds/recording.js";
@@ -18,7 +19,7 @@ const KINDS = Object.keys(EVENT_KINDS);
 /** By the offsets that docs/events.md gives. */
 export function eventsIn({ bytes, count }) {
     const view = new DataView(bytes.buffer, bytes.byteOffset);
-    return Array.from({ length: count }, (_, index) => {
+    return range(count).map((index) => {
         const at = 32 * index;
         return {
             time: view.getBigInt64(at, true),
@@ -44,10 +45,19 @@ class ReferenceSide {
         this.sign = sign;
     }
     change(price, size, adds) {
-        const at = this.levels.findLastIndex(([other]) => this.sign * other > this.sign * price) + 1;
+        let at = 0;
+        for (let step = 1 << 16; step > 0; step >>= 1) {
+            if (at + step <= this.levels.length && this.sign * this.levels[at + step - 1][0] > this.sign * price)
+                at += step;
+        }
         const present = this.levels[at]?.[0] === price;
         const total = adds && present ? this.levels[at][1] + size : size;
-        this.levels.splice(at, present ? 1 : 0, ...(total > 0 ? [[price, total]] : []));
+        if (total > 0 && present)
+            this.levels[at] = [price, total];
+        else if (total > 0)
+            this.levels.splice(at, 0, [price, total]);
+        else if (present)
+            this.levels.splice(at, 1);
     }
     knows(depth, levels = this.levels) {
         return this.knownFrom === -Infinity || this.sign * levels[depth - 1]?.[0] >= this.knownFrom;
@@ -74,7 +84,7 @@ export class ReferenceBook {
         const { kind, price, size } = event;
         const sides = [this.bids, this.asks];
         const side = kind.startsWith("bid") ? this.bids : this.asks;
-        if (/^(bid|ask)(Change)?$/.test(kind)) {
+        if (kind === "bid" || kind === "ask" || kind === "bidChange" || kind === "askChange") {
             side.change(price, size, kind.endsWith("Change"));
             for (const each of sides)
                 each.quoteIsNewer = false;

@@ -2,7 +2,7 @@
 import type { BookWriter, SideWriter } from "./book.ts";
 
 /** One side's levels, best first. */
-export class Levels {
+export class SortedLevels {
   readonly prices: number[] = [];
   readonly sizes: number[] = [];
   /** 1 for bids and -1 for asks, so that a price times it is higher for a better level. */
@@ -44,7 +44,7 @@ export class Levels {
     }
   }
 
-  copy({ prices, sizes, truncated }: Levels): void {
+  copy({ prices, sizes, truncated }: SortedLevels): void {
     this.prices.length = prices.length;
     this.sizes.length = prices.length;
     for (let at = 0; at < prices.length; at++) {
@@ -69,8 +69,8 @@ export class Levels {
 }
 
 export class LevelBook {
-  readonly bids = new Levels(1);
-  readonly asks = new Levels(-1);
+  readonly bids = new SortedLevels(1);
+  readonly asks = new SortedLevels(-1);
   broken = false;
 
   clear(): void {
@@ -124,12 +124,12 @@ function writeSnapshot(book: BookWriter, { bids, asks }: LevelBook): void {
   if (!bids.truncated && !asks.truncated) book.confirm();
 }
 
-function writeAll(side: SideWriter, { prices, sizes }: Levels): void {
+function writeAll(side: SideWriter, { prices, sizes }: SortedLevels): void {
   for (let at = prices.length - 1; at >= 0; at--) side.set(prices[at], sizes[at]);
 }
 
 /** Walks both lists from their worst levels. */
-function writeChanges(side: SideWriter, before: Levels, after: Levels): void {
+function writeChanges(side: SideWriter, before: SortedLevels, after: SortedLevels): void {
   const { sign } = after;
   let old = before.prices.length - 1;
   for (let at = after.prices.length - 1; at >= 0; at--) {

@@ -5,7 +5,7 @@ import type { Row } from "../../data/batch.ts";
 import { located, requireReadable } from "../../data/place.ts";
 import { openTable, type Table } from "../../data/table.ts";
 import { nanosOf, parseTime } from "../../data/time.ts";
-import { LevelBook, Levels, LevelsWriter } from "../book/levels.ts";
+import { LevelBook, LevelsWriter, SortedLevels } from "../book/levels.ts";
 import type { Instant, Market } from "../market.ts";
 
 const NAME = /_(\d{4}-\d\d-\d\d)_\d+_\d+_(message|orderbook)_\d+\./;
@@ -111,17 +111,17 @@ function aggressorOf({ type, price, direction }: Message, { masksHiddenSide, bid
 
 /** One side of the book as the messages give it. */
 class CheckedSide {
-  readonly #levels: Levels;
+  readonly #levels: SortedLevels;
   /** Those of the row in hand. */
-  readonly #listed: Levels;
+  readonly #listed: SortedLevels;
   readonly #table: Table;
   readonly #columns: readonly number[];
   /** The worst rank of the row before: all levels down to it follow from the messages. */
   #edge = Infinity;
 
-  constructor(levels: Levels, table: Table) {
+  constructor(levels: SortedLevels, table: Table) {
     this.#levels = levels;
-    this.#listed = new Levels(levels.sign);
+    this.#listed = new SortedLevels(levels.sign);
     this.#table = table;
     this.#columns = range(Math.floor(table.first.length / 4)).map((level) => 4 * level + (levels.sign < 0 ? 0 : 2));
   }

@@ -44,7 +44,7 @@ const [EMPTY_LIST, FIRST_LEVEL, WITHIN_LEVEL, NEXT_LEVEL, LAST_LEVEL, QUOTE] = [
   '"',
 ].map(wordOf);
 
-export class Layout {
+export class MessageLayout {
   /**
    * For each run of constant bytes: its length, a mask and a value for each half of its last, incomplete word, and
    * what the part after it holds.

@@ -1,6 +1,6 @@
 import { PretickError } from "../../../base/errors.ts";
 import { doubled } from "../../buffers.ts";
-import { Layout, type MessageValues, PART, type Part, POWERS_OF_TEN, SLACK_BYTES } from "./layout.ts";
+import { MessageLayout, type MessageValues, PART, type Part, POWERS_OF_TEN, SLACK_BYTES } from "./layout.ts";
 
 /** A `depth` message has changes, and a `partial` one the best 5, 10 or 20 levels. */
 export type MessageKind = "quote" | "depth" | "partial" | "snapshot" | "trade" | "aggTrade" | "shutdown" | "other";
@@ -63,7 +63,7 @@ type StreamName = "unnamed" | "partial" | "named";
 
 /** A layout, and what the full parser made of the constant parts of its messages. */
 interface KnownLayout {
-  readonly layout: Layout;
+  readonly layout: MessageLayout;
   readonly kind: MessageKind;
   readonly seen: number;
   readonly stream: StreamName;
@@ -160,7 +160,7 @@ export class BinanceMessage implements MessageValues {
   #learn(kind: MessageKind, view: DataView, start: number, end: number): void {
     if (this.#layoutTries === MAX_LAYOUT_TRIES) return;
     this.#layoutTries++;
-    const layout = new Layout(this.#bytes, start, end, this.#parts);
+    const layout = new MessageLayout(this.#bytes, start, end, this.#parts);
     if (layout.read(view, start, end, this))
       this.#layouts.push({ layout, kind, seen: this.#seen, stream: this.#stream });
   }

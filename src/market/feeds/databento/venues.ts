@@ -1,5 +1,5 @@
 import type { BookWriter } from "../../book/book.ts";
-import { LevelBook, type Levels, LevelsWriter } from "../../book/levels.ts";
+import { LevelBook, LevelsWriter, type SortedLevels } from "../../book/levels.ts";
 import { Orders } from "../../book/orders.ts";
 import type { DatabentoRecord } from "./record.ts";
 
@@ -132,7 +132,7 @@ export class Venues {
 }
 
 /** The sum is known only as deep as every venue's list goes. */
-function sumLevels(sum: Levels, lists: readonly Levels[], depth: number): void {
+function sumLevels(sum: SortedLevels, lists: readonly SortedLevels[], depth: number): void {
   const { sign } = sum;
   let edge = -Infinity;
   for (const list of lists)
