@@ -116,12 +116,12 @@ test("a quote takes an event for each side that changed, and is repeated after d
   expect(await messagesOf(linesFeed(lines))).toEqual([
     "bidQuote 9x2, askQuote 11x1",
     "clear, bid 8x1, bid 9x1, ask 12x1, ask 11x1, truncate",
-    "confirm, outdated bidQuote 8x2, outdated askQuote 11x1",
-    "confirm, bidQuote 10x2, askQuote 11x1",
+    "outdated bidQuote 8x2, outdated askQuote 11x1",
+    "bidQuote 10x2, askQuote 11x1",
     "bidQuote 10.5x2",
     "bid 10x2, bidQuote 10.5x2, askQuote 11x1",
     "bid 10.5x2",
-    "confirm, bidQuote 10x2, askQuote 11x1",
+    "bidQuote 10x2, askQuote 11x1",
     "gap, confirm",
   ]);
 });

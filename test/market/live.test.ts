@@ -192,17 +192,18 @@ test("a pipeline whose book runs out of known levels gets another snapshot", asy
   await eventually(() => expect([pipeline.status, pipeline.bid]).toEqual(["ready", 99]));
 });
 
-test("a quote from before a lost connection is not used after it", async () => {
-  const { sockets, statuses, listener } = await listen(() => undefined);
+test("the first quote after a lost connection has both sides, since a halt ends the last one", async () => {
+  const { sockets, messages } = await listen(() => undefined);
   await eventually(() => expect(sockets).toHaveLength(1));
   sockets[0].send(QUOTE);
   sockets[0].close();
   await eventually(() => expect(sockets).toHaveLength(2));
-  sockets[1].send(JSON.stringify({ e: "trade", s: "BTCUSDT", p: "101", q: "1", m: false }));
-  await eventually(() => expect(listener.book.trades).toHaveLength(1));
-  expect(statuses).toEqual(["warming", "stale"]);
   sockets[1].send(QUOTE.replace('"u":1', '"u":2'));
-  await eventually(() => expect(listener.book.halted).toBe(false));
+  await eventually(() => expect(messages).toHaveLength(3));
+  expect(messages.slice(1).map((message) => message.map(({ kind }) => kind).join())).toEqual([
+    "halt,gap",
+    "resume,bidQuote,askQuote",
+  ]);
 });
 
 test("a quiet feed moves the clock for a pipeline that samples by it", async () => {

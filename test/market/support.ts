@@ -113,6 +113,7 @@ export class ReferenceBook {
     } else if (kind === "column") this.columns[event.column] = price;
     else if (kind === "gap") this.broken = true;
     else if (kind === "halt" || kind === "resume") this.halted = kind === "halt";
+    if (kind === "halt" || kind === "break") for (const each of sides) each.quote = undefined;
   }
 
   /** The best levels of each side, as [price, size]. */

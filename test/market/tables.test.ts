@@ -6,7 +6,7 @@ import type { TableReading } from "../../src/market/feeds/bars.ts";
 import { type DataOptions, loadPipeline, recordedFeed } from "../../src/market/index.ts";
 import { scratchFile } from "../support/scratch.ts";
 import { describeShared, SHARED } from "../support/shared.ts";
-import { bookAfter, ticksOf } from "./support.ts";
+import { bookAfter, messagesOf, ticksOf } from "./support.ts";
 
 /** Rows are parted by a slash between spaces. */
 const fileOf = (rows: string, name = "data.csv") => scratchFile(name, rows.replaceAll(" / ", "\n"));
@@ -197,6 +197,11 @@ test.each([
 ])("the trade in %s is a %s at %d", async (rows, kind, price) =>
   expect((await bookAfter(recordedFeed([fileOf(rows)]))).trades).toMatchObject([{ kind, price, size: 3 }]),
 );
+
+test("a blank size empties its side", async () => {
+  const path = fileOf("time,bid,ask,bid_size,ask_size / 1706693400,9,11,1,2 / 1706693401,9,11,,2");
+  expect((await messagesOf(recordedFeed([path])))[1]).toBe("clear, ask 11x2, truncate");
+});
 
 test.each([4095, 4096, 8193])("a table of %i rows plays oldest first, in whichever order it is", async (count) => {
   const rows = Array.from({ length: count }, (_, i) => `${1706693400 + i},${i + 1}`);

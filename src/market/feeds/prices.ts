@@ -86,7 +86,9 @@ function quotesIn(headings: Headings, layout: VendorLayout): Prices | undefined 
   const held = new Float64Array(columns.length).fill(Number.NaN);
   const ladder = (from: number, count: number): number[][] => {
     const levels: number[][] = [];
-    for (let at = 2 * from; at < 2 * (from + count); at += 2) if (held[at] > 0) levels.push([held[at], held[at + 1]]);
+    for (let at = 2 * from; at < 2 * (from + count); at += 2) {
+      if (held[at] > 0 && held[at + 1] > 0) levels.push([held[at], held[at + 1]]);
+    }
     return levels;
   };
   return {

@@ -19,8 +19,6 @@ type Listing = Pick<BinanceMessage, "fields" | "levels" | "bidsStart" | "bidsEnd
 export class BinanceDecoder {
   /** The last message said that its server is about to shut down. */
   heardShutdown = false;
-  /** The last quote is from before a connection was lost, and nothing has replaced it. */
-  quoteIsLost = false;
   readonly #market: Market;
   readonly #message = new BinanceMessage();
   #bookId = Number.NaN;
@@ -52,10 +50,11 @@ export class BinanceDecoder {
     return !this.#inSync || !this.#market.knowsDepth;
   }
 
-  /** Says that messages of every kind were lost. */
-  markDisconnected(): void {
-    this.quoteIsLost = !Number.isNaN(this.#quoteId);
-    this.#markGap();
+  /** Says that messages were lost. */
+  markBroken(): void {
+    this.#inSync = false;
+    this.#quoteIsShown = false;
+    this.#market.book.broken = true;
   }
 
   /** Takes a message, after `market.advance`. Returns whether it makes a tick. */
@@ -79,12 +78,6 @@ export class BinanceDecoder {
     if (kind === "quote") return this.#takeQuote();
     if (kind === "partial") return this.#takePartial();
     return kind === "depth" ? this.#takeDepth() : this.#takeTrade(kind);
-  }
-
-  #markGap(): void {
-    this.#inSync = false;
-    this.#quoteIsShown = false;
-    this.#market.book.broken = true;
   }
 
   #takeTrade(kind: MessageKind): boolean {
@@ -127,8 +120,6 @@ export class BinanceDecoder {
     const { book } = this.#market;
     const quote = this.#quote;
     if (fields[FIELD.u] <= this.#quoteId) return false;
-    // Quotes vouch for the best level alone. Deeper ones age from the first quote that depth has not caught up with.
-    if (this.#inSync && !(this.#quoteId > this.#bookId)) book.confirm();
     const outdated = fields[FIELD.u] < this.#bookId;
     const sameAsk = this.#quoteIsShown && fields[FIELD.a] === quote[2] && fields[FIELD.A] === quote[3];
     const sameBid = this.#quoteIsShown && fields[FIELD.b] === quote[0] && fields[FIELD.B] === quote[1];
@@ -137,7 +128,6 @@ export class BinanceDecoder {
     for (let i = 0; i < 4; i++) quote[i] = fields[FIELD.b + i];
     this.#quoteId = fields[FIELD.u];
     this.#quoteIsShown = !outdated;
-    this.quoteIsLost = false;
     return true;
   }
 
@@ -148,7 +138,7 @@ export class BinanceDecoder {
     if (!message.has(FIELD.pu)) fields[FIELD.pu] = fields[FIELD.U] - 1;
     if (!this.#hasChanges) this.#beginChanges();
     if (fields[FIELD.u] <= this.#bookId) return false;
-    if (fields[FIELD.pu] > this.#bookId) this.#markGap();
+    if (fields[FIELD.pu] > this.#bookId) this.markBroken();
     this.#backlog.keep(message);
     book.bids.setAll(levels, message.bidsStart, message.bidsEnd);
     book.asks.setAll(levels, message.asksStart, message.asksEnd);
@@ -176,7 +166,6 @@ export class BinanceDecoder {
     if (behind && !this.#backlog.spans(id, this.#bookId)) return false;
 
     this.#inSync = true;
-    this.quoteIsLost = false;
     this.#bidEdge = bidsEnd > bidsStart ? levels[bidsEnd - 2] : -Infinity;
     this.#askEdge = asksEnd > asksStart ? levels[asksEnd - 2] : Infinity;
     book.clear();

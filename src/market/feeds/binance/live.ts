@@ -91,7 +91,7 @@ class LiveBinance {
       if (performance.now() - opened > MAX_RETRY_MS) failures = 0;
       this.#market.advance(now());
       this.#market.suspended = true;
-      this.#decoder.markDisconnected();
+      this.#decoder.markBroken();
       this.#tick();
       this.#streamEmbargo.extend(this.#backoff(failures));
       await this.#streamEmbargo.wait(this.#stopped);
@@ -176,9 +176,8 @@ class LiveBinance {
 
   #take(bytes: Buffer): void {
     this.#market.advance(now());
-    if (!this.#decoder.decode(bytes)) return;
-    this.#market.suspended = this.#decoder.quoteIsLost || !this.#routes.every(isOpen);
-    this.#tick();
+    this.#market.suspended = !this.#routes.every(isOpen);
+    if (this.#decoder.decode(bytes)) this.#tick();
   }
 
   #tick(): void {
