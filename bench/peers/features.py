@@ -35,7 +35,7 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def kunquant_library(cache: Path) -> Any:
-    """Its own Alpha158, in float64. It takes long to compile, so it is kept."""
+    """Its own Alpha158, in float64. It takes seconds to compile, so it is kept."""
     name = f"alpha158_{version('KunQuant').replace('.', '_')}"
     built = cache / name / f"{name}.so"
     if built.exists():
@@ -82,7 +82,7 @@ def main() -> None:
         # The same bars, cut into as many histories as there are instruments.
         length = rows // instruments
         inputs = {
-            name: np.ascontiguousarray(values[: length * instruments].reshape(instruments, length).T)
+            name: values[: length * instruments].reshape(instruments, length).T.copy()
             for name, values in bars.items()
         }
         seconds, out = timed(lambda i=inputs, n=length: KunRunner.runGraph(executor, module, i, 0, n))

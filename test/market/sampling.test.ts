@@ -36,11 +36,10 @@ const SAMPLES: Sample[] = [undefined, "10ms", { trades: 5 }, { volume: 12 }];
 test.each(SAMPLES)("rows sampled by %j equal a plain model", (sample) =>
   forSeeds(5, async (random) => {
     let millis = random.int(0, 10);
-    const changes = range(300).map(() => ({
-      millis: (millis += random.pick([0, 1, 5, 5, 10, 45])),
-      mid: random.int(90, 110),
-      sizes: range(random.int(0, 3)).map(() => random.int(1, 6)),
-    }));
+    const changes = range(300).map(() => {
+millis += random.pick([0, 1, 5, 5, 10, 45]);
+return { millis, mid: random.int(90, 110), sizes: range(random.int(0, 3)).map(() => random.int(1, 6)) };
+});
     const table = await tableOf(
       { features: ["mid", "tradeVolume"], sample },
       changes.map(({ millis, mid, sizes }) => [
