@@ -78,13 +78,12 @@ def main() -> None:
     library = kunquant_library(cache)
     module = library.getModule("alpha158")
     executor = KunRunner.createSingleThreadExecutor()
-    for instruments in (1, 64):
-        # The same bars, cut into as many histories as there are instruments.
-        length = rows // instruments
-        inputs = {
-            name: values[: length * instruments].reshape(instruments, length).T.copy()
-            for name, values in bars.items()
-        }
+    # The same bars, cut into 64 histories.
+    length = rows // 64
+    histories = {name: values[: length * 64].reshape(64, length).T for name, values in bars.items()}
+    # Its vectors run across instruments. Given only one, version 0.1.12 did not finish, so copies fill the vector.
+    for instruments, lanes in ((1, [0] * module.blocking_len), (64, list(range(64)))):
+        inputs = {name: values[:, lanes].copy() for name, values in histories.items()}
         seconds, out = timed(lambda i=inputs, n=length: KunRunner.runGraph(executor, module, i, 0, n))
         title = f"KunQuant {version('KunQuant')}, {instruments} instrument{'s' * (instruments > 1)}"
         report(title, seconds, length * instruments, {name: values[:, 0] for name, values in out.items()})

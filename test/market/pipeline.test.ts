@@ -136,7 +136,7 @@ test.each<[object, string]>([
   [{ features: ["midd"] }, "feature midd: there is no such feature"],
   [{ features: ["ofi(5)"] }, "expected a time above 0, such as 100ms, not 5"],
   [{ features: ["mid(1)"] }, "no use for 1"],
-  [{ features: ["zscore(ofi(1s, 1s)"] }, "brackets do not match"],
+  [{ features: ["zscore(ofi(1s), 1s"] }, "brackets do not match"],
   [{ features: ["mid", " mid"] }, "listed twice"],
   [{ features: ["mid"], execution: { fee: 1 } }, 'execution: Unrecognized key: "fee"'],
   [{ features: ["mid"], data: { timeZone: "Mars" } }, "data.timeZone"],

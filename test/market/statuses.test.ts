@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { range } from "../../src/base/lists.ts";
-import { EVENT_OFFSETS } from "../../src/market/events.ts";
+import { EVENT_KINDS, EVENT_OFFSETS } from "../../src/market/events.ts";
 import { decode, loadPipeline, type PipelineFile, STATUSES } from "../../src/market/index.ts";
 import { forSeeds } from "../support/random.ts";
 import { describeShared } from "../support/shared.ts";
@@ -122,12 +122,12 @@ test.each<[string, (event: DataView) => void]>([
   ["an unknown instrument", (event) => event.setUint16(EVENT_OFFSETS.instrument, 9, true)],
   ["a price that is no number", (event) => event.setFloat64(EVENT_OFFSETS.price, Number.NaN, true)],
   ["a size that is no number", (event) => event.setFloat64(EVENT_OFFSETS.size, Number.NaN, true)],
-  ["a negative size", (event) => event.setFloat64(EVENT_OFFSETS.size, -1, true)],
+  ["a trade of negative size", (event) => {event.setUint8(EVENT_OFFSETS.kind, EVENT_KINDS.buy); event.setFloat64(EVENT_OFFSETS.size, -1, true);}],
   ["a time long past", (event) => event.setBigInt64(EVENT_OFFSETS.time, 5n, true)],
   [
     "an unknown column",
     (event) => {
-      event.setUint8(EVENT_OFFSETS.kind, 11);
+      event.setUint8(EVENT_OFFSETS.kind, EVENT_KINDS.column);
       event.setUint16(EVENT_OFFSETS.column, 60_000, true);
     },
   ],
@@ -136,7 +136,7 @@ test.each<[string, (event: DataView) => void]>([
   pipeline.process(encode([[0, book(100, 5)]]));
   const bad = encode([[1, [["bid", 99, 2]]]]);
   spoil(new DataView(bad.buffer));
-  expect(() => pipeline.process(bad)).toThrow(/event/);
+  expect(() => pipeline.process(bad)).toThrow(/an event|a level/);
   expect(pipeline.process(encode([[2, [["confirm"]]]])).features.join()).toBe("100,5");
 });
 

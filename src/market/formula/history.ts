@@ -90,11 +90,13 @@ function decayedZscore(graph: FeatureGraph, x: Node, nanos: number): Node {
   });
 }
 
+const windowOrOneRow = (call: FormulaCall): Window => (call.hasArgument() ? call.window() : { rows: 1 });
+
 const lagged =
   (combine: (call: FormulaCall, now: Node, then: Node) => Node): FormulaFunction =>
   (call) => {
     const x = call.series();
-    return combine(call, x, lag(call.graph, x, call.hasArgument() ? call.window() : { rows: 1 }));
+    return combine(call, x, lag(call.graph, x, windowOrOneRow(call)));
   };
 
 export const HISTORY: FormulaFunctions = {
@@ -120,6 +122,6 @@ export const HISTORY: FormulaFunctions = {
   future(call) {
     const x = call.series();
     const { graph } = call;
-    return graph.primitive({ kind: "future", window: call.window() }, [x], { ...graph.factsOf(x), future: true });
+    return graph.primitive({ kind: "future", window: windowOrOneRow(call) }, [x], { ...graph.factsOf(x), future: true });
   },
 };

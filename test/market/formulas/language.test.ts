@@ -125,7 +125,7 @@ test("labels look ahead by rows and by time, but not past a break or the end", a
   const messages = Object.entries(mids).map(
     ([time, mid]): Message => [Number(time), time === "8" ? [["break"], ...book(mid)] : book(mid)],
   );
-  const labels = ["next = future(mid)", "soon = future(mid, 3ms)", "high = future(rollingMax(mid, 2), 2) - mid"];
+  const labels = ["next = future(mid, 1)", "soon = future(mid, 3ms)", "high = future(rollingMax(mid, 2), 2) - mid"];
   const table = await tableOf({ features: ["mid"], labels: [...labels, "up = next > mid"] }, messages);
   expect(table.labels).toEqual([
     [20, 15, 40, NAN, NAN, 70, 80, NAN],
@@ -141,14 +141,14 @@ test.each<[string, RegExp, Partial<PipelineFile>?]>([
   ["§rolling_mean(mid, 5)", /rollingMean/],
   ["mid + §* 2", /expected/],
   ["mid §2", /expected|operator/],
-  ["mid §$ 2", /\$/],
-  ["abs(mid§", /\)|bracket/],
+  ["mid §% 2", /operator/],
+  ["abs§(mid", /\)|bracket/],
   ["rollingMean(mid, §0)", /rows/],
   ["rollingMean(mid, §2.5)", /whole/],
   ["lag(mid, §-1)", /rows/],
   ["rollingMean(mid, §spread)", /rows/],
   ["rollingMean(mid, §5sec)", /time|unit/],
-  ["rollingMean(mid, §1e12)", /most|limit/],
+  ["rollingMean(mid, §1e12)", /1 to 4194304/],
   ["abs(mid, §2)", /abs/],
   ["mid + §5s", /time/],
   ["rollingQuantile(mid, 5, §80)", /0.*1/],
@@ -174,7 +174,7 @@ test.each<[string, RegExp, Partial<PipelineFile>?]>([
 test.each<[PipelineFile, RegExp]>([
   [{ define: ["next = future(mid, 1)"], features: ["next"] }, /label/],
   [{ features: ["mid"], labels: ["x = rollingMean(future(mid, 1), 5)"] }, /future/],
-  [{ features: ["x = mid", "x = spread"] }, /twice|already/],
+  [{ features: ["x = mid", "x = spread"] }, /twice|taken/],
   [{ features: [`${"(".repeat(50_000)}mid${")".repeat(50_000)}`] }, /deep|long/],
   [{ features: [`mid${" + mid".repeat(50_000)}`] }, /deep|long/],
 ])("a pipeline that cannot be computed is refused: %#", (file, cause) =>
