@@ -3,7 +3,7 @@ import { range, total } from "../../src/base/lists.ts";
 import { EVENT_BYTES } from "../../src/market/events.ts";
 import { decode, loadPipeline, type PipelineFile, syntheticFeed } from "../../src/market/index.ts";
 import { forSeeds, Random } from "../support/random.ts";
-import { book, type Event, type Message, tableOf } from "./formulas/support.ts";
+import { book, columnEvents, type Event, type Message, tableOf } from "./formulas/support.ts";
 
 type Sample = PipelineFile["sample"];
 
@@ -37,9 +37,9 @@ test.each(SAMPLES)("rows sampled by %j equal a plain model", (sample) =>
   forSeeds(5, async (random) => {
     let millis = random.int(0, 10);
     const changes = range(300).map(() => {
-millis += random.pick([0, 1, 5, 5, 10, 45]);
-return { millis, mid: random.int(90, 110), sizes: range(random.int(0, 3)).map(() => random.int(1, 6)) };
-});
+      millis += random.pick([0, 1, 5, 5, 10, 45]);
+      return { millis, mid: random.int(90, 110), sizes: range(random.int(0, 3)).map(() => random.int(1, 6)) };
+    });
     const table = await tableOf(
       { features: ["mid", "tradeVolume"], sample },
       changes.map(({ millis, mid, sizes }) => [
@@ -81,7 +81,7 @@ function rowsOf(table: { time: BigInt64Array; status: ArrayLike<number>; feature
 }
 
 async function opened(sample: Sample) {
-  const plan = await loadPipeline({ features: FEATURES, sample });
+  const plan = await loadPipeline({ features: FEATURES, sample, trustBeyondSnapshot: true });
   const events = await decode(plan, syntheticFeed(20));
   const whole = rowsOf(plan.create().process(events));
   expect(whole.at(-1)).not.toContain("NaN");
@@ -113,7 +113,19 @@ test.each([undefined, "10ms"])(
       .create()
       .run(syntheticFeed(20), ({ timestamp, features }) => rows.push([timestamp, features.row].join()));
     expect(rows).toEqual(whole.map((row) => row.replace(/,\d+/, "")));
-    const portable = await loadPipeline({ features: FEATURES, sample }, { backend: "wasm" });
+    const portable = await loadPipeline({ features: FEATURES, sample, trustBeyondSnapshot: true }, { backend: "wasm" });
     expect(rowsOf(portable.create().process(events))).toEqual(whole);
   },
 );
+
+test("what fades through a long calm stays finite, and has the same bits in WebAssembly", async () => {
+  const features = ["decayedSum(x, 2ms)", "ema(x, 5)", "ema(x, 2ms)", "zscore(x, 5ms)", "zscore(x + 0.1, 5ms)"];
+  const events = columnEvents([range(6000).map((row) => (row < 10 ? row : 0))]);
+  const tables = [];
+  for (const backend of ["native", "wasm"] as const) {
+    const plan = await loadPipeline({ define: ["x = column(x)"], features }, { backend });
+    tables.push(plan.create().process(events));
+  }
+  expect(rowsOf(tables[1])).toEqual(rowsOf(tables[0]));
+  expect(tables[0].features.map((column) => column.every((value) => Math.abs(value) < 100))).not.toContain(false);
+});

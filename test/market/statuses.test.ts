@@ -122,7 +122,13 @@ test.each<[string, (event: DataView) => void]>([
   ["an unknown instrument", (event) => event.setUint16(EVENT_OFFSETS.instrument, 9, true)],
   ["a price that is no number", (event) => event.setFloat64(EVENT_OFFSETS.price, Number.NaN, true)],
   ["a size that is no number", (event) => event.setFloat64(EVENT_OFFSETS.size, Number.NaN, true)],
-  ["a trade of negative size", (event) => {event.setUint8(EVENT_OFFSETS.kind, EVENT_KINDS.buy); event.setFloat64(EVENT_OFFSETS.size, -1, true);}],
+  [
+    "a trade of negative size",
+    (event) => {
+      event.setUint8(EVENT_OFFSETS.kind, EVENT_KINDS.buy);
+      event.setFloat64(EVENT_OFFSETS.size, -1, true);
+    },
+  ],
   ["a time long past", (event) => event.setBigInt64(EVENT_OFFSETS.time, 5n, true)],
   [
     "an unknown column",

@@ -1,5 +1,6 @@
 // Lags, and averages whose weights fade.
 import type { Node } from "../../graph/node.ts";
+import type { Ops } from "../../graph/ops.ts";
 import type { FormulaCall, FormulaFunction, FormulaFunctions } from "./call.ts";
 import { isFiniteNumber } from "./elementwise.ts";
 import type { FeatureGraph, Window } from "./graph.ts";
@@ -7,6 +8,12 @@ import { Rolling } from "./rolling.ts";
 
 /** After this many time constants, what a fading sum has missed weighs under 1%. */
 const DECAYS_TO_WARM = 5;
+
+/** What has faded below this is 0. It would else become denormal, which native code flushes and WebAssembly keeps. */
+const NEGLIGIBLE = 1e-100;
+
+const unlessFaded = (ops: Ops, x: Node, least = NEGLIGIBLE): Node =>
+  ops.where(ops.apply("lt", ops.apply("abs", x), least), 0, x);
 
 const decayOver = (graph: FeatureGraph, nanos: number): Node => graph.primitive({ kind: "decay", nanos });
 const warmAfter = (nanos: number): Window => ({ nanos: Math.ceil(DECAYS_TO_WARM * nanos) });
@@ -25,7 +32,7 @@ export function lag(graph: FeatureGraph, x: Node, window: Window): Node {
 export function decayedSum(graph: FeatureGraph, x: Node, nanos: number): Node {
   const { ops } = graph;
   return graph.recurrence("decayedSum", [x], warmAfter(nanos), [0], (sum) => {
-    const value = ops.add(ops.mul(sum, decayOver(graph, nanos)), x);
+    const value = ops.add(unlessFaded(ops, ops.mul(sum, decayOver(graph, nanos))), x);
     return { next: [value], value };
   });
 }
@@ -41,7 +48,7 @@ function emaOverRows(graph: FeatureGraph, x: Node, span: number): Node {
     [0, 0],
     (mean, weight) => {
       const nextWeight = ops.add(ops.mul(weight, 1 - 2 / (span + 1)), 1);
-      const nextMean = ops.add(mean, ops.div(ops.sub(x, mean), nextWeight));
+      const nextMean = unlessFaded(ops, ops.add(mean, ops.div(ops.sub(x, mean), nextWeight)));
       return {
         next: [ops.where(counts, nextMean, mean), ops.where(counts, nextWeight, weight)],
         value: ops.where(counts, nextMean, Number.NaN),
@@ -57,7 +64,7 @@ function emaOverTime(graph: FeatureGraph, x: Node, halfLife: number): Node {
   const nanos = halfLife / Math.LN2;
   return graph.recurrence("ema", [x], warmAfter(nanos), [0, 0], (mean, share) => {
     const kept = ops.mul(share, decayOver(graph, nanos));
-    const nextMean = ops.add(mean, ops.mul(ops.sub(x, mean), ops.sub(1, kept)));
+    const nextMean = unlessFaded(ops, ops.add(mean, ops.mul(ops.sub(x, mean), ops.sub(1, kept))));
     return {
       next: [ops.where(counts, nextMean, mean), ops.where(counts, 1, kept)],
       value: ops.where(counts, nextMean, Number.NaN),
@@ -75,9 +82,9 @@ function decayedZscore(graph: FeatureGraph, x: Node, nanos: number): Node {
     const fadedSquares = ops.mul(squares, decay);
     const surprise = ops.sub(x, mean);
     const nextWeight = ops.add(fadedWeight, 1);
-    const nextMean = ops.add(mean, ops.div(surprise, nextWeight));
+    const nextMean = unlessFaded(ops, ops.add(mean, ops.div(surprise, nextWeight)));
     const distance = ops.sub(x, nextMean);
-    const nextSquares = ops.add(fadedSquares, ops.mul(surprise, distance));
+    const nextSquares = unlessFaded(ops, ops.add(fadedSquares, ops.mul(surprise, distance)), NEGLIGIBLE ** 2);
     const score = ops.div(distance, ops.apply("sqrt", ops.div(nextSquares, nextWeight)));
     return {
       next: [
@@ -122,6 +129,9 @@ export const HISTORY: FormulaFunctions = {
   future(call) {
     const x = call.series();
     const { graph } = call;
-    return graph.primitive({ kind: "future", window: windowOrOneRow(call) }, [x], { ...graph.factsOf(x), future: true });
+    return graph.primitive({ kind: "future", window: windowOrOneRow(call) }, [x], {
+      ...graph.factsOf(x),
+      future: true,
+    });
   },
 };

@@ -3,7 +3,7 @@ import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { range, total } from "../../../src/base/lists.ts";
-import { decode, loadPipeline, mergedFeed, recordedFeed, STATUSES, syntheticFeed } from "../../../src/market/index.ts";
+import { decode, loadPipeline, mergedFeed, recordedFeed, STATUSES } from "../../../src/market/index.ts";
 import { example, scratchFolder } from "../../support/scratch.ts";
 import { describeShared } from "../../support/shared.ts";
 import { recording } from "../support.ts";
@@ -28,26 +28,31 @@ test("the written examples are current", () => {
   }
 });
 
-test("DeepLOB's inputs and label follow from the book", async () => {
-  const levels = range(10).flatMap((i) => ["askPrice", "askSize", "bidPrice", "bidSize"].map((f) => `${f}(${i + 1})`));
-  const raw = (await run({ features: levels }, syntheticFeed(10))).table.features;
-  const { table } = await run(example("deeplob/pipeline.json"), syntheticFeed(10));
-  const row = table.status.lastIndexOf(READY) - 30;
-  const mean = (values: number[]) => total(values) / values.length;
-  const [prices, sizes] = [0, 1].map((kind) => {
-    const columns = raw.filter((_, i) => i % 2 === kind).map((column) => [...column.slice(row - 999, row + 1)]);
-    const centres = range(1000).map((i) => mean(columns.map((column) => column[i])));
-    const centre = mean(centres);
-    const within = mean(columns.flatMap((column) => column.map((value, i) => (value - centres[i]) ** 2)));
-    return { centre, deviation: Math.sqrt(within + total(centres.map((value) => (value - centre) ** 2)) / 999) };
+describeShared("DeepLOB", () => {
+  test("has inputs and a label that follow from the book", async () => {
+    const feed = recordedFeed([recording("binance/spot_ethusdt_20240808.gz")]);
+    const levels = range(10).flatMap((i) =>
+      ["askPrice", "askSize", "bidPrice", "bidSize"].map((f) => `${f}(${i + 1})`),
+    );
+    const raw = (await run({ features: levels }, feed)).table.features;
+    const { table } = await run(example("deeplob/pipeline.json"), feed);
+    const row = table.status.lastIndexOf(READY) - 30;
+    const mean = (values: number[]) => total(values) / values.length;
+    const [prices, sizes] = [0, 1].map((kind) => {
+      const columns = raw.filter((_, i) => i % 2 === kind).map((column) => [...column.slice(row - 999, row + 1)]);
+      const centres = range(1000).map((i) => mean(columns.map((column) => column[i])));
+      const centre = mean(centres);
+      const within = mean(columns.flatMap((column) => column.map((value, i) => (value - centres[i]) ** 2)));
+      return { centre, deviation: Math.sqrt(within + total(centres.map((value) => (value - centre) ** 2)) / 999) };
+    });
+    const expected = raw.map(
+      (column, i) => (column[row] - [prices, sizes][i % 2].centre) / [prices, sizes][i % 2].deviation,
+    );
+    expect(table.features.map((column) => column[row])).toEqual(expected.map((value) => expect.closeTo(value, 7)));
+    const smooth = (last: number) => mean(range(20).map((i) => (raw[0][last - i] + raw[2][last - i]) / 2));
+    expect(table.labels[0][row]).toBeCloseTo(smooth(row + 20) / smooth(row) - 1, 12);
+    expect(new Set(table.labels[1].slice(1500, row))).toEqual(new Set([-1, 0, 1]));
   });
-  const expected = raw.map(
-    (column, i) => (column[row] - [prices, sizes][i % 2].centre) / [prices, sizes][i % 2].deviation,
-  );
-  expect(table.features.map((column) => column[row])).toEqual(expected.map((value) => expect.closeTo(value, 7)));
-  const smooth = (last: number) => mean(range(20).map((i) => (raw[0][last - i] + raw[2][last - i]) / 2));
-  expect(table.labels[0][row]).toBeCloseTo(smooth(row + 20) / smooth(row) - 1, 12);
-  expect(new Set(table.labels[1].slice(1500, row))).toEqual(new Set([-1, 0, 1]));
 });
 
 describeShared("on recordings", () =>

@@ -4,10 +4,13 @@ import { book, columnEvents, type Message, START, tableOf } from "./support.ts";
 
 const NAN = Number.NaN;
 
+/** WebAssembly compiles at once, and sampling.test.ts shows that it has the same bits. */
+const quickTableOf: typeof tableOf = (file, events) => tableOf(file, events, { backend: "wasm" });
+
 /** Checks formulas by their values in the last row. */
 async function expectLast(expected: Record<string, number>, messages: readonly Message[], file: object = {}) {
   const features = Object.keys(expected);
-  const table = await tableOf({ ...file, features }, messages);
+  const table = await quickTableOf({ ...file, features }, messages);
   expect(Object.fromEntries(features.map((name, i) => [name, (table.features[i].at(-1) as number) + 0]))).toEqual(
     expected,
   );
@@ -77,7 +80,7 @@ test("the time of day and the weekday follow a zone's changes of clock", async (
   const features = zones.flatMap((zone) => (zone === "UTC" ? ["", ""] : [`(${zone})`, `(${zone})`]));
   const formulas = features.map((zone, i) => (i % 2 ? "dayOfWeek" : "timeOfDay") + zone);
   const millis = Array.from({ length: 3000 }, (_, i) => i * 11_111_000);
-  const table = await tableOf(
+  const table = await quickTableOf(
     { features: formulas, staleAfter: "1d" },
     millis.map((time): Message => [time, [["time"]]]),
   );
@@ -116,7 +119,7 @@ test.each<[string, number]>([
   ["decayedSum(x, 2ms)", 10],
 ])("%s is ready after %i rows a millisecond apart", async (formula, rows) => {
   const values = Array.from({ length: 20 }, (_, i) => i * i);
-  const { statuses } = await tableOf({ define: ["x = column(x)"], features: [formula] }, columnEvents([values]));
+  const { statuses } = await quickTableOf({ define: ["x = column(x)"], features: [formula] }, columnEvents([values]));
   expect(statuses).toEqual(values.map((_, row) => (row < rows ? "warming" : "ready")));
 });
 
@@ -126,7 +129,7 @@ test("labels look ahead by rows and by time, but not past a break or the end", a
     ([time, mid]): Message => [Number(time), time === "8" ? [["break"], ...book(mid)] : book(mid)],
   );
   const labels = ["next = future(mid, 1)", "soon = future(mid, 3ms)", "high = future(rollingMax(mid, 2), 2) - mid"];
-  const table = await tableOf({ features: ["mid"], labels: [...labels, "up = next > mid"] }, messages);
+  const table = await quickTableOf({ features: ["mid"], labels: [...labels, "up = next > mid"] }, messages);
   expect(table.labels).toEqual([
     [20, 15, 40, NAN, NAN, 70, 80, NAN],
     [15, 15, 15, NAN, NAN, 70, 70, NAN],

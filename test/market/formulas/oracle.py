@@ -118,7 +118,9 @@ def formulas(frame: pl.DataFrame, job: dict) -> pl.DataFrame:
             size = pl.Series([0.0] * len(frame))
         else:
             value, size = windowed(frame, step)
-        answers[step["name"]] = value.cast(pl.Float64)
+        value = value.cast(pl.Float64)
+        # A denormal number counts as 0.
+        answers[step["name"]] = value * ~(value.abs() < sys.float_info.min)
         answers[f"{step['name']} size"] = size.cast(pl.Float64)
     return pl.DataFrame(answers)
 

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { EVENT_BYTES, EVENT_FLAGS, EVENT_KINDS } from "../../../src/market/events.ts";
-import { loadPipeline, type PipelineFile, STATUSES } from "../../../src/market/index.ts";
+import { type LoadPipelineOptions, loadPipeline, type PipelineFile, STATUSES } from "../../../src/market/index.ts";
 import { describeWith } from "../../support/tools.ts";
 
 /** Midnight UTC on Tuesday 14 November 2023. */
@@ -43,8 +43,14 @@ export const columnEvents = (columns: readonly ArrayLike<number>[], millis?: Arr
 /** A whole book of one level a side, around `mid`. */
 export const book = (mid: number, bidSize = 1): Event[] => [["clear"], ["bid", mid - 1, bidSize], ["ask", mid + 1, 1]];
 
-export async function tableOf(file: PipelineFile | string, events: Uint8Array | readonly Message[]) {
-  const table = (await loadPipeline(file)).create().process(events instanceof Uint8Array ? events : encode(events));
+export async function tableOf(
+  file: PipelineFile | string,
+  events: Uint8Array | readonly Message[],
+  options?: LoadPipelineOptions,
+) {
+  const table = (await loadPipeline(file, options))
+    .create()
+    .process(events instanceof Uint8Array ? events : encode(events));
   return {
     millis: Array.from(table.time, (time) => Number(time - START) / 1e6),
     statuses: Array.from(table.status, (status) => STATUSES[status]),
