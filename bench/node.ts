@@ -12,7 +12,6 @@ import { count } from "../src/cli/arguments.ts";
 import { Mailbox } from "../src/edge/hot/mailbox.ts";
 import { adoptionOf } from "../src/edge/hot/protocol.ts";
 import { TickRing } from "../src/edge/hot/ring.ts";
-import { SwappableScorer } from "../src/edge/hot/swappable-scorer.ts";
 import { TimedPipeline } from "../src/edge/hot/timed-pipeline.ts";
 import type * as Node from "../src/edge/index.ts";
 import { loadNative } from "../src/edge/release/native-model.ts";
@@ -23,8 +22,7 @@ import type { TrainingProcess } from "../src/fleet/federation/training-process.t
 import { OnnxWriter } from "../src/formats/onnx/write.ts";
 import { compile } from "../src/index.ts";
 import { syntheticFeed } from "../src/market/feeds/synthetic.ts";
-import { Market } from "../src/market/market.ts";
-import { featureMaker, readPipeline } from "../src/market/pipeline/load.ts";
+import { loadFeatures, readPipeline } from "../src/market/pipeline/load.ts";
 import { Pipeline } from "../src/market/pipeline/pipeline.ts";
 import { scorerOf } from "../src/market/pipeline/scorer.ts";
 import { percentile } from "../src/measure/latency.ts";
@@ -53,33 +51,33 @@ async function telemetryNanos(): Promise<number[]> {
   const source = readPipeline(EXAMPLE);
   const [{ release, bundle }, features, feed] = [
     await packPipeline(source),
-    await featureMaker(source),
+    await loadFeatures(source),
     syntheticFeed(600),
   ];
   const { model } = loadNative(bundle);
   const width = release.features.length;
   const ring = TickRing.create(width);
   const scorer = () => scorerOf(model, release.score, width);
-  let ticks = 0;
-  await feed(new Market(), () => ticks++);
   const time = async (pipeline: Pipeline, record: () => void): Promise<number> => {
+    let ticks = 0;
     const start = performance.now();
-    await pipeline.run(feed, record);
+    await pipeline.run(feed, () => {
+      ticks++;
+      record();
+    });
     return (1e6 * (performance.now() - start)) / ticks;
   };
-  const runs: number[][] = [[], [], []];
+  const runs: number[][] = [[], []];
   for (const _ of range(15)) {
     const [mailbox, { engine }] = [new Mailbox(), scorer()];
-    const swappable = new SwappableScorer(ring, mailbox);
+    const timed = new TimedPipeline(features, source.config, ring, mailbox);
     const swap = { kind: "swap", number: 1, from: Infinity, sequence: 0, time: 0 } as const;
     for (const command of [...adoptionOf(engine, release.score), swap]) {
       mailbox.put(command);
-      swappable.prepare();
+      timed.prepare();
     }
-    const timed = new TimedPipeline(features(), swappable, source.config, ring);
-    runs[0].push(await time(new Pipeline(features(), scorer(), source.config), () => {}));
-    runs[1].push(await time(new Pipeline(features(), swappable, source.config), () => {}));
-    runs[2].push(await time(timed, () => timed.record()));
+    runs[0].push(await time(new Pipeline(features, scorer(), source.config), () => {}));
+    runs[1].push(await time(timed, () => timed.record()));
     // The engine had to live until here.
     engine.reset();
   }
@@ -207,8 +205,8 @@ async function p99BesideTraining(): Promise<number[]> {
 }
 
 try {
-  const [plain, adopted, timed] = (await telemetryNanos()).map(Math.round);
-  console.log(`A tick of the example: ${plain} ns; on an adopted model ${adopted}; with telemetry too ${timed}.`);
+  const [plain, timed] = (await telemetryNanos()).map(Math.round);
+  console.log(`A tick of the example: ${plain} ns; on a node, with telemetry, ${timed}.`);
   const results = [await timeSwaps("example", EXAMPLE)];
   for (const entry of findModels(command.processedArgs[0]))
     results.push(await timeSwaps(entry.name, await pipelineFor(entry)));

@@ -1,8 +1,6 @@
 // Cuts recordings into the periods that a node trains on, validates on and is tested on.
 import { basename } from "node:path";
-import { horizonOf } from "../../src/edge/drift-watch.ts";
-import type { Instant } from "../../src/market/market.ts";
-import { Labeller, type PricedTick } from "../../src/market/replay/labels.ts";
+import { horizonOf, Outcomes, type PricedTick } from "../../src/edge/outcomes.ts";
 import type { Rows } from "../../src/train/index.ts";
 import { plan, play } from "../recordings.ts";
 
@@ -27,8 +25,6 @@ interface Row {
   readonly label: number;
 }
 
-const clockOf = ({ seconds, nanos }: Instant): number => seconds + nanos / 1e9;
-
 const rowsOf = (rows: readonly Row[]): Rows => ({
   features: Float32Array.from(rows.flatMap(({ features }) => features)),
   targets: Float32Array.from(rows, ({ label }) => label),
@@ -37,17 +33,16 @@ const rowsOf = (rows: readonly Row[]): Rows => ({
 async function record(market: string, recording: string) {
   const labelled: Row[] = [];
   const ticks: (Row & PricedTick)[] = [];
-  const labeller = new Labeller(FEATURES.length, [HORIZON], (row) => {
-    const features = Array.from(row.values.subarray(0, -1));
-    labelled.push({ at: clockOf(row), features, label: row.values[FEATURES.length] });
-  });
-  await play(market, recording, (pipeline) => {
-    labeller.take(pipeline);
-    const { market, features, status, afterSilence } = pipeline;
-    const { time, seconds, nanos } = market;
+  const outcomes = new Outcomes(1 + FEATURES.length, HORIZON, ([at, ...values]) =>
+    labelled.push({ at, features: values.slice(0, -1), label: values[FEATURES.length] }),
+  );
+  await play(market, recording, ({ timestamp, time, status, mid, priced, afterBreak, features: { row } }) => {
+    const at = Number(timestamp) / 1e9;
     // The trainer answers only for rows with a finite label.
-    const [at, label, mid] = [clockOf(market), status === "ready" ? 0 : Number.NaN, features.view.mid];
-    ticks.push({ time, seconds, nanos, mid, status, afterSilence, at, features: Array.from(features.row), label });
+    const label = status === "ready" ? 0 : Number.NaN;
+    const tick = { time, status, mid, priced, afterBreak, at, features: Array.from(row), label };
+    outcomes.add(tick, [at, ...row]);
+    ticks.push(tick);
   });
   return { name: basename(recording), labelled, ticks };
 }

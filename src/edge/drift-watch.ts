@@ -1,8 +1,6 @@
-import { parseDuration } from "../base/duration.ts";
-import { defined } from "../base/errors.ts";
 import { RowQueue } from "../market/buffers.ts";
+import { nameOf } from "../market/formula/names.ts";
 import type { PipelineConfig } from "../market/pipeline/config.ts";
-import { Labeller, type PricedTick } from "../market/replay/labels.ts";
 import {
   calibrateDrift,
   DriftMonitor,
@@ -10,6 +8,7 @@ import {
   type DriftReference,
   rowsToCalibrate,
 } from "./drift/index.ts";
+import { horizonOf, Outcomes, type PricedTick } from "./outcomes.ts";
 import { type Checks, DRIFT_KINDS, type DriftKind } from "./release/release.ts";
 
 const DEFAULTS: DriftOptions = { window: 250, falseAlarmRate: 0.05 };
@@ -83,12 +82,10 @@ class Watcher {
   }
 }
 
-export const horizonOf = ({ labels }: PipelineConfig): number => defined(parseDuration(labels[0]));
-
-/** Watches one model's features, its scores, and how those turn out once the first label's horizon has passed. */
+/** Watches one model's features, its scores, and how those turn out once the pipeline's horizon has passed. */
 export class DriftWatch {
   readonly #watchers: Readonly<Record<DriftKind, Watcher>>;
-  readonly #labeller: Labeller;
+  readonly #outcomes: Outcomes;
   readonly #onChange: DriftWatchOptions["onChange"];
 
   constructor(config: PipelineConfig, options: DriftWatchOptions = {}) {
@@ -96,19 +93,19 @@ export class DriftWatch {
     const watcher = (kind: DriftKind, columns: readonly string[]): Watcher =>
       new Watcher(columns, { window, falseAlarmRate }, options.collectAll ?? false, references[kind]);
     this.#watchers = {
-      features: watcher("features", config.features),
+      features: watcher("features", config.features.map(nameOf)),
       predictions: watcher("predictions", ["score"]),
       outcomes: watcher("outcomes", ["error", "edge"]),
     };
     this.#onChange = options.onChange;
-    this.#labeller = new Labeller(1, [horizonOf(config)], ({ values: [score, label] }) =>
+    this.#outcomes = new Outcomes(1, horizonOf(config), ([score, label]) =>
       this.#add("outcomes", [label - score, Math.sign(score) * label]),
     );
   }
 
   add(tick: ScoredTick): void {
     const scored = Number.isFinite(tick.score) ? [tick.score] : undefined;
-    this.#labeller.add(tick, scored);
+    this.#outcomes.add(tick, scored);
     if (tick.status === "ready") this.#add("features", tick.row);
     if (scored) this.#add("predictions", scored);
   }

@@ -53,6 +53,8 @@ interface Events<Version> {
   failed: [message: string, version: Version, sequence: number];
   switched: [version: Version | undefined, sequence: number];
   warning: [message: string];
+  /** Why the features run as WebAssembly. */
+  slowed: [reason: string];
 }
 
 /** The node's side of one pipeline's thread: it hands it models, and reads what it did. */
@@ -94,7 +96,7 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
       this.#worker.on("error", reject).on("message", (notice: Notice) => {
         if (notice.kind === "ended") resolve();
         if (notice.kind === "live") this.isLive = true;
-        if (notice.kind === "warning") this.emit("warning", notice.message);
+        if (notice.kind === "warning" || notice.kind === "slowed") this.emit(notice.kind, notice.message);
         if (notice.kind === "fault") reject(new PretickError(`pipeline ${source.name}: ${notice.message}`));
       });
       this.#worker.on("exit", (code) => {
@@ -225,7 +227,7 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
       swap = tick.swap;
       if (tick.side !== 0) this.#signalsRead++;
       // So that no label is measured across the ticks that were skipped.
-      tick.afterSilence ||= this.#read === this.#gapEnd;
+      tick.afterBreak ||= this.#read === this.#gapEnd;
       const version = this.#swaps.get(swap)?.version;
       if (version && tick.failure > 0)
         this.emit("failed", version.manifest.failures[tick.failure - 1], version, tick.sequence);

@@ -1,9 +1,9 @@
 // All that fleet/ and cli/ may use of edge/, beside index.ts. What is slow to load is imported on demand.
 import type * as Pack from "./release/pack.ts";
 
-export { horizonOf } from "./drift-watch.ts";
 export type { HotOptions } from "./hot/protocol.ts";
 export type { EdgeNode, NodeStatus } from "./node.ts";
+export { horizonOf, Outcomes, type PricedTick } from "./outcomes.ts";
 export { LossError } from "./output/losses.ts";
 export type { NodeSignal, Settle, Sink } from "./output/sinks.ts";
 export type { Package, PackOptions } from "./release/pack.ts";

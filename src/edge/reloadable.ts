@@ -5,7 +5,7 @@ import type { PipelineConfig } from "../market/pipeline/config.ts";
 import { isRecord } from "../runtime/values.ts";
 
 /** The paths, such as `feed.symbol`, at which two values differ. */
-function differences(ours: unknown, theirs: unknown, path: readonly string[] = []): string[] {
+export function differences(ours: unknown, theirs: unknown, path: readonly string[] = []): string[] {
   if (!isRecord(ours) || !isRecord(theirs)) return isDeepStrictEqual(ours, theirs) ? [] : [path.join(".")];
   return Object.keys({ ...ours, ...theirs }).flatMap((key) => differences(ours[key], theirs[key], [...path, key]));
 }

@@ -85,6 +85,7 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
       .on("switched", (version, sequence) => this.#switched(version, sequence))
       .on("failed", (reason, version, sequence) => this.#checkFailed(reason, version, sequence))
       .on("warning", (reason) => log.warn({ pipeline, reason }, "the feed has trouble"))
+      .on("slowed", (reason) => log.warn({ pipeline, reason }, "the features run as WebAssembly, which is slower"))
       .on("missed", ({ from, until, recovered, lost }) => {
         this.#telemetry.addSignals(recovered + lost);
         metrics.missed.inc({ pipeline }, until - from);

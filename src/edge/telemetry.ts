@@ -1,7 +1,7 @@
 import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from "prom-client";
-import { STATUSES } from "../market/pipeline/pipeline.ts";
+import { STATUSES } from "../runtime/pipeline-manifest.ts";
 import { Durations } from "../service/durations.ts";
-import { EVENT, type Tick } from "./hot/ring.ts";
+import type { Tick } from "./hot/ring.ts";
 
 const STAGES = ["answer", "features", "model", "after"] as const;
 /** Percentiles are of the last whole stretch of this length, or of the present one if that has more ticks. */
@@ -58,11 +58,11 @@ export class Telemetry {
     this.#signals = metrics.signals.labels(pipeline);
   }
 
-  add({ status, side, events, nanosIn }: Tick): void {
+  add({ status, side, isAnswered, nanosIn }: Tick): void {
     this.ticks++;
     this.#statuses[status].inc();
     if (side !== 0) this.addSignals(1);
-    if (!(events & EVENT.answered)) return;
+    if (!isAnswered) return;
     for (const [i, stage] of STAGES.entries()) if (nanosIn[stage] >= 0) this.#stages[i].observe(nanosIn[stage] / 1e9);
     this.#stretches[0].add(nanosIn.answer);
   }

@@ -1,60 +1,63 @@
-import type { Engine, Floats } from "../../market/pipeline/engine.ts";
+import type { Engine, EngineAddresses, Floats } from "../../market/pipeline/engine.ts";
 import { FailedCheck } from "../../runtime/executable.ts";
-import type { AdoptedStream } from "../../runtime/native/handle.ts";
+import { AdoptedStream, adoptPort, type CallHandle, type PortHandle, type Relay } from "../../runtime/native/handle.ts";
 import type { TickStatus } from "../../runtime/stream.ts";
 
-/** An engine that the main thread owns. A failed check must not end the hot thread, so it is kept for the tick's record. */
+export interface AdoptedPort {
+  readonly address: number;
+  readonly values: Floats;
+}
+
+export const adoptFloats = (port: PortHandle): AdoptedPort => ({
+  address: port.address,
+  values: adoptPort(port) as Floats,
+});
+
+/**
+ * An engine that the main thread owns. JavaScript calls it only while it waits for its swap, or if the features are
+ * WebAssembly. A failed check must not end the hot thread, so it is kept for the next answer's record.
+ */
 export class AdoptedEngine implements Engine {
   readonly input: Floats;
   readonly output: Floats;
-  /** The status of the check that failed in the last tick, or in the work before it; or 0. */
+  readonly streams: boolean;
+  readonly addresses: EngineAddresses;
+  /** The status of a failed check that is not recorded yet, or 0. */
   failure = 0;
-  #unreported = 0;
   readonly #stream: AdoptedStream;
 
-  constructor(stream: AdoptedStream, [input, output]: readonly Floats[]) {
-    this.#stream = stream;
-    this.input = input;
-    this.output = output;
+  constructor(call: CallHandle, relay: Relay, [input, output]: readonly AdoptedPort[]) {
+    this.#stream = new AdoptedStream(call, relay);
+    this.input = input.values;
+    this.output = output.values;
+    this.streams = call.push !== 0;
+    this.addresses = { call, input: input.address, output: output.address };
   }
 
   tick(): TickStatus {
-    let status: TickStatus = "ready";
-    try {
-      status = this.#stream.tick();
-    } catch (error) {
-      this.#keep(error);
-    }
-    this.failure = this.#unreported;
-    if (this.failure === 0) return status === "warming" ? status : "ready";
-    this.#unreported = 0;
-    this.output.fill(Number.NaN);
-    return "ready";
+    return this.#call("tick") ?? "ready";
   }
 
   push(): void {
-    try {
-      this.#stream.push();
-    } catch (error) {
-      this.#keep(error);
-    }
+    this.#call("push");
   }
 
   prepare(): void {
-    try {
-      this.#stream.prepare();
-    } catch (error) {
-      this.#keep(error);
-    }
+    this.#call("prepare");
   }
 
   reset(): void {
-    this.#unreported = 0;
+    this.failure = 0;
     this.#stream.reset();
   }
 
-  #keep(error: unknown): void {
-    if (!(error instanceof FailedCheck)) throw error;
-    this.#unreported = error.status;
+  #call(entry: "tick" | "push" | "prepare"): TickStatus | undefined {
+    try {
+      return this.#stream[entry]() as TickStatus | undefined;
+    } catch (error) {
+      if (!(error instanceof FailedCheck)) throw error;
+      this.failure = error.status;
+      return undefined;
+    }
   }
 }

@@ -2,8 +2,7 @@ import { resolve } from "node:path";
 import { performance } from "node:perf_hooks";
 import { pathToFileURL } from "node:url";
 import { PretickError } from "../../base/errors.ts";
-import { binanceFeed } from "../../market/feeds/binance/live.ts";
-import { recordedFeed } from "../../market/feeds/recording.ts";
+import { liveFeed, recordingsFeed } from "../../market/feeds/open.ts";
 import { endlessFeed } from "../../market/feeds/synthetic.ts";
 import type { Feed } from "../../market/market.ts";
 import type { PipelineConfig } from "../../market/pipeline/config.ts";
@@ -89,9 +88,9 @@ export async function openFeed(
     if (feed.length > 1) throw new PretickError("give --feed one module, or any number of recordings");
     return waitingUnlessLive(await importModule<FeedModule>(feed[0], "a feed"), pacer);
   }
-  if (feed.length > 0) return paced(recordedFeed(feed, config.data), speed, pacer);
-  if (!config.feed)
+  if (feed.length > 0) return paced(recordingsFeed(config, feed), speed, pacer);
+  if (!config.feed && !config.instruments)
     throw new PretickError("it has no live feed: add `feed` to its file, or give --feed or --synthetic");
   pacer.onLive();
-  return binanceFeed({ ...config.feed, onError });
+  return liveFeed(config, { onError });
 }

@@ -1,13 +1,14 @@
 // What the main thread and a hot thread tell each other.
+import { defined } from "../../base/errors.ts";
 import type { ScoreConfig } from "../../market/pipeline/config.ts";
 import type { ModelEngine } from "../../market/pipeline/engine.ts";
 import type { PipelineSource } from "../../market/pipeline/load.ts";
-import { CALL_FIELDS, handleOf } from "../../runtime/native/handle.ts";
+import { CALL_FIELDS } from "../../runtime/native/handle.ts";
 import type { RingMemory } from "./ring.ts";
 
 /** Where a pipeline's ticks come from. Without any of these, from the live feed in its file. */
 export interface FeedOptions {
-  /** Recordings, oldest first; or one module whose default export is a `Feed`. */
+  /** Recordings, oldest first, as `NAME=FILE` if there are several instruments; or one module whose default export is a `Feed`. */
   readonly feed?: readonly string[];
   /** An endless generated feed, with this seed. */
   readonly synthetic?: number;
@@ -57,10 +58,12 @@ export type Swap = Numbers<"swap">;
 
 /** Hands an engine to a hot thread. The caller keeps the engine for as long as the thread may use it. */
 export function adoptionOf(engine: ModelEngine, { index = 0, minus = -1, threshold }: ScoreConfig): Command[] {
-  const { call, inputs, outputs } = handleOf(engine.instance);
+  const { call, ...addresses } = defined(engine.addresses);
   return [
-    { kind: "port", ...inputs[engine.inputName], bytesEach: engine.input.BYTES_PER_ELEMENT },
-    { kind: "port", ...outputs[engine.outputName], bytesEach: engine.output.BYTES_PER_ELEMENT },
+    ...(["input", "output"] as const).map((port): Command => {
+      const { length, BYTES_PER_ELEMENT: bytesEach } = engine[port];
+      return { kind: "port", address: addresses[port], length, bytesEach };
+    }),
     { kind: "adopt", ...call, index, minus, threshold },
   ];
 }
@@ -74,4 +77,5 @@ export interface HotData {
 
 /** A message from the hot thread. Ticks go through the ring instead. */
 export type Notice =
-  { readonly kind: "ready" | "live" | "ended" } | { readonly kind: "warning" | "fault"; readonly message: string };
+  | { readonly kind: "ready" | "live" | "ended" }
+  | { readonly kind: "warning" | "slowed" | "fault"; readonly message: string };

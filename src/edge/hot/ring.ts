@@ -1,14 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Pipeline, Status } from "../../market/pipeline/pipeline.ts";
-import { STATUSES } from "../../market/pipeline/pipeline.ts";
-import type { Scoring, Side } from "../../market/pipeline/scorer.ts";
-import type { PricedTick } from "../../market/replay/labels.ts";
+import type { Instant } from "../../market/market.ts";
+import type { Pipeline } from "../../market/pipeline/pipeline.ts";
+import type { Scorer, Side } from "../../market/pipeline/scorer.ts";
+import { MODEL_EVENTS, STATUSES, type Status } from "../../runtime/pipeline-manifest.ts";
+import type { PricedTick } from "../outcomes.ts";
 import { type Answer, type SignalMemory, SignalRing, STORES_KEEP_ORDER } from "./signal-ring.ts";
 
-/** What the model did with a tick. */
-export const EVENT = { reset: 1, took: 2, answered: 4, afterSilence: 8 } as const;
+/** What a tick meant for a model, whether one was asked about it, and what its prices are worth. */
+export const EVENT = { ...MODEL_EVENTS, asked: 4, priced: 8, afterBreak: 16 } as const;
 /** The bits above those hold the status of a failed check. */
-export const FAILURE_SHIFT = 4;
+export const FAILURE_SHIFT = 5;
 
 const [SECONDS, NANOS, TIME, MID, STATUS, SCORE, SIDE, EVENTS, SWAP, ANSWER, FEATURES, AFTER, ROW] = Array(13).keys();
 const [HEAD, TAIL, ASLEEP] = [0, 16, 32];
@@ -16,7 +17,7 @@ const RING_BYTES = 32 << 20;
 const CAPACITY = { least: 1 << 13, most: 1 << 16 };
 
 /** What the hot thread knows of a tick, beside the pipeline. Times are in milliseconds, or NaN if not measured. */
-export interface TickDetails {
+export interface TickDetails extends Instant {
   readonly events: number;
   readonly swap: number;
   /** From the message to the answer, of which the features took a part. */
@@ -36,7 +37,8 @@ export class Tick implements PricedTick, Answer {
   score = Number.NaN;
   side: Side = 0;
   events = 0;
-  afterSilence = false;
+  priced = false;
+  afterBreak = false;
   swap = 0;
   readonly nanosIn = { answer: Number.NaN, features: Number.NaN, model: Number.NaN, after: Number.NaN };
   readonly row: Float64Array;
@@ -55,6 +57,17 @@ export class Tick implements PricedTick, Answer {
     return this.events >> FAILURE_SHIFT;
   }
 
+  /** Its features were ready, and all finite. */
+  get isScorable(): boolean {
+    if (!(this.events & EVENT.took)) return false;
+    return this.status !== "non-finite" || this.row.every((value) => Number.isFinite(Math.fround(value)));
+  }
+
+  /** The live model ran on it. */
+  get isAnswered(): boolean {
+    return (this.events & EVENT.asked) !== 0 && (this.failure > 0 || this.isScorable);
+  }
+
   read(records: Float64Array, at: number): this {
     this.seconds = records[at + SECONDS];
     this.nanos = records[at + NANOS];
@@ -64,7 +77,8 @@ export class Tick implements PricedTick, Answer {
     this.score = records[at + SCORE];
     this.side = records[at + SIDE] as Side;
     this.events = records[at + EVENTS];
-    this.afterSilence = (this.events & EVENT.afterSilence) !== 0;
+    this.priced = (this.events & EVENT.priced) !== 0;
+    this.afterBreak = (this.events & EVENT.afterBreak) !== 0;
     this.swap = records[at + SWAP];
     this.nanosIn.features = 1e6 * records[at + FEATURES];
     this.nanosIn.answer = 1e6 * records[at + ANSWER];
@@ -75,7 +89,7 @@ export class Tick implements PricedTick, Answer {
   }
 
   /** Gives another model the reset and the row that the pipeline's own model got. */
-  replayTo(scorer: Scoring): void {
+  replayTo(scorer: Scorer): void {
     if (this.events & EVENT.reset) scorer.reset();
     if (this.events & EVENT.took) scorer.take(this.row);
   }
@@ -115,24 +129,30 @@ export class TickRing {
     return new TickRing({ width, records, counts, signals: SignalRing.allocate() });
   }
 
-  write({ market, features, status, score, side, afterSilence }: Pipeline, details: TickDetails): void {
-    const { records, counts, width } = this.memory;
+  /** Writes the next record, which may be written again until it is published. One with a signal must not be. */
+  stage(pipeline: Pipeline, details: TickDetails): void {
+    const { time, mid, features, status, score, side, priced, afterBreak } = pipeline;
+    const { records, width } = this.memory;
     const at = (this.head & (this.capacity - 1)) * (ROW + width);
-    records[at + SECONDS] = market.seconds;
-    records[at + NANOS] = market.nanos;
-    records[at + TIME] = market.time;
-    records[at + MID] = features.view.mid;
+    records[at + SECONDS] = details.seconds;
+    records[at + NANOS] = details.nanos;
+    records[at + TIME] = time;
+    records[at + MID] = mid;
     records[at + STATUS] = status === "ready" ? 0 : STATUSES.indexOf(status);
     records[at + SCORE] = score;
     records[at + SIDE] = side;
-    records[at + EVENTS] = details.events | (afterSilence ? EVENT.afterSilence : 0);
+    records[at + EVENTS] = details.events | (priced ? EVENT.priced : 0) | (afterBreak ? EVENT.afterBreak : 0);
     records[at + SWAP] = details.swap;
     records[at + FEATURES] = details.features;
     records[at + ANSWER] = details.answer;
     records[at + AFTER] = details.after;
     const { row } = features;
     for (let i = 0; i < width; i++) records[at + ROW + i] = row[i];
-    if (side !== 0) this.signals.write(this.head, market, score, side, details.swap);
+    if (side !== 0) this.signals.write(this.head, details, score, side, details.swap);
+  }
+
+  publish(): void {
+    const { counts } = this.memory;
     this.head++;
     if (STORES_KEEP_ORDER) counts[HEAD] = this.head;
     else Atomics.store(counts, HEAD, this.head | 0);

@@ -1,21 +1,20 @@
-// A pipeline's own thread. It touches no file, socket or lock but its feed's, and loads no model:
-// it adopts those that the main thread has loaded.
+// A pipeline's own thread. Once it has its features, it touches no file, socket or lock but its feed's. It loads no
+// model, but adopts those that the main thread has loaded.
 import { parentPort, workerData } from "node:worker_threads";
 import { PretickError } from "../../base/errors.ts";
-import { featureMaker } from "../../market/pipeline/load.ts";
+import { loadFeatures } from "../../market/pipeline/load.ts";
+import type { LoadedFeatures } from "../../market/pipeline/pipeline.ts";
 import { describeUserError } from "../user-error.ts";
 import { pinThread } from "./affinity.ts";
 import { importModule, isFeedModule, openFeed, type Pacer } from "./feeds.ts";
 import { Mailbox } from "./mailbox.ts";
 import type { HotData, Notice } from "./protocol.ts";
 import { TickRing } from "./ring.ts";
-import { SwappableScorer } from "./swappable-scorer.ts";
 import { TimedPipeline } from "./timed-pipeline.ts";
 
 const { source, options, ...shared }: HotData = workerData;
 const ring = new TickRing(shared.ring);
 const mailbox = new Mailbox(shared.mailbox);
-const scorer = new SwappableScorer(ring, mailbox);
 const feedModule = options.feed?.find((path) => isFeedModule(path));
 const tell = (notice: Notice): void => parentPort?.postMessage(notice);
 
@@ -23,14 +22,6 @@ const tell = (notice: Notice): void => parentPort?.postMessage(notice);
 function exitIfAsked(): void {
   if (mailbox.isStopping) process.exit();
 }
-
-function sleep(millis: number): void {
-  exitIfAsked();
-  mailbox.sleep(millis);
-  if (mailbox.isFull) scorer.prepare();
-}
-
-const pacer: Pacer = { sleep, isAhead: () => ring.isFull(), onLive: () => tell({ kind: "live" }) };
 
 /** What is not the user's fault is thrown on, and ends the thread as a bug. */
 function fail(thrown: unknown): void {
@@ -67,27 +58,57 @@ async function loadHandler(path: string): Promise<(pipeline: TimedPipeline) => v
   };
 }
 
+/** Native code takes a C compiler and, unless it is in the cache, room on a disk. A node must start without either. */
+async function compileFeatures(): Promise<LoadedFeatures> {
+  try {
+    return await loadFeatures(source, { backend: "native" });
+  } catch (error) {
+    // A mistake in the pipeline is thrown again here.
+    const features = await loadFeatures(source, { backend: "wasm" });
+    tell({ kind: "slowed", message: (error as Error).message });
+    return features;
+  }
+}
+
 async function run(): Promise<void> {
+  // Before the thread takes its CPU, which the C compiler would inherit.
+  const features = await compileFeatures();
   if (options.cpu !== undefined) pinThread(options.cpu);
-  const pipeline = new TimedPipeline((await featureMaker(source))(), scorer, source.config, ring);
+  const pipeline = new TimedPipeline(features, source.config, ring, mailbox);
+  let isLive = false;
+  const pacer: Pacer = {
+    sleep(millis) {
+      exitIfAsked();
+      mailbox.sleep(millis);
+      if (mailbox.isFull) pipeline.prepare();
+    },
+    isAhead: () => ring.isFull(),
+    onLive() {
+      isLive = true;
+      tell({ kind: "live" });
+    },
+  };
   const feed = await openFeed(source.config, options, pacer, ({ message }) => tell({ kind: "warning", message }));
   const handler = options.handler && (await loadHandler(options.handler));
+  const samplesByClock = pipeline.market.rowInterval !== undefined;
 
   // The node sends a message only when no tick has come to fetch its command.
   parentPort?.on("message", () => {
     exitIfAsked();
-    scorer.prepare();
+    pipeline.prepare();
   });
-  // So that the first swap does not wait for this to be compiled. There is no model yet to notice.
-  for (let i = 0; i < 32; i++) ring.tickAt(0).replayTo(scorer);
+  // So that the first swap does not wait for this to be compiled.
+  for (let i = 0; i < 32; i++) ring.tickAt(0);
   tell({ kind: "ready" });
-  while (!scorer.started) sleep(1000);
+  while (!pipeline.swaps.started) pacer.sleep(1000);
   await pipeline.run(
     feed,
     () => {
       if (handler) handler(pipeline);
       pipeline.record();
       exitIfAsked();
+      // One message can then make more rows than the ring holds.
+      while (samplesByClock && !isLive && pacer.isAhead()) pacer.sleep(1);
     },
     // The ticks of a recording are read in large pieces, but did not arrive together.
     { coalesce: options.coalesce && (feedModule !== undefined || !options.feed?.length) },

@@ -1,5 +1,5 @@
-import type { Status } from "../../market/pipeline/pipeline.ts";
 import type { Side } from "../../market/pipeline/scorer.ts";
+import type { Status } from "../../runtime/pipeline-manifest.ts";
 import type { Logger } from "../../service/log.ts";
 import { Appender } from "../appender.ts";
 

@@ -3,7 +3,7 @@ import { relative } from "node:path";
 import { PretickError } from "../../base/errors.ts";
 import { unique } from "../../base/lists.ts";
 import { sibling } from "../../base/sibling.ts";
-import { featureMaker, type PipelineSource } from "../../market/pipeline/load.ts";
+import { type PipelineSource, readFormulas } from "../../market/pipeline/load.ts";
 import { reading } from "../../runtime/files.ts";
 import { Subprocess } from "../../service/subprocess.ts";
 import type { PluginTracer } from "./plugin-tracer.ts";
@@ -12,7 +12,7 @@ import { hashOf, type NamedFile } from "./release.ts";
 const TRACING_SECONDS = 60;
 
 async function pathsOf(source: PipelineSource): Promise<string[]> {
-  if (source.config.plugins.length === 0) return (await featureMaker(source))().contexts.map(({ file }) => file);
+  if (source.config.plugins.length === 0) return (await readFormulas(source)).contexts.map(({ file }) => file);
   const tracer = new Subprocess<PluginTracer>(sibling("./plugin-tracer", import.meta.url), 0);
   return tracer.call(TRACING_SECONDS, "trace", source).finally(() => tracer.close());
 }

@@ -15,6 +15,7 @@ import { readModelFor } from "../../market/pipeline/open-model.ts";
 import { scorerOf } from "../../market/pipeline/scorer.ts";
 import { encodeBundle, isBundle } from "../../runtime/bundle.ts";
 import { hostInstructionSets } from "../../runtime/host.ts";
+import { definitionsOf } from "./definitions.ts";
 import { featureFilesOf } from "./feature-files.ts";
 import { loadNative, statesOf } from "./native-model.ts";
 import { type Origin, originOf } from "./origin.ts";
@@ -65,7 +66,7 @@ export function packBundle(
   const checks = Buffer.from(JSON.stringify({ rows, scores: scoreRows(scorer, rows), drift } satisfies Checks));
   model.dispose();
   // A model trained from a release of format 1 knows no more of its features' files than that did.
-  const format = about.featureFiles ? 2 : 1;
+  const format = about.definitions ? 3 : about.featureFiles ? 2 : 1;
   const release = { format, sequence: 0, ...about, bundle: fileRef(bundle), checks: fileRef(checks) };
   return { release: validate(RELEASE, release, "release"), bundle, checks };
 }
@@ -83,7 +84,8 @@ export async function packPipeline(pipeline: PipelineSource, settings: PackOptio
     const built = isBundle(bytes) ? undefined : await buildBundle(openModelFile(path), options, targets);
     const bundle = built?.bundle ?? bytes;
     const source = built?.externals.size === 0 && extname(path).toLowerCase() === ".onnx" ? bytes : undefined;
-    const about = { pipeline: pipeline.name, features, featureFiles, score, onSwap };
+    const definitions = definitionsOf(pipeline.config);
+    const about = { pipeline: pipeline.name, features, featureFiles, definitions, score, onSwap };
     const checks = data.length > 0 ? await referenceFrom(pipeline, bundle, score, { ...settings, data }) : {};
     const trainable = source && { ...fileRef(source), options, targets: [...targets] };
     const origin = originOf(pipeline, bytes, built?.externals);

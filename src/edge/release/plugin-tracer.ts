@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { MessageChannel, type MessagePort, receiveMessageOnPort } from "node:worker_threads";
 import { getOrAdd } from "../../base/lists.ts";
 import { sibling } from "../../base/sibling.ts";
-import { featureMaker, type PipelineSource } from "../../market/pipeline/load.ts";
+import { type PipelineSource, readFormulas } from "../../market/pipeline/load.ts";
 import { serveParent } from "../../service/subprocess.ts";
 import type { Import } from "./import-hooks.ts";
 
@@ -28,7 +28,7 @@ function importsHeardOn(port: MessagePort): Map<string, string[]> {
 async function trace(source: PipelineSource): Promise<string[]> {
   const { port1, port2 } = new MessageChannel();
   register(sibling("./import-hooks", import.meta.url), { data: port2, transferList: [port2] });
-  const { contexts } = (await featureMaker(source))();
+  const { contexts } = await readFormulas(source);
   const imports = importsHeardOn(port1);
   const required = createRequire(import.meta.url).cache;
   const files = new Set(source.config.plugins.map((file) => realpathSync(resolve(source.folder, file))));

@@ -1,6 +1,6 @@
-import { recordedFeed } from "../../market/feeds/recording.ts";
+import { recordingsFeed } from "../../market/feeds/open.ts";
 import type { ScoreConfig } from "../../market/pipeline/config.ts";
-import { featureMaker, type PipelineSource } from "../../market/pipeline/load.ts";
+import { loadFeatures, type PipelineSource } from "../../market/pipeline/load.ts";
 import { Pipeline } from "../../market/pipeline/pipeline.ts";
 import { scorerOf } from "../../market/pipeline/scorer.ts";
 import type { DriftOptions } from "../drift/index.ts";
@@ -12,7 +12,7 @@ import type { Checks } from "./release.ts";
 const KEPT_ROWS = 40_000;
 
 export interface Reference {
-  /** Recordings like those that the model was trained on, oldest first. */
+  /** Recordings like those that the model was trained on, oldest first; as `NAME=FILE` if there are several instruments. */
   readonly data: readonly string[];
   readonly drift?: Partial<DriftOptions>;
 }
@@ -26,12 +26,11 @@ export async function referenceFrom(
 ): Promise<Pick<Checks, "rows" | "drift">> {
   const { config } = source;
   const scorer = scorerOf(loadNative(bundle).model, score, config.features.length);
-  const pipeline = new Pipeline((await featureMaker(source))(), scorer, config);
+  const pipeline = new Pipeline(await loadFeatures(source), scorer, config);
   const watch = new DriftWatch(config, { ...drift, collectAll: true });
   const rows: number[][] = [];
-  await pipeline.run(recordedFeed(data, config.data), ({ market, features, status, afterSilence, score }) => {
-    const { time, seconds, nanos } = market;
-    watch.add({ time, seconds, nanos, mid: features.view.mid, status, afterSilence, score, row: features.row });
+  await pipeline.run(recordingsFeed(config, data), ({ time, status, mid, priced, afterBreak, score, features }) => {
+    watch.add({ time, status, mid, priced, afterBreak, score, row: features.row });
     if (status === "ready" && rows.length < KEPT_ROWS) rows.push([...features.row]);
   });
   return { rows, drift: watch.calibrate() };

@@ -26,9 +26,17 @@ export function requireIntact(file: FileRef, bytes: Uint8Array): Uint8Array {
   return bytes;
 }
 
+/** What the features' formulas refer to, and which rows they are computed on. */
+const DEFINITIONS = z.object({
+  define: z.array(z.string()),
+  instruments: z.array(z.string()),
+  sample: z.record(z.string(), z.number()).optional(),
+});
+export type Definitions = z.infer<typeof DEFINITIONS>;
+
 /** A model, and all that a node needs to check and run it. Its id is the hash of its JSON. */
 export const RELEASE = z.object({
-  format: z.literal([1, 2], "this Pretick reads releases of formats 1 and 2: upgrade it"),
+  format: z.literal([1, 2, 3], "this Pretick reads releases of formats 1 to 3: upgrade it"),
   pipeline: NAME,
   /** Grows with each release of a pipeline. 0 for a node's own file. */
   sequence: z.int().nonnegative(),
@@ -38,6 +46,8 @@ export const RELEASE = z.object({
   features: FEATURE_NAMES,
   /** The plugins, their imports and the context snapshots that a node must have. Format 1 does not say. */
   featureFiles: z.array(NAMED_FILE).optional(),
+  /** A release that has these is of format 3, so that no node ignores them. */
+  definitions: DEFINITIONS.optional(),
   score: SCORE,
   onSwap: STATE_POLICY.optional(),
   bundle: FILE,

@@ -1,12 +1,12 @@
 import { PretickError } from "../../base/errors.ts";
 import { total } from "../../base/lists.ts";
-import type { Scoring } from "../../market/pipeline/scorer.ts";
+import type { Scorer } from "../../market/pipeline/scorer.ts";
 import type { Checks } from "./release.ts";
 
 /** Of how much the scores vary. Another instruction set may round a quantized input to the next level. */
 const TOLERANCE = 0.02;
 
-export function scoreRows(scorer: Scoring, rows: Checks["rows"]): Checks["scores"] {
+export function scoreRows(scorer: Scorer, rows: Checks["rows"]): Checks["scores"] {
   scorer.reset();
   return rows.map((row) => {
     scorer.take(Float64Array.from(row));
@@ -15,7 +15,7 @@ export function scoreRows(scorer: Scoring, rows: Checks["rows"]): Checks["scores
 }
 
 /** Refuses a model that does not give, on this machine, the scores that it gave where it was built. */
-export function checkVectors(scorer: Scoring, { rows, scores }: Checks): void {
+export function checkVectors(scorer: Scorer, { rows, scores }: Checks): void {
   const finite = scores.filter((score) => score !== null);
   const mean = total(finite) / finite.length;
   const spread = Math.sqrt(total(finite.map((score) => (score - mean) ** 2)) / finite.length);

@@ -1,9 +1,9 @@
 // Runs a new model beside the running one, on the node's ticks, in a process that may crash without harm.
 import { defined, PretickError } from "../../base/errors.ts";
 import { parseJson } from "../../base/json-file.ts";
-import { type Scoring, scorerOf } from "../../market/pipeline/scorer.ts";
+import { type Scorer, scorerOf } from "../../market/pipeline/scorer.ts";
 import { serveParent } from "../../service/subprocess.ts";
-import { EVENT, Tick } from "../hot/ring.ts";
+import { Tick } from "../hot/ring.ts";
 import { loadNative } from "../release/native-model.ts";
 import { CHECKS, type Release, type ReleaseFiles } from "../release/release.ts";
 import { checkVectors } from "../release/vectors.ts";
@@ -15,7 +15,7 @@ export interface ShadowRelease extends ReleaseFiles {
 }
 
 class ShadowModel {
-  readonly scorer: Scoring;
+  readonly scorer: Scorer;
   health = new HealthTally();
 
   constructor({ release, bundle }: ShadowRelease) {
@@ -26,8 +26,7 @@ class ShadowModel {
   play(tick: Tick): number {
     const { scorer, health } = this;
     tick.replayTo(scorer);
-    if (!(tick.events & EVENT.took) || !tick.row.every((value) => Number.isFinite(Math.fround(value))))
-      return Number.NaN;
+    if (!tick.isScorable) return Number.NaN;
     const start = performance.now();
     try {
       if (scorer.answer() === "warming") return Number.NaN;
@@ -71,7 +70,7 @@ class ShadowRun {
     const tick = this.#tick;
     if (afterGap) for (const model of [candidate, incumbent]) model?.scorer.reset();
     for (let at = 0; at < records.length; at += tick.stride) {
-      tick.read(records, at).afterSilence ||= afterGap && at === 0;
+      tick.read(records, at).afterBreak ||= afterGap && at === 0;
       const running = incumbent?.play(tick) ?? Number.NaN;
       const offered = candidate.play(tick);
       if (Number.isFinite(offered)) tick.status = "ready";

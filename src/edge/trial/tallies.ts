@@ -1,7 +1,7 @@
 // The statistics that the gates judge.
 import { sideOf } from "../../market/pipeline/scorer.ts";
-import { Labeller, type PricedTick } from "../../market/replay/labels.ts";
 import { Durations } from "../../service/durations.ts";
+import { Outcomes, type PricedTick } from "../outcomes.ts";
 import { CLEARLY, type Gates, type Health, type TrialComparison } from "./gates.ts";
 
 export class HealthTally {
@@ -46,7 +46,7 @@ const HORIZONS_IN_A_BLOCK = 2;
 
 export class ComparisonTally {
   readonly #settings: ComparisonSettings;
-  readonly #labeller: Labeller;
+  readonly #outcomes: Outcomes;
   #signals = 0;
   #opposed = 0;
   #block = { end: -Infinity, sum: 0, rows: 0 };
@@ -54,7 +54,7 @@ export class ComparisonTally {
 
   constructor(settings: ComparisonSettings) {
     this.#settings = settings;
-    this.#labeller = new Labeller(3, [settings.horizon], ({ values: [time, running, candidate, label] }) =>
+    this.#outcomes = new Outcomes(3, settings.horizon, ([time, running, candidate, label]) =>
       this.#addGain(time, this.#worth(candidate, 1, label) - this.#worth(running, 0, label)),
     );
   }
@@ -62,7 +62,7 @@ export class ComparisonTally {
   /** A score is NaN where its model gave none. */
   add(tick: PricedTick, running: number, candidate: number): void {
     const compared = Number.isFinite(running + candidate);
-    this.#labeller.add(tick, compared ? [tick.time, running, candidate] : undefined);
+    this.#outcomes.add(tick, compared ? [tick.time, running, candidate] : undefined);
     const { thresholds } = this.#settings;
     if (!compared || !(sideOf(running, thresholds[0]) || sideOf(candidate, thresholds[1]))) return;
     this.#signals++;

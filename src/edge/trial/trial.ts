@@ -1,8 +1,8 @@
 import { sibling } from "../../base/sibling.ts";
 import type { PipelineConfig } from "../../market/pipeline/config.ts";
 import { Subprocess } from "../../service/subprocess.ts";
-import { horizonOf } from "../drift-watch.ts";
-import { EVENT, type Tick, type TickRing } from "../hot/ring.ts";
+import type { Tick, TickRing } from "../hot/ring.ts";
+import { horizonOf } from "../outcomes.ts";
 import { type Evidence, type Gates, type Judgement, judge } from "./gates.ts";
 import type { Shadow, ShadowRelease } from "./shadow.ts";
 import { HealthTally } from "./tallies.ts";
@@ -65,7 +65,7 @@ export class Trial {
   }
 
   addLive(tick: Tick, failures: readonly string[]): void {
-    if (!(tick.events & EVENT.answered) || tick.status === "warming") return;
+    if (!tick.isAnswered || tick.status === "warming") return;
     const { failure, status, nanosIn } = tick;
     if (failure > 0) this.#live?.health.add(nanosIn.answer, "error", failures[failure - 1]);
     else this.#live?.health.add(nanosIn.answer, status === "non-finite" ? status : "score");

@@ -1,10 +1,10 @@
 import { PretickError } from "../../base/errors.ts";
 import type { PipelineSource } from "../../market/pipeline/load.ts";
-import { requireFeatures } from "../../market/pipeline/open-model.ts";
 import type { Moment } from "../hot/protocol.ts";
 import type { HotThread } from "../hot-thread.ts";
 import { describeStates, type LoadedRelease, loadRelease, requireSameStates } from "../loaded-release.ts";
 import type { AuditRecord } from "../record.ts";
+import { requireSameDefinitions } from "../release/definitions.ts";
 import { differingFile } from "../release/feature-files.ts";
 import type { NamedFile, Release, ReleaseFiles } from "../release/release.ts";
 import type { Store, StoredRelease } from "../store.ts";
@@ -36,10 +36,11 @@ export class Deployment {
     this.#parts = parts;
   }
 
-  /** Refuses a release that was made for other features than this node computes, by their names or by their code. */
-  requireSameFeatures({ features, featureFiles }: Release): void {
+  /** Refuses a release that was made for other features than this node computes, by their formulas or by their code. */
+  requireSameFeatures(release: Release): void {
+    const { featureFiles } = release;
     const { store, source } = this.#parts;
-    requireFeatures(features, source.config.features);
+    requireSameDefinitions(release, source.config);
     if (!featureFiles && !store.state.assumedFiles)
       store.update({ assumedFiles: [...this.featureFiles] }).catch(() => {});
     const file = differingFile(this.featureFiles, featureFiles ?? store.state.assumedFiles ?? []);

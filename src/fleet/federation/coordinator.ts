@@ -145,7 +145,8 @@ export class Coordinator {
 
   /** Builds as the base release was built, with its test rows. The market has changed, so nodes calibrate drift again. */
   async #rebuild(base: Release, onnx: Uint8Array): Promise<Package> {
-    const { pipeline, features, featureFiles, score, onSwap, source: { options = {}, targets = [] } = {} } = base;
+    const { pipeline, features, featureFiles, definitions, score, onSwap } = base;
+    const { options = {}, targets = [] } = base.source ?? {};
     const { buildBundle, packBundle } = await importPacker();
     const { bundle } = await buildBundle(openModelFile(onnx), options, targets as InstructionSet[]);
     const { rows } = parseJson(
@@ -155,7 +156,7 @@ export class Coordinator {
     );
     const source = { ...fileRef(onnx), options, targets };
     return {
-      ...packBundle(bundle, { pipeline, features, featureFiles, score, onSwap, source }, { rows }),
+      ...packBundle(bundle, { pipeline, features, featureFiles, definitions, score, onSwap, source }, { rows }),
       source: onnx,
     };
   }

@@ -5,7 +5,6 @@ import { PretickError } from "../../base/errors.ts";
 import { readJson } from "../../base/json-file.ts";
 import { sibling } from "../../base/sibling.ts";
 import { type EdgeNode, horizonOf } from "../../edge/internal.ts";
-import { requireFeatures } from "../../market/pipeline/open-model.ts";
 import { writeDurably } from "../../service/durable-file.ts";
 import { Subprocess } from "../../service/subprocess.ts";
 import type { Broker } from "../broker.ts";
@@ -113,7 +112,7 @@ export class Learner {
       throw new PretickError("it takes part only under secure aggregation");
     if (rows.length < LEAST_ROWS)
       throw new PretickError(`it has only ${rows.length} labelled rows, and training needs ${LEAST_ROWS}`);
-    requireFeatures(release.features, supervisor.source.config.features);
+    supervisor.updater.deployment.requireSameFeatures(release);
     const onnx = await broker.download(release.source);
 
     this.#training.get(pipeline)?.close();

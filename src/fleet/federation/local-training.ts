@@ -10,7 +10,9 @@ async function trainerFor(onnx: Uint8Array, { source, score }: Release, { layers
   const { window, state, shapes } = (source?.options ?? {}) as TrainerOptions;
   const trainer = await createTrainer(onnx, { layers, window, state, shapes, output: score.output });
   if (trainer.layout.outputs === 1) return trainer;
-  throw new PretickError("a federation trains a model whose output is one forecast of the pipeline's first label");
+  throw new PretickError(
+    "a federation trains a model whose output is one forecast of the return over the pipeline's horizon",
+  );
 }
 
 /** What one node makes of the weights that all start from. */

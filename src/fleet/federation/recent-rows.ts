@@ -1,11 +1,11 @@
+import { Outcomes, type PricedTick } from "../../edge/internal.ts";
 import { RowQueue } from "../../market/buffers.ts";
-import { Labeller, type PricedTick } from "../../market/replay/labels.ts";
 import type { Rows } from "../../train/index.ts";
 
 /** A pipeline's latest features with the returns that followed. They stay in this process and its trainer. */
 export class RecentRows {
   readonly #width: number;
-  readonly #labeller: Labeller;
+  readonly #outcomes: Outcomes;
   readonly #rows: RowQueue;
   readonly #numbered: Float64Array;
   #last = Number.NaN;
@@ -14,7 +14,7 @@ export class RecentRows {
     this.#width = width;
     this.#rows = new RowQueue(width + 1);
     this.#numbered = new Float64Array(width + 1);
-    this.#labeller = new Labeller(width + 1, [horizon], ({ values, afterBreak }) => {
+    this.#outcomes = new Outcomes(width + 1, horizon, (values, afterBreak) => {
       // A row of NaN keeps windows from spanning a hole.
       if (afterBreak || values[0] !== this.#last + 1) this.#append(values.subarray(1).map(() => Number.NaN));
       this.#last = values[0];
@@ -30,7 +30,7 @@ export class RecentRows {
   add(tick: PricedTick & { readonly sequence: number; readonly row: Float64Array }): void {
     this.#numbered[0] = tick.sequence;
     this.#numbered.set(tick.row, 1);
-    this.#labeller.add(tick, this.#numbered);
+    this.#outcomes.add(tick, this.#numbered);
   }
 
   last(count: number): Rows {

@@ -1,10 +1,7 @@
 // Tells a pipeline's code where its model is.
-import { BACKING } from "../../runtime/executable.ts";
 import { TICK_STATUS } from "../../runtime/manifest.ts";
-import { NativeExecutable } from "../../runtime/native/executable.ts";
-import { type CallHandle, handleOf } from "../../runtime/native/handle.ts";
+import type { CallHandle } from "../../runtime/native/handle.ts";
 import { MODEL_KINDS, type PipelineManifest } from "../../runtime/pipeline-manifest.ts";
-import type { ModelEngine } from "./engine.ts";
 import type { Callback, PipelineMemory } from "./executable.ts";
 import type { Scorer } from "./scorer.ts";
 
@@ -51,16 +48,16 @@ export const exchangeBytes = ({ features }: PipelineManifest): number => 8 * (fe
 export function bindScorer(
   memory: PipelineMemory,
   manifest: PipelineManifest,
-  scorer: Scorer<ModelEngine>,
+  scorer: Scorer,
   exchange: number,
 ): Callback | undefined {
   const { engine, index, minus, threshold } = scorer;
-  if (memory.isNative && BACKING.get(engine.instance)?.executable instanceof NativeExecutable) {
-    const { call, inputs, outputs } = handleOf(engine.instance);
+  const { addresses } = engine;
+  if (memory.isNative && addresses) {
     const outputBytes = engine.output.BYTES_PER_ELEMENT;
-    const addressOf = (element: number): number => outputs[engine.outputName].address + element * outputBytes;
-    bindNative(memory, manifest, call, {
-      input: inputs[engine.inputName].address,
+    const addressOf = (element: number): number => addresses.output + element * outputBytes;
+    bindNative(memory, manifest, addresses.call, {
+      input: addresses.input,
       inputBytes: engine.input.BYTES_PER_ELEMENT,
       score: addressOf(index),
       minus: minus === undefined ? 0 : addressOf(minus),
@@ -76,7 +73,7 @@ export function bindScorer(
   const input = memory.address + exchange;
   for (const [purpose, name] of MODEL_CALLS.entries()) memory.setCallback(manifest.modelCalls[name], purpose);
   const ports = { input, inputBytes: 8, score: input + 8 * width, minus: 0, outputBytes: 8, threshold };
-  bindPorts(memory, manifest, engine.stream !== undefined, ports);
+  bindPorts(memory, manifest, engine.streams, ports);
   return (purpose) => {
     const name = MODEL_CALLS[purpose];
     if (name === "tick" || name === "push") engine.input.set(row);

@@ -1,10 +1,20 @@
 import { PretickError } from "../../base/errors.ts";
 import { isFloat, type TypedArray } from "../../base/tensor.ts";
+import { BACKING } from "../../runtime/executable.ts";
 import type { Model } from "../../runtime/model.ts";
+import { NativeExecutable } from "../../runtime/native/executable.ts";
+import { type CallHandle, handleOf } from "../../runtime/native/handle.ts";
 import type { Session } from "../../runtime/session.ts";
 import type { Stream, TickStatus } from "../../runtime/stream.ts";
 
 export type Floats = Float32Array | Float64Array;
+
+/** Where native code finds an engine's entry points, its input and its output. */
+export interface EngineAddresses {
+  readonly call: CallHandle;
+  readonly input: number;
+  readonly output: number;
+}
 
 /** A model that takes one row of features at each tick, whether or not it remembers them. */
 export interface Engine {
@@ -12,6 +22,10 @@ export interface Engine {
   /** The output that holds the score. */
   readonly output: Floats;
   readonly stream?: Stream<TypedArray>;
+  /** It remembers rows. */
+  readonly streams: boolean;
+  /** WebAssembly has none. */
+  readonly addresses: EngineAddresses | undefined;
   tick(): TickStatus;
   push(): void;
   prepare(): void;
@@ -45,6 +59,16 @@ export class ModelEngine implements Engine {
     if (!scores.includes(this.outputName)) throw new PretickError(`set model.output to one of ${scores.join(", ")}`);
     this.input = inputs[this.inputName] as Floats;
     this.output = outputs[this.outputName] as Floats;
+  }
+
+  get streams(): boolean {
+    return this.stream !== undefined;
+  }
+
+  get addresses(): EngineAddresses | undefined {
+    if (!(BACKING.get(this.instance)?.executable instanceof NativeExecutable)) return undefined;
+    const { call, inputs, outputs } = handleOf(this.instance);
+    return { call, input: inputs[this.inputName].address, output: outputs[this.outputName].address };
   }
 
   tick(): TickStatus {

@@ -4,6 +4,7 @@ import { roundUp } from "../../base/lists.ts";
 import { ALIGNMENT } from "../../base/machine.ts";
 import { BACKING, FailedCheck } from "../../runtime/executable.ts";
 import {
+  MODEL_KINDS,
   NO_ROW,
   type PipelineEntry,
   type PipelineManifest,
@@ -81,6 +82,10 @@ export class Pipeline implements Signal {
   readonly #call: Readonly<Record<Exclude<PipelineEntry, "label">, () => number>>;
   readonly #levels: Levels;
   readonly #pluginNames: readonly string[];
+  readonly #plugins: readonly RunningPlugin[];
+  /** Where a model that native code cannot call gets its rows. */
+  readonly #exchangeAt: number;
+  #modelStreams = false;
   /** Throws if the model cannot be called. */
   readonly #requireModel: (() => void) | undefined;
   /** What a plugin or a model threw while the code was running. */
@@ -129,10 +134,10 @@ export class Pipeline implements Signal {
     for (const market of this.market.instruments)
       market.rowInterval = config.sample && "nanos" in config.sample ? config.sample.nanos : undefined;
 
-    const callModel = scorer && bindScorer(memory, manifest, scorer, exchangeAt);
-    const running = plugins.map((plugin) => new RunningPlugin(plugin, memory, manifest));
-    if (running.length > 0) memory.setCallback(manifest.pluginCall, PLUGIN_CALL);
-    if (callModel || running.length > 0) memory.callback = this.#callback(running, callModel);
+    this.#plugins = plugins.map((plugin) => new RunningPlugin(plugin, memory, manifest));
+    if (plugins.length > 0) memory.setCallback(manifest.pluginCall, PLUGIN_CALL);
+    this.#exchangeAt = exchangeAt;
+    this.bind(scorer);
     const executable = scorer && BACKING.get(scorer.engine.instance)?.executable;
     this.#requireModel =
       executable &&
@@ -210,7 +215,7 @@ export class Pipeline implements Signal {
   /** Does the model's work for the next tick. */
   prepare(): void {
     this.#unanswered = false;
-    if (this.scorer?.stream === undefined) return;
+    if (!this.#modelStreams) return;
     this.#requireModel?.();
     this.#check(this.#call.prepare());
   }
@@ -285,19 +290,37 @@ export class Pipeline implements Signal {
     const stream = this.scorer?.stream;
     if (model === undefined || (stream !== undefined) !== model.length > 0)
       throw new PretickError("this snapshot is of a pipeline with another kind of model");
-    this.#check(this.#call.settle());
+    this.settle();
     writeState(this.memory, this.manifest, state, () => stream?.restore(model));
     this.#clearEvents();
     this.#unanswered = false;
     this.#readRow(0);
   }
 
+  /** Makes the model take the last row, if that got no answer. */
+  protected settle(): void {
+    this.#unanswered = false;
+    this.#check(this.#call.settle());
+  }
+
+  /** Gives the next rows to this model, or to none. Settle first, and keep the model alive while it is bound. */
+  protected bind(scorer: Scorer | undefined): void {
+    const { memory } = this;
+    const callModel = scorer && bindScorer(memory, this.manifest, scorer, this.#exchangeAt);
+    if (!scorer) memory.set("modelKind", MODEL_KINDS.none);
+    memory.callback = callModel || this.#plugins.length > 0 ? this.#callback(callModel) : undefined;
+    this.#modelStreams = scorer?.engine.streams ?? false;
+  }
+
+  /** Whether any events are waiting to be taken. */
+  protected get hasEvents(): boolean {
+    return this.memory.halves[this.#cells.eventIndex / 4] !== this.#events.count;
+  }
+
   /** Takes events until they make a row, which it returns true for, or run out. */
   protected nextRow(answering: boolean): boolean {
-    const { halves } = this.memory;
-    const { count } = this.#events;
-    if (halves[this.#cells.eventIndex / 4] === count) return this.#clearEvents();
-    halves[this.#cells.eventCount / 4] = count;
+    if (!this.hasEvents) return this.#clearEvents();
+    this.memory.halves[this.#cells.eventCount / 4] = this.#events.count;
     this.#requireModel?.();
     const result = answering ? this.#call.tick() : this.#call.update();
     if (result === NO_ROW) return this.#clearEvents();
@@ -307,9 +330,10 @@ export class Pipeline implements Signal {
     return true;
   }
 
-  /** The messages of the bound model's checks. */
-  protected modelFailures(): readonly string[] {
-    return (this.scorer && BACKING.get(this.scorer.engine.instance)?.executable.manifest.failures) ?? [];
+  /** A check in the bound model has failed. */
+  protected modelFailed(status: number): void {
+    const executable = this.scorer && BACKING.get(this.scorer.engine.instance)?.executable;
+    throw new FailedCheck(status, executable?.manifest.failures ?? []);
   }
 
   #endMessage(): void {
@@ -354,8 +378,8 @@ export class Pipeline implements Signal {
     if (thrown) throw thrown.error;
     if (result <= 0) return;
     const { failures } = this.manifest;
-    if (result > failures.length) throw new FailedCheck(result - failures.length, this.modelFailures());
-    throw new PretickError(failures[result - 1]);
+    if (result <= failures.length) throw new PretickError(failures[result - 1]);
+    this.modelFailed(result - failures.length);
   }
 
   /** With `moreToCome`, rows may stay in the code's own table, so that each column is copied in fewer pieces. */
@@ -372,11 +396,11 @@ export class Pipeline implements Signal {
   }
 
   /** An exception must not pass through native code, so it waits until that has returned. */
-  #callback(plugins: readonly RunningPlugin[], callModel: Callback | undefined): Callback {
+  #callback(callModel: Callback | undefined): Callback {
     return (purpose) => {
       try {
         if (purpose !== PLUGIN_CALL) return callModel?.(purpose) ?? 0;
-        plugins[this.memory.halves[this.#cells.plugin / 4]].compute();
+        this.#plugins[this.memory.halves[this.#cells.plugin / 4]].compute();
         return 0;
       } catch (error) {
         this.#thrown ??= { error };
@@ -408,6 +432,7 @@ export class Pipeline implements Signal {
       let failure: { readonly error: unknown } | undefined;
       const afterBurst = (): void => {
         queued = false;
+        if (!this.#unanswered) return;
         try {
           this.answer();
           respond();

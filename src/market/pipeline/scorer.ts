@@ -9,25 +9,12 @@ export type Side = -1 | 0 | 1;
 
 export const sideOf = (score: number, threshold: number): Side => (score > threshold ? 1 : score < -threshold ? -1 : 0);
 
-/** What a pipeline asks of its model. */
-export interface Scoring {
-  readonly score: number;
-  readonly threshold: number;
-  /** For early inputs and snapshots. */
-  readonly stream?: Stream<TypedArray>;
-  take(row: Float64Array): void;
-  /** Scores the last row taken. */
-  answer(): TickStatus;
-  /** Works ahead for the next row. The last one can no longer be answered. */
-  prepare(): void;
-  reset(): void;
-}
-
-/** Turns rows of features into scores. */
-export class Scorer<Kind extends Engine = Engine> implements Scoring {
+/** A model with its choice of score. A pipeline binds it; the methods are for rows that come from elsewhere. */
+export class Scorer<Kind extends Engine = Engine> {
   score = Number.NaN;
   readonly threshold: number;
   readonly engine: Kind;
+  /** For early inputs and snapshots. */
   readonly stream: Stream<TypedArray> | undefined;
   /** The score is the output's element `index`, less its element `minus`. */
   readonly index: number;
