@@ -16,6 +16,7 @@ const LONG_TESTS = [
   "test/federation/oracles.test.ts",
   "test/generate/{generator,loading,settings}.test.ts",
   "test/market/formulas/{examples,long-runs,random}.test.ts",
+  "test/market/sampling.test.ts",
   "test/onnx/{conformance,models}.test.ts",
   "test/server/{serve,triton}.test.ts",
   "test/stream/{models,random-streams}.test.ts",

@@ -30,6 +30,7 @@ const WINDOW_FUNCTIONS = [
   "rollingRank(x, W)",
   "rollingQuantile(x, W, 0.8)",
 ];
+const WINDOWS = ["10", "100", "1000", "10000", "1000s", "10000s"];
 const DEFINE = ["x = column(close)", "y = column(volume)"];
 
 interface Timing {
@@ -122,24 +123,22 @@ async function alpha158(folder: string): Promise<void> {
 
 async function longerWindows(): Promise<void> {
   const rows: string[][] = [];
+  let events: Uint8Array | undefined;
   for (const formula of WINDOW_FUNCTIONS) {
-    const cells = [`\`${formula}\``];
-    let events: Uint8Array | undefined;
-    for (const unit of ["", "s"]) {
-      let before = Number.NaN;
-      for (const size of unit ? [1000, 10_000] : [10, 100, 1000, 10_000]) {
-        const plan = await loadPipeline({ define: DEFINE, features: [formula.replace("W", size + unit)] });
-        const decoded = events ?? (await decode(plan, barFeed(Math.ceil(ROWS / 5))));
-        const nanos = Math.min(...range(2).map(() => timeProcess(plan, decoded).nanos));
-        cells.push(formatCount(nanos) + (before ? ` (${formatNumber(nanos / before)}x)` : ""));
-        events = decoded;
-        before = nanos;
-      }
-    }
-    rows.push(cells);
+    const plans = await Promise.all(
+      WINDOWS.map((window) => loadPipeline({ define: DEFINE, features: [formula.replace("W", window)] })),
+    );
+    const decoded = events ?? (await decode(plans[0], barFeed(Math.ceil(ROWS / 5))));
+    const times = plans.map((plan) => Math.min(...range(2).map(() => timeProcess(plan, decoded).nanos)));
+    const cells = times.map((nanos, i) => {
+      const isTenfold = i > 0 && WINDOWS[i].replace("0", "") === WINDOWS[i - 1];
+      return formatCount(nanos) + (isTenfold ? ` (${formatNumber(nanos / times[i - 1])}x)` : "");
+    });
+    rows.push([`\`${formula}\``, ...cells]);
+    events = decoded;
   }
   const caption = "The ns a row of a pipeline of one feature, by its window W. Rows are a second apart.";
-  printTable(caption, ["", "10", "100", "1000", "10000", "1000s", "10000s"], rows);
+  printTable(caption, ["", ...WINDOWS], rows);
 }
 
 /** Every kind of window, by rows and by time, each of another size and over one of five series. */

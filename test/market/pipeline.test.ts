@@ -155,8 +155,8 @@ test("context gives what followed like states, and is not ready while its snapsh
   const past = range(3000).map((i): Quote => (i % 2 ? [i, 100, 1, 102, 1] : [i, 99, 9, 101, 1]));
   const file = join(scratchFolder(), "context.json");
   await writeContext(file, await loadPipeline({ features: ["bidSize(1)"], labels: ["1ms"] }), quotesFeed(past));
-  expect(JSON.parse(readFileSync(file, "utf8")).asOf).toBe(START_SECONDS + 4);
-  const ticks = await play({ features: [`context(${file}, 5)`] }, [steady(2999, 8), steady(4000, 8), steady(4001, 2)]);
+  expect(JSON.parse(readFileSync(file, "utf8")).asOf).toBe(START_SECONDS + 3);
+  const ticks = await play({ features: [`context(${file}, 5)`] }, [steady(2999, 8), steady(3000, 8), steady(3001, 2)]);
   expect(ticks).toMatchObject([
     { status: "warming" },
     { status: "ready", row: [expect.closeTo(100, 9)] },

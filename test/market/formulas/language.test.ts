@@ -128,7 +128,7 @@ test("labels look ahead by rows and by time, but not past a break or the end", a
   const messages = Object.entries(mids).map(
     ([time, mid]): Message => [Number(time), time === "8" ? [["break"], ...book(mid)] : book(mid)],
   );
-  const labels = ["next = future(mid, 1)", "soon = future(mid, 3ms)", "high = future(rollingMax(mid, 2), 2) - mid"];
+  const labels = ["next = future(mid)", "soon = future(mid, 3ms)", "high = future(rollingMax(mid, 2), 2) - mid"];
   const table = await quickTableOf({ features: ["mid"], labels: [...labels, "up = next > mid"] }, messages);
   expect(table.labels).toEqual([
     [20, 15, 40, NAN, NAN, 70, 80, NAN],
@@ -139,7 +139,7 @@ test("labels look ahead by rows and by time, but not past a break or the end", a
 });
 
 /** In each formula, § stands where the caret must point. */
-test.each<[string, RegExp, Partial<PipelineFile>?]>([
+test.each<[string, RegExp]>([
   ["mid + §midd", /midd.*mid/],
   ["§rolling_mean(mid, 5)", /rollingMean/],
   ["mid + §* 2", /expected/],
@@ -147,7 +147,7 @@ test.each<[string, RegExp, Partial<PipelineFile>?]>([
   ["mid §% 2", /operator/],
   ["abs§(mid", /\)|bracket/],
   ["rollingMean(mid, §0)", /rows/],
-  ["rollingMean(mid, §2.5)", /whole/],
+  ["rollingMean(mid, §2.5)", /rows/],
   ["lag(mid, §-1)", /rows/],
   ["rollingMean(mid, §spread)", /rows/],
   ["rollingMean(mid, §5sec)", /time|unit/],
@@ -162,15 +162,15 @@ test.each<[string, RegExp, Partial<PipelineFile>?]>([
   ["x = §future(mid, 1s)", /label/],
   ["x = 1 + §x", /x/],
 ])("the mistake in %s is pointed at", async (marked, cause) => {
-  const formula = marked.replace("§", "");
-  const { message } = await loadPipeline({ features: [formula] }).then(
+  const { message } = await loadPipeline({ features: [marked.replace("§", "")] }).then(
     () => new Error("it was accepted"),
     (error: Error) => error,
   );
   const lines = message.split("\n");
+  const shown = marked.replaceAll(", ", ",");
   const caret = lines.findIndex((line) => /^ *\^+ *$/.test(line));
   expect(caret, message).toBeGreaterThan(0);
-  expect(lines[caret].indexOf("^") - lines[caret - 1].indexOf(formula), message).toBe(marked.indexOf("§"));
+  expect(lines[caret].indexOf("^") - lines[caret - 1].indexOf(shown.replace("§", "")), message).toBe(shown.indexOf("§"));
   expect(lines.toSpliced(caret - 1, 2).join("\n")).toMatch(cause);
 });
 
@@ -178,8 +178,8 @@ test.each<[PipelineFile, RegExp]>([
   [{ define: ["next = future(mid, 1)"], features: ["next"] }, /label/],
   [{ features: ["mid"], labels: ["x = rollingMean(future(mid, 1), 5)"] }, /future/],
   [{ features: ["x = mid", "x = spread"] }, /twice|taken/],
-  [{ features: [`${"(".repeat(50_000)}mid${")".repeat(50_000)}`] }, /deep|long/],
-  [{ features: [`mid${" + mid".repeat(50_000)}`] }, /deep|long/],
+  [{ features: [`${"(".repeat(1000)}mid${")".repeat(1000)}`] }, /deep/],
+  [{ features: [`mid${" + mid".repeat(50_000)}`] }, /Too big/],
 ])("a pipeline that cannot be computed is refused: %#", (file, cause) =>
   expect(loadPipeline(file)).rejects.toThrow(cause),
 );
