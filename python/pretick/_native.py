@@ -97,9 +97,8 @@ class Executable:
         An `unlocked` call lets other threads run, so it is only for code that they cannot unload.
         """
         self.require_loaded()
-        entry, held = self._library[f"pretick_{name}"], self._held
-        if unlocked:
-            entry = ctypes.cast(entry, ctypes.CFUNCTYPE(ctypes.c_int32))
+        found, held = self._library[f"pretick_{name}"], self._held
+        entry = ctypes.cast(found, ctypes.CFUNCTYPE(ctypes.c_int32)) if unlocked else found
         weights, address = _address(held["weights"]), memory.ctypes.data_as(ctypes.c_void_p)
 
         def call() -> int:

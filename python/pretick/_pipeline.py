@@ -3,8 +3,8 @@
 import os
 import struct
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
@@ -198,15 +198,11 @@ class Pipeline:
         self._words.view(np.float64)[self._cells["threshold"]] = score["threshold"]
         return scorer
 
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _alone(self) -> AbstractContextManager[bool]:
         """`process` lets other threads run, and a call of theirs would wreck the memory under it."""
-        if not self._lock.acquire(blocking=False):
+        if self._lock.locked():
             raise PretickError("this pipeline is in use in another thread: load one for each")
-        try:
-            yield
-        finally:
-            self._lock.release()
+        return self._lock
 
     def _require_early_inputs(self) -> None:
         if self._stream and self._stream._unset:

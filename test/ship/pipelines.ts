@@ -1,6 +1,7 @@
 // The pipelines that are shipped to every language, with events for each.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { EVENT_BYTES, EVENT_FLAGS, EVENT_KINDS, EVENT_OFFSETS } from "../../src/market/events.ts";
 import { mergedFeed, type PipelineTable, STATUSES, syntheticFeed } from "../../src/market/index.ts";
 import { node, writeModel } from "../support/onnx-writer.ts";
 
@@ -29,6 +30,7 @@ export function writeLeadLag(folder: string, changes: object = {}): string {
     features: FEATURES,
     labels: ["100ms", "high = future(rollingMax(mid, 50ms), 50ms)"],
     sample: "10ms",
+    trustBeyondSnapshot: true,
     model: { file: "window.onnx", options: { window: { x: 1 } }, threshold: 0.5 },
     ...changes,
   };
@@ -54,3 +56,30 @@ export const parseRows = (printed: string): Row[] =>
     .split("\n")
     .filter(Boolean)
     .map((line) => line.split(" ").map((word, i) => (i < 2 ? word : Number(word.replace("inf", "Infinity")))));
+
+/** One bar a second with one column, whose values count from `first`. */
+export function bars(first: number, count: number): Uint8Array {
+  const bytes = Buffer.alloc(count * EVENT_BYTES);
+  for (let i = 0; i < count; i++) {
+    const event = bytes.subarray(i * EVENT_BYTES);
+    event.writeBigInt64LE(BigInt(1e9 * (first + i)), EVENT_OFFSETS.time);
+    event.writeDoubleLE(first + i, EVENT_OFFSETS.price);
+    event.set([EVENT_KINDS.column, EVENT_FLAGS.end], EVENT_OFFSETS.kind);
+  }
+  return bytes;
+}
+
+/** Its score is the sum of two bars' values and their changes, times the early input `gain`. Its names would break C. */
+export function writeGained(folder: string): string {
+  const model = {
+    inputs: { x: [1, 2, 2], gain: [1] },
+    nodes: [node("sum", "ReduceSum", "x"), node("y", "Mul", "sum gain")],
+    outputs: ["y"],
+  };
+  const features = ['column(*/ "pretick_%s\\)', 'diff(column(*/ "pretick_%s\\))'];
+  writeFileSync(join(folder, "gained.onnx"), writeModel(model));
+  writeFileSync(join(folder, "gained.onnx.features.json"), JSON.stringify(features));
+  const options = { window: { x: 1 }, early: ["gain"] };
+  writeFileSync(join(folder, "gained.json"), JSON.stringify({ features, model: { file: "gained.onnx", options } }));
+  return join(folder, "gained.json");
+}

@@ -28,8 +28,13 @@ export function readIfPipelineBundle(path: unknown): PipelineBundle | undefined 
 
 export async function startBundle(
   { targets, pipeline }: PipelineBundle,
-  { backend }: Pick<LoadOptions, "backend">,
+  { backend, features = {} }: Pick<LoadOptions, "backend"> & { readonly features?: object },
 ): Promise<{ name: string; config: PipelineConfig; features: LoadedFeatures; model: Model | undefined }> {
+  const plugins = Object.keys(features);
+  if (plugins.length > 0)
+    throw new PretickError(
+      `a bundle is compiled already, so it cannot run ${plugins.join(", ")}: load the pipeline's own file`,
+    );
   const config = validate(PIPELINE, pipeline.file, "the bundle's pipeline file");
   const options: LoadOptions = { backend, pin: config.model?.options.pin as LoadOptions["pin"] };
   checkAgainst(LOAD_RULES, options);
