@@ -162,7 +162,7 @@ export function decodeBundle(bytes: Uint8Array, checksum: Checksum = crc32): rea
   const { targets, pipeline } = readBundle(bytes, checksum);
   if (pipeline)
     throw new PretickError(
-      'this bundle holds a pipeline, not a model: open it with loadPipeline() of "pretick/market", or `pretick replay`',
+      'this bundle holds a pipeline, not a model: open it with loadPipeline() of "pretick/market"',
     );
   return targets;
 }
