@@ -13,7 +13,9 @@ import { EVENT_BYTES, EVENT_FLAGS, EVENT_OFFSETS, EVENT_KINDS as KIND } from "..
 import { percentile, summarize } from "../src/measure/latency.ts";
 
 const fromHere = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
-const RECORDINGS = ["spot", "usdm"].map((venue) => fromHere(`../../shared/market/binance/${venue}_btcusdt_20240808.gz`));
+const RECORDINGS = ["spot", "usdm"].map((venue) =>
+  fromHere(`../../shared/market/binance/${venue}_btcusdt_20240808.gz`),
+);
 const PIPELINE = fromHere("../examples/binance/pipeline.json");
 const PASSES = 7;
 
@@ -105,9 +107,21 @@ function medianOf(run: () => void): number {
 }
 
 const folder = mkdtempSync(join(tmpdir(), "pretick-bench-"));
-const inFolder = (program: string, ...args: string[]): string => execFileSync(program, args, { cwd: folder, encoding: "utf8" });
+const inFolder = (program: string, ...args: string[]): string =>
+  execFileSync(program, args, { cwd: folder, encoding: "utf8" });
 try {
-  inFolder(process.execPath, fromHere("../dist/cli/main.js"), "build", PIPELINE, "--emit", "c", "--name", "timed", "-o", ".");
+  inFolder(
+    process.execPath,
+    fromHere("../dist/cli/main.js"),
+    "build",
+    PIPELINE,
+    "--emit",
+    "c",
+    "--name",
+    "timed",
+    "-o",
+    ".",
+  );
   inFolder("make", "-j", "-f", "timed.mk");
   inFolder("cc", "-O2", "-I.", fromHere("market.c"), "libtimed_pipeline.a", "-lm", "-o", "market");
 
@@ -121,7 +135,11 @@ try {
     const events: Uint8Array = await ours.market.decode(ours.plan, ours.market.recordedFeed([path]));
     const messages = ours.plan.create().process(events).rows;
     const inBulk = medianOf(() => ours.plan.create().process(events));
-    add("events, from Node in bulk, for each message", [inBulk / messages], theirs && [medianOf(playAsCalls(events, theirs.plan)) / messages]);
+    add(
+      "events, from Node in bulk, for each message",
+      [inBulk / messages],
+      theirs && [medianOf(playAsCalls(events, theirs.plan)) / messages],
+    );
     writeFileSync(join(folder, "all.events"), events);
     const [ofEvents, ofMessages] = inFolder("./market", "all.events").trim().split("\n");
     add("events, from C, each event", ofEvents.split(" ").map(Number));

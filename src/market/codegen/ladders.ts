@@ -11,7 +11,8 @@ export interface SideCopy {
 
 /**
  * Levels are sorted with the best last, because most changes are near it and then move little. A rank is the price of a
- * bid, or minus that of an ask, so that higher is better on both sides.
+ * bid, or minus that of an ask, so that higher is better on both sides. A level that goes stays as a hole of size 0, so a
+ * new one deep in the book moves its neighbours only as far as the next hole. The best level is never a hole.
  */
 export class Ladders {
   readonly #count: number;
@@ -19,6 +20,7 @@ export class Ladders {
   readonly #levels: Record<"rank" | "size", Field>;
   /** Levels ranked below `knownFrom` may be missing. A `quoteSize` of 0 is no quote. */
   readonly #sides: Record<"count" | "knownFrom" | "quoteRank" | "quoteSize", Field>;
+  readonly #lastChanged: Field;
 
   constructor(memory: Memory, instruments: number, maxLevels: number) {
     this.#count = 2 * instruments;
@@ -29,6 +31,7 @@ export class Ladders {
       quoteRank: "float64",
       quoteSize: "float64",
     });
+    [this.#lastChanged] = memory.records("scratch", this.#count, ["int64"]);
     this.#levels = memory.struct("arrays", this.#count * this.#capacity, { rank: "float64", size: "float64" });
   }
 
@@ -67,21 +70,43 @@ export class Ladders {
     const levels = this.#levels;
     const base = ladder.mul(this.#capacity);
     const count = this.#countOf(code, ladder);
-    const index = this.#countWorse(code, base, count, rank);
+    // Messages list their levels from the best one down, so the search can often begin where the last one ended.
+    const last = code.get(this.#lastChanged, ladder).min(count).max(0);
+    const index = this.#countWorse(
+      code,
+      base,
+      code.get(levels.rank, base.add(last)).ge(rank).choose(last, count),
+      rank,
+    );
     const at = base.add(index);
+    code.set(this.#lastChanged, index, ladder);
     const present = index.lt(count).and(code.get(levels.rank, at).eq(rank));
     const left = adds.and(present).choose(code.get(levels.size, at).add(size), size);
     const stays = left.gt(0);
+    const isHole = (place: Quantity): Quantity => code.get(levels.size, base.add(place)).eq(0);
     const remove = (): void => {
-      code.move(levels.rank, at, at.add(1), count.sub(index).sub(1));
-      code.set(this.#sides.count, count.sub(1), ladder);
+      code.set(levels.size, 0, at);
+      const [rest] = code.while(
+        [count],
+        (end) => end.gt(0).and(isHole(end.sub(1))),
+        (end) => [end.sub(1)],
+      );
+      code.set(this.#sides.count, rest, ladder);
     };
     const insert = (): void => {
-      code.move(levels.rank, at.add(1), at, count.sub(index));
+      // The place after the best level serves as a hole too.
+      code.set(levels.size, 0, base.add(count));
+      const [hole] = code.while(
+        [at],
+        (place) => code.get(levels.size, place).gt(0),
+        (place) => [place.add(1)],
+      );
+      const end = hole.sub(base).add(1);
+      code.when(hole.gt(at), () => code.move(levels.rank, at.add(1), at, hole.sub(at)));
       code.set(levels.rank, rank, at);
       code.set(levels.size, left, at);
-      code.set(this.#sides.count, count.add(1), ladder);
-      code.when(count.ge(this.#capacity - 2), () => this.#dropWorst(code, ladder, base, count.add(1)));
+      code.set(this.#sides.count, end.max(count), ladder);
+      code.when(end.ge(this.#capacity - 1), () => this.#makeRoom(code, ladder, base));
     };
     code.when(
       present,
@@ -108,6 +133,10 @@ export class Ladders {
   ): (depth: number) => Quantity {
     const sign = ladder % 2 === 0 ? 1 : -1;
     const base = code.int(ladder * this.#capacity);
+    if (depth > 1) {
+      const limit = quoted.choose(code.get(this.#sides.quoteRank, ladder), Infinity);
+      this.#closeHoles(code, ladder, base, depth, limit);
+    }
     const count = intact.choose(this.#countOf(code, ladder), 0);
     const copy = (level: ScalarOperand, index: Quantity): void => {
       const present = index.ge(0);
@@ -153,7 +182,7 @@ export class Ladders {
     return from.eq(-Infinity).or(index.ge(0).and(rank.ge(from)));
   }
 
-  /** Gallops down from the best level, then bisects. */
+  /** Gallops down from the last of `count` levels, then bisects. */
   #countWorse(code: KernelWriter, base: Quantity, count: Quantity, rank: Quantity): Quantity {
     const isWorse = (index: Quantity): Quantity => code.get(this.#levels.rank, base.add(index)).lt(rank);
     const [below, above] = code.while(
@@ -173,12 +202,41 @@ export class Ladders {
     return found;
   }
 
-  /** A full side gives up its worst quarter. Should the price ever get there, the book says that it does not know. */
-  #dropWorst(code: KernelWriter, ladder: Quantity, base: Quantity, count: Quantity): void {
+  /** Closes the holes among the best `depth` levels that rank below `limit`, and all above them. */
+  #closeHoles(code: KernelWriter, ladder: ScalarOperand, base: Quantity, depth: number, limit: ScalarOperand): void {
+    const { rank, size } = this.#levels;
+    const count = this.#countOf(code, ladder);
+    const [start, , holes] = code.while(
+      [count, code.int(0), code.int(0)],
+      (place, found) => place.gt(0).and(found.lt(depth)),
+      (place, found, passed) => {
+        const at = base.add(place).sub(1);
+        const isLevel = code.get(size, at).gt(0);
+        const counts = isLevel.and(code.get(rank, at).lt(limit));
+        return [place.sub(1), found.add(counts.as("int64")), passed.add(isLevel.not().as("int64"))];
+      },
+    );
+    code.when(holes.gt(0), () => {
+      code.reduce(base.add(start), base.add(count), [base.add(start)], (from, to) => {
+        const kept = code.get(size, from);
+        code.set(rank, code.get(rank, from), to);
+        code.set(size, kept, to);
+        return [to.add(kept.gt(0).as("int64"))];
+      });
+      code.set(this.#sides.count, count.sub(holes), ladder);
+    });
+  }
+
+  /** A side that is still nearly full gives up its worst quarter. Should the price get there, the book says that it does not know. */
+  #makeRoom(code: KernelWriter, ladder: Quantity, base: Quantity): void {
+    this.#closeHoles(code, ladder, base, this.#capacity, Infinity);
+    const count = this.#countOf(code, ladder);
     const dropped = this.#capacity / 4;
-    code.move(this.#levels.rank, base, base.add(dropped), count.sub(dropped));
-    code.set(this.#sides.count, count.sub(dropped), ladder);
-    const worst = code.get(this.#levels.rank, base);
-    code.set(this.#sides.knownFrom, code.get(this.#sides.knownFrom, ladder).max(worst), ladder);
+    code.when(count.gt(this.#capacity - this.#capacity / 8), () => {
+      code.move(this.#levels.rank, base, base.add(dropped), count.sub(dropped));
+      code.set(this.#sides.count, count.sub(dropped), ladder);
+      const worst = code.get(this.#levels.rank, base);
+      code.set(this.#sides.knownFrom, code.get(this.#sides.knownFrom, ladder).max(worst), ladder);
+    });
   }
 }
