@@ -170,7 +170,9 @@ test.each<[string, RegExp]>([
   const shown = marked.replaceAll(", ", ",");
   const caret = lines.findIndex((line) => /^ *\^+ *$/.test(line));
   expect(caret, message).toBeGreaterThan(0);
-  expect(lines[caret].indexOf("^") - lines[caret - 1].indexOf(shown.replace("§", "")), message).toBe(shown.indexOf("§"));
+  expect(lines[caret].indexOf("^") - lines[caret - 1].indexOf(shown.replace("§", "")), message).toBe(
+    shown.indexOf("§"),
+  );
   expect(lines.toSpliced(caret - 1, 2).join("\n")).toMatch(cause);
 });
 

@@ -11,7 +11,7 @@ import polars as pl
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).parents[3] / "bench" / "peers"))
-from alpha158 import alpha158  # noqa: E402
+from alpha158 import alpha158
 
 col = pl.col
 
@@ -21,7 +21,10 @@ def strict(value: pl.Expr, *arguments: pl.Expr) -> pl.Expr:
 
 
 ELEMENTWISE = {
-    **{name: getattr(pl.Expr, name) for name in "abs sqrt exp log log1p tanh sin cos floor ceil round sign".split()},
+    **{
+        name: getattr(pl.Expr, name)
+        for name in ["abs", "sqrt", "exp", "log", "log1p", "tanh", "sin", "cos", "floor", "ceil", "round", "sign"]
+    },
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -43,7 +46,9 @@ ELEMENTWISE = {
     "isNan": pl.Expr.is_null,
     "fillNan": lambda x, v: x.fill_null(v),
 }
-BUILT_IN = {f"rolling{name}": f"rolling_{name.lower()}" for name in "Sum Mean Min Max Median Quantile Rank".split()}
+BUILT_IN = {
+    f"rolling{name}": f"rolling_{name.lower()}" for name in ["Sum", "Mean", "Min", "Max", "Median", "Quantile", "Rank"]
+}
 
 
 def windowed(frame: pl.DataFrame, step: dict) -> tuple[pl.Series, pl.Series]:
