@@ -28,7 +28,7 @@ interface ReplayFlags {
 export async function replay(path: string, data: readonly string[], flags: ReplayFlags): Promise<void> {
   const { synthetic: seed, compare = [], signalsOut, featuresOut, contextOut, eventsOut } = flags;
   const synthetic = seed !== undefined;
-  const model = [path, ...compare].find((file) => /\.(onnx|ptk)$/i.test(file));
+  const model = [path, ...compare].find((file) => /\.onnx$/i.test(file));
   if (model) throw new PretickError(`${model} is a model: give a pipeline file that names it, and its features`);
   if (synthetic === data.length > 0) throw new PretickError("give either recordings to play, or --synthetic");
   const plans = await Promise.all([path, ...compare].map((file) => loadPipeline(file)));

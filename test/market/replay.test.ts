@@ -183,7 +183,10 @@ test("the command compares pipelines on the synthetic feed, and its report keeps
 
 test("the command merges named recordings, and writes named features, labels and events", async () => {
   const bars = (...closes: number[]) =>
-    scratchFile("bars.csv", `close_time,close\n${closes.map((close, i) => `2024-01-0${i + 1}T00:00Z,${close}`).join("\n")}`);
+    scratchFile(
+      "bars.csv",
+      `close_time,close\n${closes.map((close, i) => `2024-01-0${i + 1}T00:00Z,${close}`).join("\n")}`,
+    );
   const file = {
     instruments: { eth: {}, btc: {} },
     define: ["ratio = btc.mid / mid"],

@@ -3,7 +3,18 @@ import { statSync } from "node:fs";
 import type { Command, OptionValues } from "commander";
 import { isPipeline } from "../pipeline-file.ts";
 import { attempt, checkUses, type NamedUse, type Use } from "./check.ts";
-import { BUNDLE, CHECKPOINT, EVENTS, type FileFormat, HTML, JSON_LINES, JSON_VALUE, ONNX, SVG, TABLE } from "./formats.ts";
+import {
+  BUNDLE,
+  CHECKPOINT,
+  EVENTS,
+  type FileFormat,
+  HTML,
+  JSON_LINES,
+  JSON_VALUE,
+  ONNX,
+  SVG,
+  TABLE,
+} from "./formats.ts";
 import { importsOfPlugins, partsOfModel, partsOfPipeline, partsOfRecording } from "./inputs.ts";
 
 /** What one value of an option or argument means for the files. */

@@ -3,9 +3,9 @@ import { range } from "../../base/lists.ts";
 import { STATUSES, type Status } from "../../runtime/pipeline-manifest.ts";
 import { EVENT_FLAGS, EVENT_KINDS as KIND } from "../events.ts";
 import { FEED, LAST_TRADE, type LevelField, type TradeField } from "../formula/graph.ts";
-import type { KernelWriter, Quantity, ScalarOperand, Span } from "./code.ts";
+import type { KernelWriter, Quantity, SavedSpan, ScalarOperand } from "./code.ts";
 import { Ladders } from "./ladders.ts";
-import { type Field, type Memory, powerOfTwo } from "./memory.ts";
+import { type Field, type MemoryLayout, powerOfTwo } from "./memory.ts";
 
 export const STATUS = Object.fromEntries(STATUSES.map((name, i) => [name, i])) as Record<Status, number>;
 
@@ -49,7 +49,7 @@ const INSTRUMENT = {
   depthBroke: "int64",
 } as const;
 
-export const bestLevels = (memory: Memory, depth: number): BestLevels => {
+export const bestLevels = (memory: MemoryLayout, depth: number): BestLevels => {
   const array = (): Field => memory.records("scratch", depth, ["float64"])[0];
   return { bidPrices: array(), bidSizes: array(), askPrices: array(), askSizes: array() };
 };
@@ -64,7 +64,7 @@ export class Books {
   readonly #ladders: Ladders;
   readonly #own: Record<keyof typeof INSTRUMENT, Field>;
 
-  constructor(memory: Memory, columnCounts: readonly number[], settings: BookSettings) {
+  constructor(memory: MemoryLayout, columnCounts: readonly number[], settings: BookSettings) {
     const count = columnCounts.length;
     this.#count = count;
     this.#settings = settings;
@@ -91,7 +91,7 @@ export class Books {
     code.each(0, 2 * this.#count, (ladder) => this.#ladders.clear(code, ladder, false));
   }
 
-  spans(code: KernelWriter): Span[] {
+  spans(code: KernelWriter): SavedSpan[] {
     return this.#ladders.spans(code);
   }
 

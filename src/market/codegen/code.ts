@@ -1,7 +1,7 @@
 // Writes scalar kernels over a pipeline's memory, so that they read like the programs that they are.
 import { Emitter } from "../../kernels/emitter.ts";
 import type { Address, Argument, Instruction, Pointer, Step, Value } from "../../kernels/ir.ts";
-import type { Field, FieldType, Memory } from "./memory.ts";
+import type { Field, FieldType, MemoryLayout } from "./memory.ts";
 
 /** A number stands for a literal of the other operand's type. */
 export type ScalarOperand = Quantity | number;
@@ -111,12 +111,12 @@ const valuesOf = (quantities: readonly Quantity[]): Value[] => quantities.map(({
 /** One kernel. Every index into the pipeline's memory is masked, so no state, however damaged, reaches outside it. */
 export class KernelWriter {
   readonly emitter: Emitter;
-  readonly #memory: Memory;
+  readonly #memory: MemoryLayout;
   readonly #pointers: Pointer[] = [];
   readonly #arguments: Argument[] = [];
   readonly #numbers = new Map<string, number>();
 
-  constructor(memory: Memory) {
+  constructor(memory: MemoryLayout) {
     this.#memory = memory;
     this.emitter = new Emitter(1, this.#pointers);
     // In WebAssembly the first pointer must never be null.
@@ -250,9 +250,9 @@ export class KernelWriter {
 
 /** Joins kernels into routines. */
 export class StepWriter {
-  readonly #memory: Memory;
+  readonly #memory: MemoryLayout;
 
-  constructor(memory: Memory) {
+  constructor(memory: MemoryLayout) {
     this.#memory = memory;
   }
 
@@ -282,7 +282,7 @@ export class StepWriter {
 }
 
 /** Records of an array that a snapshot must hold. */
-export interface Span {
+export interface SavedSpan {
   /** Their first field. */
   readonly field: Field;
   readonly from: Quantity;
@@ -290,7 +290,7 @@ export interface Span {
 }
 
 /** The records of a ring from `from` up to `to`, which may wrap around its end. */
-export function ringSpans(code: KernelWriter, field: Field, from: Quantity, to: Quantity): Span[] {
+export function ringSpans(code: KernelWriter, field: Field, from: Quantity, to: Quantity): SavedSpan[] {
   const start = from.and(field.capacity - 1);
   const count = to.sub(from).max(0).min(field.capacity);
   const beforeEnd = count.min(code.int(field.capacity).sub(start));

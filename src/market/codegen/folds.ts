@@ -1,8 +1,8 @@
 // Sums, moments and extremes over a window, by two stacks: constant time on average, and nothing is ever subtracted.
 import { unique } from "../../base/lists.ts";
 import type { Node } from "../../graph/node.ts";
-import type { Fold, Window } from "../formula/graph.ts";
-import type { KernelWriter, Quantity, Span } from "./code.ts";
+import type { Window, WindowFold } from "../formula/graph.ts";
+import type { KernelWriter, Quantity, SavedSpan } from "./code.ts";
 import type { Field } from "./memory.ts";
 import { RowRing } from "./row-ring.ts";
 import type { Stateful, StatefulSetting } from "./stateful.ts";
@@ -44,7 +44,7 @@ const placeOf = (identity: number, pick: "min" | "max"): Monoid => ({
   ],
 });
 
-const MONOIDS: Record<Exclude<Fold, "count" | "pivot">, Monoid> = {
+const MONOIDS: Record<Exclude<WindowFold, "count" | "pivot">, Monoid> = {
   sum: adding(({ value }) => value),
   deviations: adding((x) => x.deviation()),
   products: adding((x, y) => x.deviation().mul(y.deviation())),
@@ -56,7 +56,7 @@ const MONOIDS: Record<Exclude<Fold, "count" | "pivot">, Monoid> = {
 
 export interface FoldUse {
   readonly node: Node;
-  readonly fold: Fold;
+  readonly fold: WindowFold;
   readonly operands: readonly Node[];
 }
 
@@ -137,7 +137,7 @@ export class Folds implements Stateful {
     });
   }
 
-  spans(code: KernelWriter): Span[] {
+  spans(code: KernelWriter): SavedSpan[] {
     return this.#ring.spans(code);
   }
 

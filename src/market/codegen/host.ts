@@ -1,6 +1,6 @@
 // The cells that hosts read and write, and the clock of the present row.
 import { type CellName, PIPELINE_CELLS } from "../../runtime/pipeline-manifest.ts";
-import type { Field, Memory } from "./memory.ts";
+import type { Field, MemoryLayout } from "./memory.ts";
 
 export type HostCells = Record<CellName, Field>;
 
@@ -8,7 +8,7 @@ export type HostCells = Record<CellName, Field>;
 const OF_THE_ROW: readonly string[] =
   "time status bid ask score side priced afterBreak modelEvents origin sinceOrigin".split(" ");
 
-export function hostCells(memory: Memory): HostCells {
+export function hostCells(memory: MemoryLayout): HostCells {
   const cells = Object.entries(PIPELINE_CELLS).map(([name, dtype]) => [
     name,
     memory.cell(OF_THE_ROW.includes(name) ? "state" : "host", dtype),

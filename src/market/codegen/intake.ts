@@ -4,10 +4,10 @@ import { EVENT_BYTES, EVENT_FLAGS, EVENT_KINDS } from "../events.ts";
 import type { Books, EventFields } from "./books.ts";
 import type { KernelWriter, Quantity } from "./code.ts";
 import type { HostCells, RowClock } from "./host.ts";
-import type { Field, Memory } from "./memory.ts";
+import type { Field, MemoryLayout } from "./memory.ts";
 
 /** When a row is made, if not after each message. */
-export type Sampling = { readonly nanos: number } | { readonly trades: number } | { readonly volume: number };
+export type RowSampling = { readonly nanos: number } | { readonly trades: number } | { readonly volume: number };
 
 /** A clock that is being corrected steps back a little. More than this is data in the wrong order. */
 const MAX_STEP_BACK_NS = 1e9;
@@ -39,10 +39,16 @@ export class Intake {
   readonly #books: Books;
   readonly #columnCounts: readonly number[];
   readonly #columnLimits: Field;
-  readonly #sampling: Sampling | undefined;
+  readonly #sampling: RowSampling | undefined;
   readonly #own: Record<"started" | "now" | "origin" | "nextRow" | "amount", Field>;
 
-  constructor(memory: Memory, cells: HostCells, books: Books, columnCounts: readonly number[], sampling?: Sampling) {
+  constructor(
+    memory: MemoryLayout,
+    cells: HostCells,
+    books: Books,
+    columnCounts: readonly number[],
+    sampling?: RowSampling,
+  ) {
     this.due = memory.word();
     this.#result = memory.result;
     this.#cells = cells;

@@ -1,7 +1,7 @@
 // The sides of all books. Ladder `2 · instrument` holds the bids, and the next one the asks.
 import { range } from "../../base/lists.ts";
-import type { KernelWriter, Quantity, ScalarOperand, Span } from "./code.ts";
-import { type Field, type Memory, powerOfTwo } from "./memory.ts";
+import type { KernelWriter, Quantity, SavedSpan, ScalarOperand } from "./code.ts";
+import { type Field, type MemoryLayout, powerOfTwo } from "./memory.ts";
 
 /** Where one side's best levels are copied to. */
 export interface SideCopy {
@@ -22,7 +22,7 @@ export class Ladders {
   readonly #sides: Record<"count" | "knownFrom" | "quoteRank" | "quoteSize", Field>;
   readonly #lastChanged: Field;
 
-  constructor(memory: Memory, instruments: number, maxLevels: number) {
+  constructor(memory: MemoryLayout, instruments: number, maxLevels: number) {
     this.#count = 2 * instruments;
     this.#capacity = powerOfTwo(maxLevels);
     this.#sides = memory.struct("state", this.#count, {
@@ -164,7 +164,7 @@ export class Ladders {
     };
   }
 
-  spans(code: KernelWriter): Span[] {
+  spans(code: KernelWriter): SavedSpan[] {
     return range(this.#count).map((ladder) => ({
       field: this.#levels.rank,
       from: code.int(ladder * this.#capacity),

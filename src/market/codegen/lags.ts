@@ -1,6 +1,6 @@
 // A series' value some rows or some time ago.
 import type { Node } from "../../graph/node.ts";
-import { type KernelWriter, type Quantity, ringSpans, type Span } from "./code.ts";
+import { type KernelWriter, type Quantity, ringSpans, type SavedSpan } from "./code.ts";
 import type { Field } from "./memory.ts";
 import { RowRing } from "./row-ring.ts";
 import type { Stateful, StatefulSetting } from "./stateful.ts";
@@ -44,7 +44,7 @@ export class RowLags extends Lags implements Stateful {
     return this.distances.map((rows) => code.get(this.#ring.fields[0], row.sub(rows).max(-1)));
   }
 
-  spans(code: KernelWriter): Span[] {
+  spans(code: KernelWriter): SavedSpan[] {
     return this.#ring.spans(code);
   }
 }
@@ -99,7 +99,7 @@ export class TimeLags extends Lags implements Stateful {
     });
   }
 
-  spans(code: KernelWriter): Span[] {
+  spans(code: KernelWriter): SavedSpan[] {
     return ringSpans(code, this.#changes.value, code.get(this.#oldest), code.get(this.#newest).add(1));
   }
 

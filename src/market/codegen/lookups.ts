@@ -3,7 +3,7 @@ import { tzOffset } from "@date-fns/tz";
 import { total } from "../../base/lists.ts";
 import type { Node } from "../../graph/node.ts";
 import type { ContextFile } from "../formula/context-file.ts";
-import type { KernelWriter, Quantity, Span } from "./code.ts";
+import type { KernelWriter, Quantity, SavedSpan } from "./code.ts";
 import { floorTo } from "./intake.ts";
 import type { Field } from "./memory.ts";
 import type { Stateful, StatefulSetting } from "./stateful.ts";
@@ -76,7 +76,7 @@ export class NearestStates implements Stateful {
     ]);
   }
 
-  spans(): Span[] {
+  spans(): SavedSpan[] {
     return [];
   }
 }
@@ -163,7 +163,7 @@ export class Calendar implements Stateful {
     );
   }
 
-  spans(): Span[] {
+  spans(): SavedSpan[] {
     return [];
   }
 }

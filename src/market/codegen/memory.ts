@@ -25,7 +25,7 @@ export interface Field {
 export const powerOfTwo = (least: number): number => 2 ** Math.ceil(Math.log2(Math.max(1, least)));
 
 /** A region's offset follows from the sizes of those before it, so they are closed once it is asked for. */
-export class Memory {
+export class MemoryLayout {
   readonly #sizes = { words: 0, host: 0, state: 0, arrays: 0, scratch: 0 };
   readonly #constants: number[] = [];
   #closed = 0;

@@ -6,23 +6,24 @@ import { STATUS } from "./books.ts";
 import type { KernelWriter, Quantity, StepWriter } from "./code.ts";
 import type { HostCells } from "./host.ts";
 import { FAILURES } from "./intake.ts";
-import type { Field, Memory } from "./memory.ts";
+import type { Field, MemoryLayout } from "./memory.ts";
 
 type ModelEntry = keyof PipelineManifest["modelCalls"];
 
 /** A function's address, and its two arguments. */
-export const externalTarget = (memory: Memory): Field => memory.records("host", 1, ["int64", "int64", "int64"])[0];
+export const externalTarget = (memory: MemoryLayout): Field =>
+  memory.records("host", 1, ["int64", "int64", "int64"])[0];
 
 /** A row waits in the model's input until it is answered, or the next one pushes it in. So a burst asks only once. */
 export class ModelDriver {
   readonly calls: Record<ModelEntry, Field>;
-  readonly #memory: Memory;
+  readonly #memory: MemoryLayout;
   readonly #cells: HostCells;
   readonly #words: Record<"reset" | "push" | "take" | "ask" | "prepare" | "returned", Field>;
   /** The model has had rows since it was reset; and one of them lies in its input. */
   readonly #own: Record<"hasRows" | "pending", Field>;
 
-  constructor(memory: Memory, cells: HostCells) {
+  constructor(memory: MemoryLayout, cells: HostCells) {
     const [target, word] = [() => externalTarget(memory), () => memory.word()];
     this.calls = { tick: target(), push: target(), prepare: target(), reset: target() };
     this.#memory = memory;

@@ -1,7 +1,7 @@
 // Ranks and quantiles of one series over one window.
 import type { Node } from "../../graph/node.ts";
 import type { OrderQuery, Rounding, Window } from "../formula/graph.ts";
-import type { KernelWriter, Quantity, Span } from "./code.ts";
+import type { KernelWriter, Quantity, SavedSpan } from "./code.ts";
 import { RowRing } from "./row-ring.ts";
 import { SORTED_FIELDS, SortedValues } from "./sorted-values.ts";
 import type { Stateful, StatefulSetting } from "./stateful.ts";
@@ -57,7 +57,7 @@ export class OrderStatistics implements Stateful {
     );
   }
 
-  spans(code: KernelWriter): Span[] {
+  spans(code: KernelWriter): SavedSpan[] {
     return [...this.#ring.spans(code), ...this.#sorted.spans(code)];
   }
 }

@@ -13,16 +13,16 @@ import {
 import type { Formulas } from "../formula/formulas.ts";
 import { longestWarmUp, type Window } from "../formula/graph.ts";
 import { type BestLevels, type BookSettings, Books, bestLevels } from "./books.ts";
-import { type KernelWriter, type Span, StepWriter } from "./code.ts";
+import { type KernelWriter, type SavedSpan, StepWriter } from "./code.ts";
 import { type HostCells, hostCells } from "./host.ts";
-import { FAILURES, Intake, type Sampling } from "./intake.ts";
+import { FAILURES, Intake, type RowSampling } from "./intake.ts";
 import { LabelCode } from "./labels.ts";
-import { type Field, Memory, powerOfTwo } from "./memory.ts";
+import { type Field, MemoryLayout, powerOfTwo } from "./memory.ts";
 import { ModelDriver } from "./model.ts";
 import { RowCode } from "./rows.ts";
 
 export interface ProgramSettings extends BookSettings {
-  readonly sample?: Sampling;
+  readonly sample?: RowSampling;
   readonly maxRows?: number;
 }
 
@@ -66,7 +66,7 @@ const describe = (window: Window): string => ("rows" in window ? `${window.rows}
 /** The constructor gives everything its place, since no kernel can be written before all have one. */
 class PipelineCode {
   readonly #formulas: Formulas;
-  readonly #memory = new Memory();
+  readonly #memory = new MemoryLayout();
   readonly #steps = new StepWriter(this.#memory);
   readonly #cells: HostCells = hostCells(this.#memory);
   readonly #more: Field = this.#memory.word();
@@ -240,7 +240,7 @@ class PipelineCode {
     const memory = this.#memory;
     let offset = 0;
     const steps = this.#steps.kernel((code) => {
-      const spans: Span[] = [...this.#books.spans(code), ...this.#rows.features.spans(code)];
+      const spans: SavedSpan[] = [...this.#books.spans(code), ...this.#rows.features.spans(code)];
       const [starts, lengths] = memory.records("scratch", spans.length + 1, ["int64", "int64"]);
       offset = memory.offsetOf(starts);
       code.set(starts, memory.startOf("state"));

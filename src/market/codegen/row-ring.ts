@@ -1,6 +1,6 @@
 // The rows that a window holds, oldest first.
 import type { Window } from "../formula/graph.ts";
-import { type KernelWriter, type Quantity, ringSpans, type Span } from "./code.ts";
+import { type KernelWriter, type Quantity, ringSpans, type SavedSpan } from "./code.ts";
 import type { Field } from "./memory.ts";
 import type { StatefulSetting } from "./stateful.ts";
 
@@ -54,7 +54,7 @@ export class RowRing {
     return { row, head, oldHead };
   }
 
-  spans(code: KernelWriter): Span[] {
+  spans(code: KernelWriter): SavedSpan[] {
     const first = this.fields.at(0) ?? this.#time;
     return first ? ringSpans(code, first, code.get(this.#own.head), code.get(this.#own.rows)) : [];
   }

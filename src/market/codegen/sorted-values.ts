@@ -1,6 +1,6 @@
 // A multiset of numbers that finds ranks and quantiles in logarithmic time.
-import type { KernelWriter, Quantity, Span } from "./code.ts";
-import { type Field, type Memory, powerOfTwo } from "./memory.ts";
+import type { KernelWriter, Quantity, SavedSpan } from "./code.ts";
+import { type Field, type MemoryLayout, powerOfTwo } from "./memory.ts";
 
 /** A leaf that has `most` values is split, and one under `least` is joined to its neighbour, so two always fit in `room`. */
 const LEAF = { room: 256, most: 192, least: 48 };
@@ -26,7 +26,7 @@ export class SortedValues {
   readonly #directory: Record<"leaf" | "size" | "last", Field> | undefined;
   readonly #tree: Field | undefined;
 
-  constructor(memory: Memory, capacity: number) {
+  constructor(memory: MemoryLayout, capacity: number) {
     const leaves = capacity <= LEAF.room ? 1 : powerOfTwo(capacity / LEAF.least + 2);
     this.#room = Math.min(capacity, LEAF.room);
     // A move in the last leaf may reach one value past it, into the gap that follows each array.
@@ -89,7 +89,7 @@ export class SortedValues {
     return code.get(this.#values, this.#leafAt(code, place).start.add(within));
   }
 
-  spans(code: KernelWriter): Span[] {
+  spans(code: KernelWriter): SavedSpan[] {
     const made = code
       .get(this.#own.made)
       .max(0)

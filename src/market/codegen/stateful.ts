@@ -1,12 +1,12 @@
 // What the code for each primitive with a memory has in common.
 import type { Node } from "../../graph/node.ts";
 import type { Window } from "../formula/graph.ts";
-import type { KernelWriter, Quantity, Span } from "./code.ts";
+import type { KernelWriter, Quantity, SavedSpan } from "./code.ts";
 import type { RowClock } from "./host.ts";
-import type { Field, Memory } from "./memory.ts";
+import type { Field, MemoryLayout } from "./memory.ts";
 
 export interface StatefulSetting {
-  readonly memory: Memory;
+  readonly memory: MemoryLayout;
   readonly clock: RowClock;
   /** Set it to 1 when a window has no room for another row. */
   readonly overflow: Field;
@@ -23,5 +23,5 @@ export interface Stateful {
   step(code: KernelWriter, operands: readonly Quantity[]): Quantity[];
   /** Forgets all rows. */
   restart(code: KernelWriter): void;
-  spans(code: KernelWriter): Span[];
+  spans(code: KernelWriter): SavedSpan[];
 }

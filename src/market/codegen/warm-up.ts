@@ -4,7 +4,7 @@ import { unique } from "../../base/lists.ts";
 import type { Domain, WarmUp } from "../formula/graph.ts";
 import type { KernelWriter, Quantity } from "./code.ts";
 import type { RowClock } from "./host.ts";
-import type { Field, Memory } from "./memory.ts";
+import type { Field, MemoryLayout } from "./memory.ts";
 
 const PHASE = { waiting: 0, counting: 1, warm: 2 } as const;
 
@@ -13,7 +13,7 @@ export class WarmUps {
   /** While it waits, `due` is when its domain started. Then it is the row or the time at which it will be warm. */
   readonly #cells = new Map<WarmUp, Record<"phase" | "due" | "warmAt", Field>>();
 
-  constructor(memory: Memory, clock: RowClock, wanted: readonly WarmUp[]) {
+  constructor(memory: MemoryLayout, clock: RowClock, wanted: readonly WarmUp[]) {
     this.#clock = clock;
     const all = new Set(wanted);
     for (const { after } of all) for (const earlier of after) all.add(earlier);

@@ -35,7 +35,7 @@ export interface FormulaTexts {
   readonly labels: readonly string[];
 }
 
-export interface Formula {
+export interface NamedFormula {
   readonly name: string;
   readonly node: Node;
 }
@@ -90,8 +90,8 @@ class Scope {
 export class Formulas {
   readonly graph = new FeatureGraph();
   readonly instruments: readonly { readonly name: string; readonly columns: string[] }[];
-  readonly features: readonly Formula[];
-  readonly labels: readonly Formula[];
+  readonly features: readonly NamedFormula[];
+  readonly labels: readonly NamedFormula[];
   readonly plugins = new PluginUses();
   readonly contexts: ContextUse[] = [];
   readonly #functions: FormulaFunctions;
@@ -119,7 +119,7 @@ export class Formulas {
     };
 
     const scope = this.#newScope();
-    const read = (kind: string, name: string, text: string): Formula => {
+    const read = (kind: string, name: string, text: string): NamedFormula => {
       try {
         return { name, node: scope.read(text, kind !== "feature") };
       } catch (error) {

@@ -41,11 +41,11 @@ export type TradeField =
   "tradeCount" | "tradeVolume" | "buyVolume" | "sellVolume" | "tradeValue" | "tradePrice" | "tradeSize" | "tradeSide";
 
 /** What a window keeps of its rows. `pivot` is one value in the window, from which `deviations` and `products` are measured. */
-export type Fold = "count" | "sum" | "pivot" | "deviations" | "products" | "min" | "max" | "argMin" | "argMax";
+export type WindowFold = "count" | "sum" | "pivot" | "deviations" | "products" | "min" | "max" | "argMin" | "argMax";
 export type Rounding = "down" | "up" | "nearest";
 export type OrderQuery = "rank" | { readonly quantile: number; readonly rounding: Rounding };
 
-export type Operation =
+export type PrimitiveOperation =
   /** NaN while its source is bad. `valid` is otherwise 0. */
   | { readonly kind: "market"; readonly field: LevelField | TradeField | "column" | "valid"; readonly index: number }
   /** `elapsed` and `sinceOrigin` are in nanoseconds. */
@@ -56,13 +56,13 @@ export type Operation =
   /** What `FeatureGraph.next` gave it on the row before. */
   | { readonly kind: "state"; readonly initial: number }
   | { readonly kind: "lag"; readonly window: Window }
-  | { readonly kind: "fold"; readonly fold: Fold; readonly window: Window }
+  | { readonly kind: "fold"; readonly fold: WindowFold; readonly window: Window }
   | { readonly kind: "order"; readonly query: OrderQuery; readonly window: Window }
   | { readonly kind: "context"; readonly file: ContextFile; readonly neighbours: number }
   | { readonly kind: "plugin"; readonly index: number }
   | { readonly kind: "future"; readonly window: Window };
 
-export type Primitive = Operation & { readonly operands: readonly Node[] };
+export type Primitive = PrimitiveOperation & { readonly operands: readonly Node[] };
 
 export interface Facts {
   readonly domain: Domain;
@@ -134,12 +134,12 @@ export class FeatureGraph {
     return { ...facts, warmUps: [warmUp] };
   }
 
-  primitive(operation: Operation, operands: readonly Node[] = [], facts = this.joined(operands)): Node {
+  primitive(operation: PrimitiveOperation, operands: readonly Node[] = [], facts = this.joined(operands)): Node {
     const key = `${JSON.stringify(operation)} ${idsOf(operands)} ${facts.domain.id} ${idsOf(facts.warmUps)}`;
     return getOrAdd(this.#nodes, key, () => this.#create(operation, operands, facts));
   }
 
-  read(source: Source, field: Extract<Operation, { kind: "market" }>["field"], index = 0): Node {
+  read(source: Source, field: Extract<PrimitiveOperation, { kind: "market" }>["field"], index = 0): Node {
     return this.primitive({ kind: "market", field, index }, [], { ...this.joined([]), domain: this.domain([source]) });
   }
 
@@ -171,7 +171,7 @@ export class FeatureGraph {
     return topological([...roots, ...nexts], undefined, this.operandsOf);
   }
 
-  #create(operation: Operation, operands: readonly Node[], facts: Facts): Node {
+  #create(operation: PrimitiveOperation, operands: readonly Node[], facts: Facts): Node {
     const node = this.ops.input(operation.kind, "float64", []);
     this.primitives.set(node, { ...operation, operands });
     this.#facts.set(node, facts);

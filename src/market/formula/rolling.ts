@@ -7,10 +7,10 @@ import {
   type Domain,
   FEED,
   type FeatureGraph,
-  type Fold,
   type OrderQuery,
   type Rounding,
   type Window,
+  type WindowFold,
 } from "./graph.ts";
 
 const NANOS_PER_SECOND = 1e9;
@@ -147,11 +147,14 @@ export class Rolling {
     return this.#primitive({ kind: "order", query }, [sortable]);
   }
 
-  #fold(fold: Fold, ...operands: Node[]): Node {
+  #fold(fold: WindowFold, ...operands: Node[]): Node {
     return this.#primitive({ kind: "fold", fold }, operands);
   }
 
-  #primitive(operation: { kind: "fold"; fold: Fold } | { kind: "order"; query: OrderQuery }, operands: Node[]): Node {
+  #primitive(
+    operation: { kind: "fold"; fold: WindowFold } | { kind: "order"; query: OrderQuery },
+    operands: Node[],
+  ): Node {
     const graph = this.#graph;
     const window = this.#window;
     const span = "rows" in window ? { rows: window.rows - 1 } : window;

@@ -4,7 +4,7 @@ import { baseOf, mapOf, type Node, type NodeOf, topological } from "../../graph/
 import type { Ops } from "../../graph/ops.ts";
 import type { Note } from "../../runtime/manifest.ts";
 import { Cutter } from "../cutting.ts";
-import type { Sliding, Window } from "./sliding.ts";
+import type { Sliding, WindowInput } from "./sliding.ts";
 
 /** The older rows of a node that slides, kept from earlier ticks. Time is the first axis of each tensor here. */
 export interface Ring {
@@ -26,7 +26,7 @@ export interface Ringed {
 /** Replaces each node that slides with its older rows, as an input, followed by its newest one. */
 export function keepSlidingRows(
   outputs: readonly Node[],
-  rows: ReadonlyMap<Window, Node>,
+  rows: ReadonlyMap<WindowInput, Node>,
   sliding: Sliding,
   ops: Ops,
 ): Ringed {

@@ -4,7 +4,7 @@ import { runsOf } from "../../graph/view-algebra.ts";
 import { Taint } from "./taint.ts";
 
 /** A windowed input, and the axis along which it moves by one row per tick. */
-export interface Window {
+export interface WindowInput {
   readonly input: Node;
   readonly axis: number;
 }
@@ -31,7 +31,7 @@ export class Sliding {
   private readonly ticking: Taint;
   private readonly axes = new Map<Node, number | undefined>();
 
-  constructor(windows: readonly Window[], otherTickInputs: readonly Node[]) {
+  constructor(windows: readonly WindowInput[], otherTickInputs: readonly Node[]) {
     this.windowed = new Taint(windows.map(({ input }) => input));
     this.ticking = new Taint([...windows.map(({ input }) => input), ...otherTickInputs]);
     for (const { input, axis } of windows) this.axes.set(input, input.shape[axis] > 1 ? axis : undefined);

@@ -1,7 +1,7 @@
 import { INSTRUCTION_SETS, type NativeSet } from "../../base/machine.ts";
 import type { Address, Arm, Carried, Expression, Kernel, Statement, Value } from "../../kernels/ir.ts";
 import { scalarLiteral, scalarOperation, scalarType } from "./scalars.ts";
-import { type Definitions, nameOf, printChoice } from "./selects.ts";
+import { type MacroDefinitions, nameOf, printChoice } from "./selects.ts";
 import { INTRINSICS, vectorOperation, vectorType } from "./vectors.ts";
 
 export const indent = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
@@ -17,7 +17,7 @@ function printAddress({ pointer, offset, terms }: Address): string {
   ].join(" + ");
 }
 
-function printExpression(value: Value, expression: Expression, set: NativeSet, definitions: Definitions): string {
+function printExpression(value: Value, expression: Expression, set: NativeSet, definitions: MacroDefinitions): string {
   switch (expression.kind) {
     case "literal":
       return scalarLiteral(value.dtype, expression.value);

@@ -40,10 +40,10 @@ const MOST_NESTED_LOGIC = 2;
 
 export const nameOf = (value: Value): string => `v${value.id}`;
 
-export type Definitions = ReadonlyMap<Value, Expression>;
+export type MacroDefinitions = ReadonlyMap<Value, Expression>;
 
 /** A condition made of float64 comparisons alone, as a mask that never leaves the floating-point registers. */
-function comparisonMask(condition: Value, definitions: Definitions, depth = 0): string | undefined {
+function comparisonMask(condition: Value, definitions: MacroDefinitions, depth = 0): string | undefined {
   const definition = definitions.get(condition);
   if (definition?.kind !== "apply") return undefined;
   const { instruction, args } = definition;
@@ -59,7 +59,7 @@ export function printChoice(
   value: Value,
   instruction: Instruction,
   args: readonly Value[],
-  definitions: Definitions,
+  definitions: MacroDefinitions,
 ): string | undefined {
   if (value.vector) return undefined;
   const [a, b, c] = args.map(nameOf);
