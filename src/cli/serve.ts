@@ -1,5 +1,8 @@
+import { existsSync } from "node:fs";
 import type { Command } from "commander";
 import { PretickError } from "../base/errors.ts";
+import { isPipelineBundle } from "../runtime/bundle.ts";
+import { readSource } from "../runtime/files.ts";
 import { SERVE_GROUPS } from "./flags/common.ts";
 import { resumeHangups } from "./hangup.ts";
 import { isPipeline } from "./pipeline-file.ts";
@@ -21,6 +24,9 @@ export async function serve(files: readonly string[], command: Command): Promise
     return (await import("./serve-node.ts")).serveNode(files, command.opts());
   }
   resumeHangups();
+  const bundle = files.find((file) => existsSync(file) && isPipelineBundle(readSource(file).bytes));
+  if (bundle)
+    throw new PretickError(`${bundle} is a pipeline's bundle, and a node builds its own: give the pipeline's JSON file`);
   if (files.length > 1) throw new PretickError("give one model, or any number of pipeline files");
   refuseFlags(command, [SERVE_GROUPS.pipelines, SERVE_GROUPS.fleet], "a model: give a pipeline file");
   return (await import("./serve-model.ts")).serveModelFile(files[0], command.opts());

@@ -55,6 +55,8 @@ export class Telemetry {
   constructor(metrics: NodeMetrics, pipeline: string) {
     this.#stages = STAGES.map((stage) => metrics.stages.labels(pipeline, stage));
     this.#statuses = Object.fromEntries(STATUSES.map((status) => [status, metrics.ticks.labels(pipeline, status)]));
+    // A counter that first appears at 1 shows no increase, so an alert would miss it.
+    for (const counter of Object.values(this.#statuses)) counter.inc(0);
     this.#signals = metrics.signals.labels(pipeline);
   }
 

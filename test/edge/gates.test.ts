@@ -29,7 +29,7 @@ function verdictOn(
   for (const i of range(ticks)) {
     const [seen, unseen] = random.floats([2]).data as Float32Array;
     health.add(1000 * micros(i), outcome(i));
-    const tick = { time: i * 1e6, seconds: 0, nanos: 0, mid, status: "ready", afterSilence: false } as const;
+    const tick = { time: i * 1e6, mid, status: "ready", priced: true, afterBreak: false } as const;
     comparison.add(tick, seen, score(seen, seen + unseen, random));
     mid *= 1 + (seen + unseen) / 1e4;
   }

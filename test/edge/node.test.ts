@@ -8,7 +8,7 @@ import { syntheticLines } from "../../src/market/feeds/synthetic.ts";
 import { loadPipeline, recordedFeed } from "../../src/market/index.ts";
 import { type ModelSpec, node } from "../support/onnx-writer.ts";
 import { example, ROOT, scratchFile, scratchFolder } from "../support/scratch.ts";
-import { brittle, crashingBundle, Desk, eventually, isUnbroken, linear, lookUp, startCommand } from "./support.ts";
+import { brittle, crashingBundle, Desk, eventually, isUnbroken, linear, lookUp, startCommand, windowed } from "./support.ts";
 import { worldOf } from "./world.js";
 
 /** What the library gives for the desk's present model, if it has seen the ticks from `first` on. */
@@ -20,13 +20,6 @@ async function scoresOf(desk: Desk, count: number, first = 0): Promise<number[]>
     return pipeline.score;
   });
 }
-
-const windowed = (rows: number): ModelSpec => ({
-  inputs: { x: [1, rows, 2] },
-  initializers: { w: { dims: [1, rows, 2], data: range(2 * rows).map((i) => Math.sin(i + rows)) } },
-  nodes: [node("terms", "Mul", "x w"), node("y", "ReduceSum", "terms")],
-  outputs: ["y"],
-});
 
 const accumulating = (weight: number): ModelSpec => ({
   ...linear(weight),

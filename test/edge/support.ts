@@ -4,6 +4,7 @@ import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { onTestFinished, vi } from "vitest";
+import { range } from "../../src/base/lists.ts";
 import type { NodeSignal, NodeStatus } from "../../src/edge/index.ts";
 import { compile } from "../../src/index.ts";
 import { decodeBundle, encodeBundle } from "../../src/runtime/bundle.ts";
@@ -55,6 +56,13 @@ export const lookUp: ModelSpec = {
   ],
   outputs: ["y"],
 };
+
+export const windowed = (rows: number): ModelSpec => ({
+  inputs: { x: [1, rows, 2] },
+  initializers: { w: { dims: [1, rows, 2], data: range(2 * rows).map((i) => Math.sin(i + rows)) } },
+  nodes: [node("terms", "Mul", "x w"), node("y", "ReduceSum", "terms")],
+  outputs: ["y"],
+});
 
 /** A bundle that is in order, except that running it kills the process. */
 export async function crashingBundle(): Promise<Uint8Array> {
@@ -134,7 +142,7 @@ export class Desk {
   }
 
   /** Runs `pretick serve` until the test ends. With `fullDisk`, no file of the process can grow past 64 KiB. */
-  async serve(flags: readonly string[] = [], { fullDisk = false, token = TOKEN } = {}) {
+  async serve(flags: readonly string[] = [], { fullDisk = false, token = TOKEN, env = {} } = {}) {
     const args = [
       "serve",
       this.pipeline,
@@ -147,7 +155,7 @@ export class Desk {
       "0",
       ...flags,
     ];
-    const { child, closed, log } = startCommand(args, { PRETICK_TOKEN: token }, fullDisk ? "ulimit -f 128" : ":");
+    const { child, closed, log } = startCommand(args, { ...env, PRETICK_TOKEN: token }, fullDisk ? "ulimit -f 128" : ":");
     const signals: NodeSignal[] = [];
     createInterface(child.stdout).on("line", (line) => line.endsWith("}") && signals.push(JSON.parse(line)));
     const started = () => log.find(({ msg }) => msg === "started") ?? (child.exitCode === null ? undefined : null);

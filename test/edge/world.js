@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
-/** A market with a tick each millisecond, in which the imbalance moves the next price by `regime` basis points. */
+/** A market with a tick each millisecond, in which the imbalance moves the next price by `regime` basis points. A step returns the imbalance. */
 export function worldOf(seed) {
   let [state, count, mid, tilt] = [seed * 7919, 0, 100, 0];
   const uniform = () => {
@@ -11,8 +11,9 @@ export function worldOf(seed) {
   return (market, { regime = 1, size = 1 } = {}) => {
     mid *= 1 + (regime * tilt + 0.2 * (uniform() - 0.5)) / 1e4;
     tilt = 1.8 * (uniform() - 0.5);
-    market.advance({ seconds: 1_700_000_000 + Math.floor(count / 1000), nanos: (count++ % 1000) * 1e6 });
-    market.setBook([[mid - 0.001, size * (1 + tilt)]], [[mid + 0.001, size * (1 - tilt)]]);
+    market?.advance({ seconds: 1_700_000_000 + Math.floor(count / 1000), nanos: (count++ % 1000) * 1e6 });
+    market?.setBook([[mid - 0.001, size * (1 + tilt)]], [[mid + 0.001, size * (1 - tilt)]]);
+    return tilt;
   };
 }
 

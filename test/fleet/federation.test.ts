@@ -5,7 +5,6 @@ import { z } from "zod";
 import { total } from "../../src/base/lists.ts";
 import { readHistory } from "../../src/fleet/federation/history.ts";
 import { Coordinator, keepControl } from "../../src/fleet/index.ts";
-import { Market, Top } from "../../src/market/index.ts";
 import { createLogger } from "../../src/service/log.ts";
 import { eventually, isUnbroken, type Served } from "../edge/support.ts";
 import { worldOf } from "../edge/world.js";
@@ -16,14 +15,8 @@ const GATES = { ...QUICK, minBlocks: 100 };
 
 /** How a node's last scores go with the imbalance: the weight of its model, as its signals show it. */
 function slopeOf({ signals }: Served, seed: number): number {
-  const [market, next] = [new Market(), worldOf(seed)];
-  const pairs = signals
-    .map(({ score }) => {
-      next(market);
-      const { bidSizes, askSizes } = new Top(1).copy(market.book);
-      return [(bidSizes[0] - askSizes[0]) / 2, score ?? 0];
-    })
-    .slice(-200);
+  const next = worldOf(seed);
+  const pairs = signals.map(({ score }) => [next(), score ?? 0]).slice(-200);
   return total(pairs.map(([x, y]) => x * y)) / total(pairs.map(([x]) => x * x));
 }
 
