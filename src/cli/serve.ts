@@ -26,7 +26,9 @@ export async function serve(files: readonly string[], command: Command): Promise
   resumeHangups();
   const bundle = files.find((file) => existsSync(file) && isPipelineBundle(readSource(file).bytes));
   if (bundle)
-    throw new PretickError(`${bundle} is a pipeline's bundle, and a node builds its own: give the pipeline's JSON file`);
+    throw new PretickError(
+      `${bundle} is a pipeline's bundle, and a node builds its own: give the pipeline's JSON file`,
+    );
   if (files.length > 1) throw new PretickError("give one model, or any number of pipeline files");
   refuseFlags(command, [SERVE_GROUPS.pipelines, SERVE_GROUPS.fleet], "a model: give a pipeline file");
   return (await import("./serve-model.ts")).serveModelFile(files[0], command.opts());

@@ -10,6 +10,7 @@ import { endlessFeed, syntheticLines } from "../../src/market/feeds/synthetic.ts
 import { type Feed, loadPipeline } from "../../src/market/index.ts";
 import type { PipelineFile } from "../../src/market/pipeline/config.ts";
 import { readPipeline } from "../../src/market/pipeline/load.ts";
+import { encodeBundle } from "../../src/runtime/bundle.ts";
 import { scratchFile, scratchFolder } from "../support/scratch.ts";
 import { Desk, eventually, FEATURES, isUnbroken, linear, lookUp, startCommand, TILT, windowed } from "./support.ts";
 import { worldFeed } from "./world.js";
@@ -36,7 +37,16 @@ async function rowsOf(desk: Desk, feed: Feed, most = Infinity) {
 }
 
 async function printed(desk: Desk, flags: readonly string[], most = Infinity) {
-  const { child } = startCommand(["serve", desk.pipeline, "--dir", desk.dir, "--all-ticks", "--speed", "Infinity", ...flags]);
+  const { child } = startCommand([
+    "serve",
+    desk.pipeline,
+    "--dir",
+    desk.dir,
+    "--all-ticks",
+    "--speed",
+    "Infinity",
+    ...flags,
+  ]);
   const rows: object[] = [];
   for await (const line of createInterface(child.stdout)) {
     const { pipeline, release, ...row } = JSON.parse(line);
@@ -46,13 +56,18 @@ async function printed(desk: Desk, flags: readonly string[], most = Infinity) {
   return rows;
 }
 
-it.each([undefined, "1ms", { trades: 3 }])("gives the library's rows for two recordings, sampled by %j", async (sample) => {
-  const desk = new Desk(windowed(4), WINDOW).setFeatures({ ...PAIR, sample });
-  const files = ["eth", "btc"].map((name, i) => `${name}=${scratchFile(`${name}.txt`, [...syntheticLines(3, i + 1)].join(""))}`);
-  const expected = await rowsOf(desk, recordingsFeed(PAIR, files));
-  expect(expected.at(-1)).toMatchObject({ status: "ready" });
-  expect(await printed(desk, ["--feed", ...files])).toEqual(expected);
-});
+it.each([undefined, "1ms", { trades: 3 }])(
+  "gives the library's rows for two recordings, sampled by %j",
+  async (sample) => {
+    const desk = new Desk(windowed(4), WINDOW).setFeatures({ ...PAIR, sample });
+    const files = ["eth", "btc"].map(
+      (name, i) => `${name}=${scratchFile(`${name}.txt`, [...syntheticLines(3, i + 1)].join(""))}`,
+    );
+    const expected = await rowsOf(desk, recordingsFeed(PAIR, files));
+    expect(expected.at(-1)).toMatchObject({ status: "ready" });
+    expect(await printed(desk, ["--feed", ...files])).toEqual(expected);
+  },
+);
 
 it("invents a market for each instrument", async () => {
   const desk = new Desk(linear(1)).setFeatures(PAIR);
@@ -141,4 +156,14 @@ it("takes its horizon from the first label that is a plain time, or else from ex
   const formula = "y = future(mid, 5)";
   expect(horizonOf(configOf({ labels: [formula, "2s", "3s"] }))).toBe(2e9);
   expect(horizonOf(configOf({ labels: [formula], execution: { horizon: "7s" } }))).toBe(7e9);
+});
+
+it("asks for a pipeline's file in place of its bundle", async () => {
+  const bundle = scratchFile(
+    "alpha.ptk",
+    encodeBundle([], undefined, { name: "alpha", file: {}, contexts: [], targets: [] }),
+  );
+  const { closed, log } = startCommand(["serve", bundle, "--synthetic"]);
+  expect(await closed).toEqual([2, null]);
+  expect(log.at(-1)?.msg).toMatch(/alpha\.ptk is a pipeline's bundle.*give the pipeline's JSON file/);
 });

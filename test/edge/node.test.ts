@@ -8,7 +8,17 @@ import { syntheticLines } from "../../src/market/feeds/synthetic.ts";
 import { loadPipeline, recordedFeed } from "../../src/market/index.ts";
 import { type ModelSpec, node } from "../support/onnx-writer.ts";
 import { example, ROOT, scratchFile, scratchFolder } from "../support/scratch.ts";
-import { brittle, crashingBundle, Desk, eventually, isUnbroken, linear, lookUp, startCommand, windowed } from "./support.ts";
+import {
+  brittle,
+  crashingBundle,
+  Desk,
+  eventually,
+  isUnbroken,
+  linear,
+  lookUp,
+  startCommand,
+  windowed,
+} from "./support.ts";
 import { worldOf } from "./world.js";
 
 /** What the library gives for the desk's present model, if it has seen the ticks from `first` on. */

@@ -155,7 +155,11 @@ export class Desk {
       "0",
       ...flags,
     ];
-    const { child, closed, log } = startCommand(args, { ...env, PRETICK_TOKEN: token }, fullDisk ? "ulimit -f 128" : ":");
+    const { child, closed, log } = startCommand(
+      args,
+      { ...env, PRETICK_TOKEN: token },
+      fullDisk ? "ulimit -f 128" : ":",
+    );
     const signals: NodeSignal[] = [];
     createInterface(child.stdout).on("line", (line) => line.endsWith("}") && signals.push(JSON.parse(line)));
     const started = () => log.find(({ msg }) => msg === "started") ?? (child.exitCode === null ? undefined : null);
