@@ -47,6 +47,8 @@ function joinOptions(flags: NodeFlags): JoinOptions | undefined {
 export async function serveNode(pipelines: readonly string[], flags: NodeFlags): Promise<void> {
   const { name, dir, feed, synthetic, speed, handler, coalesce, allTicks, port, signals, signalsOut } = flags;
   const joining = joinOptions(flags);
+  // A warning from a pipeline's thread must not end the node when the log's disk is full.
+  process.stderr.on("error", () => {});
   const drift = { window: flags.driftWindow, falseAlarmRate: flags.driftRate };
   const seed = synthetic === true ? 1 : synthetic;
   const [{ EdgeNode }, { lineSink }] = await Promise.all([importNode(), importSinks()]);

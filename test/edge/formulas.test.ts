@@ -108,6 +108,7 @@ it.each([
   const play = async (env: object) => {
     const { signals, log, closed } = await desk.serve([], { env });
     await closed;
+    expect(log.filter(({ level }) => !level)).toEqual([]);
     const failed = log.filter(({ event }) => event === "failed").length > 0;
     return { signals, failed, slowed: log.some(({ msg }) => /WebAssembly/.test(msg)) };
   };

@@ -32,7 +32,7 @@ const DEFINITIONS = z.object({
   instruments: z.array(z.string()),
   sample: z.record(z.string(), z.number()).optional(),
 });
-export type Definitions = z.infer<typeof DEFINITIONS>;
+export type ReleaseDefinitions = z.infer<typeof DEFINITIONS>;
 
 /** A model, and all that a node needs to check and run it. Its id is the hash of its JSON. */
 export const RELEASE = z.object({
