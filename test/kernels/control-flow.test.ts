@@ -35,7 +35,7 @@ function randomKernel(random: Random): Emitter {
   });
   const condition = (pool: Value[]): Value => {
     if (random.chance(0.3)) return code.apply(random.pick(["and", "or", "xor"]), condition(pool), condition(pool));
-    const dtype = random.pick(["float64", ...TYPES]);
+    const dtype = random.pick(["float64", ...TYPES] as const);
     return code.apply(random.pick(["eq", "lt", "le"]), pick(pool, dtype), pick(pool, dtype));
   };
   const block = (outer: readonly Value[], depth: number): Value[] => {

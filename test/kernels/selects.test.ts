@@ -51,7 +51,7 @@ for (const [compiler, sets] of Object.entries({ gcc: HOST_SETS, clang: HOST_SETS
       const { sources, flags } = printC(programOf({ entry: [callOf(choices(set), at(8), at(512))] }), set);
       const compile = (...args: string[]) =>
         execFileSync(compiler, [...flags, "-w", "-xc", "-", ...args], { input: sources[0], stdio: "pipe" }).toString();
-      const kernel = defined(/^_?kernel0:(.*?)\.cfi_endproc/ms.exec(compile("-S", "-o", "-")))[1];
+      const kernel = defined(/^_?kernel0:(.*?)\.cfi_endproc/ms.exec(compile("-S", "-o", "-"))?.[1]);
       expect(kernel).toMatch(/sqrt/);
       expect(kernel.match(/^\s(j\w+|callq?|bl?|b\.?(eq|ne|mi|pl|[gl][tes]|hi|v[sc])|[ct]bn?z)\s/gm)).toBeNull();
       // Only the assembler reads the inline assembly.
