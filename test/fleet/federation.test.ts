@@ -62,7 +62,9 @@ describeWithBroker("federation", () => {
       "--epsilon",
       "1e5",
     ]);
-    await eventually(() => expect(Math.min(...served.map(({ signals }) => signals.length))).toBeGreaterThan(1500));
+    // Ticks from before the first release are warming, and get no label.
+    const readyOn = ({ signals }: Served) => signals.filter(({ status }) => status === "ready").length;
+    await eventually(() => expect(Math.min(...served.map(readyOn))).toBeGreaterThan(1500));
     const coordinator = (combining: object) =>
       new Coordinator(controller, { training: TRAINING, combining, gates: GATES });
     const open = await coordinator({ clip: 1, noise: 0.01 }).round("alpha");
