@@ -6,7 +6,7 @@ import type { Step } from "../../kernels/ir.ts";
 import { decay64 } from "../../kernels/math64.ts";
 import type { Domain, FeatureGraph, Primitive } from "../formula/graph.ts";
 import { sizeOfMap, writeMap } from "./arithmetic.ts";
-import type { KernelWriter, Quantity, SavedSpan, StepWriter } from "./code.ts";
+import type { KernelWriter, Quantity, StepWriter } from "./code.ts";
 import type { Field } from "./memory.ts";
 import { gatherParts } from "./parts.ts";
 import type { Stateful, StatefulSetting } from "./stateful.ts";
@@ -63,8 +63,8 @@ export class FeatureCode {
       if (this.#graph.factsOf(node).domain === domain) code.set(field, initial);
   }
 
-  spans(code: KernelWriter): SavedSpan[] {
-    return [...this.#parts.keys()].flatMap((part) => part.spans(code));
+  get parts(): Stateful[] {
+    return [...this.#parts.keys()];
   }
 
   /** Stores each of `outputs` at its place in `row`. */

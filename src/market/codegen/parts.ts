@@ -6,7 +6,7 @@ import type { Domain, FeatureGraph, Primitive } from "../formula/graph.ts";
 import { Folds } from "./folds.ts";
 import { RowLags, TimeLags } from "./lags.ts";
 import { Calendar, NearestStates } from "./lookups.ts";
-import { OrderStatistics } from "./order.ts";
+import { FEW_ROWS, OrderStatistics, ShortOrderStatistics } from "./order.ts";
 import type { Stateful, StatefulSetting } from "./stateful.ts";
 
 /** More would not fit in registers, and would slow the C compiler. */
@@ -29,7 +29,12 @@ const SHARING: { [K in Kind]: Sharing<K> } = {
   },
   order: {
     key: ({ window, operands }) => [window, operands[0].id],
-    create: (setting, uses) => new OrderStatistics(setting, uses[0].window, uses[0].operands[0], uses),
+    create(setting, uses) {
+      const [{ window, operands }] = uses;
+      return "rows" in window && window.rows <= FEW_ROWS
+        ? new ShortOrderStatistics(setting, window.rows, operands[0], uses)
+        : new OrderStatistics(setting, window, operands[0], uses);
+    },
   },
   lag: {
     key: ({ window, operands }) => ["rows" in window, operands[0].id],

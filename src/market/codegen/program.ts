@@ -1,6 +1,6 @@
 // A pipeline as one program in the kernel IR, with the manifest that tells hosts how to run it.
 import { PretickError } from "../../base/errors.ts";
-import { range, total } from "../../base/lists.ts";
+import { total } from "../../base/lists.ts";
 import type { Program, Routine, Step } from "../../kernels/ir.ts";
 import {
   type LevelsLayout,
@@ -13,13 +13,14 @@ import {
 import type { Formulas } from "../formula/formulas.ts";
 import { longestWarmUp, type Window } from "../formula/graph.ts";
 import { type BestLevels, type BookSettings, Books, bestLevels } from "./books.ts";
-import { type KernelWriter, type SavedSpan, StepWriter } from "./code.ts";
+import { type KernelWriter, StepWriter } from "./code.ts";
 import { type HostCells, hostCells } from "./host.ts";
 import { FAILURES, Intake, type RowSampling } from "./intake.ts";
 import { LabelCode } from "./labels.ts";
 import { type Field, MemoryLayout, powerOfTwo } from "./memory.ts";
 import { ModelDriver } from "./model.ts";
 import { RowCode } from "./rows.ts";
+import { MOST_SPANS } from "./stateful.ts";
 
 export interface ProgramSettings extends BookSettings {
   readonly sample?: RowSampling;
@@ -238,20 +239,24 @@ class PipelineCode {
 
   #listSpans(): { readonly steps: Step[]; readonly offset: number } {
     const memory = this.#memory;
-    let offset = 0;
-    const steps = this.#steps.kernel((code) => {
-      const spans: SavedSpan[] = [...this.#books.spans(code), ...this.#rows.features.spans(code)];
-      const [starts, lengths] = memory.records("scratch", spans.length + 1, ["int64", "int64"]);
-      offset = memory.offsetOf(starts);
+    const holders = [this.#books, ...this.#rows.features.parts];
+    const most = 1 + 2 * this.#formulas.instruments.length + MOST_SPANS * holders.length;
+    const [starts, lengths] = memory.records("scratch", most, ["int64", "int64"]);
+    let count = 1;
+    const steps = holders.flatMap((holder) =>
+      this.#steps.kernel((code) => {
+        for (const span of holder.spans(code)) {
+          const bytesEach = 8 * span.field.stride;
+          code.set(starts, span.from.mul(bytesEach).add(memory.offsetOf(span.field)), count);
+          code.set(lengths, span.count.mul(bytesEach), count++);
+        }
+      }),
+    );
+    const first = this.#steps.kernel((code) => {
       code.set(starts, memory.startOf("state"));
       code.set(lengths, memory.bytesOf("state"));
-      for (const i of range(spans.length)) {
-        const { field, from, count } = spans[i];
-        code.set(starts, from.mul(8 * field.stride).add(memory.offsetOf(field)), i + 1);
-        code.set(lengths, count.mul(8 * field.stride), i + 1);
-      }
-      code.set(this.#cells.spanCount, spans.length + 1);
+      code.set(this.#cells.spanCount, count);
     });
-    return { steps, offset };
+    return { steps: [...first, ...steps], offset: memory.offsetOf(starts) };
   }
 }

@@ -223,7 +223,7 @@ export class SortedValues {
 }
 
 /** How many of `count` sorted items are below the value, or with `past` not above it. No branch depends on the items. */
-function search(
+export function search(
   code: KernelWriter,
   count: Quantity,
   itemAt: (index: Quantity) => Quantity,

@@ -14,6 +14,8 @@ export interface StatefulSetting {
   reserve(window: Window, fields: number): number;
 }
 
+export const MOST_SPANS = 5;
+
 export interface Stateful {
   readonly operands: readonly Node[];
   readonly results: readonly Node[];
@@ -23,5 +25,6 @@ export interface Stateful {
   step(code: KernelWriter, operands: readonly Quantity[]): Quantity[];
   /** Forgets all rows. */
   restart(code: KernelWriter): void;
+  /** At most `MOST_SPANS`. */
   spans(code: KernelWriter): SavedSpan[];
 }

@@ -3,7 +3,7 @@ import koffi from "koffi";
 import { defined } from "../../base/errors.ts";
 import { isWasm } from "../../base/machine.ts";
 import { openLibrary } from "../../runtime/native/library.ts";
-import { allocateSession, placeWeights } from "../../runtime/native/memory.ts";
+import { allocateSparse, placeWeights } from "../../runtime/native/memory.ts";
 import {
   type CellName,
   type LevelsLayout,
@@ -132,7 +132,7 @@ function loadNative({ code, weights }: PipelineArtifact): (byteLength: number) =
     ]),
   );
   return (byteLength) => {
-    const block = allocateSession(byteLength, { hugePages: false });
+    const block = allocateSparse(byteLength);
     const bind = (name: PipelineEntry): (() => number) => {
       const entry = defined(entries.get(name));
       return () => entry(constants.address, block.address);

@@ -12,13 +12,18 @@ export interface PipelineTable extends Readonly<Record<Exclude<(typeof TABLE_COL
   readonly labels: readonly Float64Array[];
 }
 
-/** From this many rows, filling a column costs more in faults of small pages than in copying. */
-const HUGE_PAGES_FROM = 1 << 19;
+const BUFFER_BYTES = 2 ** 30;
 
-function newColumn(rows: number): Float64Array {
-  if (rows < HUGE_PAGES_FROM) return new Float64Array(rows);
-  const { buffer, byteOffset } = placeWeights(new Uint8Array(), 8 * rows).bytes;
-  return new Float64Array(buffer, byteOffset, rows);
+/** Columns share few buffers, on huge pages: each large allocation costs a collection, and each small page a fault. */
+function newColumns(count: number, rows: number): Float64Array[] {
+  const together = Math.max(1, Math.floor(BUFFER_BYTES / (8 * rows)));
+  const columns: Float64Array[] = [];
+  while (columns.length < count) {
+    const here = Math.min(together, count - columns.length);
+    const { buffer, byteOffset } = placeWeights(new Uint8Array(), 8 * rows * here).bytes;
+    for (const i of range(here)) columns.push(new Float64Array(buffer, byteOffset + 8 * rows * i, rows));
+  }
+  return columns;
 }
 
 export class TableBuilder {
@@ -31,7 +36,7 @@ export class TableBuilder {
   constructor(code: PipelineExecutable, expectedRows: number) {
     const { table, labels } = code.manifest;
     this.#code = code;
-    this.#columns = range(table.columns + labels.length).map(() => newColumn(expectedRows));
+    this.#columns = newColumns(table.columns + labels.length, expectedRows);
   }
 
   /** Takes the rows that `run` has made. */
@@ -84,10 +89,8 @@ export class TableBuilder {
   }
 
   #grow(rows: number): void {
-    this.#columns = this.#columns.map((column) => {
-      const larger = newColumn(rows);
-      larger.set(column.subarray(0, this.rows));
-      return larger;
-    });
+    const larger = newColumns(this.#columns.length, rows);
+    for (const [i, column] of this.#columns.entries()) larger[i].set(column.subarray(0, this.rows));
+    this.#columns = larger;
   }
 }

@@ -1,3 +1,4 @@
+import { markAsUntransferable } from "node:worker_threads";
 import koffi from "koffi";
 import { roundUp } from "../../base/lists.ts";
 import { ALIGNMENT } from "../../base/machine.ts";
@@ -34,8 +35,15 @@ function allocate(Kind: new (bytes: number) => ArrayBufferLike, byteLength: numb
 }
 
 /** Users hold views of this memory, so it is shared: a shared buffer cannot be transferred away from under C. */
-export const allocateSession = (byteLength: number, { hugePages = true } = {}): NativeBlock =>
-  allocate(SharedArrayBuffer, byteLength, hugePages ? HUGE_SESSIONS_FROM : Infinity);
+export const allocateSession = (byteLength: number): NativeBlock =>
+  allocate(SharedArrayBuffer, byteLength, HUGE_SESSIONS_FROM);
+
+/** For a pipeline. It copies much in and out, which is slow with a shared buffer, and touches few of its pages. */
+export function allocateSparse(byteLength: number): NativeBlock {
+  const block = allocate(ArrayBuffer, byteLength, Infinity);
+  markAsUntransferable(block.bytes.buffer);
+  return block;
+}
 
 /** Nobody else sees the copy, so an ordinary buffer is safe, and the garbage collector knows what it weighs. */
 export function placeWeights(weights: Uint8Array, byteLength = weights.length): NativeBlock {

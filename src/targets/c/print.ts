@@ -45,8 +45,8 @@ const LINES_PER_UNIT = 2500;
 const MAX_UNITS = 4;
 /** Up to this many statements, calling a kernel at each step of a scan costs about as much as running it. */
 const SMALL_KERNEL = 12;
-/** Past this many float64 values, a call costs little, and inlining makes functions that take long to compile. */
-const MOST_INLINED_DOUBLES = 64;
+/** Past this many 64-bit values, a call costs little, and inlining makes functions that take long to compile. */
+const MOST_INLINED_WIDE = 16;
 
 function printArgument({ space, offset, steps, cursors }: Argument, open: readonly Repeat[]): string {
   const moves = [
@@ -146,8 +146,8 @@ function isWorthInlining(kernel: Kernel, lines: number, repeated: boolean): bool
       !statement.value.vector &&
       (statement.kind === "store" || statement.value.dtype !== "float32" || statement.expression.kind !== "apply"),
   );
-  const doubles = kernel.body.filter((statement) => "value" in statement && statement.value.dtype === "float64");
-  return (scalar && doubles.length <= MOST_INLINED_DOUBLES) || (repeated && lines <= SMALL_KERNEL);
+  const wide = kernel.body.filter((statement) => "value" in statement && statement.value.dtype.endsWith("64"));
+  return (scalar && wide.length <= MOST_INLINED_WIDE) || (repeated && lines <= SMALL_KERNEL);
 }
 
 /** Prints a program as C. Nothing in it comes from a model's names or weights. */
