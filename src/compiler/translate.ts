@@ -175,6 +175,7 @@ function assembleStream(
         })),
         rowCount: offsetOf(rows),
         memoryBytes: memory.bytes,
+        sliced: true,
         report: { windowRows, kernels, ...plan.notes },
       };
       return { entries: memory.entries, manifest };

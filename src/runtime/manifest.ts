@@ -70,6 +70,8 @@ export interface StreamManifest {
   /** The offset of an int32: how many rows have come, up to the longest window. */
   readonly rowCount: number;
   readonly memoryBytes: number;
+  /** It has the entry `prepareStep`. The code of version 0.1.0 has not, and prepares in one step. */
+  readonly sliced?: boolean;
   readonly report: StreamReport;
 }
 
@@ -105,6 +107,8 @@ export const ENTRIES = {
   reset: "pretick_reset",
   set: "pretick_set",
   prepare: "pretick_prepare",
+  /** Does one slice of the work ahead. Returns `MORE_TO_PREPARE`, or 0 when none is left. See `StreamManifest.sliced`. */
+  prepareStep: "pretick_prepare_step",
   /** Hands that work to another thread, and returns 0; or does it, and returns -1. Other entries wait for it. */
   prepareInBackground: "pretick_prepare_in_background",
   tick: "pretick_tick",
@@ -120,3 +124,4 @@ export const SETTLE = "pretick_settle";
 export const RELAY = "pretick_relay";
 
 export const TICK_STATUS = { ready: 0, warming: -1, rejected: -2 } as const;
+export const MORE_TO_PREPARE = -4;

@@ -1,7 +1,14 @@
 import { PretickError } from "../base/errors.ts";
 import { bytesPer, sizeOf, type TypedArray } from "../base/tensor.ts";
 import { BACKING, type Block, type EntryName, type Executable } from "./executable.ts";
-import { type Port, type Role, type StreamManifest, type TensorInfo, TICK_STATUS } from "./manifest.ts";
+import {
+  MORE_TO_PREPARE,
+  type Port,
+  type Role,
+  type StreamManifest,
+  type TensorInfo,
+  TICK_STATUS,
+} from "./manifest.ts";
 import { type Arrays, copyAll, describe, kernelTicksOf, viewOf, viewsOf } from "./ports.ts";
 import { decodeSnapshot, encodeSnapshot } from "./snapshot.ts";
 import { quoteNames, type Values } from "./values.ts";
@@ -45,6 +52,7 @@ export class Stream<Data extends TypedArray = Float32Array> {
       reset: bind("reset"),
       set: bind("set"),
       prepare: bind("prepare"),
+      prepareStep: bind(layout.sliced ? "prepareStep" : "prepare"),
       prepareInBackground: bind("prepareInBackground"),
       tick: bind("tick"),
       push: bind("push"),
@@ -97,6 +105,12 @@ export class Stream<Data extends TypedArray = Float32Array> {
   prepare(): void {
     if (this.#unset.size > 0) this.#refuseUnset();
     this.#call.prepare();
+  }
+
+  /** Does one short slice of the work for the coming ticks, and tells whether more is left. */
+  prepareStep(): boolean {
+    if (this.#unset.size > 0) this.#refuseUnset();
+    return this.#call.prepareStep() === MORE_TO_PREPARE;
   }
 
   /** With `threads`, has another thread do that work, and returns at once. The next call waits for what is left of it. */

@@ -168,6 +168,7 @@ export function streamMachine(work: StreamRoutines, status: Word, machine: Machi
   const entries = [
     tick,
     prepare,
+    routine(ENTRIES.prepareStep, invoke(prepare)),
     routine(ENTRIES.push, windowRows > 0 ? windowPush : invoke(tick)),
     routine(ENTRIES.set, ...set),
     routine(ENTRIES.prepareInBackground, when(isZero(prepared), invoke(catchUp))),

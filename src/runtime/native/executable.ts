@@ -31,7 +31,10 @@ export class NativeExecutable implements Executable<NativeBlock> {
   constructor(artifact: Artifact, pin: readonly number[] = []) {
     const { code, manifest } = artifact;
     const library = openLibrary(code);
-    for (const name of manifest.stream ? (Object.keys(ENTRIES) as EntryName[]) : (["run"] as const))
+    const names = (Object.keys(ENTRIES) as EntryName[]).filter(
+      (name) => name !== "prepareStep" || manifest.stream?.sliced,
+    );
+    for (const name of manifest.stream ? names : (["run"] as const))
       this.#entries.set(name, library.func(ENTRIES[name], "int32_t", ["void *", "void *"]));
     if (manifest.threads > 1) {
       library.func(START_THREADS, "void", ["int32_t *", "int32_t"])(Int32Array.from(pin), pin.length);
