@@ -21,6 +21,8 @@ export const PIPELINE_ENTRIES = {
   tick: "pretick_pipeline_tick",
   /** Does the model's work for the next row. The last one can no longer be answered. */
   prepare: "pretick_pipeline_prepare",
+  /** Does one slice of that work. Returns the model's `MORE_TO_PREPARE`, or 0 when none is left. */
+  prepareStep: "pretick_pipeline_prepare_step",
   /** Makes the model take the last row, if it got no answer. Call it before the model is changed or read. */
   settle: "pretick_pipeline_settle",
   /** Ticks into the table, after its `tableRows`, which the host sets to 0 as it takes them. Returns 0 once it is full, or `NO_ROW`. */
@@ -136,8 +138,11 @@ export interface PipelineManifest {
   readonly features: readonly string[];
   readonly labels: readonly string[];
   readonly cells: Readonly<Record<CellName, number>>;
-  /** Three int64 each: the address of the model's entry point, of its weights and of its memory. A session has only `tick`. */
-  readonly modelCalls: Readonly<Record<"tick" | "push" | "prepare" | "reset", number>>;
+  /**
+   * Three int64 each: the address of the model's entry point, of its weights and of its memory. A session has only `tick`.
+   * For a stream that is not `sliced`, `prepareStep` is its `prepare`.
+   */
+  readonly modelCalls: Readonly<Record<"tick" | "push" | "prepare" | "prepareStep" | "reset", number>>;
   /** The same, for a function of the host's that computes a plugin. */
   readonly pluginCall: number;
   /** The last row's features, as float64. */

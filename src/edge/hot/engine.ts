@@ -46,14 +46,18 @@ export class AdoptedEngine implements Engine {
     this.#call("prepare");
   }
 
+  prepareStep(): boolean {
+    return this.#call("prepareStep") ?? false;
+  }
+
   reset(): void {
     this.failure = 0;
     this.#stream.reset();
   }
 
-  #call(entry: "tick" | "push" | "prepare"): TickStatus | undefined {
+  #call<Entry extends keyof AdoptedStream>(entry: Entry): ReturnType<AdoptedStream[Entry]> | undefined {
     try {
-      return this.#stream[entry]() as TickStatus | undefined;
+      return this.#stream[entry]() as ReturnType<AdoptedStream[Entry]>;
     } catch (error) {
       if (!(error instanceof FailedCheck)) throw error;
       this.failure = error.status;

@@ -78,6 +78,10 @@ export class TimedPipeline extends Pipeline {
     this.#start = Number.NaN;
   }
 
+  protected override afterSignal(): void {
+    this.prepare();
+  }
+
   protected override nextRow(answering: boolean): boolean {
     if (!this.hasEvents) return super.nextRow(answering);
     if (this.swaps.isDue(this.#ring.head + Number(this.#unrecorded))) {

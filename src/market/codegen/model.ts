@@ -1,6 +1,6 @@
 // Gives rows to whatever model is bound, and turns its output into a score and a side.
 import type { Step } from "../../kernels/ir.ts";
-import { TICK_STATUS } from "../../runtime/manifest.ts";
+import { MORE_TO_PREPARE, TICK_STATUS } from "../../runtime/manifest.ts";
 import { MODEL_EVENTS, MODEL_KINDS, type PipelineManifest } from "../../runtime/pipeline-manifest.ts";
 import { STATUS } from "./books.ts";
 import type { KernelWriter, Quantity, StepWriter } from "./code.ts";
@@ -25,7 +25,7 @@ export class ModelDriver {
 
   constructor(memory: MemoryLayout, cells: HostCells) {
     const [target, word] = [() => externalTarget(memory), () => memory.word()];
-    this.calls = { tick: target(), push: target(), prepare: target(), reset: target() };
+    this.calls = { tick: target(), push: target(), prepare: target(), prepareStep: target(), reset: target() };
     this.#memory = memory;
     this.#cells = cells;
     this.#words = { reset: word(), push: word(), take: word(), ask: word(), prepare: word(), returned: word() };
@@ -112,6 +112,17 @@ export class ModelDriver {
     return [...this.settle(steps), ...this.#callIf(steps, "prepare")];
   }
 
+  prepareStep(steps: StepWriter): Step[] {
+    const { prepare, returned } = this.#words;
+    const { result } = this.#memory;
+    const report = steps.kernel((code) => {
+      const more = code.get(returned).eq(MORE_TO_PREPARE).and(code.get(result).eq(0));
+      code.when(more, () => code.set(result, MORE_TO_PREPARE));
+      this.#reportFailure(code);
+    });
+    return [...this.settle(steps), ...steps.when(prepare, steps.call(this.calls.prepareStep, returned), report)];
+  }
+
   reset(steps: StepWriter): Step[] {
     const decide = steps.kernel((code) => {
       code.set(this.#words.reset, this.#isStream(code));
@@ -124,7 +135,7 @@ export class ModelDriver {
     return code.get(this.#cells.modelKind).eq(MODEL_KINDS.stream);
   }
 
-  #callIf(steps: StepWriter, entry: Exclude<ModelEntry, "tick">): Step[] {
+  #callIf(steps: StepWriter, entry: Exclude<ModelEntry, "tick" | "prepareStep">): Step[] {
     const call = steps.call(this.calls[entry], this.#words.returned);
     return steps.when(
       this.#words[entry],

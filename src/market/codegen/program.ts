@@ -152,6 +152,7 @@ class PipelineCode {
       ],
       tick: [invoke(update), steps.when(due, invoke(answer))],
       prepare: [model.prepare(steps)],
+      prepareStep: [model.prepareStep(steps)],
       settle: [model.settle(steps)],
       run: [
         steps.kernel((code) => code.set(this.#more, code.get(cells.tableRows).lt(tableRows))),

@@ -1,11 +1,11 @@
 // Tells a pipeline's code where its model is.
-import { TICK_STATUS } from "../../runtime/manifest.ts";
+import { MORE_TO_PREPARE, TICK_STATUS } from "../../runtime/manifest.ts";
 import type { CallHandle } from "../../runtime/native/handle.ts";
 import { MODEL_KINDS, type PipelineManifest } from "../../runtime/pipeline-manifest.ts";
 import type { Callback, PipelineMemory } from "./executable.ts";
 import type { Scorer } from "./scorer.ts";
 
-export const MODEL_CALLS = ["tick", "push", "prepare", "reset"] as const;
+export const MODEL_CALLS = ["tick", "push", "prepare", "prepareStep", "reset"] as const;
 
 /** Where a model takes its row and leaves its score, as addresses. `minus` is 0 for none. */
 export interface ModelPorts {
@@ -77,6 +77,7 @@ export function bindScorer(
   return (purpose) => {
     const name = MODEL_CALLS[purpose];
     if (name === "tick" || name === "push") engine.input.set(row);
+    if (name === "prepareStep") return engine.prepareStep() ? MORE_TO_PREPARE : 0;
     if (name !== "tick") {
       engine[name]();
       return 0;

@@ -29,6 +29,7 @@ export interface Engine {
   tick(): TickStatus;
   push(): void;
   prepare(): void;
+  prepareStep(): boolean;
   reset(): void;
 }
 
@@ -82,6 +83,10 @@ export class ModelEngine implements Engine {
 
   prepare(): void {
     this.stream?.prepare();
+  }
+
+  prepareStep(): boolean {
+    return this.stream?.prepareStep() ?? false;
   }
 
   reset(): void {

@@ -3,6 +3,8 @@ import { PretickError } from "../../base/errors.ts";
 import { roundUp } from "../../base/lists.ts";
 import { ALIGNMENT } from "../../base/machine.ts";
 import { BACKING, FailedCheck } from "../../runtime/executable.ts";
+import { IdleWork } from "../../runtime/idle.ts";
+import { MORE_TO_PREPARE } from "../../runtime/manifest.ts";
 import {
   MODEL_KINDS,
   NO_ROW,
@@ -88,11 +90,12 @@ export class Pipeline implements Signal {
   #modelStreams = false;
   /** Throws if the model cannot be called. */
   readonly #requireModel: (() => void) | undefined;
-  /** What a plugin or a model threw while the code was running. */
+  /** What a plugin or a model threw while the code was running, or while the feed was idle. */
   #thrown: { readonly error: unknown } | undefined = undefined;
   #unanswered = false;
   /** Empties the buffer of events. `run` and `processFeed` put their own here. */
   #drain: () => void = this.#takeRows;
+  readonly #idle = new IdleWork(() => this.#prepareWhileIdle());
 
   constructor(
     { code, plugins, contexts }: LoadedFeatures,
@@ -122,6 +125,7 @@ export class Pipeline implements Signal {
       answer: bind("answer"),
       tick: bind("tick"),
       prepare: bind("prepare"),
+      prepareStep: bind("prepareStep"),
       settle: bind("settle"),
       run: bind("run"),
       levels: bind("levels"),
@@ -220,20 +224,35 @@ export class Pipeline implements Signal {
     this.#check(this.#call.prepare());
   }
 
-  /** Calls `onSignal` with each row, whatever its status, and then prepares the model for the next. */
-  run(feeds: Feeds, onSignal: (signal: this) => void, { coalesce = false }: RunOptions = {}): Promise<void> {
+  /** Does one short slice of that work, and tells whether more is left. */
+  prepareStep(): boolean {
+    this.#unanswered = false;
+    if (!this.#modelStreams) return false;
+    this.#requireModel?.();
+    const result = this.#call.prepareStep();
+    this.#check(result);
+    return result === MORE_TO_PREPARE;
+  }
+
+  /** Calls `onSignal` with each row, whatever its status. While the feed is idle, it prepares the model in slices. */
+  async run(feeds: Feeds, onSignal: (signal: this) => void, { coalesce = false }: RunOptions = {}): Promise<void> {
     const respond = (): void => {
       onSignal(this);
-      this.prepare();
+      this.afterSignal();
     };
-    if (coalesce) return this.#playInBursts(asOneFeed(feeds), respond);
     const drain = (): void => {
       while (this.nextRow(true)) respond();
     };
-    return this.#play(asOneFeed(feeds), drain, () => {
+    const onTick = (): void => {
       this.#events.endMessage();
       drain();
-    });
+    };
+    try {
+      await (coalesce ? this.#playInBursts(asOneFeed(feeds), respond) : this.#play(asOneFeed(feeds), drain, onTick));
+    } finally {
+      this.#idle.stop();
+    }
+    this.#check(0);
   }
 
   /** Takes decoded events in bulk, and returns all their rows, labelled. */
@@ -297,6 +316,14 @@ export class Pipeline implements Signal {
     this.#readRow(0);
   }
 
+  /** `run` calls it after each `onSignal`. A thread that polls its feed overrides it, and calls `prepareStep` itself. */
+  protected afterSignal(): void {
+    if (!this.#modelStreams) return;
+    // Now, so that which early inputs the row meets does not depend on when a slice runs.
+    if (this.status !== "ready") this.settle();
+    this.#idle.start();
+  }
+
   /** Makes the model take the last row, if that got no answer. */
   protected settle(): void {
     this.#unanswered = false;
@@ -334,6 +361,16 @@ export class Pipeline implements Signal {
   protected modelFailed(status: number): void {
     const executable = this.scorer && BACKING.get(this.scorer.engine.instance)?.executable;
     throw new FailedCheck(status, executable?.manifest.failures ?? []);
+  }
+
+  /** An error waits for the next row, or for the end of the feed. */
+  #prepareWhileIdle(): boolean {
+    try {
+      return !this.#unanswered && this.prepareStep();
+    } catch (error) {
+      this.#thrown = { error };
+      return false;
+    }
   }
 
   #endMessage(): void {

@@ -24,6 +24,7 @@ import { drivenHandle, refuseUnset } from "../../targets/c/library-api.ts";
 import { maxStreamSnapshot, SNAPSHOT_GLUE, snapshotFunctions } from "../../targets/c/library-snapshot.ts";
 import { type CFunction, enumOf, identifiersFor, quote } from "../../targets/c/library-text.ts";
 import { EVENT_FLAGS, EVENT_KINDS } from "../events.ts";
+import { MODEL_CALLS } from "./binding.ts";
 
 export interface CPipeline extends CProgram {
   readonly manifest: PipelineManifest;
@@ -102,7 +103,7 @@ function bindModel({ prefix, manifest, cell }: Parts, { manifest: own, score }: 
   const address = (offset: number): string => `(intptr_t)(self->model->memory + ${offset})`;
   const element = (index: number): string => address(output.offset + index * bytesPer(output.dtype));
   const entries = own.stream
-    ? (["tick", "push", "prepare", "reset"] as const).map((name) => [manifest.modelCalls[name], ENTRIES[name]])
+    ? MODEL_CALLS.map((name) => [manifest.modelCalls[name], ENTRIES[name]])
     : [[manifest.modelCalls.tick, ENTRIES.run]];
   return [
     `if (!(self->model = ${modelType(prefix, own)}_new())) return free(self), NULL;`,

@@ -3,7 +3,7 @@ import koffi from "koffi";
 import { PretickError } from "../../base/errors.ts";
 import { ARRAY_TYPES, bytesPer, type DType, sizeOf, type TypedArray } from "../../base/tensor.ts";
 import { BACKING, FailedCheck } from "../executable.ts";
-import { ENTRIES, type Port, RELAY } from "../manifest.ts";
+import { ENTRIES, MORE_TO_PREPARE, type Port, RELAY } from "../manifest.ts";
 import type { Session } from "../session.ts";
 import { STATUS_NAMES, Stream, type TickStatus } from "../stream.ts";
 import { NativeExecutable } from "./executable.ts";
@@ -11,13 +11,14 @@ import type { NativeBlock } from "./memory.ts";
 
 /**
  * Each entry point is an `int32_t (const void *weights, void *memory)`: see `Manifest`. A session's `tick` is its `run`,
- * and its `push`, `prepare` and `reset` are 0. At `failures` lie the messages of the run-time checks, as JSON.
+ * and its other entry points are 0. At `failures` lie the messages of the run-time checks, as JSON.
  */
 export const CALL_FIELDS = [
   "relay",
   "tick",
   "push",
   "prepare",
+  "prepareStep",
   "reset",
   "weights",
   "memory",
@@ -62,6 +63,7 @@ export function handleOf(owner: Stream<TypedArray> | Session<TypedArray>): Strea
     tick: symbol(stream ? ENTRIES.tick : ENTRIES.run),
     push: stream ? symbol(ENTRIES.push) : 0,
     prepare: stream ? symbol(ENTRIES.prepare) : 0,
+    prepareStep: stream ? symbol(stream.sliced ? ENTRIES.prepareStep : ENTRIES.prepare) : 0,
     reset: stream ? symbol(ENTRIES.reset) : 0,
     weights: Number(weights.address),
     memory,
@@ -92,6 +94,7 @@ export class AdoptedStream {
   readonly #tick: bigint;
   readonly #push: bigint;
   readonly #prepare: bigint;
+  readonly #prepareStep: bigint;
   readonly #reset: bigint;
 
   constructor(handle: CallHandle, relay = bindRelay(handle)) {
@@ -103,6 +106,7 @@ export class AdoptedStream {
     this.#tick = BigInt(handle.tick);
     this.#push = BigInt(handle.push);
     this.#prepare = BigInt(handle.prepare);
+    this.#prepareStep = BigInt(handle.prepareStep);
     this.#reset = BigInt(handle.reset);
   }
 
@@ -116,6 +120,10 @@ export class AdoptedStream {
 
   prepare(): void {
     if (this.#isStream) this.#call(this.#prepare);
+  }
+
+  prepareStep(): boolean {
+    return this.#isStream && this.#call(this.#prepareStep) === MORE_TO_PREPARE;
   }
 
   reset(): void {

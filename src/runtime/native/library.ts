@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { closeSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import koffi, { type LibraryHandle } from "koffi";
@@ -7,8 +7,10 @@ import { PretickError } from "../../base/errors.ts";
 
 const MFD_CLOEXEC = 1;
 
-const createMemoryFile =
-  process.platform === "linux" ? koffi.load(null).func("int memfd_create(const char *name, uint32_t flags)") : null;
+const libc = process.platform === "linux" ? koffi.load(null) : null;
+const createMemoryFile = libc?.func("int memfd_create(const char *name, uint32_t flags)");
+/** In a worker, Node warns when it is to close a descriptor that it did not open. */
+const closeMemoryFile = libc?.func("int close(int descriptor)");
 
 /**
  * The system's loader takes a path that it knows for the code that it has, and descriptors are reused.
@@ -25,7 +27,7 @@ function openFromMemory(descriptor: number, code: Uint8Array): LibraryHandle {
     writeFileSync(descriptor, code);
     return koffi.load(pathOfDescriptor(descriptor, code));
   } finally {
-    closeSync(descriptor);
+    closeMemoryFile?.(descriptor);
   }
 }
 
