@@ -73,7 +73,8 @@ const COSTS: Column[] = [
   { heading: "session", value: (result) => result.sessionBytes, format: formatBytes },
 ];
 
-const geometricMean = (values: readonly number[]): number => Math.exp(total(values.map(Math.log)) / values.length);
+export const geometricMean = (values: readonly number[]): number =>
+  Math.exp(total(values.map(Math.log)) / values.length);
 
 /** Leaves out the columns in which nothing was measured. */
 export function markdownTable<Row extends { readonly name: string }>(

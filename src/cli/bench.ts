@@ -1,8 +1,9 @@
 import { PretickError } from "../base/errors.ts";
+import { burstyArrivals, modelPeer, poissonArrivals, scheduleOf } from "../measure/arrivals.ts";
 import { clockCost, type Latency, measure, PERCENTILES, type Percentile, subjectOf } from "../measure/latency.ts";
 import { timeOnnxRuntime } from "../measure/onnxruntime.ts";
 import { type KernelTime, profileKernels } from "../measure/profile.ts";
-import { poissonArrivals, readyStream, timeArrivals, timeSustained, timeTicks } from "../measure/streams.ts";
+import { readyStream, timeArrivals, timeSustained, timeTicks } from "../measure/streams.ts";
 import type { Model } from "../runtime/model.ts";
 import { compileOptions, type LatencyBudget, type ModelFlags } from "./arguments.ts";
 import { readArrivals } from "./data/arrivals.ts";
@@ -47,6 +48,10 @@ interface Result {
 
 const NAMES = Object.keys(PERCENTILES) as Percentile[];
 const BAR_WIDTH = 40;
+const GENERATED = "in generated bursts";
+
+/** When rows are due, by where those times came from. */
+type Schedules = ReadonlyMap<string, Float64Array>;
 
 export async function bench(path: string, flags: BenchFlags): Promise<boolean> {
   if (flags.time === 0) throw new PretickError("--time must be more than 0");
@@ -60,16 +65,17 @@ export async function bench(path: string, flags: BenchFlags): Promise<boolean> {
   const model = await openModel(path, optionsFor(1));
   const compileMicros = (performance.now() - started) * 1000;
   const processBytes = process.memoryUsage.rss();
-  const streamed = model.explain().stream !== undefined;
-  if (!streamed && (flags.rate || flags.arrivals))
+  const { machine, weightBytes, stream } = model.explain();
+  if (!stream && (flags.rate || flags.arrivals))
     throw new PretickError("--rate and --arrivals time a stream: add --window or --state");
 
+  const schedules: Schedules = stream ? await schedulesFor(flags, seconds) : new Map();
   const ours: Measurement[] = [];
   for (const batch of batches) {
     const batched = batch === 1 ? model : await openModel(path, optionsFor(batch));
     ours.push(
-      ...(await (streamed
-        ? measureStream(batched, batch, gaps, flags)
+      ...(await (stream
+        ? measureStream(batched, batch, gaps, seconds, schedules)
         : measureSession(batched, batch, gaps, seconds))),
     );
   }
@@ -78,9 +84,14 @@ export async function bench(path: string, flags: BenchFlags): Promise<boolean> {
     const latency = await timeOnnxRuntime(path, model.inputs, { seconds, gapMicros });
     theirs.push(measurement("onnxruntime", 1, gapMicros, latency));
   }
+  for (const [source, due] of flags.against ? schedules : []) {
+    const latency = modelPeer(due, theirs[0].p50, Boolean(stream?.windowRows));
+    theirs.push({ ...theirs[0], ...latency, timed: "arrival", source });
+  }
   const profiled = flags.profile ? await openModel(path, { ...optionsFor(batches[0]), profile: true }) : undefined;
 
-  const { machine, weightBytes } = model.explain();
+  // A budget holds for the arrivals that its user named, not for a pattern of ours.
+  const budgeted = ours.filter(({ timed, source }) => timed !== "prepare + tick" && source !== GENERATED);
   const result: Result = {
     instructionSet: machine.instructionSet,
     compileMicros,
@@ -94,14 +105,24 @@ export async function bench(path: string, flags: BenchFlags): Promise<boolean> {
         seconds,
       })),
     budgets: budget.map((limit) => {
-      const worstMicros = Math.max(
-        ...ours.filter(({ timed }) => timed !== "prepare + tick").map((latency) => latency[limit.percentile]),
-      );
+      const worstMicros = Math.max(...budgeted.map((latency) => latency[limit.percentile]));
       return { ...limit, worstMicros, met: worstMicros <= limit.micros };
     }),
   };
   report(result, flags.json, paragraphs);
   return result.budgets.every(({ met }) => met);
+}
+
+async function schedulesFor({ rate, arrivals }: BenchFlags, seconds: number): Promise<Schedules> {
+  const schedules = new Map<string, Float64Array>();
+  if (rate)
+    schedules.set(
+      `${formatCount(rate)}/s at random`,
+      scheduleOf(poissonArrivals(rate), { seconds, longestPause: 10_000 }),
+    );
+  if (arrivals) schedules.set("as recorded", scheduleOf(await readArrivals(arrivals), { seconds }));
+  else schedules.set(GENERATED, scheduleOf(burstyArrivals(), { seconds }));
+  return schedules;
 }
 
 async function measureSession(
@@ -120,12 +141,10 @@ async function measureStream(
   model: Model,
   batch: number,
   gaps: readonly number[],
-  flags: BenchFlags,
+  seconds: number,
+  schedules: Schedules,
 ): Promise<Measurement[]> {
-  const [ready, seconds] = [readyStream(model), flags.time / 1e6];
-  const sources = new Map<string, Iterable<number>>();
-  if (flags.rate) sources.set(`${formatCount(flags.rate)}/s at random`, poissonArrivals(flags.rate));
-  if (flags.arrivals) sources.set("as recorded", await readArrivals(flags.arrivals));
+  const ready = readyStream(model);
   const rows: Measurement[] = [];
   for (const gapMicros of gaps)
     rows.push({
@@ -134,8 +153,8 @@ async function measureStream(
     });
   const sustained = measurement("pretick", batch, 0, await timeSustained(ready, { seconds }));
   rows.push({ ...sustained, timed: "prepare + tick" });
-  for (const [source, times] of sources)
-    rows.push({ ...measurement("pretick", batch, 0, timeArrivals(ready, times, seconds)), timed: "arrival", source });
+  for (const [source, due] of schedules)
+    rows.push({ ...measurement("pretick", batch, 0, timeArrivals(ready, due, seconds / 4)), timed: "arrival", source });
   // No tick can be had without its preparation, so that is every row's throughput.
   return rows.map((row) => ({
     ...row,
@@ -194,8 +213,10 @@ function speedups(measurements: readonly Measurement[]): string {
     measurements.filter(({ runtime, batch }) => runtime === name && batch === 1),
   );
   const ratios = ours.flatMap((row) => {
-    const rival = row.source ? undefined : theirs.find(({ gapMicros }) => gapMicros === row.gapMicros);
-    return rival ? [`${formatNumber(rival.p50 / row.p50)}x ${pacing(row)}`] : [];
+    const rival = theirs.find(({ gapMicros, source }) => gapMicros === row.gapMicros && source === row.source);
+    if (!rival) return [];
+    const tail = row.source ? `, and ${formatNumber(rival.p99 / row.p99)}x at p99` : "";
+    return [`${formatNumber(rival.p50 / row.p50)}x ${pacing(row)}${tail}`];
   });
   return ratios.length > 0 ? `speed at p50, relative to onnxruntime: ${ratios.join("; ")}` : "";
 }

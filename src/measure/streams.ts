@@ -3,6 +3,7 @@ import { range } from "../base/lists.ts";
 import { isFloat, sizeOf, type TypedArray } from "../base/tensor.ts";
 import type { Model } from "../runtime/model.ts";
 import type { Stream } from "../runtime/stream.ts";
+import { burstyArrivals, type QueuedLatency, type ScheduleLimits, scheduleOf } from "./arrivals.ts";
 import { type Latency, measure, randomNormal, refresher, type Subject, summarize, type TimingPlan } from "./latency.ts";
 
 /** A stream that has its early inputs and a full window, with the arrays that each tick is to refresh. */
@@ -45,55 +46,52 @@ export function timeSustained({ stream, inputs }: ReadyStream, schedule: TimingP
   return measure({ inputs, run }, schedule);
 }
 
-/** Times in microseconds of arrivals that come at random, `rate` a second on average. */
-export function* poissonArrivals(rate: number): Generator<number> {
-  for (let time = 0; ; time -= (1e6 / rate) * Math.log(1 - Math.random())) yield time;
-}
-
-/** Longer pauses are cut to this, so that a short run sees more of a recording. */
-const LONGEST_PAUSE_MICROS = 10_000;
-const MAX_ARRIVALS = 2 ** 22;
-
-export interface QueuedLatency extends Latency {
-  /** The share of rows that were pushed, because the next one was waiting already. */
-  readonly pushed: number;
-}
-
 /**
- * From each row's scheduled arrival to the first answer that takes it in. One thread spins until a row is due, pushes
- * all waiting rows but the newest, ticks on that, and prepares if nothing else is waiting.
+ * Plays rows at the times in `due`, which ends with Infinity, writes their latencies, and returns how many it pushed.
+ * All that this loop costs counts as latency, so it reads the clock only when it must, and builds no objects.
  */
-export function timeArrivals(
-  { stream, inputs }: ReadyStream,
-  arrivals: Iterable<number>,
-  seconds: number,
-): QueuedLatency {
-  const due: number[] = [];
-  let previous: number | undefined;
-  for (const time of arrivals) {
-    due.push((due.at(-1) ?? 0) + Math.min(Math.max(time - (previous ?? time), 0), LONGEST_PAUSE_MICROS));
-    previous = time;
-    if (due[due.length - 1] > seconds * 1e6 || due.length === MAX_ARRIVALS) break;
-  }
-  const refreshers = inputs.map(refresher);
-  const latencies = new Float64Array(due.length);
+function play(
+  stream: Stream<TypedArray>,
+  refreshers: readonly (() => void)[],
+  due: Float64Array,
+  latencies: Float64Array,
+): number {
   const clock = performance;
   let pushed = 0;
   stream.prepare();
+  while (stream.prepareStep());
   const start = clock.now();
-  const now = (): number => (clock.now() - start) * 1000;
-  for (let row = 0, answered = 0; row < due.length; row++) {
+  for (let row = 0, answered = 0, time = 0; row < latencies.length; row++) {
+    for (let more = true; time < due[row]; time = (clock.now() - start) * 1000) if (more) more = stream.prepareStep();
     for (let i = 0; i < refreshers.length; i++) refreshers[i]();
-    let time = now();
-    while (time < due[row]) time = now();
     if (due[row + 1] <= time) {
       stream.push();
       pushed++;
+      if (due[row + 2] > time) time = (clock.now() - start) * 1000;
       continue;
     }
     answer(stream);
-    for (time = now(); answered <= row; answered++) latencies[answered] = time - due[answered];
-    if (due[row + 1] > time) stream.prepare();
+    time = (clock.now() - start) * 1000;
+    for (; answered <= row; answered++) latencies[answered] = time - due[answered];
   }
-  return { ...summarize(latencies.sort()), pushed: pushed / due.length };
+  return pushed;
+}
+
+/** Short, and played many times, so that the JavaScript engine has optimised every path before the measurement. */
+const WARM_UP: ScheduleLimits = { rows: 64, longestPause: 20 };
+
+/**
+ * From each row's scheduled arrival to the first answer that takes it in. One thread prepares, step by step, until a
+ * row is due, pushes all waiting rows but the newest, and ticks on that.
+ */
+export function timeArrivals({ stream, inputs }: ReadyStream, due: Float64Array, warmUpSeconds = 0.25): QueuedLatency {
+  const refreshers = inputs.map(refresher);
+  const [warmUp, measured] = [scheduleOf(burstyArrivals(), WARM_UP), due].map((times) => ({
+    due: Float64Array.from([...times, Infinity]),
+    latencies: new Float64Array(times.length),
+  }));
+  const deadline = performance.now() + 1000 * warmUpSeconds;
+  while (performance.now() < deadline) play(stream, refreshers, warmUp.due, warmUp.latencies);
+  const pushed = play(stream, refreshers, measured.due, measured.latencies);
+  return { ...summarize(measured.latencies.sort()), pushed: pushed / due.length };
 }

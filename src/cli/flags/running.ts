@@ -23,7 +23,10 @@ export function defineRunning(program: Command): void {
       "stream: also time ticks that arrive at random at this rate, queueing included",
       parse.count,
     )
-    .option("--arrivals <file>", "stream: the same, at recorded times: each line starts with nanoseconds")
+    .option(
+      "--arrivals <file>",
+      "stream: time recorded arrivals, not generated bursts: each line starts with nanoseconds",
+    )
     .option("--budget <limits>", "exit 1 if a measurement misses a limit, such as p95=5ms,max=20ms", parse.budgets)
     .option("--profile", "show the time in each fused kernel")
     .addOption(against("measure another runtime too"))

@@ -1,0 +1,116 @@
+// Times streams from each row's recorded arrival to its answer, beside the best native peer under the same arrivals.
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { readArrivals } from "../src/cli/data/arrivals.ts";
+import { formatNumber } from "../src/cli/terminal.ts";
+import { type CompileOptions, compile } from "../src/index.ts";
+import { modelPeer, type QueuedLatency, scheduleOf } from "../src/measure/arrivals.ts";
+import { readyStream, timeArrivals, timeTicks } from "../src/measure/streams.ts";
+import { findModels, streamOptions, type ZooModel } from "./models.ts";
+import { bestNativeMedian } from "./peers.ts";
+import { type Column, geometricMean, markdownTable, micros, ratio } from "./table.ts";
+import { checkAfterBursts, checkTicks } from "./ticks.ts";
+
+export interface BurstSettings extends Pick<CompileOptions, "threads" | "disable"> {
+  readonly peers: boolean;
+  readonly seconds: number;
+  readonly rows: number;
+  readonly arrivals?: readonly string[];
+  readonly peerTimes?: string;
+  readonly json?: boolean;
+}
+
+interface Result {
+  readonly name: string;
+  /** The medians of the peer's run and of a lone tick. */
+  readonly peer: number;
+  readonly tick: number;
+  /** For each recording in turn. */
+  readonly queues: readonly {
+    readonly recording: string;
+    readonly ours: QueuedLatency;
+    readonly peer: QueuedLatency;
+  }[];
+}
+
+const MODELS = ["cnn_tiny", "mamba2", "lstm_s", "deeplob", "lstm_m", "tft_64", "tft_128"];
+const BINANCE = join(import.meta.dirname, "../../shared/market/binance");
+const COMPARED = ["p50", "p99"] as const;
+
+async function middleOf(file: string, rows: number): Promise<Float64Array> {
+  const times = await readArrivals(file);
+  return scheduleOf(times.slice(Math.max(0, Math.min(times.length >> 1, times.length - rows))), { rows });
+}
+
+function peerMedian({ name, path }: ZooModel, { peers, seconds, peerTimes }: BurstSettings): number {
+  if (!peers) return Number.NaN;
+  const saved = peerTimes && existsSync(peerTimes) ? JSON.parse(readFileSync(peerTimes, "utf8")) : {};
+  saved[name] ??= bestNativeMedian(path, seconds);
+  if (peerTimes) writeFileSync(peerTimes, JSON.stringify(saved));
+  return saved[name];
+}
+
+function recordingTable(results: readonly Result[], index: number, options: CompileOptions): string {
+  const rows = results.map(({ name, queues }) => ({ name, ...queues[index] }));
+  const columns = COMPARED.flatMap((at): Column<(typeof rows)[number]>[] => [
+    micros(at, ({ ours }) => ours[at]),
+    micros(`peer ${at}`, ({ peer }) => peer[at]),
+    ratio(`ratio at ${at}`, ({ ours, peer }) => peer[at] / ours[at]),
+  ]);
+  const [, table] = markdownTable(rows, columns, options).split("\n\n");
+  return `${rows[0].recording}, in µs:\n\n${table}`;
+}
+
+/** The table that the README's chart is drawn from. */
+function summaryTable(results: readonly Result[], options: CompileOptions): string {
+  const mean = ({ queues }: Result, side: "ours" | "peer", at: "p50" | "p99" = "p50"): number =>
+    geometricMean(queues.map((queue) => queue[side][at]));
+  const columns: Column<Result>[] = [
+    micros("best peer", ({ peer }) => peer),
+    micros("from arrival", (result) => mean(result, "ours")),
+    micros("peer from arrival", (result) => mean(result, "peer")),
+    micros("tick", ({ tick }) => tick),
+    ...COMPARED.map((at) => ratio<Result>(`ratio at ${at}`, (row) => mean(row, "peer", at) / mean(row, "ours", at))),
+  ];
+  return `Geometric means over the recordings. ${markdownTable(results, columns, options)}`;
+}
+
+function lowestRatio(results: readonly Result[], at: "p50" | "p99"): string {
+  const [{ times, where }] = results
+    .flatMap(({ name, queues }) =>
+      queues.map(({ recording, ours, peer }) => ({ times: peer[at] / ours[at], where: `${name} on ${recording}` })),
+    )
+    .sort((a, b) => a.times - b.times);
+  return `The lowest ratio at ${at} is ${formatNumber(times)}x: ${where}.`;
+}
+
+export async function benchBursts(choices: readonly string[], settings: BurstSettings): Promise<void> {
+  const { seconds, rows, threads, disable } = settings;
+  const options = { threads, disable };
+  const files = settings.arrivals ?? readdirSync(BINANCE).map((file) => join(BINANCE, file));
+  const schedules = await Promise.all(files.map((file) => middleOf(file, rows)));
+  const results: Result[] = [];
+  for (const entry of findModels(choices.length > 0 ? choices : MODELS)) {
+    const streaming = streamOptions(entry);
+    if (!streaming) continue;
+    const peer = peerMedian(entry, settings);
+    const model = await compile(entry.path, { ...options, ...streaming });
+    checkTicks(model, entry);
+    const ready = readyStream(model);
+    const { p50: tick } = await timeTicks(ready, { seconds: seconds / 4 });
+    const queues = schedules.map((due, i) => {
+      const ours = timeArrivals(ready, due);
+      checkAfterBursts(model, ready);
+      return { recording: basename(files[i]), ours, peer: modelPeer(due, peer, streaming.window !== undefined) };
+    });
+    model.dispose();
+    results.push({ name: entry.name, peer, tick, queues });
+  }
+  if (results.length === 0) throw new Error("none of these models has a window or a state");
+  const paragraphs = [
+    ...files.map((_, i) => recordingTable(results, i, options)),
+    summaryTable(results, options),
+    ...(settings.peers ? COMPARED.map((at) => lowestRatio(results, at)) : []),
+  ];
+  console.log(settings.json ? JSON.stringify(results) : paragraphs.join("\n\n"));
+}
