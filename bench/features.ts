@@ -5,6 +5,8 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { cpus, homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { range } from "../src/base/lists.ts";
 import { seededUniform } from "../src/base/random.ts";
 import { formatCount, formatNumber } from "../src/cli/terminal.ts";
@@ -36,6 +38,8 @@ const DEFINE = ["x = column(close)", "y = column(volume)"];
 interface Timing {
   readonly name: string;
   readonly nanos: number;
+  /** For a second call, after the first one's result has been freed. */
+  readonly secondNanos: number;
   /** The features whose values are not Pretick's. */
   readonly differing: readonly string[];
 }
@@ -78,6 +82,16 @@ function timeProcess(plan: PipelinePlan, events: Uint8Array) {
   return { table, nanos: (1e6 * (performance.now() - start)) / table.time.length };
 }
 
+setFlagsFromString("--expose-gc");
+const collectGarbage: () => void = runInNewContext("gc");
+
+/** Frees the results of earlier calls first. A collection frees arrays in the background, and the next waits for that. */
+function timeAfterFreeing(plan: PipelinePlan, events: Uint8Array): number {
+  collectGarbage();
+  collectGarbage();
+  return timeProcess(plan, events).nanos;
+}
+
 function printTable(caption: string, headings: readonly string[], rows: readonly (readonly string[])[]): void {
   const lines = [headings, headings.map((_, i) => (i ? "---:" : "---")), ...rows];
   console.log(`${caption}\n\n${lines.map((cells) => `| ${cells.join(" | ")} |`).join("\n")}\n`);
@@ -99,18 +113,28 @@ function timePeers(folder: string, ours: readonly Float64Array[]): Timing[] {
 async function alpha158(folder: string): Promise<void> {
   const plan = await loadPipeline(join(import.meta.dirname, "../examples/alpha158/pipeline.json"));
   const { table: head } = timeProcess(plan, await decode(plan, barFeed(COMPARED_ROWS)));
-  const { nanos } = timeProcess(plan, await decode(plan, barFeed(ROWS)));
+  const events = await decode(plan, barFeed(ROWS));
+  const [nanos, secondNanos] = range(2).map(() => timeAfterFreeing(plan, events));
   const ours = head.features.map((column) => column.slice());
   const peers = flags["no-peers"] ? [] : timePeers(folder, ours);
   printTable(
     `Alpha158 on ${formatCount(ROWS)} bars, in float64, on one thread. ${cpus()[0].model}.`,
-    ["", "ns a row", "against Pretick", "features within 1e-6 of Pretick's"],
     [
-      ["Pretick", formatCount(nanos), "", ""],
+      "",
+      "first call, ns a row",
+      "against Pretick",
+      "second call",
+      "against Pretick",
+      "features within 1e-6 of Pretick's",
+    ],
+    [
+      ["Pretick", formatCount(nanos), "", formatCount(secondNanos), "", ""],
       ...peers.map((peer) => [
         peer.name,
         formatCount(peer.nanos),
         `${formatNumber(peer.nanos / nanos)}x`,
+        formatCount(peer.secondNanos),
+        `${formatNumber(peer.secondNanos / secondNanos)}x`,
         `${ours.length - peer.differing.length}`,
       ]),
     ],

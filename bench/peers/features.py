@@ -28,10 +28,15 @@ from KunQuant.Stage import Function
 COLUMNS = ("open", "high", "low", "close", "volume")
 
 
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
+def timed(work: Callable[[], Any]) -> tuple[list[float], Any]:
+    """The seconds of a first call, and of a second after the first one's result has been freed."""
+    seconds = []
+    for _ in range(2):
+        result = None
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return seconds, result
 
 
 def kunquant_library(cache: Path) -> Any:
@@ -60,14 +65,15 @@ def main() -> None:
     ours = np.fromfile(folder / "ours").reshape(158, -1)
     rows = len(bars["close"])
 
-    def report(name: str, seconds: float, rows: int, values: dict[str, np.ndarray]) -> None:
+    def report(name: str, seconds: list[float], rows: int, values: dict[str, np.ndarray]) -> None:
         end = ours.shape[1]
         differing = [
             feature
             for feature, mine in zip(names, ours, strict=True)
             if not np.allclose(values[feature][60:end], mine[60:], rtol=1e-6, atol=1e-6, equal_nan=True)
         ]
-        print(json.dumps({"name": name, "nanos": 1e9 * seconds / rows, "differing": differing}))
+        first, second = (1e9 * each / rows for each in seconds)
+        print(json.dumps({"name": name, "nanos": first, "secondNanos": second, "differing": differing}))
 
     frame = pl.DataFrame(bars)
     names = alpha158(frame.head(1000)).columns
