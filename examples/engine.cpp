@@ -6,6 +6,7 @@
 //
 //   build/engine EVENTS [STATE]   plays a file of events. It goes on from the snapshot STATE, and leaves its own there.
 //   build/engine                  reads its own best levels, in lines of: time bid bidSize ask askSize
+#include <cctype>
 #include <cinttypes>
 #include <cstdio>
 #include <filesystem>
@@ -31,7 +32,6 @@ static void take_rows(alpha_pipeline *pipeline) {
     std::printf("%" PRId64 " %s %.17g %" PRId64, signal->time, alpha_status_name(signal->status), signal->score, signal->side);
     for (int i = 0; i < ALPHA_FEATURES; i++) std::printf(" %.17g", features[i]);
     std::printf("\n");
-    check(alpha_pipeline_prepare(pipeline));  // off the critical path
   }
 }
 
@@ -46,12 +46,29 @@ static void play_events(alpha_pipeline *pipeline, const char *path) {
   }
 }
 
+/** Whether more than white space waits to be read. An engine asks its socket or its queue. */
+static bool input_waits() {
+  std::streambuf *input = std::cin.rdbuf();
+  while (input->in_avail() > 0 && std::isspace(input->sgetc())) input->sbumpc();
+  return input->in_avail() > 0;
+}
+
+/** The next message waits for one slice at most. */
+static void prepare_while_idle(alpha_pipeline *pipeline) {
+  while (!input_waits()) {
+    int32_t status = alpha_pipeline_prepare_step(pipeline);
+    if (status != ALPHA_MORE_TO_PREPARE) return check(status);
+  }
+}
+
 static void play_levels(alpha_pipeline *pipeline) {
+  std::ios::sync_with_stdio(false);
   int64_t time;
   alpha_level bid, ask;
   while (std::cin >> time >> bid.price >> bid.size >> ask.price >> ask.size) {
     check(alpha_pipeline_give_levels(pipeline, 0, time, &bid, 1, &ask, 1));
     take_rows(pipeline);
+    prepare_while_idle(pipeline);
   }
   if (!std::cin.eof()) throw std::runtime_error("a line must be: time bid bidSize ask askSize");
 }

@@ -10,6 +10,7 @@
 //! ```
 use std::ffi::{c_void, CStr};
 use std::io::{self, BufRead, Write};
+use std::sync::mpsc::{self, Receiver};
 use std::os::raw::c_char;
 use std::{env, fs, mem, ptr, slice};
 
@@ -17,6 +18,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 // These follow alpha_pipeline.h.
 const NO_ROW: i32 = -7;
+const MORE_TO_PREPARE: i32 = -10;
 
 #[repr(C)]
 struct Event { time: i64, price: f64, size: f64, kind: u8, flags: u8, instrument: u16, column: u16, spare: u16 }
@@ -38,7 +40,7 @@ extern "C" {
         bids: *const Level, bid_count: usize, asks: *const Level, ask_count: usize,
     ) -> i32;
     fn alpha_pipeline_next(pipeline: *mut c_void) -> i32;
-    fn alpha_pipeline_prepare(pipeline: *mut c_void) -> i32;
+    fn alpha_pipeline_prepare_step(pipeline: *mut c_void) -> i32;
     fn alpha_pipeline_signal(pipeline: *const c_void) -> *const Signal;
     fn alpha_pipeline_features(pipeline: *const c_void) -> *const f64;
     fn alpha_pipeline_max_snapshot() -> usize;
@@ -85,7 +87,14 @@ impl Pipeline {
             }
             let signal = unsafe { &*alpha_pipeline_signal(self.handle) };
             on_row(signal, unsafe { slice::from_raw_parts(alpha_pipeline_features(self.handle), self.width) })?;
-            check(unsafe { alpha_pipeline_prepare(self.handle) })?; // off the critical path
+        }
+    }
+
+    /// Does one slice of the work for the coming rows, and tells whether more is left.
+    fn prepare_step(&mut self) -> Result<bool> {
+        match unsafe { alpha_pipeline_prepare_step(self.handle) } {
+            MORE_TO_PREPARE => Ok(true),
+            status => check(status).map(|()| false),
         }
     }
 
@@ -116,8 +125,22 @@ fn read_events(path: &str) -> Result<Vec<Event>> {
     Ok(records.map(|record| unsafe { ptr::read_unaligned(record.as_ptr().cast()) }).collect())
 }
 
+/// Prepares until the next message comes, so that it waits for one slice at most.
+fn next_message<T>(pipeline: &mut Pipeline, messages: &Receiver<T>) -> Result<Option<T>> {
+    loop {
+        if let Ok(message) = messages.try_recv() {
+            return Ok(Some(message));
+        }
+        if !pipeline.prepare_step()? {
+            return Ok(messages.recv().ok());
+        }
+    }
+}
+
 fn read_levels(pipeline: &mut Pipeline, on_row: OnRow) -> Result<()> {
-    for line in io::stdin().lock().lines() {
+    let (sender, lines) = mpsc::sync_channel(1024);
+    std::thread::spawn(move || io::stdin().lock().lines().try_for_each(|line| sender.send(line)));
+    while let Some(line) = next_message(pipeline, &lines)? {
         match line?.split_whitespace().collect::<Vec<_>>()[..] {
             [time, bid, bid_size, ask, ask_size] => {
                 let bid = Level { price: bid.parse()?, size: bid_size.parse()? };

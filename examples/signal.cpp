@@ -3,6 +3,7 @@
 //   pretick build examples/signal.onnx --window ticks --emit c -o build/signal
 //   make -C build/signal -f signal.mk
 //   c++ -std=c++17 -Ibuild/signal examples/signal.cpp build/signal/libsignal_model.a -o build/trade
+#include <cctype>
 #include <cstdio>
 #include <iostream>
 #include <memory>
@@ -14,7 +15,15 @@ static bool read_row(float *row) {
   return bool(std::cin);
 }
 
+/** Whether more than white space waits to be read. An engine asks its socket or its queue. */
+static bool input_waits() {
+  std::streambuf *input = std::cin.rdbuf();
+  while (input->in_avail() > 0 && std::isspace(input->sgetc())) input->sbumpc();
+  return input->in_avail() > 0;
+}
+
 int main() {
+  std::ios::sync_with_stdio(false);
   std::unique_ptr<signal_stream, decltype(&signal_stream_free)> owner(signal_stream_new(), signal_stream_free);
   signal_stream *stream = owner.get();
   if (!stream) {
@@ -28,6 +37,7 @@ int main() {
     int32_t status = signal_stream_tick(stream);
     if (status == SIGNAL_READY) std::printf("%.9g %.9g %.9g\n", odds[0], odds[1], odds[2]);
     else if (status != SIGNAL_WARMING) std::cerr << signal_message(status) << '\n';
-    signal_stream_prepare(stream);  // off the critical path
+    // The next row waits for one slice at most.
+    while (!input_waits() && signal_stream_prepare_step(stream) == SIGNAL_MORE_TO_PREPARE) continue;
   }
 }

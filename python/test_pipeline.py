@@ -71,6 +71,26 @@ class Test(unittest.TestCase):
             with self.refused(message):
                 call(argument)
 
+    def test_the_rows_before_a_bad_event_are_on_the_error(self):
+        events, pipeline = bars(1, 70_000), gained()
+        events["kind"][69_000] = 200
+        expected = gained().process(np.delete(events, 69_000)).score
+        with self.assertRaises(pretick.EventError) as caught:
+            pipeline.process(events)
+        rest = pipeline.process(events[caught.exception.index + 1 :])
+        np.testing.assert_array_equal([*caught.exception.rows.score, *rest.score], expected)
+        with self.assertRaises(pretick.EventError) as caught:
+            gained().tick(events[68_998:])
+        self.assertEqual([row.time for row in caught.exception.rows], [68_999, 69_000])
+
+    def test_preparing_in_steps_changes_no_score(self):
+        pipeline, scores = gained(), []
+        for first in range(1, 5):
+            scores += [row.score for row in pipeline.tick(bars(first, 1))]
+            while pipeline.prepare_step():
+                pass
+        np.testing.assert_array_equal(scores, [np.nan, np.nan, 70, 90])
+
     def test_a_refused_snapshot_changes_nothing(self):
         pipeline = gained()
         pipeline.process(bars(1, 4))

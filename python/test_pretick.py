@@ -30,6 +30,22 @@ class Test(unittest.TestCase):
             self.assertEqual(answers, NODE["stream"])
             stream.reset()
 
+    def answers_when_prepared_in_steps(self, bundle):
+        stream, answers = pretick.load(bundle).create_stream(), []
+        for row in ROWS:
+            if stream.tick({"ticks": row}) == "ready":
+                answers.append(stream.outputs["odds"][0].tolist())
+            while stream.prepare_step():
+                pass
+        return answers
+
+    def test_preparing_in_steps_changes_no_bit(self):
+        self.assertEqual(self.answers_when_prepared_in_steps(BUNDLE), NODE["stream"])
+
+    @unittest.skipUnless(Path("stored.ptk").exists(), "the stored bundle is for linux-x64")
+    def test_a_bundle_of_format_1_prepares_in_one_step(self):
+        np.testing.assert_allclose(self.answers_when_prepared_in_steps("stored.ptk"), NODE["stream"], atol=5e-6)
+
     def test_early_inputs_come_first_and_a_refused_one_changes_nothing(self):
         stream = pretick.load("lookup.ptk").create_stream()
         with self.refused(r"set\(\) first: 'index'"):

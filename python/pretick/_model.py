@@ -12,6 +12,12 @@ from ._snapshot import decode_snapshot, encode_snapshot
 
 TickStatus = Literal["ready", "warming", "rejected"]
 _STATUSES: dict[int, TickStatus] = {0: "ready", -1: "warming", -2: "rejected"}
+MORE_TO_PREPARE = -4
+
+
+def step_entry(layout: Json) -> str:
+    """The entry point that does one slice of a stream's preparing. The code of version 0.1.0 prepares in one step."""
+    return "prepare_step" if layout.get("sliced") else "prepare"
 
 
 class _Bound:
@@ -67,6 +73,7 @@ class Stream(_Bound):
             executable.bind(name, self._memory)
             for name in ("set", "tick", "push", "prepare", "prepare_in_background", "reset")
         )
+        self._prepare_step = executable.bind(step_entry(layout), self._memory)
         self._reset()
 
     def set(self, values: Values) -> None:
@@ -99,6 +106,12 @@ class Stream(_Bound):
         if self._unset:
             raise self._unset_error()
         self._prepare()
+
+    def prepare_step(self) -> bool:
+        """Does one short slice of the work for the coming ticks, and tells whether more is left."""
+        if self._unset:
+            raise self._unset_error()
+        return self._prepare_step() == MORE_TO_PREPARE
 
     def prepare_in_background(self) -> None:
         """With threads, has another thread do that work, and returns at once."""

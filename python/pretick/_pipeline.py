@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ._bundle import Json, PretickError, read_pipeline_bundle
 from ._events import Events, checked_events
-from ._model import Session, Stream, start_model
+from ._model import MORE_TO_PREPARE, Session, Stream, start_model, step_entry
 from ._native import Executable, Memory, allocate
 from ._ports import Values
 from ._snapshot import decode_snapshot, encode_snapshot
@@ -55,6 +55,18 @@ class Table(NamedTuple):
     labels: dict[str, Floats]
 
 
+class EventError(PretickError):
+    """The event at `index` failed. `rows` is what the call would have returned until then. No later event was taken."""
+
+    def __init__(self, cause: object, index: int, rows: Table | list[Signal]) -> None:
+        super().__init__(cause, index, rows)
+        self.index = index
+        self.rows = rows
+
+    def __str__(self) -> str:
+        return f"event {self.index}: {self.args[0]}"
+
+
 class Instrument(NamedTuple):
     """What the features read of it. An event numbers instruments and columns by their places."""
 
@@ -79,9 +91,9 @@ class Pipeline:
         self._cells = {name: offset // 8 for name, offset in manifest["cells"].items()}
         self._row = self._memory[manifest["row"] :][: 8 * len(self.features)].view(np.float64)
         self._lock = threading.Lock()
-        self._reset, self._tick, self._prepare, self._settle, self._list_spans = (
+        self._reset, self._tick, self._prepare, self._prepare_step, self._settle, self._list_spans = (
             code.bind(f"pipeline_{name}", self._memory, self._failures)
-            for name in ("reset", "tick", "prepare", "settle", "spans")
+            for name in ("reset", "tick", "prepare", "prepare_step", "settle", "spans")
         )
         self._run = code.bind("pipeline_run", self._memory, self._failures, unlocked=True)
         self._reset()
@@ -104,14 +116,10 @@ class Pipeline:
                     try:
                         status = self._run()
                     except PretickError as error:
-                        raise self._located(error, start) from None
+                        pieces.append(written[:, : self._words[self._cells["tableRows"]]])
+                        raise EventError(error, start + self._last_event(), self._table(pieces)) from None
                     pieces.append(written[:, : self._words[self._cells["tableRows"]]].copy())
-        whole = np.concatenate(pieces, axis=1)
-        columns, end = whole.view(np.float64), _TABLE_COLUMNS + len(self.features)
-        statuses, bid, ask, score, side = columns[1:6]
-        features = dict(zip(self.features, columns[_TABLE_COLUMNS:end], strict=True))
-        labels = dict(zip(self.labels, self._label(whole[0], whole[end:]), strict=True))
-        return Table(whole[0], statuses.astype(np.uint8), bid, ask, score, side.astype(np.int8), features, labels)
+        return self._table(pieces)
 
     def tick(self, events: Events) -> list[Signal]:
         """Takes a message's events, and returns its rows: one, or under `sample` any number."""
@@ -124,7 +132,7 @@ class Pipeline:
                     time, status, bid, ask, score, side = _SIGNAL.unpack_from(self._memory.data, 8 * self._cells["time"])
                     signals.append(Signal(time, STATUSES[status], bid, ask, score, side, self._row.copy()))
             except PretickError as error:
-                raise self._located(error, 0) from None
+                raise EventError(error, self._last_event(), signals) from None
         return signals
 
     def prepare(self) -> None:
@@ -132,6 +140,12 @@ class Pipeline:
         with self._alone():
             self._require_early_inputs()
             self._prepare()
+
+    def prepare_step(self) -> bool:
+        """Does one short slice of that work, and tells whether more is left."""
+        with self._alone():
+            self._require_early_inputs()
+            return self._prepare_step() == MORE_TO_PREPARE
 
     def set(self, values: Values) -> None:
         """Gives some or all of the model's early inputs their values."""
@@ -181,9 +195,10 @@ class Pipeline:
     def _bind_model(self, model: Executable, score: Json) -> Session | Stream:
         layout = model.manifest.get("stream")
         scorer = Stream(model, layout) if layout else Session(model)
+        renamed = {"prepareStep": step_entry(layout)} if layout else {"tick": "run"}
         for name, offset in self._manifest["modelCalls"].items():
             if layout or name == "tick":
-                self._words[offset // 8 :][:3] = model.addresses(name if layout else "run", scorer._memory)
+                self._words[offset // 8 :][:3] = model.addresses(renamed.get(name, name), scorer._memory)
         row, output = scorer.inputs[score["input"]], scorer.outputs[score["output"]]
         minus = score.get("minus")
         self._write(
@@ -215,8 +230,16 @@ class Pipeline:
     def _give(self, events: Events) -> None:
         self._write(self._words, events=events.ctypes.data, eventCount=len(events), eventIndex=0)
 
-    def _located(self, error: PretickError, start: int) -> PretickError:
-        return PretickError(f"event {start + self._words[self._cells['eventIndex']] - 1}: {error}")
+    def _last_event(self) -> int:
+        return int(self._words[self._cells["eventIndex"]]) - 1
+
+    def _table(self, pieces: Sequence[NDArray[np.int64]]) -> Table:
+        whole = np.concatenate(pieces, axis=1)
+        columns, end = whole.view(np.float64), _TABLE_COLUMNS + len(self.features)
+        statuses, bid, ask, score, side = columns[1:6]
+        features = dict(zip(self.features, columns[_TABLE_COLUMNS:end], strict=True))
+        labels = dict(zip(self.labels, self._label(whole[0], whole[end:]), strict=True))
+        return Table(whole[0], statuses.astype(np.uint8), bid, ask, score, side.astype(np.int8), features, labels)
 
     def _label(self, times: NDArray[np.int64], inputs: NDArray[np.int64]) -> Floats:
         first, rows = 1 + len(inputs), len(times)

@@ -16,6 +16,6 @@ export { type LoadPipelineOptions, loadPipeline, type PipelinePlan } from "./pip
 export { FEATURES_KEY } from "./pipeline/open-model.ts";
 export { type Feeds, Pipeline, type RunOptions, type Signal } from "./pipeline/pipeline.ts";
 export type { Side } from "./pipeline/scorer.ts";
-export type { PipelineTable } from "./pipeline/table.ts";
+export { EventError, type PipelineTable } from "./pipeline/table.ts";
 export { writeContext, writeEvents, writeFeatures, writeSignals } from "./replay/exports.ts";
 export { type LatencyResult, type Outcome, type Study, type StudyOptions, studyLatency } from "./replay/study.ts";

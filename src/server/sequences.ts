@@ -1,6 +1,7 @@
 // The protocol's sequences, each of which is a stream of the model.
 import { PretickError } from "../base/errors.ts";
 import { type Shape, sameShape, type TypedArray } from "../base/tensor.ts";
+import { IdleWork } from "../runtime/idle.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import type { Stream, TickStatus } from "../runtime/stream.ts";
 import { show } from "../runtime/values.ts";
@@ -60,6 +61,10 @@ function rowShape(tensor: GivenTensor, { dims }: TensorInfo): Shape {
 /** A stream for each open sequence. It stays with the version of the model on which it started. */
 export class Sequences {
   readonly #open = new Map<string, Sequence & { readonly expiry: NodeJS.Timeout }>();
+  /** The sequences that have work left for their next ticks. They take turns. */
+  readonly #unprepared = new Set<string>();
+  #turns = this.#unprepared.values();
+  readonly #idle = new IdleWork(() => this.#prepareStep());
   readonly #most: number;
   readonly #idleMillis: number;
 
@@ -77,7 +82,7 @@ export class Sequences {
     return start ? undefined : this.#open.get(id)?.version;
   }
 
-  /** A step with the wrong inputs changes nothing. */
+  /** A step with the wrong inputs changes nothing. The stream then prepares in slices, between requests. */
   tick(step: SequencePosition, given: readonly GivenTensor[], newest: ModelVersion): SequenceAnswer {
     const { version, stream } = step.start ? this.#create(step.id, newest) : this.#find(step.id);
     const { tick, early } = stream.takes;
@@ -95,12 +100,26 @@ export class Sequences {
       const expiry = setTimeout(() => this.#close(step.id), this.#idleMillis).unref();
       this.#open.set(step.id, { version, stream, expiry });
     }
+    if (!step.end) {
+      this.#unprepared.add(step.id);
+      this.#idle.start();
+    }
     return { version, status, outputs };
   }
 
-  /** Does the work for the sequence's next tick, if it is still open. */
-  prepare(id: string): void {
-    this.#open.get(id)?.stream.prepare();
+  #prepareStep(): boolean {
+    const { done, value: id } = this.#turns.next();
+    if (done) {
+      this.#turns = this.#unprepared.values();
+      return this.#unprepared.size > 0;
+    }
+    this.#unprepared.delete(id);
+    try {
+      if (this.#open.get(id)?.stream.prepareStep()) this.#unprepared.add(id);
+    } catch {
+      // The next tick does the same work, and reports its failure.
+    }
+    return this.#unprepared.size > 0;
   }
 
   #create(id: string, version: ModelVersion): Sequence {

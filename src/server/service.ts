@@ -152,8 +152,6 @@ export class Service {
   async #tick(request: InferRequest, step: SequencePosition, newest: ModelVersion): Promise<InferResponse> {
     const { sequences, queue } = this;
     const { version, status, outputs } = await queue.run(inOneGo(() => sequences.tick(step, request.inputs, newest)));
-    // After the answer has left. If this fails, the next tick does the same work, and reports it.
-    setImmediate(() => queue.run(inOneGo(() => sequences.prepare(step.id))).catch(() => {}));
     return { ...respond(request, version, outputs), parameters: { sequence_status: status } };
   }
 }

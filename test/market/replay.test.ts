@@ -87,7 +87,13 @@ test("a tick waits behind an earlier one, and gives way to a later one", async (
   expect([alone.hitRate, queued.hitRate, overtaken.trades]).toEqual([1, 0, 0]);
 });
 
-test("preparing delays the next tick, but not its own", async () => {
+test.each([
+  ["is prepared", 200, 202],
+  ["is answering: for the answer, and then all that its own needs", 1, 2 + 25 + 2],
+  ["has just begun to prepare: for one slice, and then the rest that its own answer needs", 3, 12 + 15 + 2],
+  ["prepares for later ticks: for one slice", 45, 52 + 2],
+  ["is in its last, short slice", 93, 97 + 2],
+])("a tick waits, when the pipeline %s", async (_, arrival, answered) => {
   const { market } = (await loadPipeline({ features: ["imbalance(1)"] })).create();
   const topAt = (bid: number) => ({
     bidPrices: Float64Array.of(bid),
@@ -95,19 +101,19 @@ test("preparing delays the next tick, but not its own", async () => {
     askPrices: Float64Array.of(bid + 1),
     askSizes: Float64Array.of(5),
   });
-  const hitsAfter = (idleTimes: number[]): number => {
+  const hitsIfPriceJumpsAt = (jump: number): number => {
     const trader = new Trader(
-      { service: 1, prepare: 9, transit: [0, 0] },
-      { horizon: 50, spacing: 1, notional: 1, multiplier: 1, feeBp: 0 },
+      { service: 2, prepare: 95, slice: 10, catchUp: 25, transit: [0, 0] },
+      { horizon: 500, spacing: 1, notional: 1, multiplier: 1, feeBp: 0 },
       market,
     );
-    for (const time of idleTimes) trader.decide(time, 0, topAt(99));
-    trader.decide(10, 1, topAt(99));
-    trader.settle(15, topAt(99));
-    trader.settle(100, topAt(101));
+    trader.decide(0, 0, topAt(99));
+    trader.decide(arrival, 1, topAt(99));
+    trader.settle(jump, topAt(99));
+    trader.settle(1000, topAt(101));
     return trader.tally.sum("hits");
   };
-  expect([hitsAfter([]), hitsAfter([8])]).toEqual([1, 0]);
+  expect([hitsIfPriceJumpsAt(answered - 0.5), hitsIfPriceJumpsAt(answered + 0.5)]).toEqual([0, 1]);
 });
 
 test.each<[string, Quote[]]>([

@@ -1,9 +1,11 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { compile, load, type Model } from "../../src/index.ts";
+import { loadPipeline, syntheticFeed } from "../../src/market/index.ts";
 import { decodeBundle, encodeBundle } from "../../src/runtime/bundle.ts";
 import { HOST_PLATFORM, hostFeatures, hostInstructionSets } from "../../src/runtime/host.ts";
+import { AdoptedStream, handleOf } from "../../src/runtime/native/handle.ts";
 import { json, pretick } from "../support/command.ts";
 import { example, scratchFolder } from "../support/scratch.ts";
 
@@ -29,9 +31,36 @@ test.runIf(HOST_PLATFORM === "linux-x64")("a bundle of format 1 still runs and s
   const expected = oddsOf(await compile(MODEL)).map((odds) => expect.closeTo(odds, 5));
   expect(oddsOf(model)).toEqual(expected);
   const stream = model.createStream();
-  for (let i = 0; i < TICKS.length; i += 4) stream.tick({ ticks: TICKS.subarray(i, i + 4) });
+  const adopted = new AdoptedStream(handleOf(stream).call);
+  for (let i = 0; i < TICKS.length; i += 4) {
+    expect((i % 8 === 0 ? stream : adopted).prepareStep()).toBe(false);
+    stream.tick({ ticks: TICKS.subarray(i, i + 4) });
+  }
   expect([...stream.outputs.odds]).toEqual(expected);
 });
+
+test.runIf(HOST_PLATFORM === "linux-x64")(
+  "a bundle of format 1 is a pipeline's model, and prepares in one step",
+  async () => {
+    const scoresOf = async (source: string, options = {}): Promise<number[]> => {
+      const features = ["imbalance(1)", "imbalance(2)", "imbalance(3)", "spread"];
+      const file = join(scratchFolder(), basename(source));
+      copyFileSync(source, file);
+      writeFileSync(`${file}.features.json`, JSON.stringify(features));
+      const pipeline = (await loadPipeline({ features, model: { file, options, index: 0 } })).create();
+      const scores: number[] = [];
+      await pipeline.run(syntheticFeed(1), ({ status, score }) => {
+        if (status === "ready") scores.push(score);
+        if (source !== MODEL) expect(pipeline.prepareStep()).toBe(false);
+      });
+      return scores;
+    };
+    const expected = await scoresOf(MODEL, { window: { ticks: 1 } });
+    expect(expected.length).toBeGreaterThan(0);
+    const stored = await scoresOf(join(import.meta.dirname, "signal.v1.ptk"));
+    expect(stored).toEqual(expected.map((score) => expect.closeTo(score, 5)));
+  },
+);
 
 test("a model built with -march=native needs all that this CPU has", async () => {
   const path = join(scratchFolder(), "signal.ptk");

@@ -26,8 +26,12 @@ int main(void) {
 
   REQUIRE(alpha_pipeline_give(pipeline, events, half) == 0);
   REQUIRE(alpha_pipeline_give(pipeline, events, half) == ALPHA_UNTAKEN);
-  while (alpha_pipeline_next(pipeline) == 0 && alpha_pipeline_prepare(pipeline) == 0)
+  while (alpha_pipeline_next(pipeline) == 0) {
     ready += signal->status == ALPHA_STATUS_READY;
+    int32_t status = ready % 2 ? alpha_pipeline_prepare(pipeline) : ALPHA_MORE_TO_PREPARE;
+    while (status == ALPHA_MORE_TO_PREPARE) status = alpha_pipeline_prepare_step(pipeline);
+    REQUIRE(status == 0);
+  }
   size_t size = alpha_pipeline_snapshot(pipeline, snapshot, alpha_pipeline_max_snapshot());
   alpha_pipeline_reset(pipeline);
   REQUIRE(alpha_pipeline_restore(pipeline, snapshot, size - 1) == ALPHA_DAMAGED);

@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "vitest";
 import { range } from "../../src/base/lists.ts";
@@ -7,6 +7,7 @@ import { Ops } from "../../src/graph/ops.ts";
 import { compile } from "../../src/index.ts";
 import { decodeBundle } from "../../src/runtime/bundle.ts";
 import { saveBundle } from "../../src/runtime/files.ts";
+import { HOST_PLATFORM } from "../../src/runtime/host.ts";
 import { example, scratchFolder } from "../support/scratch.ts";
 import { describeWith } from "../support/tools.ts";
 import { hasNumpy, PRETICK_PYTHON, runPython } from "./python.ts";
@@ -28,6 +29,8 @@ function testModule(python: string): void {
     const cwd = scratchFolder();
     const model = await compile(example("signal.onnx"), { window: { ticks: 1 } });
     await model.save(join(cwd, "signal.ptk"));
+    if (HOST_PLATFORM === "linux-x64")
+      copyFileSync(join(import.meta.dirname, "signal.v1.ptk"), join(cwd, "stored.ptk"));
     await (await lookup()).save(join(cwd, "lookup.ptk"));
     const [artifact] = decodeBundle(readFileSync(join(cwd, "signal.ptk")));
     await saveBundle(join(cwd, "foreign.ptk"), [{ ...artifact, needs: ["avx1024"] }]);

@@ -26,7 +26,7 @@ import { type Callback, type Levels, levelsAt, type PipelineExecutable, type Pip
 import { RunningPlugin } from "./plugins.ts";
 import type { Scorer, Side } from "./scorer.ts";
 import { readState, writeState } from "./snapshot.ts";
-import { type PipelineTable, TableBuilder } from "./table.ts";
+import { EventError, type PipelineTable, TableBuilder } from "./table.ts";
 
 /** Few enough to stay in the first-level cache. */
 const BUFFERED_EVENTS = 512;
@@ -255,7 +255,7 @@ export class Pipeline implements Signal {
     this.#check(0);
   }
 
-  /** Takes decoded events in bulk, and returns all their rows, labelled. */
+  /** Takes decoded events in bulk, and returns all their rows, labelled. A bad event throws an `EventError`. */
   process(events: Uint8Array): PipelineTable {
     if (!(events instanceof Uint8Array) || events.length % EVENT_BYTES !== 0)
       throw new PretickError(`process() takes the bytes of whole events, of ${EVENT_BYTES} each`);
@@ -268,7 +268,15 @@ export class Pipeline implements Signal {
       const piece = events.subarray(at, at + buffer.bytes.length);
       buffer.bytes.set(piece);
       buffer.count = piece.length / EVENT_BYTES;
-      this.#tabulate(table, at + piece.length < events.length);
+      try {
+        this.#tabulate(table, at + piece.length < events.length);
+      } catch (error) {
+        const index = at / EVENT_BYTES + this.memory.get("eventIndex") - 1;
+        this.#clearEvents();
+        table.append(this.memory);
+        table.label();
+        throw error instanceof PretickError ? new EventError(error, index, table.table()) : error;
+      }
     }
     table.label();
     return table.table();

@@ -20,7 +20,7 @@ import {
   modelGlue,
   printFiles,
 } from "../../targets/c/library.ts";
-import { drivenHandle, refuseUnset } from "../../targets/c/library-api.ts";
+import { drivenHandle, prepareStepFunction, refuseUnset } from "../../targets/c/library-api.ts";
 import { maxStreamSnapshot, SNAPSHOT_GLUE, snapshotFunctions } from "../../targets/c/library-snapshot.ts";
 import { type CFunction, enumOf, identifiersFor, quote } from "../../targets/c/library-text.ts";
 import { EVENT_FLAGS, EVENT_KINDS } from "../events.ts";
@@ -230,6 +230,7 @@ function takingRows({ prefix, upper, type, model }: Parts): CFunction[] {
       head: `int32_t ${type}_prepare(${type} *self)`,
       body: [...guard, `return ${call("prepare")};`],
     },
+    prepareStepFunction(prefix, type, guard, call("prepareStep")),
   ];
 }
 

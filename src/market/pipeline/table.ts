@@ -1,4 +1,5 @@
 // Collects the rows that a pipeline makes in bulk, as columns, and labels them.
+import { PretickError } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
 import { placeWeights } from "../../runtime/native/memory.ts";
 import { TABLE_COLUMNS } from "../../runtime/pipeline-manifest.ts";
@@ -10,6 +11,19 @@ export interface PipelineTable extends Readonly<Record<Exclude<(typeof TABLE_COL
   readonly time: BigInt64Array;
   readonly features: readonly Float64Array[];
   readonly labels: readonly Float64Array[];
+}
+
+/** `process` failed at the event `index`, and took none after it. */
+export class EventError extends PretickError {
+  readonly index: number;
+  /** The rows that the call had made until then. */
+  readonly rows: PipelineTable;
+
+  constructor(cause: Error, index: number, rows: PipelineTable) {
+    super(`event ${index}: ${cause.message}`, { cause });
+    this.index = index;
+    this.rows = rows;
+  }
 }
 
 const BUFFER_BYTES = 2 ** 30;

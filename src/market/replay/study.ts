@@ -5,7 +5,7 @@ import type { Feed } from "../market.ts";
 import type { PipelineConfig } from "../pipeline/config.ts";
 import type { PipelinePlan } from "../pipeline/load.ts";
 import type { Pipeline } from "../pipeline/pipeline.ts";
-import { type Survey, survey, tiltOf } from "./survey.ts";
+import { type PipelineTimes, type Survey, survey, tiltOf } from "./survey.ts";
 import type { ConfidenceInterval } from "./tally.ts";
 import { type Timing, Trader } from "./trader.ts";
 
@@ -62,19 +62,27 @@ const TRANSITS = new Map<string, Timing["transit"]>([
 ]);
 const DEFAULT_LATENCIES = ["0", ...TRANSITS.keys()];
 
+type OwnTiming = Omit<Timing, "transit">;
+
 /** A preset adds its transit to the pipeline's own time. A plain time is the whole delay, and includes it. */
-function timingOf(label: string): (service: number, prepare: number) => Timing {
+function timingOf(label: string): (own: OwnTiming) => Timing {
   const transit = TRANSITS.get(label);
-  if (transit) return (service, prepare) => ({ service, prepare, transit });
+  if (transit) return (own) => ({ ...own, transit });
   const delay = parseDuration(label);
   if (delay === undefined) {
     throw new PretickError(
       `the latency ${label} is neither a time such as 10us nor ${[...TRANSITS.keys()].join(", ")}`,
     );
   }
-  return (service, prepare) => {
+  return ({ service, prepare, slice, catchUp }) => {
     const rest = Math.max(0, delay - service);
-    return { service: delay - rest, prepare: Math.min(prepare, rest), transit: [rest, rest] };
+    return {
+      service: delay - rest,
+      prepare: Math.min(prepare, rest),
+      slice,
+      catchUp: Math.min(catchUp, rest),
+      transit: [rest, rest],
+    };
   };
 }
 
@@ -86,12 +94,12 @@ export async function studyLatency(plan: PipelinePlan, feed: Feed, options: Stud
   const surveyed = plan.create();
   const found = await survey(surveyed, feed);
   if (found.ticks === 0) throw new PretickError("the data holds no tick; if data.symbol is set, check it");
-  const { serviceNs, prepareNs } =
-    options.serviceNs === undefined ? found : { serviceNs: options.serviceNs, prepareNs: 0 };
+  const { serviceNs, prepareNs, sliceNs, catchUpNs }: PipelineTimes =
+    options.serviceNs === undefined ? found : { serviceNs: options.serviceNs, prepareNs: 0, sliceNs: 0, catchUpNs: 0 };
 
   const pipeline = plan.create();
   const desks = timers.map((timer, i) => {
-    const timing = timer(serviceNs, prepareNs);
+    const timing = timer({ service: serviceNs, prepare: prepareNs, slice: sliceNs, catchUp: catchUpNs });
     const [model, baseline] = [0, 1].map(() => new Trader(timing, execution, pipeline.market));
     return { label: labels[i], timing, model, baseline };
   });
@@ -103,6 +111,8 @@ export async function studyLatency(plan: PipelinePlan, feed: Feed, options: Stud
     ...found,
     serviceNs,
     prepareNs,
+    sliceNs,
+    catchUpNs,
     resolutionNs: market.resolution,
     horizonNs: execution.horizon,
     feeBp: execution.feeBp,

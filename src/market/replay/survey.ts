@@ -4,20 +4,30 @@ import type { Feed } from "../market.ts";
 import type { Levels } from "../pipeline/executable.ts";
 import type { Pipeline } from "../pipeline/pipeline.ts";
 
-export interface Survey {
+/** Medians. All but the first are 0 unless the model streams. */
+export interface PipelineTimes {
+  /** From a message to its answer, once the model has prepared. */
+  readonly serviceNs: number;
+  /** All the preparing that follows a tick. */
+  readonly prepareNs: number;
+  /** One slice of it. */
+  readonly sliceNs: number;
+  /** How much longer an answer takes in a burst, which leaves no time to prepare. */
+  readonly catchUpNs: number;
+}
+
+export interface Survey extends PipelineTimes {
   readonly ticks: number;
   readonly statuses: Readonly<Record<Status, number>>;
   /** Ticks that said buy or sell. */
   readonly signals: number;
-  /** The median time from a message to its answer. */
-  readonly serviceNs: number;
-  /** The median time that a streaming model then takes to prepare for the next tick. */
-  readonly prepareNs: number;
   /** The imbalance that as many ticks exceeded as gave a signal. */
   readonly baselineThreshold: number;
 }
 
 const TIMED_TICKS = 1 << 16;
+/** A stream is timed on so many ticks with preparing between them, then on as many without, and so on. */
+const BURST_TICKS = 8;
 const BINS = 10_000;
 const THRESHOLD_WITHOUT_MODEL = 0.5;
 
@@ -25,36 +35,67 @@ const THRESHOLD_WITHOUT_MODEL = 0.5;
 export const tiltOf = ({ bidSizes, askSizes }: Levels): number =>
   (bidSizes[0] - askSizes[0]) / (bidSizes[0] + askSizes[0]) || 0;
 
+/** The last so many times. */
+class Times {
+  readonly #millis = new Float64Array(TIMED_TICKS);
+  #count = 0;
+
+  add(millis: number): void {
+    this.#millis[this.#count++ % TIMED_TICKS] = millis;
+  }
+
+  get medianNs(): number {
+    return Math.round(1e6 * (percentile(this.#millis.slice(0, this.#count).sort(), 0.5) ?? 0));
+  }
+}
+
+/** Prepares in full, and returns how many slices that took. */
+function prepareInSlices(pipeline: Pipeline): number {
+  let slices = 1;
+  while (pipeline.prepareStep()) slices++;
+  return slices;
+}
+
 /** A first pass over the feed, which counts and times its ticks. */
 export async function survey(pipeline: Pipeline, feed: Feed): Promise<Survey> {
   const statuses = Object.fromEntries(STATUSES.map((status) => [status, 0])) as Record<Status, number>;
-  const [answering, preparing] = [new Float64Array(TIMED_TICKS), new Float64Array(TIMED_TICKS)];
+  const times = { prepared: new Times(), unprepared: new Times(), preparing: new Times(), slice: new Times() };
   const stream = pipeline.scorer?.stream;
   const tilts = new Float64Array(BINS + 1);
-  let [ticks, signals, start] = [0, 0, performance.now()];
+  let ticks = 0;
+  let signals = 0;
+  let wasPrepared = true;
+  let start = performance.now();
   await pipeline.run(feed, ({ status }) => {
     const answered = performance.now();
-    pipeline.prepare();
+    const prepares = !stream || statuses.ready % (2 * BURST_TICKS) < BURST_TICKS;
+    const slices = stream && prepares ? prepareInSlices(pipeline) : 0;
     if (status === "ready") {
-      answering[statuses.ready % TIMED_TICKS] = answered - start;
-      if (stream) preparing[statuses.ready % TIMED_TICKS] = performance.now() - answered;
+      if (wasPrepared && slices > 0) {
+        const millis = performance.now() - answered;
+        times.preparing.add(millis);
+        times.slice.add(millis / slices);
+      }
+      (wasPrepared ? times.prepared : times.unprepared).add(answered - start);
       tilts[Math.ceil(BINS * Math.abs(tiltOf(pipeline.levels())))]++;
     }
+    wasPrepared = prepares;
     ticks++;
     statuses[status]++;
     if (pipeline.side !== 0) signals++;
     start = performance.now();
   });
-  const medianNs = (millis: Float64Array): number =>
-    Math.round(1e6 * (percentile(millis.subarray(0, statuses.ready).sort(), 0.5) ?? 0));
   let bin = BINS;
   for (let above = 0; bin > 0 && above < signals; bin--) above += tilts[bin];
+  const serviceNs = times.prepared.medianNs;
   return {
     ticks,
     statuses,
     signals,
-    serviceNs: medianNs(answering),
-    prepareNs: medianNs(preparing),
+    serviceNs,
+    prepareNs: times.preparing.medianNs,
+    sliceNs: times.slice.medianNs,
+    catchUpNs: Math.max(0, times.unprepared.medianNs - serviceNs),
     baselineThreshold: pipeline.scorer ? bin / BINS : THRESHOLD_WITHOUT_MODEL,
   };
 }

@@ -8,8 +8,12 @@ import { Tally } from "./tally.ts";
 export interface Timing {
   /** How long a tick occupies the pipeline, while later ones wait. */
   readonly service: number;
-  /** How long it stays occupied after it has answered. */
+  /** How long it prepares after an answer, if no tick comes. */
   readonly prepare: number;
+  /** It prepares in slices of this length, and a tick waits for the one under way. */
+  readonly slice: number;
+  /** What an answer takes beyond `service` if nothing was prepared. The first slices do this work. */
+  readonly catchUp: number;
   /** The time on the way after the answer, drawn evenly between these. */
   readonly transit: readonly [number, number];
 }
@@ -46,6 +50,8 @@ export class Trader {
   readonly #execution: Execution;
   readonly #market: Market;
   readonly #uniform = seededUniform(1);
+  #answeredAt = -Infinity;
+  /** When the pipeline can take the newest tick. */
   #busyUntil = -Infinity;
   /** The newest tick that found the pipeline busy. As in a live burst, older ones get no answer. */
   #waiting: Decision | undefined;
@@ -81,16 +87,28 @@ export class Trader {
 
   decide(time: number, side: number, book: Levels): void {
     const decision = { time, side, mid: midOf(book), touch: side > 0 ? book.askPrices[0] : book.bidPrices[0] };
+    this.#busyUntil = this.#freeAfter(time);
     if (this.#busyUntil > time) this.#waiting = decision;
     else this.#serve(decision);
   }
 
+  /** The end of the answer or the slice that is under way at `time`, or else `time`. */
+  #freeAfter(time: number): number {
+    const { prepare, slice } = this.#timing;
+    const idle = time - this.#answeredAt;
+    if (idle <= 0) return this.#answeredAt;
+    if (idle >= prepare || slice === 0) return time;
+    return this.#answeredAt + Math.min(prepare, Math.ceil(idle / slice) * slice);
+  }
+
   #serve(decision: Decision): void {
-    const { service, prepare, transit } = this.#timing;
+    const { service, prepare, catchUp, transit } = this.#timing;
     const { time, side } = decision;
     this.#waiting = undefined;
-    const answered = Math.max(time, this.#busyUntil) + service;
-    this.#busyUntil = answered + prepare;
+    const prepared = this.#busyUntil - this.#answeredAt;
+    const missing = prepared >= prepare ? 0 : Math.max(0, catchUp - prepared);
+    const answered = this.#busyUntil + missing + service;
+    this.#answeredAt = answered;
     if (side === 0 || (side === this.#last?.side && time - this.#last.time < this.#execution.spacing)) return;
     const arrival = answered + transit[0] + this.#uniform() * (transit[1] - transit[0]);
     // Orders share one connection, so none overtakes another.

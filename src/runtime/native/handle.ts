@@ -1,5 +1,5 @@
 // A stream or session as plain addresses, for another thread or for generated code to call.
-import koffi from "koffi";
+import koffi, { type LibraryHandle } from "koffi";
 import { PretickError } from "../../base/errors.ts";
 import { ARRAY_TYPES, bytesPer, type DType, sizeOf, type TypedArray } from "../../base/tensor.ts";
 import { BACKING, FailedCheck } from "../executable.ts";
@@ -41,6 +41,15 @@ export interface StreamHandle {
   readonly outputs: Readonly<Record<string, PortHandle>>;
 }
 
+/** 0 for the earliest bundles of format 1, which have none. */
+function relayOf(library: LibraryHandle): number {
+  try {
+    return Number(library.symbol(RELAY));
+  } catch {
+    return 0;
+  }
+}
+
 /**
  * The handle owns nothing: keep `owner` reachable and its model undisposed while the handle is in use, and call only one
  * of the two at a time. Set a stream's early inputs first.
@@ -59,7 +68,7 @@ export function handleOf(owner: Stream<TypedArray> | Session<TypedArray>): Strea
       ports.map(({ name, offset, dims, dtype }) => [name, { address: memory + offset, length: sizeOf(dims), dtype }]),
     );
   const call: CallHandle = {
-    relay: symbol(RELAY),
+    relay: relayOf(library),
     tick: symbol(stream ? ENTRIES.tick : ENTRIES.run),
     push: stream ? symbol(ENTRIES.push) : 0,
     prepare: stream ? symbol(ENTRIES.prepare) : 0,
@@ -80,9 +89,13 @@ export const adoptPort = ({ address, length, dtype }: PortHandle): TypedArray =>
 export type Relay = (entry: bigint, weights: bigint, memory: bigint) => number;
 
 const RELAY_TYPE = koffi.proto("int32_t", ["void *", "void *", "void *"]);
+const ENTRY_TYPE = koffi.proto("int32_t", ["void *", "void *"]);
+
+const callDirectly: Relay = (entry, weights, memory) => koffi.call(entry, ENTRY_TYPE, weights, memory);
 
 /** This takes a hundred microseconds. The result calls any model, for as long as this one stays loaded. */
-export const bindRelay = ({ relay }: CallHandle): Relay => koffi.decode(BigInt(relay), RELAY_TYPE);
+export const bindRelay = ({ relay }: CallHandle): Relay =>
+  relay === 0 ? callDirectly : koffi.decode(BigInt(relay), RELAY_TYPE);
 
 /** Calls a stream or session through its handle, in any thread. A failed check throws, as it does for the owner. */
 export class AdoptedStream {

@@ -2,6 +2,7 @@ import { bytesPer, formatShape, sizeOf } from "../../base/tensor.ts";
 import {
   ENTRIES,
   type Manifest,
+  MORE_TO_PREPARE,
   type Port,
   SETTLE,
   START_THREADS,
@@ -81,6 +82,16 @@ export function refuseUnset(prefix: string, stream: StreamManifest, self = "self
   return allGiven.length > 0 ? [`if (!(${allGiven.join(" && ")})) return ${prefix.toUpperCase()}_UNSET;`] : [];
 }
 
+/** The function `prepare_step` of a stream or a pipeline. `step` is the C that calls its entry point. */
+export function prepareStepFunction(prefix: string, type: string, guard: readonly string[], step: string): CFunction {
+  const more = `${prefix.toUpperCase()}_MORE_TO_PREPARE`;
+  return {
+    comment: `Does one short slice of that work. Returns ${more}, 0 when none is left, or a failure.`,
+    head: `int32_t ${type}_prepare_step(${type} *self)`,
+    body: [...guard, `int32_t status = ${step};`, `return status == ${MORE_TO_PREPARE} ? ${more} : status;`],
+  };
+}
+
 /** A stream with its early inputs and snapshots, which no call ticks. */
 function idleStream(prefix: string, manifest: Manifest, stream: StreamManifest, ports: Ports): CHandle {
   const type = `${prefix}_stream`;
@@ -126,9 +137,10 @@ export function streamHandle(prefix: string, manifest: Manifest, stream: StreamM
       `return ${call("push")};`,
     ),
     method("prepare", "Does the work for the next tick.", ...guard, `return ${call("prepare")};`),
+    prepareStepFunction(prefix, base.type, guard, call("prepareStep")),
     method(
       "prepare_in_background",
-      "The same on another thread, if the model has one to spare.",
+      "Prepares on another thread, if the model has one to spare.",
       ...guard,
       `${call("prepareInBackground")};`,
       "return 0;",

@@ -38,6 +38,7 @@ const STATUSES: Statuses = {
   rejected: [TICK_STATUS.rejected, "an input or the new state is not finite"],
   unset: [-3, "an early input has no value yet"],
   ...SNAPSHOT_STATUSES,
+  more_to_prepare: [-10, "more is left to prepare"],
 };
 
 const WEIGHT_BYTES_PER_LINE = 1024;
