@@ -74,7 +74,7 @@ async function telemetryNanos(): Promise<number[]> {
     const swap = { kind: "swap", number: 1, from: Infinity, sequence: 0, time: 0 } as const;
     for (const command of [...adoptionOf(engine, release.score), swap]) {
       mailbox.put(command);
-      timed.prepare();
+      timed.attend();
     }
     runs[0].push(await time(new Pipeline(features, scorer(), source.config), () => {}));
     runs[1].push(await time(timed, () => timed.record()));

@@ -91,8 +91,6 @@ export class HotThread<Version extends Servable> extends EventEmitter<Events<Ver
     const module = JSON.stringify(sibling("./hot/thread", import.meta.url).href);
     this.#worker = new Worker(new URL(`data:text/javascript,${encodeURIComponent(`import ${module};`)}`), {
       workerData,
-      // Else Node warns when the thread closes the memory file that its features were loaded from.
-      trackUnmanagedFds: false,
     });
     this.ended = new Promise<void>((resolve, reject) => {
       this.#worker.on("error", reject).on("message", (notice: Notice) => {

@@ -8,9 +8,11 @@ import { describeUserError } from "../user-error.ts";
 import { pinThread } from "./affinity.ts";
 import { importModule, isFeedModule, openFeed, type Pacer } from "./feeds.ts";
 import { Mailbox } from "./mailbox.ts";
+import { Poller } from "./poller.ts";
 import type { HotData, Notice } from "./protocol.ts";
 import { TickRing } from "./ring.ts";
 import { TimedPipeline } from "./timed-pipeline.ts";
+import { Warmer } from "./warmer.ts";
 
 const { source, options, ...shared }: HotData = workerData;
 const ring = new TickRing(shared.ring);
@@ -75,12 +77,20 @@ async function run(): Promise<void> {
   const features = await compileFeatures();
   if (options.cpu !== undefined) pinThread(options.cpu);
   const pipeline = new TimedPipeline(features, source.config, ring, mailbox);
+  const poller = options.cpu === undefined ? undefined : new Poller(pipeline, Warmer.for(features, source.config));
+  const attend = (): void => {
+    exitIfAsked();
+    if (mailbox.isFull) pipeline.attend();
+  };
   let isLive = false;
   const pacer: Pacer = {
     sleep(millis) {
       exitIfAsked();
-      mailbox.sleep(millis);
-      if (mailbox.isFull) pipeline.prepare();
+      if (!pipeline.prepareStep()) {
+        if (poller && pipeline.swaps.started) poller.warm();
+        else mailbox.sleep(millis);
+      }
+      attend();
     },
     isAhead: () => ring.isFull(),
     onLive() {
@@ -93,26 +103,41 @@ async function run(): Promise<void> {
   const samplesByClock = pipeline.market.rowInterval !== undefined;
 
   // The node sends a message only when no tick has come to fetch its command.
-  parentPort?.on("message", () => {
-    exitIfAsked();
-    pipeline.prepare();
-  });
+  parentPort?.on("message", attend);
   // So that the first swap does not wait for this to be compiled.
   for (let i = 0; i < 32; i++) ring.tickAt(0);
   tell({ kind: "ready" });
   while (!pipeline.swaps.started) pacer.sleep(1000);
+  // A module that waits in a loop of its own never lets the event loop turn.
+  pipeline.preparesAtOnce = feedModule !== undefined;
+  const idleAtStart = performance.nodeTiming.idleTime;
+  let hasTicked = false;
+  let awaitsPolling = poller !== undefined;
+  const prepareInSlices = (): void => {
+    pipeline.preparesAtOnce = false;
+  };
+  const adaptToFeed = (): void => {
+    if (!hasTicked) setImmediate(prepareInSlices);
+    hasTicked = true;
+    // Not before the thread has slept once, since that is how a module's feeds are known to be live.
+    if (!awaitsPolling || !isLive || (feedModule && performance.nodeTiming.idleTime === idleAtStart)) return;
+    awaitsPolling = false;
+    poller?.start(attend);
+  };
   await pipeline.run(
     feed,
     () => {
       if (handler) handler(pipeline);
       pipeline.record();
       exitIfAsked();
+      adaptToFeed();
       // One message can then make more rows than the ring holds.
       while (samplesByClock && !isLive && pacer.isAhead()) pacer.sleep(1);
     },
     // The ticks of a recording are read in large pieces, but did not arrive together.
     { coalesce: options.coalesce && (feedModule !== undefined || !options.feed?.length) },
   );
+  poller?.stop();
   await Promise.all(handling);
   tell({ kind: "ended" });
 }

@@ -1,6 +1,7 @@
 import type { PipelineConfig } from "../../market/pipeline/config.ts";
 import { type Feeds, type LoadedFeatures, Pipeline, type RunOptions } from "../../market/pipeline/pipeline.ts";
 import type { Status } from "../../runtime/pipeline-manifest.ts";
+import type { AdoptedEngine } from "./engine.ts";
 import type { Mailbox } from "./mailbox.ts";
 import { EVENT, FAILURE_SHIFT, type TickRing } from "./ring.ts";
 import { ModelSwaps } from "./swaps.ts";
@@ -8,10 +9,14 @@ import { ModelSwaps } from "./swaps.ts";
 /** Reading the clock is most of what telemetry costs, so one tick in so many is timed. A prime follows no feed's rhythm. */
 const TIME_EVERY = 13;
 const PAGE_BYTES = 4096;
+/** A message may have to wait for a model that runs only to stay warm, so no slower one does. */
+const QUICK_MILLIS = 0.002;
 
 /** A pipeline whose model the node can change. It times its stages, and leaves a record of each row in a ring. */
 export class TimedPipeline extends Pipeline {
   readonly swaps: ModelSwaps;
+  /** For a feed that gives the thread no time between ticks in which to run slices. */
+  preparesAtOnce = false;
   readonly #ring: TickRing;
   readonly #mailbox: Mailbox;
   readonly #clock = performance;
@@ -28,6 +33,8 @@ export class TimedPipeline extends Pipeline {
   #start = Number.NaN;
   #untilTimed = TIME_EVERY - 1;
   #unrecorded = false;
+  #hasMoreToPrepare = false;
+  #quickEngine: AdoptedEngine | undefined = undefined;
   #onSignal: (signal: this) => void = () => this.record();
 
   constructor(features: LoadedFeatures, config: PipelineConfig, ring: TickRing, mailbox: Mailbox) {
@@ -54,7 +61,10 @@ export class TimedPipeline extends Pipeline {
   override answer(): Status {
     super.answer();
     this.#judgeAnswer();
-    this.#details.answer = this.#elapsed();
+    const details = this.#details;
+    details.answer = this.#elapsed();
+    if (this.status === "ready" && details.answer - details.features < QUICK_MILLIS)
+      this.#quickEngine = this.swaps.engine;
     return this.status;
   }
 
@@ -67,19 +77,39 @@ export class TimedPipeline extends Pipeline {
     if (this.side !== 0) this.#ring.wakeReader();
   }
 
-  /** Also carries out the node's command, if one waits. The time since the answer goes into the next tick's record. */
-  override prepare(): void {
+  /** No row waits for its answer, and the model is prepared for the next. */
+  get isIdle(): boolean {
+    return !this.#unrecorded && !this.#hasMoreToPrepare;
+  }
+
+  /** The bound model, if it keeps nothing between rows and has been seen to answer quickly. */
+  get quickSession(): AdoptedEngine | undefined {
+    const { engine } = this.swaps;
+    return engine === this.#quickEngine && !engine?.streams && this.memory.isNative ? engine : undefined;
+  }
+
+  /** Carries out the node's command, if one waits, and starts to prepare. The time since the answer goes into the next tick's record. */
+  attend(): void {
     this.#finishRow();
     const command = this.#mailbox.isFull ? this.#mailbox.read() : undefined;
     this.swaps.step(command);
-    super.prepare();
+    this.#hasMoreToPrepare = !this.preparesAtOnce && this.swaps.engine?.streams === true;
+    if (this.preparesAtOnce) this.prepare();
+    else super.afterSignal();
     if (command !== undefined) this.#mailbox.markHandled();
     this.#details.after = this.#elapsed() - this.#details.answer;
     this.#start = Number.NaN;
   }
 
+  /** It does nothing while a row waits for its answer. */
+  override prepareStep(): boolean {
+    if (this.#unrecorded || !this.#hasMoreToPrepare) return false;
+    this.#hasMoreToPrepare = super.prepareStep();
+    return this.#hasMoreToPrepare;
+  }
+
   protected override afterSignal(): void {
-    this.prepare();
+    this.attend();
   }
 
   protected override nextRow(answering: boolean): boolean {

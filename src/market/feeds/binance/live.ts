@@ -127,10 +127,10 @@ class LiveBinance {
       close();
     };
     let syncing = false;
-    const onMessage = (bytes: Buffer): boolean => {
+    const onMessage = (bytes: Buffer, start: number, end: number): boolean => {
       if (closed.aborted) return false;
       try {
-        this.#take(bytes);
+        this.#take(bytes, start, end);
       } catch (error) {
         onEnd(error as Error);
         return false;
@@ -166,7 +166,7 @@ class LiveBinance {
         this.#depthEmbargo.obey(response.headers.get("retry-after"));
         const body = Buffer.from(await response.arrayBuffer());
         if (!response.ok) throw new PretickError(`${depthUrl} answered ${response.status}: ${body.subarray(0, 200)}`);
-        if (!closed.aborted) this.#take(body);
+        if (!closed.aborted) this.#take(body, 0, body.length);
       } catch (error) {
         if (!closed.aborted) onError(error as Error);
       }
@@ -174,10 +174,10 @@ class LiveBinance {
     }
   }
 
-  #take(bytes: Buffer): void {
+  #take(bytes: Buffer, start: number, end: number): void {
     this.#market.advance(now());
     this.#market.suspended = !this.#routes.every(isOpen);
-    if (this.#decoder.decode(bytes)) this.#tick();
+    if (this.#decoder.decode(bytes, start, end)) this.#tick();
   }
 
   #tick(): void {

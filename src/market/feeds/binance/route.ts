@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import WebSocket from "ws";
 import { PretickError } from "../../../base/errors.ts";
+import { openWebSocket } from "./socket.ts";
 
 /** Binance answers it on any stream, so a quiet connection can be told from a dead one. */
 const PROBE = JSON.stringify({ method: "LIST_SUBSCRIPTIONS", id: 1 });
@@ -38,8 +39,8 @@ export interface RouteOptions {
   readonly embargo: Embargo;
   /** Closes the route. */
   readonly closed: AbortSignal;
-  /** Returns whether the message says that the server is about to shut down. */
-  readonly onMessage: (bytes: Buffer) => boolean;
+  /** Returns whether the message says that the server is about to shut down. The next read overwrites it. */
+  readonly onMessage: (bytes: Buffer, start: number, end: number) => boolean;
   /** Messages may have been lost. There is no error if the server closed the connection. */
   readonly onEnd: (error?: Error) => void;
 }
@@ -69,7 +70,12 @@ export class Route {
   #connect(): WebSocket {
     const { silenceMs, embargo, onMessage, onEnd } = this.#options;
     const [address] = this.#url.split("?");
-    const socket = new WebSocket(this.#url, { perMessageDeflate: false });
+    const socket = openWebSocket(this.#url, (bytes, from, to) => {
+      silentChecks = 0;
+      if (!onMessage(bytes, from, to) || socket !== this.#current) return;
+      this.#warned = socket;
+      this.#handOver();
+    });
     const end = (error?: Error): void => {
       if (!opened || socket === this.#current) onEnd(error);
     };
@@ -91,12 +97,6 @@ export class Route {
         opened = true;
         this.isOpen = true;
         if (socket !== this.#current) void this.#takeOver(socket);
-      })
-      .on("message", (bytes: Buffer) => {
-        silentChecks = 0;
-        if (!onMessage(bytes) || socket !== this.#current) return;
-        this.#warned = socket;
-        this.#handOver();
       })
       .on("unexpected-response", (_, { statusCode, headers }) => {
         embargo.obey(headers["retry-after"]);
