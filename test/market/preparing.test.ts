@@ -2,8 +2,9 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
 import { EVENT_BYTES, EVENT_OFFSETS } from "../../src/market/events.ts";
 import { EventError, type Feed, loadPipeline } from "../../src/market/index.ts";
+import { survey } from "../../src/market/replay/survey.ts";
 import { Stream } from "../../src/runtime/stream.ts";
-import { bars, writeGained } from "../ship/pipelines.ts";
+import { bars, twoFeeds, writeGained, writeLeadLag } from "../ship/pipelines.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { quotesFeed } from "./support.ts";
 
@@ -60,6 +61,25 @@ test("a slice that fails makes run fail", async () => {
     throw new Error("in a slice");
   };
   await expect(pipeline.run(burstThenIdle(2), () => {})).rejects.toThrow("in a slice");
+});
+
+test("the survey tells apart answers, slices and catching up, on a given clock", async () => {
+  const pipeline = (await loadPipeline(writeLeadLag(scratchFolder(), { sample: undefined }))).create();
+  let millis = 0;
+  let slicesLeft = 0;
+  pipeline.prepareStep = () => {
+    millis += 2;
+    return --slicesLeft > 0;
+  };
+  const feed: Feed = (market, onTick) =>
+    twoFeeds()(market, () => {
+      millis += slicesLeft > 0 ? 4 : 1;
+      slicesLeft = 5;
+      onTick();
+    });
+  const clock = vi.spyOn(performance, "now").mockImplementation(() => millis);
+  const found = await survey(pipeline, feed).finally(() => clock.mockRestore());
+  expect(found).toMatchObject({ serviceNs: 1e6, prepareNs: 10e6, sliceNs: 2e6, catchUpNs: 3e6 });
 });
 
 test("the rows before a bad event are on the error, and the rest can follow", async () => {
