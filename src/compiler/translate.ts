@@ -143,12 +143,13 @@ function assembleStream(
 ): AssembledStream {
   const { machine, threads = 1, disable = [] } = options;
   const plan = planStream(model, roles, machine, disable);
-  const finish = (graph: Graph): Graph => runPasses("finishStream", graph, { machine, threads, disable });
+  const finish = (graph: Graph, ordered: boolean): Graph =>
+    runPasses(ordered ? "finishInOrder" : "finishStream", graph, { machine, threads, disable });
   const work = new StreamRoutines(assembler, { graph: model, roles, plan, finish });
-  const { entries, rows, windowRows } = streamMachine(work, assembler.status, machine);
+  const { entries, rows, windowRows, forEachTick } = streamMachine(work, assembler, machine);
 
   const onTick = reportsOf([work.tick, work.log, work.carry]);
-  const ahead = reportsOf([work.commit, work.open?.step, work.open?.collect, work.prepare]);
+  const ahead = unique(reportsOf(forEachTick));
   const reports = unique([...onTick, ...ahead, ...reportsOf(allRoutines(entries))]);
   const phaseOf = (i: number): Phase =>
     i < onTick.length ? "tick" : i < onTick.length + ahead.length ? "prepare" : "catch-up";

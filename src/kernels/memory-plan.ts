@@ -34,6 +34,8 @@ function lifetimes(steps: readonly Step<Placement>[]): Map<Buffer, { first: numb
   let now = 0;
   const walk = (block: readonly Step<Placement>[], depth: number): Buffer[] =>
     block.flatMap((step) => {
+      // Only conditions have scratch memory inside them: loops over it are `repeat`s.
+      if (step.kind === "times") return walk(step.body, depth);
       const first = now++;
       const used =
         step.kind === "repeat"

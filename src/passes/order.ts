@@ -37,6 +37,8 @@ const STAGES = {
   /** A stream is planned between the stages: it must see the score matrix, to see what a mask hides. */
   finish: ["attention", "pipeline"],
   finishStream: ["constants", "simplify", "slice", "attention", "pipeline"],
+  /** For the parts of a stream that are computed in several ways: no pass here changes how a sum is rounded. */
+  finishInOrder: ["constants", "slice", "pipeline"],
 } satisfies Record<string, readonly PassName[]>;
 
 /** Done while kernels are made, but switched off in the same way. */

@@ -4,7 +4,7 @@ import type { Address, Pointer, Routine, Step, Value } from "../ir.ts";
 import { cast } from "../math.ts";
 import type { Placement } from "../storage.ts";
 
-type Steps = readonly Step<Placement>[];
+export type Steps = readonly Step<Placement>[];
 
 /** One number in a stream's memory. */
 export type Word = Placement;
@@ -26,13 +26,15 @@ const integerIn = (scope: Scope, formula: WordFormula): Value => {
 };
 
 const operator =
-  (fn: "add" | "sub" | "min" | "max" | "and" | "or" | "lt" | "le") =>
+  (fn: "add" | "sub" | "min" | "max" | "mul" | "and" | "or" | "xor" | "shr" | "lt" | "le") =>
   (...operands: WordFormula[]): WordFormula =>
   (scope) =>
     operands.map((operand) => integerIn(scope, operand)).reduce((a, b) => scope.code.apply(fn, a, b));
 
 export const [plus, minus, least, most] = [operator("add"), operator("sub"), operator("min"), operator("max")];
 export const [both, either, below, atMost] = [operator("and"), operator("or"), operator("lt"), operator("le")];
+
+export const [product, flipped, shifted] = [operator("mul"), operator("xor"), operator("shr")];
 
 /** Also of a float, and then false for NaN. */
 export const isZero =
@@ -55,12 +57,13 @@ export const choose =
 export function assign(...updates: (readonly [Word, WordFormula])[]): Steps {
   const args: Placement[] = [];
   const pointers: Pointer[] = [];
-  const addressOf = ({ buffer, offset }: Word): Address => {
-    if (!args.some((arg) => arg.buffer === buffer)) {
-      args.push({ buffer, offset: 0, steps: [], repeats: [] });
+  const addressOf = ({ buffer, offset, cursors }: Word): Address => {
+    const isIt = (arg: Placement): boolean => arg.buffer === buffer && arg.cursors === cursors;
+    if (!args.some(isIt)) {
+      args.push({ buffer, offset: 0, steps: [], repeats: [], cursors });
       pointers.push({ dtype: buffer.dtype, written: true });
     }
-    return { pointer: args.findIndex((arg) => arg.buffer === buffer), offset, terms: [] };
+    return { pointer: args.findIndex(isIt), offset, terms: [] };
   };
   const code = new Emitter(1, pointers);
   const scope = { code, read: (word: Word): Value => code.load(addressOf(word), false) };
@@ -82,6 +85,19 @@ export class Control {
     return { buffer: this.buffer, offset: this.buffer.size++, steps: [], repeats: [] };
   }
 
+  /** The element of a new array that `index` says. */
+  element(length: number, index: Word): Word {
+    const first = this.word();
+    this.buffer.size += length - 1;
+    return { ...first, cursors: [[index, 1]] };
+  }
+
+  while(condition: WordFormula, ...body: Steps[]): Steps {
+    const word = this.word();
+    const test = assign([word, condition]);
+    return [...test, { kind: "while", condition: word, body: [...body.flat(), ...test] }];
+  }
+
   /** With a comparison for its count, this is a condition. */
   times(count: WordFormula, ...body: Steps[]): Steps {
     return body.flat().length > 0
@@ -89,3 +105,18 @@ export class Control {
       : [];
   }
 }
+
+/** `word + 1`, or 0 in place of `length`. */
+export const nextAround = (word: Word, length: number): WordFormula =>
+  choose(atMost(length - 1, word), 0, plus(word, 1));
+
+/** A sum that is below twice `length`, modulo that. */
+export const around = (sum: WordFormula, length: number): WordFormula =>
+  choose(below(sum, length), sum, minus(sum, length));
+
+/** A word that moves a pointer, with the greatest value that it can rightly have. */
+export type Limit = readonly [Word, number];
+
+/** Users can reach a stream's memory through their arrays' buffer. Whatever they write there must not move a pointer out of it. */
+export const confine = (limits: readonly Limit[]): Steps =>
+  assign(...limits.map(([word, limit]): [Word, WordFormula] => [word, most(0, least(word, limit))]));

@@ -6,7 +6,7 @@ import { copyFormula } from "../formula.ts";
 import { placementIn } from "../lower.ts";
 import { type Slot, type Target, whole } from "../slots.ts";
 import type { Placement } from "../storage.ts";
-import { atMost, type Control, choose, plus, type Word, type WordFormula } from "./control.ts";
+import { type Control, nextAround, type Word, type WordFormula } from "./control.ts";
 
 /** The positions of rings that all take a row at the same moments. Rings of one length share one. */
 export class Cursors {
@@ -22,7 +22,7 @@ export class Cursors {
   }
 
   advanced(): [Word, WordFormula][] {
-    return [...this.words].map(([length, word]) => [word, choose(atMost(length - 1, word), 0, plus(word, 1))]);
+    return [...this.words].map(([length, word]) => [word, nextAround(word, length)]);
   }
 
   /** Each cursor with the greatest value that it can rightly have. */
@@ -77,6 +77,9 @@ export class RingBuffer {
   }
 }
 
+export const targetAt = ({ dtype, shape }: { dtype: DType; shape: Shape }, placement: Placement): Target =>
+  whole({ dtype, shape, depth: 0, home: { placement } });
+
 export function copyTo(
   assembler: Assembler,
   source: Placement,
@@ -84,5 +87,5 @@ export function copyTo(
   placement: Placement,
   layer: string,
 ): void {
-  assembler.write(copyFormula(shape, source, dtype, [layer]), whole({ dtype, shape, depth: 0, home: { placement } }));
+  assembler.write(copyFormula(shape, source, dtype, [layer]), targetAt({ dtype, shape }, placement));
 }

@@ -1,5 +1,5 @@
 // Brings weights back into the cache before a tick.
-import { total } from "../../base/lists.ts";
+import { range, total } from "../../base/lists.ts";
 import { ALIGNMENT, type Machine } from "../../base/machine.ts";
 import { Emitter } from "../emitter.ts";
 import type { Routine, Step } from "../ir.ts";
@@ -10,19 +10,23 @@ import type { Word } from "./control.ts";
 /** The share of the second-level cache to fill with the tick's weights. */
 const SHARE = 0.85;
 const LINE = ALIGNMENT / 4;
+const LINES_PER_CALL = 1024;
+const CYCLES_PER_LINE = 4;
 
 /** Whether running all of these pushes some of what they use out of the core's own cache. */
 export function overflowsCache(routines: readonly Routine<Placement>[], machine: Machine): boolean {
   return total(buffersOf(routines.flatMap(({ steps }) => steps)).map(bytesOf)) > SHARE * machine.caches.l2;
 }
 
-/** Reads each cache line of the first weights that `tick` needs. They must be the first to be linked. */
+/** Reads each cache line of the first weights that `tick` needs, in short calls. They must be the first to be linked. */
 export function warmWeights(tick: Routine<Placement>, sink: Word, machine: Machine): Step<Placement>[] {
   // Split over threads, they belong in several caches.
   if (tick.steps[0]?.kind === "parallel") return [];
   const weights = buffersOf(tick.steps).filter(({ constant }) => constant);
-  const lines = Math.floor(Math.min(total(weights.map(bytesOf)), SHARE * machine.caches.l2) / ALIGNMENT);
-  if (lines < 2) return [];
+  const allLines = Math.floor(Math.min(total(weights.map(bytesOf)), SHARE * machine.caches.l2) / ALIGNMENT);
+  if (allLines < 2) return [];
+  const calls = Math.ceil(allLines / LINES_PER_CALL);
+  const lines = Math.floor(allLines / calls);
   const code = new Emitter(1, [
     { dtype: "int32", written: true },
     { dtype: "int32", written: false },
@@ -36,12 +40,11 @@ export function warmWeights(tick: Routine<Placement>, sink: Word, machine: Machi
     ),
   ]);
   code.store({ pointer: 0, offset: 0, terms: [] }, mixed);
-  const call = {
-    kind: "call",
-    kernel: code.finish(),
-    args: [sink, { buffer: weights[0], offset: 0, steps: [], repeats: [] }],
-    cycles: 0,
-  } as const;
+  const kernel = code.finish();
+  const pass = range(calls).map((i): Step<Placement> => {
+    const start = { buffer: weights[0], offset: (calls - 1 - i) * lines * LINE, steps: [], repeats: [] };
+    return { kind: "call", kernel, args: [sink, start], cycles: CYCLES_PER_LINE * lines };
+  });
   // A cache takes lines that are read only once for a passing stream, and drops them first.
-  return [call, call];
+  return [...pass, ...pass];
 }

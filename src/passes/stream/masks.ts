@@ -127,3 +127,9 @@ export class Masks {
     return this.all(x, (value) => value <= VANISHING) || terms.some((term) => this.isDeep(term, lookback - 1));
   }
 }
+
+/** Early guards are summed first, so that the late work adds only one of them. */
+export const sumOfGuards = (guards: readonly Node[], late: Taint, ops: Ops): Node | undefined =>
+  guards
+    .toSorted((a, b) => Number(late.has(a)) - Number(late.has(b)))
+    .reduce<Node | undefined>((sum, x) => (sum ? ops.add(sum, x) : x), undefined);

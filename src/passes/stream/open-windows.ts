@@ -1,36 +1,60 @@
 import { getOrAdd, leastBy } from "../../base/lists.ts";
-import { bytesPer, sizeOf } from "../../base/tensor.ts";
+import { bytesPer, type Shape, sizeOf } from "../../base/tensor.ts";
 import { applyToBatch, repeated } from "../../graph/batch.ts";
-import { along, contains, image, pickAxes, wholeBox } from "../../graph/index-map.ts";
-import { baseOf, mapOf, type Node, type NodeOf, scanOperands, topological, usersOf } from "../../graph/node.ts";
+import { along, contains, image, wholeBox } from "../../graph/index-map.ts";
+import {
+  baseOf,
+  mapOf,
+  type Node,
+  type NodeOf,
+  scanOperands,
+  topological,
+  usersOf,
+  variesAlong,
+} from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
-import { countFlops } from "../../graph/work.ts";
+import { allNodes, countFlops } from "../../graph/work.ts";
+import type { Handover } from "./cut.ts";
 import type { Ring } from "./rings.ts";
 import { coordinateFollowing, operandAxis } from "./sliding.ts";
 import { Taint } from "./taint.ts";
 
-const MIN_STEPS = 4;
+/**
+ * How many windows take their steps together: a power of two. Four multiply about as fast as their weights can be read,
+ * so the one that a burst needs costs little more than it would alone.
+ */
+export const BLOCK = 4;
 /** Where every row of a recurrence is wanted, every row of every open window must be kept. */
 const MAX_HISTORY_BYTES = 4 << 20;
 
-/** A tensor that one step of the open windows updates. Its first axis is the window's age. */
-export interface Aged {
+/** A state of the recurrence. `input` and `next` have a first axis over a block's windows, the youngest first. */
+export interface OpenState {
   readonly input: NodeOf<"input">;
   readonly next: Node;
+  /** For one window, on its first step. */
+  readonly initial: Node;
+}
+
+/** A result of the scans for the window that ends with the next tick: a final `state`, or each step's `row`. */
+export interface OpenResult {
+  readonly input: NodeOf<"input">;
+  readonly state?: OpenState;
+  readonly row?: Node;
+  /** The same, computed afresh. */
+  readonly cold: Node;
 }
 
 /**
  * A recurrence over a window starts afresh in each, so no state carries over from tick to tick. But every row belongs
- * to `length` windows at once, each of another age, and all of them can take their step on it together: one matrix
- * product where there was a chain of `length` matrix-vector products.
+ * to `length` windows at once, each of another age, and a block of them can take their step on it together: a matrix
+ * product where there were matrix-vector products.
  */
 export interface OpenWindows {
   readonly length: number;
-  readonly states: readonly Aged[];
-  /** `input` stands for the last `length` values of `next`, oldest first. */
-  readonly histories: readonly Aged[];
-  /** The scans' results for the current window: as they are read off the open ones, and as they are computed afresh. */
-  readonly results: readonly { readonly input: NodeOf<"input">; readonly warm: Node; readonly cold: Node }[];
+  readonly states: readonly OpenState[];
+  /** What depends on a window's age. The input is `BLOCK` rows of the value, from the number of the block's step on. */
+  readonly tables: readonly Handover[];
+  readonly results: readonly OpenResult[];
   /** The given outputs, in terms of those results. */
   readonly outputs: readonly Node[];
 }
@@ -45,7 +69,7 @@ export function openWindows(
   const work = (scan: NodeOf<"scan">): number => scan.length * countFlops(scan.body);
   const scans = order.filter(
     (node): node is NodeOf<"scan"> =>
-      node.op === "scan" && node.length >= MIN_STEPS && node.states > 0 && work(node) > 0 && !banned.has(node),
+      node.op === "scan" && node.length >= BLOCK && node.states > 0 && work(node) > 0 && !banned.has(node),
   );
   if (scans.length === 0) return undefined;
   const { length } = leastBy(scans, (scan) => -work(scan));
@@ -65,35 +89,29 @@ export function openWindows(
   const wanted = [...stand].filter(([, input]) => needed.has(input)) as [NodeOf<"result">, NodeOf<"input">][];
   const isStack = ({ index, inputs: [scan] }: NodeOf<"result">): boolean => index >= (scan as NodeOf<"scan">).states;
   const tooLarge = wanted.find(
-    ([result]) => isStack(result) && 2 * length * sizeOf(result.shape) * bytesPer(result.dtype) > MAX_HISTORY_BYTES,
+    ([result]) => isStack(result) && length * sizeOf(result.shape) * bytesPer(result.dtype) > MAX_HISTORY_BYTES,
   );
   if (tooLarge) return openWindows(outputs, rings, ops, new Set([...banned, tooLarge[0].inputs[0]]));
 
-  const histories: Aged[] = [];
-  const results = wanted.map(([result, input]) => {
+  const results = wanted.map(([result, input]): OpenResult => {
     const { states, outputs: stepped } = opener.steps.get(result.inputs[0]) as Step;
-    if (!isStack(result)) return { input, warm: ops.at(states[result.index].input, 0, length - 1), cold: result };
-    const history = ops.input("history", result.dtype, [length, ...result.shape]);
-    histories.push({ input: history, next: stepped[result.index] });
-    // The current window took its row r when it was r steps old: a diagonal.
-    return { input, warm: ops.view(history, pickAxes(result.shape, [0, ...result.shape.keys()])), cold: result };
+    return isStack(result)
+      ? { input, row: stepped[result.index], cold: result }
+      : { input, state: states[result.index], cold: result };
   });
-  return {
-    length,
-    states: [...opener.steps.values()].flatMap(({ states }) => states),
-    histories,
-    results,
-    outputs: rest,
-  };
+  const states = [...opener.steps.values()].flatMap((step) => step.states);
+  const read = new Set(topological([...opener.steps.values()].flatMap((step) => step.outputs)));
+  return { length, states, tables: opener.tables.filter(({ input }) => read.has(input)), results, outputs: rest };
 }
 
 interface Step {
-  readonly states: readonly Aged[];
+  readonly states: readonly OpenState[];
   readonly outputs: readonly Node[];
 }
 
 class Opener {
   readonly steps = new Map<Node, Step>();
+  readonly tables: Handover[] = [];
   private readonly length: number;
   private readonly ops: Ops;
   private readonly rings: ReadonlySet<Node>;
@@ -108,24 +126,27 @@ class Opener {
   }
 
   open(scan: NodeOf<"scan">): boolean {
-    const { ops, length } = this;
+    const { ops } = this;
     const { states, sequences, fixed } = scanOperands(scan, scan.inputs);
     const initial = states.map((x) => this.forNewestWindow(x));
     const rows = sequences.map((x) => this.byAge(x, 0));
     const usable = scan.inputs.some((x) => this.old.has(x)) && !fixed.some((x) => this.old.has(x));
     if (!usable || !initial.every((x) => x !== undefined) || !rows.every((x) => x !== undefined)) return false;
     ops.origin = scan.origin;
-    const inputs = states.map(({ dtype, shape }) => ops.input("open states", dtype, [length, ...shape]));
-    const before = inputs.map((input, i) =>
-      ops.concat([repeated(ops, initial[i], 1), ops.slice(input, 0, 0, length - 1)], 0),
-    );
+    const inputs = states.map(({ dtype, shape }) => ops.input("open states", dtype, [BLOCK, ...shape]));
     const outputs = applyToBatch(
       ops,
       scan.body,
-      [...before, ...rows, ...fixed.map((x) => repeated(ops, x, length))],
-      length,
+      [...inputs, ...rows, ...fixed.map((x) => repeated(ops, x, BLOCK))],
+      BLOCK,
     );
-    this.steps.set(scan, { states: inputs.map((input, i) => ({ input, next: outputs[i] })), outputs });
+    // A block's windows that have not begun or have ended take steps too, on values that could fail a check.
+    const checked = allNodes({ inputs, outputs }, (node) => node.known);
+    if ([...checked].some(({ op }) => op === "gather" || op === "scatter")) return false;
+    this.steps.set(scan, {
+      states: inputs.map((input, i) => ({ input, next: outputs[i], initial: initial[i] })),
+      outputs,
+    });
     return true;
   }
 
@@ -134,33 +155,43 @@ class Opener {
     const readers = topological([value]).flatMap((node) => (node.op === "view" ? [] : node.inputs));
     const moved = new Map<Node, Node>();
     for (const operand of [value, ...readers].filter((x) => this.rings.has(baseOf(x)))) {
-      const later = this.later(operand, mapOf(operand).coordinates[0].steps);
+      const later = this.later(operand, operand.shape, mapOf(operand).coordinates[0].steps);
       if (!later) return undefined;
       moved.set(operand, later);
     }
     return this.ops.substitute([value], moved)[0];
   }
 
-  /** A view of a ring, `length - 1` rows on, with new steps through time. */
-  private later(operand: Node, steps: readonly number[]): Node | undefined {
-    const { shape, coordinates } = mapOf(operand);
+  /** A view of a ring, `length - 1` rows on, with a new shape and new steps through time. */
+  private later(operand: Node, shape: Shape, steps: readonly number[]): Node | undefined {
+    const { coordinates } = mapOf(operand);
     const map = { shape, coordinates: coordinates.with(0, { offset: coordinates[0].offset + this.length - 1, steps }) };
     return contains(wholeBox(baseOf(operand).shape), image(map)) ? this.ops.view(baseOf(operand), map) : undefined;
   }
 
-  /** Row r along `axis` of the result is the operand's row r in the window that is r steps old. */
+  /** Along `axis`, the result has for each window of a block the operand's row at that window's age. */
   private byAge(operand: Node, axis: number): Node | undefined {
-    if (!this.old.has(operand)) return operand;
+    if (!this.old.has(operand)) return this.fromTable(operand, axis);
+    const shape = operand.shape.with(axis, BLOCK);
     const base = baseOf(operand);
     const map = mapOf(operand);
     const time = coordinateFollowing(operand, axis);
     if (time === undefined) return undefined;
     const { offset, steps } = map.coordinates[time];
-    if (this.rings.has(base)) return time === 0 ? this.later(operand, steps.with(axis, 0)) : undefined;
+    if (this.rings.has(base)) return time === 0 ? this.later(operand, shape, steps.with(axis, 0)) : undefined;
     if (offset !== 0 || base.shape[time] !== this.length || `${steps}` !== `${along(steps.length, axis).steps}`)
       return undefined;
     const aged = getOrAdd(this.aged, `${base.id} ${time}`, () => this.nodeByAge(base, time) ?? null);
-    return aged ? this.ops.view(aged, map) : undefined;
+    return aged ? this.ops.view(aged, { ...map, shape }) : undefined;
+  }
+
+  private fromTable(operand: Node, axis: number): Node {
+    const { ops } = this;
+    if (!variesAlong(operand, axis)) return ops.slice(operand, axis, 0, BLOCK);
+    const byAge = ops.withoutBroadcast(ops.moveAxis(operand, axis, 0));
+    const input = ops.input("by age", operand.dtype, byAge.shape.with(0, BLOCK));
+    this.tables.push({ input, value: ops.pad(byAge, 0, BLOCK - 1, BLOCK - 1, 0) });
+    return ops.broadcast(ops.moveAxis(input, 0, axis), operand.shape.with(axis, BLOCK));
   }
 
   private nodeByAge(node: Node, time: number): Node | undefined {

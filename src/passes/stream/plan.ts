@@ -1,4 +1,3 @@
-import { unique } from "../../base/lists.ts";
 import type { Machine } from "../../base/machine.ts";
 import { isFloat } from "../../base/tensor.ts";
 import { baseOf, type Graph, type Node, type NodeOf, topological } from "../../graph/node.ts";
@@ -6,10 +5,13 @@ import { Ops } from "../../graph/ops.ts";
 import type { Note, Role } from "../../runtime/manifest.ts";
 import { findScores } from "../attention.ts";
 import { sliceToDemand } from "../slice.ts";
+import { type Cut, cutBefore, cutSplit, type Handover, joined } from "./cut.ts";
 import { separateEdges } from "./edges.ts";
-import { Masks } from "./masks.ts";
+import { type LookAhead, lookAhead } from "./look-ahead.ts";
+import { Masks, sumOfGuards } from "./masks.ts";
 import { type OpenWindows, openWindows } from "./open-windows.ts";
 import { keepSlidingRows, type Ring } from "./rings.ts";
+import { RowProgram } from "./row-program.ts";
 import { Sliding } from "./sliding.ts";
 import { TickSplitter } from "./split.ts";
 import { graphFor, Taint } from "./taint.ts";
@@ -19,20 +21,26 @@ export const STREAM_PASSES = {
   rings: "keeps the rows whose results do not change as a window slides",
   split: "moves the older rows' share of each node and sum ahead of the tick",
   masks: "sees that causal masks hide the newest row from the older ones",
-  "open-windows": "advances all open windows of a recurrence as one matrix product",
+  "open-windows": "advances the open windows of a recurrence several at a time, as matrix products",
+  "look-ahead": "does most of the work before a tick several rows ahead",
 };
 
-/** A model as a stream. Its nodes hang from the model's own inputs and from those that are named here. */
+/** A model as a stream, from the work that can be done soonest to that on the tick. Each part reads the inputs of those before it. */
 export interface StreamPlan {
   /** For each input of the model, what stands for it on the tick: one row of a window, any other input whole. */
   readonly arriving: readonly NodeOf<"input">[];
+  /** What depends on early inputs alone. */
+  readonly derived: readonly Handover[];
   readonly rings: readonly Ring[];
+  /** The rings' newest rows are views of `inputs`. They are computed before and on the tick, or `whole` for a pushed row. */
+  readonly row: Cut & { readonly inputs: readonly Node[]; readonly whole: readonly Node[] };
+  /** The rows that each ring keeps, from the whole windows. */
+  readonly refilled: readonly Node[];
   readonly open?: OpenWindows;
-  /** What is computed ahead of the tick, and the input by which the tick reads it. */
-  readonly prepared: readonly { readonly input: NodeOf<"input">; readonly value: Node }[];
-  /** On the tick: the model's outputs, each ring's newest row, and a number that is zero if all is well. */
+  readonly lookAhead?: LookAhead;
+  readonly prepared: readonly Handover[];
+  /** On the tick: the model's outputs, and a number that is zero if all is well. */
   readonly outputs: readonly Node[];
-  readonly newest: readonly Node[];
   readonly guard?: Node;
   readonly notes: { readonly onTick: readonly Note[]; readonly recomputed: readonly Note[] };
 }
@@ -57,54 +65,76 @@ export function planStream(
   );
   const withTick = arriving.filter((_, i) => roles[i].kind === "window" || roles[i].kind === "tick");
 
+  const varying = new Taint(graph.inputs.filter((_, i) => roles[i].kind !== "early"));
+  const { sooner: derived, later: changing } = cutBefore(graph.outputs, varying, ops);
+
   const sliding = new Sliding([...rows.keys()], withTick);
-  const nothingSlides = new Sliding([], []);
   const separated = enabled("rings")
-    ? sliceToDemand(graphFor(separateEdges(graph.outputs, sliding, ops))).outputs
-    : graph.outputs;
-  const { rings, ...ringed } = keepSlidingRows(separated, rows, enabled("rings") ? sliding : nothingSlides, ops);
+    ? sliceToDemand(graphFor(separateEdges(changing, sliding, ops))).outputs
+    : changing;
+  const ringed = keepSlidingRows(separated, rows, enabled("rings") ? sliding : new Sliding([], []), ops);
 
-  const late = new Taint(withTick);
+  const onTick: Note[] = [];
+  const old = new Taint(ringed.rings.map(({ older }) => older));
+  const keptWhole = (roots: readonly Node[]): Set<Node> =>
+    enabled("split") ? unmaskedScores(roots, machine) : new Set(topological(roots));
+  const splitAtTick = (roots: readonly Node[], late: Taint, masks?: Masks): Node[] => {
+    const splitter = new TickSplitter(ops, { late, old, keptWhole: keptWhole(roots), masks });
+    const split = splitter.run(roots);
+    for (const node of enabled("split") ? topological(split) : []) {
+      const reason = splitter.reasons.get(node);
+      if (reason) onTick.push({ layer: node.origin, reason });
+    }
+    return split;
+  };
+  // What a ring keeps must hold whatever the rows are, so no mask is taken on trust there.
+  const program = new RowProgram(ringed.rings, ops, (values, inputs) =>
+    splitAtTick(values, new Taint([...withTick, ...inputs])),
+  );
+  const { rings } = program;
+  const newest = program.steps.map(({ input }) => input);
+  const whole = program.linked();
+
+  const late = new Taint([...withTick, ...newest]);
   const masks = rows.size > 0 && enabled("masks") ? new Masks(ops, late) : undefined;
-  const roots = [...ringed.outputs, ...rings.map(({ newest }) => newest)];
-  const keptWhole = enabled("split") ? unmaskedScores(roots, machine) : new Set(topological(roots));
-  const splitter = new TickSplitter(ops, { late, old: new Taint(rings.map(({ older }) => older)), keptWhole, masks });
-  const split = splitter.run(roots);
-
-  const onTick = topological(split).flatMap((node) => {
-    const reason = enabled("split") && splitter.reasons.get(node);
-    return reason ? [{ layer: node.origin, reason }] : [];
-  });
-
+  const split = splitAtTick(program.reading(ringed.outputs), late, masks);
   const nextStates = roles.flatMap((role) => (role.kind === "state" ? [split[role.output]] : []));
   const guards =
     nextStates.length > 0 ? [...withTick, ...nextStates].flatMap((x) => nonFinite(x, ops)) : [...(masks?.guards ?? [])];
-  // Early guards are summed first, so that the tick adds only one of them.
-  const guard = guards
-    .sort((a, b) => Number(late.has(a)) - Number(late.has(b)))
-    .reduce<Node | undefined>((sum, x) => (sum ? ops.add(sum, x) : x), undefined);
+  const guard = sumOfGuards(guards, late, ops);
+  const { sooner: prepared, later: tick } = cutSplit(guard ? [...split, guard] : split, late, ops);
 
-  const { tick, prepared } = cutAtTick(sliceToDemand(graphFor(guard ? [...split, guard] : split)).outputs, late, ops);
-  const open = enabled("open-windows")
-    ? openWindows(
-        prepared.map(({ value }) => value),
-        rings,
-        ops,
-      )
-    : undefined;
+  const values = prepared.map(({ value }) => value);
+  const open = enabled("open-windows") ? openWindows(values, rings, ops) : undefined;
+  const results = open?.results ?? [];
+  const ahead =
+    enabled("look-ahead") && enabled("split")
+      ? lookAhead(
+          open?.outputs ?? values,
+          [
+            ...rings.map(({ older, first }) => ({ input: older, first })),
+            ...results.filter(({ state }) => !state).map(({ input }) => ({ input, first: 0 })),
+          ],
+          results.filter(({ state }) => state).map(({ input }) => input),
+          ops,
+          { keptWhole, masked: masks !== undefined },
+        )
+      : undefined;
   const opened = new Set(
-    open?.results
-      .flatMap(({ cold }) => topological([cold]).filter(({ op }) => op === "scan"))
-      .map(({ origin }) => origin),
+    results.flatMap(({ cold }) => topological([cold]).filter(({ op }) => op === "scan")).map(({ origin }) => origin),
   );
+  const tables = open?.tables.map(({ input, value }) => ({ input, value: joined([value], derived, ops)[0] })) ?? [];
   return {
     arriving,
+    derived: [...derived, ...tables],
     rings,
+    row: { ...cutSplit(whole, late, ops), inputs: newest, whole },
+    refilled: program.refilled(rows),
     open,
-    prepared: prepared.map((item, i) => ({ ...item, value: open?.outputs[i] ?? item.value })),
+    lookAhead: ahead,
+    prepared: prepared.map(({ input }, i) => ({ input, value: (ahead?.prepared ?? open?.outputs ?? values)[i] })),
     outputs: tick.slice(0, graph.outputs.length),
-    newest: tick.slice(graph.outputs.length, roots.length),
-    guard: tick.at(roots.length),
+    guard: tick.at(graph.outputs.length),
     notes: {
       onTick: oncePerLayer(onTick),
       recomputed: oncePerLayer(ringed.notes.filter(({ layer }) => !opened.has(layer))),
@@ -128,20 +158,6 @@ function unmaskedScores(roots: readonly Node[], machine: Machine): Set<Node> {
 /** Zero, unless an element is NaN or infinite. */
 function nonFinite(x: Node, ops: Ops): Node[] {
   return isFloat(x.dtype) ? [ops.cast(ops.contract(x, ops.full(x.dtype, x.shape, 0), x.shape.length), "float32")] : [];
-}
-
-/** Makes inputs of the early nodes that late ones read. */
-function cutAtTick(
-  outputs: readonly Node[],
-  late: Taint,
-  ops: Ops,
-): { tick: Node[]; prepared: StreamPlan["prepared"] } {
-  const operands = topological(outputs, (node) => !late.has(node)).flatMap(({ inputs }) => inputs);
-  const early = unique([...operands, ...outputs].map(baseOf)).filter(
-    (node) => !late.has(node) && !node.known && node.op !== "input",
-  );
-  const prepared = early.map((value) => ({ input: ops.input("prepared", value.dtype, value.shape), value }));
-  return { tick: ops.substitute(outputs, new Map(prepared.map(({ input, value }) => [value, input]))), prepared };
 }
 
 const oncePerLayer = (notes: readonly Note[]): Note[] =>

@@ -13,8 +13,8 @@ export interface Ring {
   readonly first: number;
   /** The newest row, from the rings and the newest rows of the windows. It has no time axis. */
   readonly newest: Node;
-  /** The kept rows, from the whole windows. */
-  readonly refilled: Node;
+  /** The layer that it belongs to. */
+  readonly origin: string;
 }
 
 export interface Ringed {
@@ -81,7 +81,7 @@ export function keepSlidingRows(
       older: older as NodeOf<"input">,
       first,
       newest,
-      refilled: ops.slice(whole, 0, first, older.shape[0] - first),
+      origin: whole.origin,
     };
   });
   return { outputs: ringed, rings, notes };

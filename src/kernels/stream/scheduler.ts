@@ -1,0 +1,290 @@
+// Chooses a stream's next piece of work: always that which the earliest answer needs.
+import type { Machine } from "../../base/machine.ts";
+import type { Assembler } from "../assembler.ts";
+import { cyclesOf, type Routine } from "../ir.ts";
+import type { Placement } from "../storage.ts";
+import {
+  around,
+  assign,
+  atMost,
+  below,
+  both,
+  choose,
+  confine,
+  either,
+  invoke,
+  isZero,
+  type Limit,
+  least,
+  minus,
+  most,
+  nextAround,
+  nonzero,
+  plus,
+  type Steps,
+  type Word,
+  type WordFormula,
+} from "./control.ts";
+import type { EarlyInput, StreamRoutines } from "./routines.ts";
+import { slicesOf } from "./slices.ts";
+import { firstOf, TaskRunner } from "./tasks.ts";
+import { overflowsCache, warmWeights } from "./warm.ts";
+
+type Work = Routine<Placement>;
+type Update = readonly [Word, WordFormula];
+
+/** A slice is as long as a tick, but at least this many estimated cycles: about 2 µs. */
+const LEAST_SLICE = 6000;
+/** `prepare` does at most this many ticks' worth of the work for later ones. */
+const TICKS_TO_CATCH_UP = 3;
+
+/** How many times `each` can run in the time of `batch`. */
+const breakEven = (batch: Work, each: Work): number =>
+  Math.floor(cyclesOf(batch.steps) / Math.max(1, cyclesOf(each.steps)));
+
+/**
+ * First come the rings: a few pending rows one by one, and more by a refill. Then the window that ends next: its block's
+ * steps, or the whole window afresh where a tick is waiting and that is cheaper; its share of the work ahead; the rest.
+ * Then the later windows, the nearest first. A window whose answer was skipped is never worked on again.
+ */
+export class StreamScheduler {
+  /** The next tick needs no more work. */
+  readonly prepared: Word;
+  /** The work that every tick needs, as it is sliced. */
+  readonly forEachTick: Work[] = [];
+  readonly #work: StreamRoutines;
+  readonly #status: Word;
+  readonly #runner: TaskRunner;
+  readonly #select: Work;
+  /** For each of `work.derive`: it must run again. */
+  readonly #outdated: readonly Word[];
+  /** The rings must be refilled; they lack the last tick's row; the next window's results are in place; a tick is waiting. */
+  readonly #words: Record<"stale" | "ticked" | "collected" | "urgent" | "windowsAhead" | "warm" | "left", Word>;
+  readonly #limits: readonly Limit[];
+  /** 1 if the work for a tick leaves its weights in the cache. */
+  readonly #staysWarm: number;
+
+  constructor(work: StreamRoutines, assembler: Assembler, machine: Machine) {
+    const { control, cursors, pending, open, ahead } = work;
+    const word = (): Word => control.word();
+    const words = {
+      stale: word(),
+      ticked: word(),
+      collected: word(),
+      urgent: word(),
+      windowsAhead: word(),
+      warm: word(),
+      left: word(),
+    };
+    const { stale, ticked, collected, urgent, windowsAhead, warm } = words;
+    this.prepared = word();
+    this.#work = work;
+    this.#status = assembler.status;
+    this.#words = words;
+    this.#runner = new TaskRunner(control);
+    this.#outdated = work.derive.map(word);
+
+    const lengths = [...work.logs.values()].map(({ length }) => length);
+    const oneByOne = Math.max(
+      0,
+      Math.min(breakEven(work.refill, work.advance), ...lengths.map((length) => length - 1)),
+    );
+    const aheadLimits = ahead
+      ? [ahead.distance, ahead.written, ahead.read].map((own): Limit => [own, ahead.windows - 1])
+      : [];
+    this.#limits = [
+      ...cursors.logs.limits(),
+      ...cursors.rings.limits(),
+      [pending, oneByOne],
+      ...(open?.blocks.limits() ?? []),
+      ...aheadLimits,
+    ];
+
+    const budget = Math.max(LEAST_SLICE, cyclesOf(work.tick.steps));
+    const task = ({ name, steps }: Work, after: Steps, { before = [] as Steps, everyTick = false } = {}): number => {
+      const slices = slicesOf(steps, budget, assembler);
+      if (everyTick) this.forEachTick.push({ name, steps: slices.flat() });
+      return this.#runner.add({ name, slices, before, after });
+    };
+    const commit = [...invoke(work.commit), ...assign(...cursors.rings.advanced())];
+    const derive = work.derive.map((own, i) => [this.#outdated[i], task(own, assign([this.#outdated[i], 0]))] as const);
+    const refill = task(work.refill, assign(...cursors.rings.rewound(), [stale, 0]));
+    const advance = task(work.advance, [...commit, ...assign([pending, minus(pending, 1)])]);
+    const prepare = task(work.prepare, assign([this.prepared, 1]), { everyTick: true });
+    const lookAhead = ahead && task(ahead.work, assign([windowsAhead, plus(windowsAhead, 1)]), { everyTick: true });
+    const everyTick = [work.tick, work.prepare, ...(open ? [open.step] : []), ...(ahead ? [ahead.work] : [])];
+    const warming = { name: "warm", steps: warmWeights(work.tick, word(), machine) };
+    const warmUp = task(warming, assign([warm, 1]));
+    this.#staysWarm = Number(warming.steps.length === 0 || !overflowsCache(everyTick, machine));
+
+    let nextWindow: readonly [WordFormula, WordFormula] | undefined;
+    let laterWindows: readonly [WordFormula, WordFormula] | undefined;
+    if (open) {
+      const { blocks } = open;
+      const before = control.times(blocks.begins, invoke(open.begin));
+      const step = task(open.step, [...invoke(open.keepStep), ...blocks.finishStep()], { before, everyTick: true });
+      const recompute = task(open.recompute, assign([collected, 1]));
+      const collect = task(open.collect, assign([collected, 1]), { everyTick: true });
+      const afresh = both(urgent, below(Math.max(1, breakEven(open.recompute, open.step)), blocks.stepsBehind));
+      const isBehind = both(blocks.anyBehind, isZero(blocks.distance));
+      const comesFirst = ahead ? either(atMost(blocks.distance, windowsAhead), atMost(ahead.windows, windowsAhead)) : 1;
+      nextWindow = [isZero(collected), choose(isBehind, choose(afresh, recompute, step), collect)];
+      laterWindows = [both(blocks.anyBehind, comesFirst), step];
+    }
+    const choice = firstOf(
+      ...derive,
+      [stale, refill],
+      [pending, advance],
+      nextWindow,
+      lookAhead === undefined ? undefined : [isZero(windowsAhead), lookAhead],
+      [isZero(this.prepared), prepare],
+      laterWindows,
+      ahead && lookAhead !== undefined ? [below(windowsAhead, ahead.windows), lookAhead] : undefined,
+      [isZero(warm), warmUp],
+    );
+    const aim = ahead
+      ? assign([ahead.distance, windowsAhead], [ahead.written, around(plus(ahead.read, windowsAhead), ahead.windows)])
+      : [];
+    this.#select = {
+      name: "select_task",
+      steps: [
+        // The tick's row is the oldest that the rings lack.
+        assign([stale, either(stale, below(oneByOne, minus(pending, nonzero(ticked))))]),
+        assign([pending, choose(stale, 0, most(0, least(pending, oneByOne + 1)))], [ticked, choose(stale, 0, ticked)]),
+        confine(this.#limits.filter(([own]) => own !== pending)),
+        control.times(
+          both(nonzero(ticked), nonzero(pending)),
+          commit,
+          assign([pending, minus(pending, 1)], [ticked, 0]),
+        ),
+        open ? [...open.blocks.select(), ...open.blocks.aim(windowsAhead)] : [],
+        aim,
+        assign([this.#runner.current, choice]),
+      ].flat(),
+    };
+  }
+
+  /** Does what the next tick still needs. */
+  catchUp(): Steps {
+    const { control } = this.#work;
+    const unfinished = both(isZero(this.prepared), isZero(this.#status));
+    return [
+      ...assign([this.#words.urgent, 1]),
+      ...control.while(unfinished, this.#next(), this.#run(true)),
+      ...assign([this.#words.urgent, 0]),
+    ];
+  }
+
+  /** The same, and then a share of the work for later ticks. */
+  prepare(catchUp: Work): Steps {
+    const { control, open, ahead } = this.#work;
+    const { left, warm } = this.#words;
+    const tasksForEachTick = (open ? open.blocks.blocks : 0) + (ahead ? 1 : 0);
+    const more = both(both(below(0, left), nonzero(this.#runner.current)), isZero(this.#status));
+    return [
+      // Called again with nothing to do, it brings the tick's weights back into the cache.
+      assign([warm, choose(this.prepared, 0, warm)]),
+      control.times(isZero(this.prepared), invoke(catchUp)),
+      assign([left, TICKS_TO_CATCH_UP * tasksForEachTick + 1]),
+      control.times(isZero(this.#status), this.#next()),
+      control.while(
+        more,
+        this.#run(true),
+        assign([left, minus(left, 1)]),
+        control.times(isZero(this.#status), this.#next()),
+      ),
+      assign([left, 0]),
+    ].flat();
+  }
+
+  /** One slice. Afterwards `hasMore` tells whether there is another. */
+  step(): Steps {
+    return [...this.#next(), ...this.#run(false), ...this.#work.control.times(isZero(this.#status), this.#next())];
+  }
+
+  get hasMore(): WordFormula {
+    return nonzero(this.#runner.current);
+  }
+
+  /** Before the tick reads through any cursor. */
+  confine(): Steps {
+    return confine(this.#limits);
+  }
+
+  /** A row has been logged. `answered` says that a tick has computed what the rings keep of it. */
+  takeRow(answered: WordFormula): Steps {
+    const { pending, open, ahead, logs } = this.#work;
+    const { ticked, collected, windowsAhead } = this.#words;
+    const longest = Math.max(...[...logs.values()].map(({ length }) => length));
+    return [
+      ...assign(
+        [pending, least(plus(pending, 1), longest + 1)],
+        [ticked, either(ticked, answered)],
+        [collected, 0],
+        [windowsAhead, most(0, minus(windowsAhead, 1))],
+        ...(ahead ? [[ahead.read, nextAround(ahead.read, ahead.windows)] as const] : []),
+      ),
+      ...(open ? [...confine(open.blocks.limits()), ...open.blocks.advance()] : []),
+      ...this.unprepare(),
+    ];
+  }
+
+  /** What was prepared no longer holds. */
+  unprepare(): Steps {
+    return [...assign([this.prepared, 0], [this.#words.warm, this.#staysWarm]), ...this.interrupt()];
+  }
+
+  /** Other work has used the scratch memory. */
+  interrupt(): Steps {
+    return this.#runner.drop();
+  }
+
+  /** All that depends on an early input must be computed again. */
+  takeChange({
+    derivations,
+    affectsRings,
+    affectsOpenWindows,
+    affectsAhead,
+  }: Omit<EarlyInput, "take" | "changed">): Steps {
+    const { open } = this.#work;
+    const { stale, collected, windowsAhead } = this.#words;
+    const windows = affectsRings || affectsOpenWindows;
+    const updates: Update[] = derivations.map((i) => [this.#outdated[i], 1]);
+    if (affectsRings) updates.push([stale, 1]);
+    if (windows) updates.push([collected, 0]);
+    if (windows || affectsAhead) updates.push([windowsAhead, 0]);
+    return [
+      ...assign(...updates),
+      ...(open && windows ? [...confine(open.blocks.limits()), ...open.blocks.forget(false)] : []),
+      ...this.unprepare(),
+    ];
+  }
+
+  /** A bad index spoils what is kept, so after a failure all is computed again until that row has left the window. */
+  spoil(): Steps {
+    return this.takeChange({
+      derivations: [...this.#outdated.keys()],
+      affectsRings: true,
+      affectsOpenWindows: true,
+      affectsAhead: true,
+    });
+  }
+
+  reset(): Steps {
+    const { pending, open } = this.#work;
+    const { stale, ticked } = this.#words;
+    return [...this.spoil(), ...assign([stale, 0], [ticked, 0], [pending, 0]), ...(open?.blocks.forget(true) ?? [])];
+  }
+
+  #next(): Steps {
+    return this.#work.control.times(isZero(this.#runner.isUnderWay), invoke(this.#select));
+  }
+
+  #run(whole: boolean): Steps {
+    return [
+      ...this.confine(),
+      ...this.#runner.run(whole),
+      ...this.#work.control.times(nonzero(this.#status), this.spoil()),
+    ];
+  }
+}
