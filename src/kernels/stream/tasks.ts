@@ -73,7 +73,12 @@ export class TaskRunner {
   /** Call it once all tasks have been added. */
   run(whole: boolean): Steps {
     const longest = Math.max(1, ...this.#tasks.map(({ slices }) => slices.length));
-    return [...assign([this.#end, whole ? longest : plus(this.#next, 1)]), ...invoke(this.#routine)];
+    // Whatever users write over these words, no task may stay under way for ever.
+    const isTask = both(below(0, this.current), atMost(this.current, this.#tasks.length));
+    return [
+      ...assign([this.#end, whole ? longest : plus(this.#next, 1)], [this.#next, choose(isTask, this.#next, 0)]),
+      ...invoke(this.#routine),
+    ];
   }
 }
 
