@@ -53,6 +53,13 @@ test("bench never shows the tick without the sustained rate, and counts the queu
   expect(measurements[3]).toMatchObject({ calls: 50, pushed: 49 / 50 });
 });
 
+test("bench times bursts unasked, with the other runtime under the same arrivals", async () => {
+  const { measurements } = await json("bench", ...STREAM, "--time", "50ms", "--gap", "0", "--against", "onnxruntime");
+  const [ours, theirs] = measurements.filter(({ timed }: { timed: string }) => timed === "arrival");
+  expect(ours).toMatchObject({ runtime: "pretick", source: "in generated bursts" });
+  expect(theirs).toMatchObject({ runtime: "onnxruntime", source: ours.source, calls: ours.calls });
+});
+
 test("inspect shows what is left on the tick", async () => {
   expect((await pretick("inspect", ...STREAM)).stdout).toMatch(/ready after 16 rows\ntick +\S+ kFLOP/);
 });

@@ -5,7 +5,8 @@ import { readOnnx } from "../../src/formats/onnx/read.ts";
 import { hostInstructionSets, hostMachine } from "../../src/runtime/host.ts";
 import { crampedMachine, graphOf } from "../support/compiled.ts";
 import { forSeeds } from "../support/random.ts";
-import { randomGraph } from "../support/random-graph.ts";
+import { randomGraph, randomStreamModel } from "../support/random-graph.ts";
+import { scheduleInC } from "../support/schedules.ts";
 import { describeShared, loadZoo } from "../support/shared.ts";
 import { runUnderSanitizer } from "../support/standalone.ts";
 
@@ -18,6 +19,13 @@ describe("under AddressSanitizer", () => {
       runUnderSanitizer("address,undefined", translate(randomGraph(random, 6).graph, { machine }), RUN);
     }),
   );
+
+  it("streams of random graphs stay inside their memory on any schedule", () =>
+    forSeeds(3, (random) => {
+      const { graph, options } = randomStreamModel(random);
+      const translation = translate(graph, { ...options, machine: hostMachine() });
+      runUnderSanitizer("address,undefined", translation, scheduleInC(translation.manifest, 1000));
+    }));
 
   it("a session that is too small is caught", () => {
     const translation = translate(

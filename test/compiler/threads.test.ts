@@ -8,7 +8,8 @@ import type { ModelGraph, Node } from "../../src/graph/node.ts";
 import { hostMachine } from "../../src/runtime/host.ts";
 import { compileGraph, differences } from "../support/compiled.ts";
 import { forSeeds, Random } from "../support/random.ts";
-import { GraphMaker } from "../support/random-graph.ts";
+import { GraphMaker, randomStreamModel } from "../support/random-graph.ts";
+import { scheduleInC } from "../support/schedules.ts";
 import { runUnderSanitizer } from "../support/standalone.ts";
 
 /** Large enough to be worth sharing out, with odd sizes. */
@@ -58,23 +59,24 @@ describe("with threads", () => {
       model.dispose();
     }));
 
-  it("sessions and streams pass ThreadSanitizer", () => {
+  it("sessions and streams pass ThreadSanitizer, and a stream has the same bits on any schedule", () => {
     const options = { machine: hostMachine(), threads: 3, window: { x: 0 } };
     const translation = translate(heavyGraph(new Random(1), PIPELINE), options);
     expect(translation.sources[0].match(/run_job\(&/g)?.length).toBeGreaterThan(1);
-    const calls = `char *stream = block(${translation.manifest.stream?.memoryBytes});
-      pretick_start_threads((int32_t[]){0, 0}, 2);
+    const calls = `pretick_start_threads((int32_t[]){0, 0}, 2);
       pretick_start_threads((int32_t[]){1, 1}, 2);
-      pretick_reset(weights, stream);
-      for (int i = 0; i < 90; i++) {
-        if (i % 2) pretick_prepare_in_background(weights, stream);
-        if (i % 9 == 0) pretick_run(weights, memory);
-        i % 20 > 15 ? pretick_push(weights, stream) : pretick_tick(weights, stream);
-      }
-      free(stream);`;
+      ${scheduleInC(translation.manifest, 200, "if (row % 18 == 0) pretick_run(weights, memory);")}`;
     runUnderSanitizer("thread", translation, calls);
     runUnderSanitizer("address", translation, calls);
   });
+
+  it("streams of random graphs do too", () =>
+    forSeeds(2, (random) => {
+      const { graph, options } = randomStreamModel(random);
+      const translation = translate(graph, { ...options, machine: hostMachine(), threads: 2 });
+      const start = translation.manifest.threads > 1 ? "pretick_start_threads((int32_t[]){0}, 0);" : "";
+      runUnderSanitizer("thread", translation, start + scheduleInC(translation.manifest, 1000));
+    }));
 
   it("idle threads go to sleep, and end with their model", async () => {
     const threads = () => readdirSync("/proc/self/task");

@@ -3,6 +3,7 @@ import { range } from "../../src/base/lists.ts";
 import { BACKENDS } from "../../src/base/machine.ts";
 import { compile } from "../../src/index.ts";
 import { Random } from "../support/random.ts";
+import { expectSameBitsOnAnySchedule } from "../support/schedules.ts";
 import { describeShared, type Example, loadCases, loadZoo } from "../support/shared.ts";
 import { expectStoredTicks, streamOptions } from "../support/ticks.ts";
 
@@ -12,6 +13,7 @@ const compileStream = (example: Example, options = {}) =>
 async function checkTicks(example: Example, options = {}) {
   const model = await compileStream(example, options);
   expectStoredTicks(model, example);
+  expectSameBitsOnAnySchedule(model, new Random(1), 400);
   return model;
 }
 

@@ -3,55 +3,16 @@ import { range } from "../../src/base/lists.ts";
 import { BACKENDS, backendOf } from "../../src/base/machine.ts";
 import { sizeOf, type Tensor, tensorOf } from "../../src/base/tensor.ts";
 import { interpret } from "../../src/graph/interpreter.ts";
-import type { Node } from "../../src/graph/node.ts";
 import { STREAM_PASSES } from "../../src/passes/stream/plan.ts";
 import { hostMachine } from "../../src/runtime/host.ts";
 import { compileGraph, crampedMachine, differences, RUNNABLE_SETS } from "../support/compiled.ts";
-import { forSeeds, type Random } from "../support/random.ts";
-import { GraphMaker } from "../support/random-graph.ts";
-
-/** Layers that leave time on the first axis, where a stream has most to reuse and so most to get wrong. */
-const IN_TIME =
-  "rowwise rowwise causalConvolution causalConvolution scan scan unrolled attention activation linear arithmetic runningSum lastRow".split(
-    " ",
-  );
-
-function randomStreamModel(random: Random) {
-  const maker = new GraphMaker(random);
-  const { ops } = maker;
-  const [early, whole] = ["early", "whole"].map((name) => ops.input(name, "float32", [3]));
-  const windows = range(random.int(1, 2)).map((i) => {
-    const [length, width, axis] = [random.pick([2, 5, 9, 13, 16]), random.pick([1, 3, 8, 17]), random.int(0, 1)];
-    return {
-      input: ops.input(`window${i}`, "float32", axis === 0 ? [length, width] : [width, length]),
-      length,
-      width,
-      axis,
-    };
-  });
-  const outputs = range(3).map(() => {
-    const { input, axis } = random.pick(windows);
-    maker.context = random.pick([
-      ops.full("float32", [], 0.25),
-      ops.mean(early, [0]),
-      ops.mean(random.pick([early, whole]), [0]),
-    ]);
-    maker.pool.splice(0, Infinity, ops.moveAxis(input, axis, 0));
-    maker.grow(random.int(1, 4), random.chance(0.8) ? IN_TIME : undefined);
-    maker.grow(random.int(0, 2));
-    return maker.pool.at(-1) as Node;
-  });
-  const graph = { inputs: [early, whole, ...windows.map(({ input }) => input)], outputs, outputNames: ["a", "b", "c"] };
-  return {
-    graph,
-    windows,
-    options: { window: Object.fromEntries(windows.map(({ input, axis }) => [input.name, axis])), early: ["early"] },
-  };
-}
+import { forSeeds } from "../support/random.ts";
+import { randomStreamModel } from "../support/random-graph.ts";
+import { expectSameBitsOnAnySchedule } from "../support/schedules.ts";
 
 describe("a window stream of a random graph", () => {
   it.each(BACKENDS)(
-    "equals the graph on its last rows, whatever the calls between ticks: %s",
+    "equals the graph on its last rows, with the same bits whatever the calls between ticks: %s",
     { timeout: 3_000_000 },
     (backend) =>
       forSeeds(24, async (random) => {
@@ -125,6 +86,7 @@ describe("a window stream of a random graph", () => {
             `tick ${tick}`,
           ).toEqual([]);
         }
+        expectSameBitsOnAnySchedule(model, random, 800);
         model.dispose();
       }),
   );

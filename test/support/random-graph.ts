@@ -64,7 +64,7 @@ export class GraphMaker {
   }
 
   /** A gated cell over the first axis: as a scan, or unrolled as some exporters write it. */
-  recurrence(sequence: Node, unrolled: boolean) {
+  recurrence(sequence: Node, unrolled: boolean, everyRow = false) {
     const { ops, random } = this;
     const [length, ...row] = sequence.shape;
     const width = random.pick([1, 3, 8, 17]);
@@ -98,7 +98,7 @@ export class GraphMaker {
       });
       [states, rows] = [results.states, [...results.rows]];
     }
-    return random.pick([rows[0], rows[0], states[1]]);
+    return everyRow ? rows[0] : random.pick([rows[0], rows[0], states[1]]);
   }
 
   attention(x: Node) {
@@ -295,5 +295,74 @@ export function randomGraph(random: Random, strands: number): { graph: ModelGrap
   return {
     graph: { inputs, outputs, outputNames: outputs.map((_, i) => `y${i}`) },
     inputs: inputs.map(({ shape }) => random.floats(shape)),
+  };
+}
+
+/** Layers that leave time on the first axis, where a stream has most to reuse and so most to get wrong. */
+const IN_TIME =
+  "rowwise rowwise causalConvolution causalConvolution scan scan unrolled attention activation linear arithmetic runningSum lastRow".split(
+    " ",
+  );
+
+/** What sequence models are made of. Each takes and gives a row for each step of time. */
+function sequenceFamilies(maker: GraphMaker): Record<string, (x: Node) => Node> {
+  const { ops, layers, random } = maker;
+  const recurrent = (x: Node) => maker.recurrence(x, x.shape[0] <= 9 && random.chance(0.3), true);
+  const positioned = (x: Node) => ops.add(x, maker.weights([...x.shape]));
+  return {
+    recurrent,
+    stacked: (x) => recurrent(recurrent(x)),
+    stackedWithSkip: (x) => recurrent(ops.concat([layers.rowwise(recurrent(x)), x], 1)),
+    convolvedFirst: (x) => recurrent(layers.causalConvolution(x)),
+    convolvedAfter: (x) => layers.causalConvolution(recurrent(x)),
+    positionedRecurrent: (x) => recurrent(positioned(layers.rowwise(x))),
+    positionedAttention: (x) => maker.attention(positioned(layers.rowwise(x))),
+    attendedRecurrent: (x) => maker.attention(recurrent(layers.rowwise(x))),
+  };
+}
+
+/** A graph over one or two windows, with an early input and one that comes whole with each tick. */
+export function randomStreamModel(random: Random) {
+  const maker = new GraphMaker(random);
+  const { ops } = maker;
+  const [early, whole] = ["early", "whole"].map((name) => ops.input(name, "float32", [3]));
+  const windows = range(random.int(1, 2)).map((i) => {
+    const [length, width, axis] = [
+      random.pick([2, 5, 9, 13, 16, 23, 40]),
+      random.pick([1, 3, 8, 17]),
+      random.int(0, 1),
+    ];
+    return {
+      input: ops.input(`window${i}`, "float32", axis === 0 ? [length, width] : [width, length]),
+      length,
+      width,
+      axis,
+    };
+  });
+  const outputs = range(3).map((output) => {
+    const { input, axis } = random.pick(windows);
+    maker.context = random.pick([
+      ops.full("float32", [], 0.25),
+      ops.mean(early, [0]),
+      ops.mean(random.pick([early, whole]), [0]),
+    ]);
+    const sequence = ops.moveAxis(input, axis, 0);
+    if (output === 0) {
+      const [name, family] = random.pick(Object.entries(sequenceFamilies(maker)));
+      ops.origin = name;
+      const rows = family(sequence);
+      const last = maker.layers.lastRow(rows);
+      return random.pick([last, last, rows, ops.mean(rows, [0])]);
+    }
+    maker.pool.splice(0, Infinity, sequence);
+    maker.grow(random.int(1, 4), random.chance(0.8) ? IN_TIME : undefined);
+    maker.grow(random.int(0, 2));
+    return maker.pool.at(-1) as Node;
+  });
+  const graph = { inputs: [early, whole, ...windows.map(({ input }) => input)], outputs, outputNames: ["a", "b", "c"] };
+  return {
+    graph,
+    windows,
+    options: { window: Object.fromEntries(windows.map(({ input, axis }) => [input.name, axis])), early: ["early"] },
   };
 }
