@@ -16,7 +16,8 @@ export function bind(
   const terms = formula.terms.map((term): NestTerm => {
     if (!("operand" in term)) return term;
     const source = formula.sources[term.operand];
-    const isPacked = term.kind === "read" && !source.cursors && Boolean(source.buffer.constant ?? source.buffer.given?.paneled);
+    const isPacked =
+      term.kind === "read" && !source.cursors && Boolean(source.buffer.constant ?? source.buffer.given?.paneled);
     const twin = operands.findIndex((other, i) => i > 0 && !packed[i] && inStep(other, source));
     if (term.kind === "read" && !isPacked && twin > 0)
       return { ...term, operand: twin, offset: source.offset - operands[twin].offset };
