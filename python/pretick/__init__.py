@@ -3,7 +3,15 @@
 from ._bundle import PretickError
 from ._events import EVENT, EventFlag, EventKind
 from ._model import Model, Session, Stream, TickStatus, load
-from ._pipeline import STATUSES, EventError, Instrument, Pipeline, Signal, Table, load_pipeline
+from ._pipeline import (
+    STATUSES,
+    EventError,
+    Instrument,
+    Pipeline,
+    Signal,
+    Table,
+    load_pipeline,
+)
 from ._ports import TensorInfo
 
 __all__ = [

@@ -12,6 +12,7 @@ import {
   flipped,
   isZero,
   type Limit,
+  least,
   minus,
   most,
   nextAround,
@@ -38,6 +39,8 @@ export class OpenBlocks {
   readonly step: Word;
   readonly rowsAgo: Word;
   readonly beginner: Word;
+  /** For the nearest window alone: which row of the tables and of its history that step is about. */
+  readonly age: Word;
   readonly #control: Control;
   readonly #length: number;
   /** The slot of the window that ends next. */
@@ -56,6 +59,7 @@ export class OpenBlocks {
     this.step = control.word();
     this.rowsAgo = control.word();
     this.beginner = control.word();
+    this.age = control.word();
     this.#control = control;
     this.#length = length;
     this.#head = control.word();
@@ -71,6 +75,7 @@ export class OpenBlocks {
       [this.#current, this.blocks],
       [this.step, this.#length + BLOCK - 2],
       [this.rowsAgo, this.#length - 1],
+      [this.age, this.#length + BLOCK - 2],
     ];
   }
 
@@ -92,6 +97,22 @@ export class OpenBlocks {
     return below(this.step, BLOCK);
   }
 
+  get nearestHasBegun(): WordFormula {
+    return atMost(BLOCK, this.age);
+  }
+
+  /** Runs `step` for each step that the nearest window lacks. Its block stays where it is. */
+  forMissingSteps(step: Steps): Steps {
+    return this.#control.times(
+      plus(this.rowsAgo, 1),
+      step,
+      assign(
+        [this.rowsAgo, most(0, minus(this.rowsAgo, 1))],
+        [this.age, least(plus(this.age, 1), this.#length + BLOCK - 2)],
+      ),
+    );
+  }
+
   /** Chooses the next step of the nearest block that is behind. */
   select(): Steps {
     // Windows that have ended need no more steps, so a block whose others have not begun can skip to their start.
@@ -110,6 +131,7 @@ export class OpenBlocks {
         [this.rowsAgo, minus(this.stepsBehind, 1)],
         [this.beginner, minus(plus(product(this.block, BLOCK), BLOCK - 1), both(this.step, BLOCK - 1))],
         [this.nearest, flipped(this.#head, BLOCK - 1)],
+        [this.age, plus(this.step, both(flipped(this.#head, BLOCK - 1), BLOCK - 1))],
       ),
     ];
   }

@@ -1,8 +1,8 @@
 // Chooses a stream's next piece of work: always that which the earliest answer needs.
 import type { Machine } from "../../base/machine.ts";
+import { BATCH_ROWS } from "../../passes/stream/row-program.ts";
 import type { Assembler } from "../assembler.ts";
-import { cyclesOf, type Routine } from "../ir.ts";
-import type { Placement } from "../storage.ts";
+import { cyclesOf } from "../ir.ts";
 import {
   around,
   assign,
@@ -25,12 +25,12 @@ import {
   type Word,
   type WordFormula,
 } from "./control.ts";
+import type { Work } from "./lowering.ts";
 import type { EarlyInput, StreamRoutines } from "./routines.ts";
 import { slicesOf } from "./slices.ts";
 import { firstOf, TaskRunner } from "./tasks.ts";
 import { overflowsCache, warmWeights } from "./warm.ts";
 
-type Work = Routine<Placement>;
 type Update = readonly [Word, WordFormula];
 
 /** A slice is as long as a tick, but at least this many estimated cycles: about 2 µs. */
@@ -43,8 +43,8 @@ const breakEven = (batch: Work, each: Work): number =>
   Math.floor(cyclesOf(batch.steps) / Math.max(1, cyclesOf(each.steps)));
 
 /**
- * First come the rings: a few pending rows one by one, and more by a refill. Then the window that ends next: its block's
- * steps, or the whole window afresh where a tick is waiting and that is cheaper; its share of the work ahead; the rest.
+ * First come the rings: pending rows one by one, in batches or by a refill, whichever is cheapest. Then the window that
+ * ends next: with its block, but alone or afresh if a tick is waiting; its share of the work ahead; the rest.
  * Then the later windows, the nearest first. A window whose answer was skipped is never worked on again.
  */
 export class StreamScheduler {
@@ -85,17 +85,19 @@ export class StreamScheduler {
     this.#outdated = work.derive.map(word);
 
     const lengths = [...work.logs.values()].map(({ length }) => length);
-    const oneByOne = Math.max(
-      0,
-      Math.min(breakEven(work.refill, work.advance), ...lengths.map((length) => length - 1)),
-    );
+    const fewestInBatch = work.batch ? Math.max(2, breakEven(work.batch.advance, work.advance) + 1) : Infinity;
+    const batch = fewestInBatch <= BATCH_ROWS ? work.batch : undefined;
+    const cheaperThanRefill = batch
+      ? BATCH_ROWS * breakEven(work.refill, batch.advance)
+      : breakEven(work.refill, work.advance);
+    const mostPending = Math.max(0, Math.min(cheaperThanRefill, ...lengths.map((length) => length - 1)));
     const aheadLimits = ahead
       ? [ahead.distance, ahead.written, ahead.read].map((own): Limit => [own, ahead.windows - 1])
       : [];
     this.#limits = [
       ...cursors.logs.limits(),
       ...cursors.rings.limits(),
-      [pending, oneByOne],
+      [pending, mostPending],
       ...(open?.blocks.limits() ?? []),
       ...aheadLimits,
     ];
@@ -110,6 +112,18 @@ export class StreamScheduler {
     const derive = work.derive.map((own, i) => [this.#outdated[i], task(own, assign([this.#outdated[i], 0]))] as const);
     const refill = task(work.refill, assign(...cursors.rings.rewound(), [stale, 0]));
     const advance = task(work.advance, [...commit, ...assign([pending, minus(pending, 1)])]);
+    let severalRows: readonly [WordFormula, WordFormula] | undefined;
+    if (batch) {
+      const forRows = (count: WordFormula, ...body: Steps[]): Steps => [
+        ...assign([batch.row, 0]),
+        ...control.times(count, ...body, assign([batch.row, plus(batch.row, 1)])),
+      ];
+      const locate = assign([batch.rowsAgo, most(1, minus(pending, batch.row))]);
+      const before = forRows(BATCH_ROWS, locate, invoke(batch.take));
+      const keep = assign(...cursors.rings.advanced(), [pending, minus(pending, 1)]);
+      const after = forRows(least(pending, BATCH_ROWS), invoke(batch.commit), keep);
+      severalRows = [atMost(fewestInBatch, pending), task(batch.advance, after, { before })];
+    }
     const prepare = task(work.prepare, assign([this.prepared, 1]), { everyTick: true });
     const lookAhead = ahead && task(ahead.work, assign([windowsAhead, plus(windowsAhead, 1)]), { everyTick: true });
     const everyTick = [work.tick, work.prepare, ...(open ? [open.step] : []), ...(ahead ? [ahead.work] : [])];
@@ -125,15 +139,24 @@ export class StreamScheduler {
       const step = task(open.step, [...invoke(open.keepStep), ...blocks.finishStep()], { before, everyTick: true });
       const recompute = task(open.recompute, assign([collected, 1]));
       const collect = task(open.collect, assign([collected, 1]), { everyTick: true });
-      const afresh = both(urgent, below(Math.max(1, breakEven(open.recompute, open.step)), blocks.stepsBehind));
+      const steps = [...invoke(open.isolate), ...blocks.forMissingSteps(invoke(open.stepAlone))];
+      const alone = task({ name: "finish_window", steps }, assign([collected, 1]));
+      const isNearlyDone = both(
+        blocks.nearestHasBegun,
+        atMost(blocks.stepsBehind, Math.max(1, breakEven(open.recompute, open.stepAlone))),
+      );
       const isBehind = both(blocks.anyBehind, isZero(blocks.distance));
       const comesFirst = ahead ? either(atMost(blocks.distance, windowsAhead), atMost(ahead.windows, windowsAhead)) : 1;
-      nextWindow = [isZero(collected), choose(isBehind, choose(afresh, recompute, step), collect)];
+      nextWindow = [
+        isZero(collected),
+        choose(isBehind, choose(urgent, choose(isNearlyDone, alone, recompute), step), collect),
+      ];
       laterWindows = [both(blocks.anyBehind, comesFirst), step];
     }
     const choice = firstOf(
       ...derive,
       [stale, refill],
+      severalRows,
       [pending, advance],
       nextWindow,
       lookAhead === undefined ? undefined : [isZero(windowsAhead), lookAhead],
@@ -149,8 +172,11 @@ export class StreamScheduler {
       name: "select_task",
       steps: [
         // The tick's row is the oldest that the rings lack.
-        assign([stale, either(stale, below(oneByOne, minus(pending, nonzero(ticked))))]),
-        assign([pending, choose(stale, 0, most(0, least(pending, oneByOne + 1)))], [ticked, choose(stale, 0, ticked)]),
+        assign([stale, either(stale, below(mostPending, minus(pending, nonzero(ticked))))]),
+        assign(
+          [pending, choose(stale, 0, most(0, least(pending, mostPending + 1)))],
+          [ticked, choose(stale, 0, ticked)],
+        ),
         confine(this.#limits.filter(([own]) => own !== pending)),
         control.times(
           both(nonzero(ticked), nonzero(pending)),

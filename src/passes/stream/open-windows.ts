@@ -19,10 +19,7 @@ import type { Ring } from "./rings.ts";
 import { coordinateFollowing, operandAxis } from "./sliding.ts";
 import { Taint } from "./taint.ts";
 
-/**
- * How many windows take their steps together: a power of two. Four multiply about as fast as their weights can be read,
- * so the one that a burst needs costs little more than it would alone.
- */
+/** How many windows take their steps together: a power of two. Four are enough to multiply as fast as weights can be read. */
 export const BLOCK = 4;
 /** Where every row of a recurrence is wanted, every row of every open window must be kept. */
 const MAX_HISTORY_BYTES = 4 << 20;
@@ -55,6 +52,8 @@ export interface OpenWindows {
   /** What depends on a window's age. The input is `BLOCK` rows of the value, from the number of the block's step on. */
   readonly tables: readonly Handover[];
   readonly results: readonly OpenResult[];
+  /** The step of one window: inputs for its states and its row of each table; its next states, then its results' rows. */
+  readonly alone: Record<"states" | "tables" | "outputs", readonly Node[]>;
   /** The given outputs, in terms of those results. */
   readonly outputs: readonly Node[];
 }
@@ -101,7 +100,26 @@ export function openWindows(
   });
   const states = [...opener.steps.values()].flatMap((step) => step.states);
   const read = new Set(topological([...opener.steps.values()].flatMap((step) => step.outputs)));
-  return { length, states, tables: opener.tables.filter(({ input }) => read.has(input)), results, outputs: rest };
+  const tables = opener.tables.filter(({ input }) => read.has(input));
+  return { length, states, tables, results, alone: stepAlone({ states, tables, results }, ops), outputs: rest };
+}
+
+/** A block whose windows are all the same one, of which only the first is asked for. */
+function stepAlone(
+  { states, tables, results }: Pick<OpenWindows, "states" | "tables" | "results">,
+  ops: Ops,
+): OpenWindows["alone"] {
+  const inputs = [...states, ...tables].map(({ input }) => input);
+  const singles = inputs.map(({ name, dtype, shape }) => ops.input(name, dtype, shape.slice(1)));
+  const outputs = ops.substitute(
+    [...states.map(({ next }) => next), ...results.flatMap(({ row }) => row ?? [])],
+    new Map(inputs.map((input, i) => [input, repeated(ops, singles[i], BLOCK)])),
+  );
+  return {
+    states: singles.slice(0, states.length),
+    tables: singles.slice(states.length),
+    outputs: outputs.map((all) => ops.at(all, 0, 0)),
+  };
 }
 
 interface Step {

@@ -11,7 +11,7 @@ import { type LookAhead, lookAhead } from "./look-ahead.ts";
 import { Masks, sumOfGuards } from "./masks.ts";
 import { type OpenWindows, openWindows } from "./open-windows.ts";
 import { keepSlidingRows, type Ring } from "./rings.ts";
-import { RowProgram } from "./row-program.ts";
+import { type RowBatch, RowProgram } from "./row-program.ts";
 import { Sliding } from "./sliding.ts";
 import { TickSplitter } from "./split.ts";
 import { graphFor, Taint } from "./taint.ts";
@@ -36,6 +36,7 @@ export interface StreamPlan {
   readonly row: Cut & { readonly inputs: readonly Node[]; readonly whole: readonly Node[] };
   /** The rows that each ring keeps, from the whole windows. */
   readonly refilled: readonly Node[];
+  readonly batch?: RowBatch;
   readonly open?: OpenWindows;
   readonly lookAhead?: LookAhead;
   readonly prepared: readonly Handover[];
@@ -130,6 +131,7 @@ export function planStream(
     rings,
     row: { ...cutSplit(whole, late, ops), inputs: newest, whole },
     refilled: program.refilled(rows),
+    batch: program.batch([...rows.values()]),
     open,
     lookAhead: ahead,
     prepared: prepared.map(({ input }, i) => ({ input, value: (ahead?.prepared ?? open?.outputs ?? values)[i] })),

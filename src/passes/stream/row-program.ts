@@ -1,13 +1,31 @@
-// The one program that gives the rings their newest rows. A tick, a pushed row and a refill all run it, so their bits are equal.
+// The one program that gives the rings their newest rows. A tick, a burst and a refill all run it, so their bits are equal.
 import { defined } from "../../base/errors.ts";
-import { getOrAdd, unique } from "../../base/lists.ts";
+import { unique } from "../../base/lists.ts";
 import { applyToBatch, repeated } from "../../graph/batch.ts";
 import { image, withLeadingAxis } from "../../graph/index-map.ts";
 import { baseOf, mapOf, type Node, type NodeOf, topological } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
+import { allNodes, countFlops } from "../../graph/work.ts";
 import { type Handover, joined } from "./cut.ts";
 import type { Ring } from "./rings.ts";
 import type { WindowInput } from "./sliding.ts";
+import { graphFor } from "./taint.ts";
+
+/** How many rows of a burst share one pass over the weights. */
+export const BATCH_ROWS = 4;
+
+export interface RowBatch {
+  /** For each window's arriving row, the input that holds `BATCH_ROWS` of them. */
+  readonly arriving: ReadonlyMap<Node, NodeOf<"input">>;
+  /** As many rows for each ring. */
+  readonly outputs: readonly Node[];
+}
+
+interface BatchSources {
+  countOf(source: Node): number;
+  /** At least the last `count` rows, if `source` is a window's row. */
+  arrived(source: Node, count: number): Node | undefined;
+}
 
 export class RowProgram {
   /** With their newest rows as views of the steps' inputs, or of the arriving rows. */
@@ -47,68 +65,55 @@ export class RowProgram {
   /** The rows that each ring keeps, all at once, from windows whose last row has not come yet. */
   refilled(rows: ReadonlyMap<WindowInput, Node>): Node[] {
     const ops = this.#ops;
-    const ringOf = new Map<Node, Ring>(this.rings.map((ring) => [ring.older, ring]));
-    const stepOf = new Map<Node, Node>(this.steps.map(({ input, value }) => [input, value]));
     const windowOf = new Map([...rows].map(([window, row]) => [row, window]));
-    /** The inputs that a step reads, but a ring only through its views, since no step reads all of one. */
-    const leavesOf = (source: Node): Node[] => {
-      const value = stepOf.get(source);
-      if (!value) return [];
-      const operands = [value, ...topological([value]).flatMap((node) => (node.op === "view" ? [] : node.inputs))];
-      return unique(
-        operands.filter((x) => baseOf(x).op === "input").map((x) => (ringOf.has(baseOf(x)) ? x : baseOf(x))),
-      );
-    };
-    /** What a leaf's rows come from, and how many rows back it reaches. */
-    const originOf = (leaf: Node): { source: Node; reach: number } => {
-      const ring = ringOf.get(baseOf(leaf));
-      if (!ring) return { source: leaf, reach: 0 };
-      return { source: baseOf(ring.newest), reach: ring.older.shape[0] - image(mapOf(leaf))[0][0] };
-    };
-
     const kept = ({ older, first }: Ring): number => older.shape[0] - first;
-    const roots = this.rings.map(({ newest }) => baseOf(newest));
-    const order = topological(roots, undefined, (source) => leavesOf(source).map((leaf) => originOf(leaf).source));
     const demand = new Map<Node, number>();
     const want = (source: Node, count: number): unknown => demand.set(source, Math.max(count, demand.get(source) ?? 0));
-    for (const [i, ring] of this.rings.entries()) want(roots[i], kept(ring));
-    for (const user of order.toReversed())
-      for (const { source, reach } of leavesOf(user).map(originOf)) want(source, defined(demand.get(user)) + reach);
+    for (const ring of this.rings) want(baseOf(ring.newest), kept(ring));
+    for (const user of this.#sources().toReversed())
+      for (const { source, reach } of this.#leavesOf(user).map((leaf) => this.#originOf(leaf)))
+        want(source, defined(demand.get(user)) + reach);
 
+    const rowsOf = this.#batched({
+      countOf: (source) => defined(demand.get(source)),
+      arrived(row, count) {
+        const window = windowOf.get(row);
+        if (!window) return undefined;
+        const known = window.input.shape[window.axis] - 1;
+        const byTime = ops.slice(ops.moveAxis(window.input, window.axis, 0), 0, 0, known);
+        const all = ops.reshape(byTime, [known, ...row.shape]);
+        // A step may be handed rows that it makes no use of, and those may lie before the window.
+        return count > known ? ops.pad(all, 0, count - known, 0, 0) : all;
+      },
+    });
+    return this.rings.map((ring) => rowsOf(ring, kept(ring)));
+  }
+
+  /** The next `BATCH_ROWS` rows of each ring. Where fewer have come the last is repeated, so no step may be able to fail. */
+  batch(rows: readonly Node[]): RowBatch | undefined {
+    const graph = graphFor(this.steps.map(({ value }) => value));
+    const canFail = [...allNodes(graph, (node) => node.known)].some(({ op }) => op === "gather" || op === "scatter");
+    if (canFail || countFlops(graph) === 0) return undefined;
+    const arriving = new Map(rows.map((row) => [row, this.#ops.input("rows", row.dtype, [BATCH_ROWS, ...row.shape])]));
+    const rowsOf = this.#batched({ countOf: () => BATCH_ROWS, arrived: (row) => arriving.get(row) });
+    return { arriving, outputs: this.rings.map((ring) => rowsOf(ring, BATCH_ROWS)) };
+  }
+
+  /** Gives a ring's last rows, computed all at once. Those before what `countOf` has computed are read from the ring. */
+  #batched({ countOf, arrived }: BatchSources): (ring: Ring, count: number) => Node {
+    const ops = this.#ops;
     const batches = new Map<Node, Node>();
-    const batchOf = (source: Node): Node =>
-      getOrAdd(batches, source, () => {
-        const count = defined(demand.get(source));
-        const window = windowOf.get(source);
-        if (window) {
-          const known = window.input.shape[window.axis] - 1;
-          const all = ops.reshape(ops.slice(ops.moveAxis(window.input, window.axis, 0), 0, 0, known), [
-            known,
-            ...source.shape,
-          ]);
-          // A step may be handed rows that it makes no use of, and those may lie before the window.
-          return count > known ? ops.pad(all, 0, count - known, 0, 0) : all;
-        }
-        const value = stepOf.get(source);
-        if (!value) return repeated(ops, source, count);
-        const inputs = leavesOf(source) as NodeOf<"input">[];
-        return applyToBatch(
-          ops,
-          { inputs, outputs: [value] },
-          inputs.map((leaf) => argument(leaf, count)),
-          count,
-        )[0];
-      });
-    const lastRows = (source: Node, count: number): Node => {
-      const all = batchOf(source);
-      return ops.slice(all, 0, all.shape[0] - count, count);
+    const tail = (all: Node, count: number): Node => ops.slice(all, 0, all.shape[0] - count, count);
+    const rowsOf = ({ newest, older }: Ring, count: number): Node => {
+      const all = defined(batches.get(baseOf(newest)));
+      const computed = Math.min(count, all.shape[0]);
+      const rows = ops.view(tail(all, computed), withLeadingAxis(mapOf(newest), computed));
+      return computed < count ? ops.concat([tail(older, count - computed), rows], 0) : rows;
     };
-    const rowsOf = ({ newest }: Ring, count: number): Node =>
-      ops.view(lastRows(baseOf(newest), count), withLeadingAxis(mapOf(newest), count));
     const argument = (leaf: Node, count: number): Node => {
-      const ring = ringOf.get(baseOf(leaf));
-      if (!ring) return lastRows(leaf, count);
-      const { reach } = originOf(leaf);
+      const ring = this.#ringOf(leaf);
+      if (!ring) return tail(defined(batches.get(leaf)), count);
+      const { reach } = this.#originOf(leaf);
       const { shape, coordinates } = mapOf(leaf);
       const sliding = coordinates.map(({ offset, steps }, axis) =>
         axis === 0
@@ -117,7 +122,46 @@ export class RowProgram {
       );
       return ops.view(rowsOf(ring, count + reach), { shape: [count, ...shape], coordinates: sliding });
     };
-    for (const source of order) batchOf(source);
-    return this.rings.map((ring) => rowsOf(ring, kept(ring)));
+    for (const source of this.#sources()) {
+      const [count, value] = [countOf(source), this.#valueOf(source)];
+      const inputs = this.#leavesOf(source) as NodeOf<"input">[];
+      const given = inputs.map((leaf) => argument(leaf, count));
+      batches.set(
+        source,
+        value
+          ? applyToBatch(ops, { inputs, outputs: [value] }, given, count)[0]
+          : (arrived(source, count) ?? repeated(ops, source, count)),
+      );
+    }
+    return rowsOf;
+  }
+
+  /** The steps' inputs and all else that the rings come from, each after what it reads. */
+  #sources(): Node[] {
+    const roots = this.rings.map(({ newest }) => baseOf(newest));
+    return topological(roots, undefined, (source) => this.#leavesOf(source).map((leaf) => this.#originOf(leaf).source));
+  }
+
+  #valueOf(source: Node): Node | undefined {
+    return this.steps.find(({ input }) => input === source)?.value;
+  }
+
+  #ringOf(leaf: Node): Ring | undefined {
+    return this.rings.find(({ older }) => older === baseOf(leaf));
+  }
+
+  /** The inputs that a step reads, but a ring only through its views, since no step reads all of one. */
+  #leavesOf(source: Node): Node[] {
+    const value = this.#valueOf(source);
+    if (!value) return [];
+    const operands = [value, ...topological([value]).flatMap((node) => (node.op === "view" ? [] : node.inputs))];
+    return unique(operands.filter((x) => baseOf(x).op === "input").map((x) => (this.#ringOf(x) ? x : baseOf(x))));
+  }
+
+  /** What a leaf's rows come from, and how many rows back it reaches. */
+  #originOf(leaf: Node): { source: Node; reach: number } {
+    const ring = this.#ringOf(leaf);
+    if (!ring) return { source: leaf, reach: 0 };
+    return { source: baseOf(ring.newest), reach: ring.older.shape[0] - image(mapOf(leaf))[0][0] };
   }
 }

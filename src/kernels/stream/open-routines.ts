@@ -1,0 +1,123 @@
+// The routines that advance the open windows of a recurrence, and give the results of the one that ends next.
+import { defined } from "../../base/errors.ts";
+import type { Node } from "../../graph/node.ts";
+import { BLOCK, type OpenState, type OpenWindows } from "../../passes/stream/open-windows.ts";
+import { placementIn } from "../lower.ts";
+import { whole } from "../slots.ts";
+import type { Placement } from "../storage.ts";
+import type { Control, Word } from "./control.ts";
+import { movedBy, oneOf, type StreamLowering, type Work } from "./lowering.ts";
+import { OpenBlocks } from "./open-blocks.ts";
+import { copyTo, targetAt } from "./ring-buffer.ts";
+
+export interface OpenRoutines {
+  readonly blocks: OpenBlocks;
+  /** Gives one window its first state. */
+  readonly begin: Work;
+  /** Computes one step of a block, and then makes it the block's state. */
+  readonly step: Work;
+  readonly keepStep: Work;
+  /** Each gives the results of the window that ends next: by reading them off its block, or from the rings alone. */
+  readonly collect: Work;
+  readonly recompute: Work;
+  /** So do these, by copying its states out of a block that is behind, and then taking each missing step. */
+  readonly isolate: Work;
+  readonly stepAlone: Work;
+  /** For the results that have a row for each step: where they lie for the window that `blocks` aims at. */
+  readonly histories: ReadonlyMap<Node, Placement>;
+}
+
+/** `ringRows` says where the rings' rows lay some rows ago. */
+export function lowerOpenWindows(
+  { length, states, tables, results, alone }: OpenWindows,
+  lowering: StreamLowering,
+  control: Control,
+  ringRows: (rowsAgo: Word) => ReadonlyMap<Node, Placement>,
+): OpenRoutines {
+  const { assembler, places } = lowering;
+  const blocks = new OpenBlocks(control, length);
+  const stacks = states.map(({ initial }) => lowering.stackOf(initial.dtype, blocks.slots, initial.shape));
+  const ofBlock = stacks.map((all) => movedBy(all, blocks.block, BLOCK * all.steps[0]));
+  for (const [i, { input }] of states.entries()) places.set(input, ofBlock[i]);
+  for (const [i, { input }] of tables.entries()) {
+    const table = defined(places.get(input));
+    places.set(input, movedBy(table, blocks.step));
+    places.set(alone.tables[i], oneOf(table, blocks.age));
+  }
+  // A block's other windows write before and after their own rows, so each history has a margin.
+  const histories = results.flatMap(({ input, row }) =>
+    row
+      ? { input, row, all: lowering.stackOf(input.dtype, blocks.slots, input.shape.with(0, length + 2 * (BLOCK - 1))) }
+      : [],
+  );
+  const historiesOf = (window: Word): Map<Node, Placement> =>
+    new Map(histories.map(({ input, all }) => [input, { ...oneOf(all, window), offset: (BLOCK - 1) * all.steps[1] }]));
+
+  /** Lowers a step, and returns what copies its states and rows to `targets`. */
+  const lowerStep = (values: readonly Node[], targets: readonly Placement[]): (() => void) => {
+    const computed = lowering.lower(values, [], ringRows(blocks.rowsAgo));
+    return () => {
+      for (const [i, value] of values.entries()) copyTo(assembler, computed[i], value, targets[i], value.origin);
+    };
+  };
+  const begin = lowering.inOrder("begin_window", () =>
+    lowering.lower(
+      states.map(({ initial }) => initial),
+      states.map(({ initial }, i) => targetAt(initial, oneOf(stacks[i], blocks.beginner))),
+      ringRows(blocks.rowsAgo),
+    ),
+  );
+  const diagonals = histories.map(({ all }): Placement => {
+    const [perWindow, perRow, ...steps] = all.steps;
+    const first = movedBy(movedBy(all, blocks.block, BLOCK * perWindow), blocks.step, perRow);
+    return { ...first, steps: [perWindow + perRow, ...steps] };
+  });
+  let keep = (): void => {};
+  const step = lowering.inOrder("step_block", () => {
+    keep = lowerStep(
+      [...states.map(({ next }) => next), ...histories.map(({ row }) => row)],
+      [...ofBlock, ...diagonals],
+    );
+  });
+  const keepStep = lowering.routine("keep_step", keep);
+
+  const nearest = historiesOf(blocks.nearest);
+  const targets = results.map(({ input }) => {
+    const history = nearest.get(input);
+    return history ? targetAt(input, history) : whole(assembler.slot(input.dtype, input.shape));
+  });
+  const recompute = lowering.inOrder("recompute", () =>
+    lowering.lower(
+      results.map(({ cold }) => cold),
+      targets,
+    ),
+  );
+  for (const [i, { input }] of results.entries()) places.set(input, placementIn(targets[i].slot));
+
+  // A lone window steps where its results belong.
+  const resultOf = (state: OpenState): Node | undefined => results.find((result) => result.state === state)?.input;
+  const isolated = states.map((state) => {
+    const result = resultOf(state);
+    const all = result ? undefined : lowering.stackOf(state.initial.dtype, 1, state.initial.shape);
+    return all ? { ...all, steps: all.steps.slice(1) } : defined(places.get(defined(result)));
+  });
+  for (const [i, input] of alone.states.entries()) places.set(input, isolated[i]);
+  const copyOut = (name: string, isWanted: (state: OpenState) => unknown): Work =>
+    lowering.routine(name, () => {
+      for (const [i, state] of states.entries())
+        if (isWanted(state))
+          copyTo(assembler, oneOf(stacks[i], blocks.nearest), state.initial, isolated[i], state.next.origin);
+    });
+  const rowsAlone = histories.map(({ all }) => oneOf(oneOf(all, blocks.nearest), blocks.age));
+  return {
+    blocks,
+    begin,
+    step,
+    keepStep,
+    recompute,
+    collect: copyOut("collect", resultOf),
+    isolate: copyOut("isolate_window", () => true),
+    stepAlone: lowering.inOrder("step_window", () => lowerStep(alone.outputs, [...isolated, ...rowsAlone])()),
+    histories: historiesOf(blocks.aimed),
+  };
+}
