@@ -16,8 +16,9 @@ export function bind(
   const terms = formula.terms.map((term): NestTerm => {
     if (!("operand" in term)) return term;
     const source = formula.sources[term.operand];
-    const isPacked =
-      term.kind === "read" && !source.cursors && Boolean(source.buffer.constant ?? source.buffer.given?.paneled);
+    // Packing keeps only the part of a constant that the kernel sees, so none that a cursor moves through.
+    const { constant, given } = source.buffer;
+    const isPacked = term.kind === "read" && Boolean(constant ? !source.cursors : given?.paneled);
     const twin = operands.findIndex((other, i) => i > 0 && !packed[i] && inStep(other, source));
     if (term.kind === "read" && !isPacked && twin > 0)
       return { ...term, operand: twin, offset: source.offset - operands[twin].offset };
