@@ -12,16 +12,17 @@ const DOCS_TESTS = "test/docs/**/*.test.ts";
 /** These take long: they build many models or large ones, run other toolchains, or wait for servers. */
 const LONG_TESTS = [
   "test/{edge,fleet,fpga,quantize,ship}/**/*.test.ts",
-  "test/compiler/{precision,sanitizer,scaling,threads}.test.ts",
+  "test/cli/{commands,streaming}.test.ts",
+  "test/compiler/{elementwise,precision,random-graphs,sanitizer,scaling,threads}.test.ts",
   "test/federation/oracles.test.ts",
-  "test/generate/{generator,loading,settings}.test.ts",
+  "test/generate/{generator,loading,network,settings}.test.ts",
   "test/market/formulas/{examples,long-runs,random}.test.ts",
-  "test/market/sampling.test.ts",
-  "test/onnx/{conformance,models}.test.ts",
+  "test/market/{replay,sampling}.test.ts",
+  "test/onnx/{conformance,fuzz,models}.test.ts",
   "test/server/{serve,triton}.test.ts",
   "test/stream/{models,random-streams}.test.ts",
-  "test/train/{command,pytorch}.test.ts",
-  "test/trees/{libraries,newest}.test.ts",
+  "test/train/{command,gradients,pytorch}.test.ts",
+  "test/trees/{kernels,libraries,newest}.test.ts",
   "test/wasm/browser.test.ts",
   "test/zoo.test.ts",
 ];

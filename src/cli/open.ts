@@ -20,7 +20,7 @@ export function readIfBundle(path: string, options: CompileOptions): Uint8Array 
   const { bytes } = readSource(path);
   if (isPipeline(path))
     throw new PretickError(
-      `${path} is not a model. Give a pipeline file to \`replay\` or \`serve\`; write an XGBoost model with save_model(), not dump_model()`,
+      `${path} is not a model. Give a pipeline file to \`replay\`, \`serve\`, \`build\` or \`inspect\`; write an XGBoost model with save_model(), not dump_model()`,
     );
   if (!isBundle(bytes)) return undefined;
   const { pin: _pin, backend: _backend, instructionSet: _set, cache: _cache, shapes, ...settled } = options;

@@ -113,7 +113,7 @@ export class Stream<Data extends TypedArray = Float32Array> {
     return this.#call.prepareStep() === MORE_TO_PREPARE;
   }
 
-  /** With `threads`, has another thread do that work, and returns at once. The next call waits for what is left of it. */
+  /** With `threads`, has another thread do that work, and returns at once. The next call waits for one slice at most. */
   prepareInBackground(): void {
     if (this.#unset.size > 0) this.#refuseUnset();
     if (this.#call.prepareInBackground() === 0) this.#executable.holdWhileBusy?.(this.#memory);

@@ -34,7 +34,7 @@ test("--help loads no library but commander, and none of the compiler", () => {
 test.each([
   [["run", example("signal.onnx")], /^pretick: required option/],
   [["fleet", "enroll", "--nothing"], /^pretick: unknown option/],
-  [["inspect", example("binance/pipeline.json")], /^pretick: .* is not a model. Give a pipeline file to `replay`/],
+  [["bench", example("binance/pipeline.json")], /^pretick: .* is not a model. Give a pipeline file to `replay`/],
   [["replay", example("signal.onnx"), "--synthetic"], /^pretick: .* is a model: give a pipeline file/],
 ])("%j is refused in the same form as any other fault", async (args, message) => {
   expect(await pretick(...args)).toEqual({ code: 2, stdout: "", stderr: expect.stringMatching(message) });

@@ -14,7 +14,7 @@ const CALENDAR_SPANS = [
 const MAX_DISTINCT_STEPS = 1024;
 
 /** The times between a table's rows, in nanoseconds. */
-export class Steps {
+export class TimeSteps {
   least = Infinity;
   readonly #counts = new Map<number, number>();
 
@@ -32,7 +32,7 @@ export class Steps {
 }
 
 /** How long a bar lasts, given the time from its start to that of the next, which is Infinity for the last. */
-export function barLengths(stated: string | undefined, steps: Steps): (untilNext: number) => number {
+export function barLengths(stated: string | undefined, steps: TimeSteps): (untilNext: number) => number {
   if (stated !== undefined) {
     const length = parseDuration(stated);
     if (!length) throw new PretickError(`data.barLength is "${stated}"; write a time above 0, such as 1min`);

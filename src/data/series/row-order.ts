@@ -1,7 +1,7 @@
 import { PretickError } from "../../base/errors.ts";
 import type { Row } from "../batch.ts";
 import type { Instant } from "../time.ts";
-import { Steps } from "./bar-ends.ts";
+import { TimeSteps } from "./bar-ends.ts";
 import { type Clock, nanosBetween } from "./clock.ts";
 import type { Headings } from "./headings.ts";
 
@@ -10,7 +10,7 @@ const MAX_REPEATED_SHARE = 0.1;
 
 /** Reads the rows' times, and checks that they run one way and that rows which share one may do so. */
 export class RowOrder {
-  readonly steps = new Steps();
+  readonly steps = new TimeSteps();
   rows = 0;
   readonly #clock: Clock;
   readonly #headings: Headings;

@@ -11,7 +11,7 @@ import { type LookAhead, lookAhead } from "./look-ahead.ts";
 import { Masks, sumOfGuards } from "./masks.ts";
 import { type OpenWindows, openWindows } from "./open-windows.ts";
 import { keepSlidingRows, type Ring } from "./rings.ts";
-import { type RowBatch, RowProgram } from "./row-program.ts";
+import { type BatchedRows, RowProgram } from "./row-program.ts";
 import { Sliding } from "./sliding.ts";
 import { TickSplitter } from "./split.ts";
 import { graphFor, Taint } from "./taint.ts";
@@ -36,7 +36,7 @@ export interface StreamPlan {
   readonly row: Cut & { readonly inputs: readonly Node[]; readonly whole: readonly Node[] };
   /** The rows that each ring keeps, from the whole windows. */
   readonly refilled: readonly Node[];
-  readonly batch?: RowBatch;
+  readonly batch?: BatchedRows;
   readonly open?: OpenWindows;
   readonly lookAhead?: LookAhead;
   readonly prepared: readonly Handover[];

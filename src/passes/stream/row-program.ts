@@ -14,7 +14,7 @@ import { graphFor } from "./taint.ts";
 /** How many rows of a burst share one pass over the weights. */
 export const BATCH_ROWS = 4;
 
-export interface RowBatch {
+export interface BatchedRows {
   /** For each window's arriving row, the input that holds `BATCH_ROWS` of them. */
   readonly arriving: ReadonlyMap<Node, NodeOf<"input">>;
   /** As many rows for each ring. */
@@ -90,7 +90,7 @@ export class RowProgram {
   }
 
   /** The next `BATCH_ROWS` rows of each ring. Where fewer have come the last is repeated, so no step may be able to fail. */
-  batch(rows: readonly Node[]): RowBatch | undefined {
+  batch(rows: readonly Node[]): BatchedRows | undefined {
     const graph = graphFor(this.steps.map(({ value }) => value));
     const canFail = [...allNodes(graph, (node) => node.known)].some(({ op }) => op === "gather" || op === "scatter");
     if (canFail || countFlops(graph) === 0) return undefined;

@@ -125,8 +125,8 @@ function printRoutines({ entries, threads, profile }: Program, names: ReadonlyMa
       steps.map((step) => print(step, [])),
     );
   const routines = allRoutines(entries).flatMap(define);
-  const exported = entries.map(
-    ({ name }) => `${name === ENTRIES.prepareInBackground ? "BACKGROUND_ENTRY" : "ENTRY"}(${name})`,
+  const exported = entries.map(({ name }) =>
+    name === ENTRIES.prepareInBackground ? `BACKGROUND_ENTRY(${name}, ${ENTRIES.prepareStep})` : `ENTRY(${name})`,
   );
   const relay = `EXPORT int32_t ${RELAY}(int32_t entry(const char *, char *), ${PARAMETERS}) { return entry(weights, memory); }`;
   return [

@@ -1,7 +1,7 @@
-import { SETTLE, START_THREADS } from "../../runtime/manifest.ts";
+import { MORE_TO_PREPARE, SETTLE, START_THREADS } from "../../runtime/manifest.ts";
 
 export const NO_THREADS = `#define settle(memory)
-#define post(task, weights, memory) (task(weights, memory), -1)`;
+#define post(task, step, weights, memory) (task(weights, memory), -1)`;
 
 /**
  * Runs a job's lanes on spinning threads. Any thread may take any lane's next task, and does when that lane's own
@@ -42,7 +42,7 @@ static struct {
   _Atomic int stopping;
   // One background task at a time. Only who sets its memory may fill in the rest.
   _Alignas(128) char *_Atomic background_memory;
-  _Atomic int posted;
+  _Atomic int posted, recalled;
   entry *background;
   const char *background_weights;
   _Alignas(128) _Atomic int taken, spinning, sleeping, workers, pinned;
@@ -153,7 +153,7 @@ static void *work(void *argument) {
       spins = 0;
     } else if (pool.posted && atomic_exchange(&pool.posted, 0)) {
       pool.spinning--;
-      pool.background(pool.background_weights, pool.background_memory);
+      while (pool.background(pool.background_weights, pool.background_memory) == ${MORE_TO_PREPARE} && !pool.recalled && !pool.stopping);
       pool.spinning++;
       pool.background_memory = 0;
       spins = 0;
@@ -201,19 +201,21 @@ __attribute__((destructor)) static void stop_threads(void) {
   for (int i = 0; i < pool.workers; i++) pthread_join(pool.threads[i], 0);
 }
 
-// A background task that has not begun is taken back: the caller is about to do that work anyway.
+// Takes background work back, at once if it has not begun and else after the step under way.
 static inline void settle(char *memory) {
   for (int64_t spins = 0; atomic_load_explicit(&pool.background_memory, memory_order_acquire) == memory; spins++)
-    if (pool.posted && atomic_exchange(&pool.posted, 0)) pool.background_memory = 0; else back_off(spins);
+    if (pool.posted && atomic_exchange(&pool.posted, 0)) pool.background_memory = 0; else pool.recalled = 1, back_off(spins);
 }
 
 EXPORT void ${SETTLE}(char *memory) { settle(memory); }
 
-static inline int32_t post(entry *task, const char *weights, char *memory) {
+// Has a worker call \`step\` for as long as more is left. With none free, it calls \`task\` itself.
+static inline int32_t post(entry *task, entry *step, const char *weights, char *memory) {
   char *nobody = 0;
   settle(memory);
   if (!pool.workers || !atomic_compare_exchange_strong(&pool.background_memory, &nobody, memory)) return task(weights, memory), -1;
-  pool.background = task;
+  pool.recalled = 0;
+  pool.background = step;
   pool.background_weights = weights;
   pool.posted = 1;
   if (pool.sleeping) wake_workers();
