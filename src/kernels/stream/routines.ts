@@ -6,6 +6,7 @@ import { Ops } from "../../graph/ops.ts";
 import type { Handover } from "../../passes/stream/cut.ts";
 import type { LookAhead } from "../../passes/stream/look-ahead.ts";
 import type { StreamPlan } from "../../passes/stream/plan.ts";
+import type { BatchedRows } from "../../passes/stream/row-program.ts";
 import { Taint } from "../../passes/stream/taint.ts";
 import type { Role } from "../../runtime/manifest.ts";
 import type { Assembler } from "../assembler.ts";
@@ -143,6 +144,7 @@ export class StreamRoutines {
       );
     });
     this.advance = lowering.inOrder("advance", () => lowering.lower(plan.row.whole, newest, this.pendingRows()));
+    this.batch = plan.batch && this.lowerBatch(plan.batch);
     this.commit = lowering.routine("commit", () => {
       const pending = this.pendingRows();
       for (const [i, { newest: row, origin }] of plan.rings.entries()) {
@@ -243,6 +245,28 @@ export class StreamRoutines {
 
   private ringRows(lag?: Word): Map<Node, Placement> {
     return new Map(this.source.plan.rings.map(({ older, first }, i) => [older, this.rings[i].rows(-first, lag)]));
+  }
+
+  private lowerBatch({ arriving, outputs }: BatchedRows): BatchRoutines {
+    const { assembler, lowering } = this;
+    const [row, rowsAgo] = [this.control.word(), this.control.word()];
+    const stackFor = ({ dtype, shape }: Node): Placement => lowering.stackOf(dtype, shape[0], shape.slice(1));
+    const logged = this.pendingRows(rowsAgo);
+    const take = lowering.routine("take_row", () => {
+      for (const [single, all] of arriving) {
+        const stack = stackFor(all);
+        lowering.places.set(all, stack);
+        copyTo(assembler, defined(logged.get(single)), single, oneOf(stack, row), all.name);
+      }
+    });
+    const stacks = outputs.map(stackFor);
+    const targets = outputs.map((output, i) => targetAt(output, stacks[i]));
+    const advance = lowering.inOrder("advance_batch", () => lowering.lower(outputs, targets));
+    const commit = lowering.routine("commit_row", () => {
+      for (const [i, { origin }] of this.source.plan.rings.entries())
+        this.rings[i].append(assembler, oneOf(stacks[i], row), origin);
+    });
+    return { row, rowsAgo, take, advance, commit };
   }
 
   private lowerAhead({ windows, settled, recent, ahead }: LookAhead): AheadRoutine {
