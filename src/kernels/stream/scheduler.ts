@@ -26,12 +26,30 @@ import {
   type WordFormula,
 } from "./control.ts";
 import type { Work } from "./lowering.ts";
+import type { OpenRoutines } from "./open-routines.ts";
 import type { EarlyInput, StreamRoutines } from "./routines.ts";
 import { slicesOf } from "./slices.ts";
-import { firstOf, TaskRunner } from "./tasks.ts";
+import { firstOf, type TaskCase, TaskRunner } from "./tasks.ts";
 import { overflowsCache, warmWeights } from "./warm.ts";
 
 type Update = readonly [Word, WordFormula];
+
+interface SchedulerWords {
+  /** The rings must be refilled. */
+  readonly stale: Word;
+  /** The last tick has computed the oldest pending row. */
+  readonly ticked: Word;
+  /** The next window's results are in place. */
+  readonly collected: Word;
+  /** A tick is waiting. */
+  readonly urgent: Word;
+  /** For how many windows the look-ahead is done. */
+  readonly windowsAhead: Word;
+  /** The tick's weights are in the cache. */
+  readonly warm: Word;
+  /** How many more tasks `prepare` may run. */
+  readonly left: Word;
+}
 
 /** A slice is as long as a tick, but at least this many estimated cycles: about 2 µs. */
 const LEAST_SLICE = 6000;
@@ -58,16 +76,20 @@ export class StreamScheduler {
   readonly #select: Work;
   /** For each of `work.derive`: it must run again. */
   readonly #outdated: readonly Word[];
-  /** The rings must be refilled; they lack the last tick's row; the next window's results are in place; a tick is waiting. */
-  readonly #words: Record<"stale" | "ticked" | "collected" | "urgent" | "windowsAhead" | "warm" | "left", Word>;
+  readonly #words: SchedulerWords;
   readonly #limits: readonly Limit[];
   /** 1 if the work for a tick leaves its weights in the cache. */
   readonly #staysWarm: number;
+  readonly #assembler: Assembler;
 
   constructor(work: StreamRoutines, assembler: Assembler, machine: Machine) {
     const { control, cursors, pending, open, ahead } = work;
     const word = (): Word => control.word();
-    const words = {
+    this.prepared = word();
+    this.#work = work;
+    this.#assembler = assembler;
+    this.#status = assembler.status;
+    this.#words = {
       stale: word(),
       ticked: word(),
       collected: word(),
@@ -76,113 +98,47 @@ export class StreamScheduler {
       warm: word(),
       left: word(),
     };
-    const { stale, ticked, collected, urgent, windowsAhead, warm } = words;
-    this.prepared = word();
-    this.#work = work;
-    this.#status = assembler.status;
-    this.#words = words;
     this.#runner = new TaskRunner(control);
     this.#outdated = work.derive.map(word);
+    const { windowsAhead, warm } = this.#words;
 
-    const lengths = [...work.logs.values()].map(({ length }) => length);
-    const fewestInBatch = work.batch ? Math.max(2, breakEven(work.batch.advance, work.advance) + 1) : Infinity;
-    const batch = fewestInBatch <= BATCH_ROWS ? work.batch : undefined;
-    const cheaperThanRefill = batch
-      ? BATCH_ROWS * breakEven(work.refill, batch.advance)
-      : breakEven(work.refill, work.advance);
-    const mostPending = Math.max(0, Math.min(cheaperThanRefill, ...lengths.map((length) => length - 1)));
-    const aheadLimits = ahead
-      ? [ahead.distance, ahead.written, ahead.read].map((own): Limit => [own, ahead.windows - 1])
-      : [];
-    this.#limits = [
-      ...cursors.logs.limits(),
-      ...cursors.rings.limits(),
-      [pending, mostPending],
-      ...(open?.blocks.limits() ?? []),
-      ...aheadLimits,
-    ];
-
-    const budget = Math.max(LEAST_SLICE, cyclesOf(work.tick.steps));
-    const task = ({ name, steps }: Work, after: Steps, { before = [] as Steps, everyTick = false } = {}): number => {
-      const slices = slicesOf(steps, budget, assembler);
-      if (everyTick) this.forEachTick.push({ name, steps: slices.flat() });
-      return this.#runner.add({ name, slices, before, after });
-    };
-    const commit = [...invoke(work.commit), ...assign(...cursors.rings.advanced())];
-    const derive = work.derive.map((own, i) => [this.#outdated[i], task(own, assign([this.#outdated[i], 0]))] as const);
-    const refill = task(work.refill, assign(...cursors.rings.rewound(), [stale, 0]));
-    const advance = task(work.advance, [...commit, ...assign([pending, minus(pending, 1)])]);
-    let severalRows: readonly [WordFormula, WordFormula] | undefined;
-    if (batch) {
-      const forRows = (count: WordFormula, ...body: Steps[]): Steps => [
-        ...assign([batch.row, 0]),
-        ...control.times(count, ...body, assign([batch.row, plus(batch.row, 1)])),
-      ];
-      const locate = assign([batch.rowsAgo, most(1, minus(pending, batch.row))]);
-      const before = forRows(BATCH_ROWS, locate, invoke(batch.take));
-      const keep = assign(...cursors.rings.advanced(), [pending, minus(pending, 1)]);
-      const after = forRows(least(pending, BATCH_ROWS), invoke(batch.commit), keep);
-      severalRows = [atMost(fewestInBatch, pending), task(batch.advance, after, { before })];
-    }
-    const prepare = task(work.prepare, assign([this.prepared, 1]), { everyTick: true });
-    const lookAhead = ahead && task(ahead.work, assign([windowsAhead, plus(windowsAhead, 1)]), { everyTick: true });
-    const everyTick = [work.tick, work.prepare, ...(open ? [open.step] : []), ...(ahead ? [ahead.work] : [])];
+    const derive = work.derive.map(
+      (own, i): TaskCase => [this.#outdated[i], this.#task(own, assign([this.#outdated[i], 0]))],
+    );
+    const rings = this.#ringTasks();
+    const windows = open && this.#windowTasks(open);
+    const prepare = this.#task(work.prepare, assign([this.prepared, 1]), { everyTick: true });
+    const oneFurther = assign([windowsAhead, plus(windowsAhead, 1)]);
+    const lookAhead = ahead ? this.#task(ahead.work, oneFurther, { everyTick: true }) : 0;
     const warming = { name: "warm", steps: warmWeights(work.tick, word(), machine) };
-    const warmUp = task(warming, assign([warm, 1]));
-    this.#staysWarm = Number(warming.steps.length === 0 || !overflowsCache(everyTick, machine));
-
-    let nextWindow: readonly [WordFormula, WordFormula] | undefined;
-    let laterWindows: readonly [WordFormula, WordFormula] | undefined;
-    if (open) {
-      const { blocks } = open;
-      const before = control.times(blocks.begins, invoke(open.begin));
-      const step = task(open.step, [...invoke(open.keepStep), ...blocks.finishStep()], { before, everyTick: true });
-      const recompute = task(open.recompute, assign([collected, 1]));
-      const collect = task(open.collect, assign([collected, 1]), { everyTick: true });
-      const steps = [...invoke(open.isolate), ...blocks.forMissingSteps(invoke(open.stepAlone))];
-      const alone = task({ name: "finish_window", steps }, assign([collected, 1]));
-      const isNearlyDone = both(
-        blocks.nearestHasBegun,
-        atMost(blocks.stepsBehind, Math.max(1, breakEven(open.recompute, open.stepAlone))),
-      );
-      const isBehind = both(blocks.anyBehind, isZero(blocks.distance));
-      const comesFirst = ahead ? either(atMost(blocks.distance, windowsAhead), atMost(ahead.windows, windowsAhead)) : 1;
-      nextWindow = [
-        isZero(collected),
-        choose(isBehind, choose(urgent, choose(isNearlyDone, alone, recompute), step), collect),
-      ];
-      laterWindows = [both(blocks.anyBehind, comesFirst), step];
-    }
     const choice = firstOf(
       ...derive,
-      [stale, refill],
-      severalRows,
-      [pending, advance],
-      nextWindow,
-      lookAhead === undefined ? undefined : [isZero(windowsAhead), lookAhead],
+      ...rings.cases,
+      windows?.next,
+      ahead && [isZero(windowsAhead), lookAhead],
       [isZero(this.prepared), prepare],
-      laterWindows,
-      ahead && lookAhead !== undefined ? [below(windowsAhead, ahead.windows), lookAhead] : undefined,
-      [isZero(warm), warmUp],
+      windows?.later,
+      ahead && [below(windowsAhead, ahead.windows), lookAhead],
+      [isZero(warm), this.#task(warming, assign([warm, 1]))],
     );
+
+    const everyTick = [work.tick, work.prepare, open?.step ?? [], ahead?.work ?? []].flat();
+    this.#staysWarm = Number(warming.steps.length === 0 || !overflowsCache(everyTick, machine));
+    const cursorLimits = [
+      ...cursors.logs.limits(),
+      ...cursors.rings.limits(),
+      ...(open?.blocks.limits() ?? []),
+      ...(ahead ? [ahead.distance, ahead.written, ahead.read].map((own): Limit => [own, ahead.windows - 1]) : []),
+    ];
+    this.#limits = [...cursorLimits, [pending, rings.mostPending]];
     const aim = ahead
       ? assign([ahead.distance, windowsAhead], [ahead.written, around(plus(ahead.read, windowsAhead), ahead.windows)])
       : [];
     this.#select = {
       name: "select_task",
       steps: [
-        // The tick's row is the oldest that the rings lack.
-        assign([stale, either(stale, below(mostPending, minus(pending, nonzero(ticked))))]),
-        assign(
-          [pending, choose(stale, 0, most(0, least(pending, mostPending + 1)))],
-          [ticked, choose(stale, 0, ticked)],
-        ),
-        confine(this.#limits.filter(([own]) => own !== pending)),
-        control.times(
-          both(nonzero(ticked), nonzero(pending)),
-          commit,
-          assign([pending, minus(pending, 1)], [ticked, 0]),
-        ),
+        confine(cursorLimits),
+        this.#reviewPending(rings.mostPending),
         open ? [...open.blocks.select(), ...open.blocks.aim(windowsAhead)] : [],
         aim,
         assign([this.#runner.current, choice]),
@@ -300,6 +256,75 @@ export class StreamScheduler {
     const { pending, open } = this.#work;
     const { stale, ticked } = this.#words;
     return [...this.spoil(), ...assign([stale, 0], [ticked, 0], [pending, 0]), ...(open?.blocks.forget(true) ?? [])];
+  }
+
+  /** Slices a routine, and returns its number as a task. */
+  #task({ name, steps }: Work, after: Steps, { before = [] as Steps, everyTick = false } = {}): number {
+    const slices = slicesOf(steps, Math.max(LEAST_SLICE, cyclesOf(this.#work.tick.steps)), this.#assembler);
+    if (everyTick) this.forEachTick.push({ name, steps: slices.flat() });
+    return this.#runner.add({ name, slices, before, after });
+  }
+
+  /** After `append` has put the oldest pending row into the rings. */
+  #commit(append: Work): Steps {
+    const { cursors, pending } = this.#work;
+    return [...invoke(append), ...assign(...cursors.rings.advanced(), [pending, minus(pending, 1)])];
+  }
+
+  /** With more than `mostPending` rows pending, a refill is cheaper. */
+  #ringTasks(): { cases: TaskCase[]; mostPending: number } {
+    const { control, cursors, logs, pending, refill, advance, batch, commit } = this.#work;
+    const { stale } = this.#words;
+    const fewestInBatch = batch ? Math.max(2, breakEven(batch.advance, advance) + 1) : Infinity;
+    const cases: TaskCase[] = [[stale, this.#task(refill, assign(...cursors.rings.rewound(), [stale, 0]))]];
+    let cheaperThanRefill = breakEven(refill, advance);
+    if (batch && fewestInBatch <= BATCH_ROWS) {
+      const forRows = (count: WordFormula, ...body: Steps[]): Steps => [
+        ...assign([batch.row, 0]),
+        ...control.times(count, ...body, assign([batch.row, plus(batch.row, 1)])),
+      ];
+      const locate = assign([batch.rowsAgo, most(1, minus(pending, batch.row))]);
+      const before = forRows(BATCH_ROWS, locate, invoke(batch.take));
+      const after = forRows(least(pending, BATCH_ROWS), this.#commit(batch.commit));
+      cases.push([atMost(fewestInBatch, pending), this.#task(batch.advance, after, { before })]);
+      cheaperThanRefill = Math.max(cheaperThanRefill, BATCH_ROWS * breakEven(refill, batch.advance));
+    }
+    cases.push([pending, this.#task(advance, this.#commit(commit))]);
+    const logged = [...logs.values()].map(({ length }) => length - 1);
+    return { cases, mostPending: Math.max(0, Math.min(cheaperThanRefill, ...logged)) };
+  }
+
+  /** Gives too many pending rows up to a refill, and commits the one that a tick has computed, which is the oldest. */
+  #reviewPending(mostPending: number): Steps {
+    const { control, pending, commit } = this.#work;
+    const { stale, ticked } = this.#words;
+    return [
+      assign([stale, either(stale, below(mostPending, minus(pending, nonzero(ticked))))]),
+      assign([pending, choose(stale, 0, most(0, least(pending, mostPending + 1)))], [ticked, choose(stale, 0, ticked)]),
+      control.times(both(nonzero(ticked), nonzero(pending)), this.#commit(commit), assign([ticked, 0])),
+    ].flat();
+  }
+
+  #windowTasks(open: OpenRoutines): Record<"next" | "later", TaskCase> {
+    const { control, ahead } = this.#work;
+    const { collected, urgent, windowsAhead } = this.#words;
+    const { blocks } = open;
+    const done = assign([collected, 1]);
+    const before = control.times(blocks.begins, invoke(open.begin));
+    const step = this.#task(open.step, [...invoke(open.keepStep), ...blocks.finishStep()], { before, everyTick: true });
+    const collect = this.#task(open.collect, done, { everyTick: true });
+    const missingSteps = [...invoke(open.isolate), ...blocks.forMissingSteps(invoke(open.stepAlone))];
+    const atOnce = choose(
+      both(blocks.nearestHasBegun, atMost(blocks.stepsBehind, Math.max(1, breakEven(open.recompute, open.stepAlone)))),
+      this.#task({ name: "finish_window", steps: missingSteps }, done),
+      this.#task(open.recompute, done),
+    );
+    const isBehind = both(blocks.anyBehind, isZero(blocks.distance));
+    const comesFirst = ahead ? either(atMost(blocks.distance, windowsAhead), atMost(ahead.windows, windowsAhead)) : 1;
+    return {
+      next: [isZero(collected), choose(isBehind, choose(urgent, atOnce, step), collect)],
+      later: [both(blocks.anyBehind, comesFirst), step],
+    };
   }
 
   #next(): Steps {

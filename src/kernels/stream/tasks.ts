@@ -82,8 +82,10 @@ export class TaskRunner {
   }
 }
 
+export type TaskCase = readonly [condition: WordFormula, task: WordFormula];
+
 /** The number of the first task whose condition holds, or 0. */
-export const firstOf = (...cases: (readonly [condition: WordFormula, task: WordFormula] | undefined)[]): WordFormula =>
+export const firstOf = (...cases: (TaskCase | undefined)[]): WordFormula =>
   cases.reduceRight<WordFormula>(
     (otherwise, option) => (option ? choose(option[0], option[1], otherwise) : otherwise),
     0,
