@@ -15,6 +15,7 @@ export interface BurstSettings extends Pick<CompileOptions, "threads" | "disable
   readonly peers: boolean;
   readonly seconds: number;
   readonly rows: number;
+  readonly from?: number;
   readonly arrivals?: readonly string[];
   readonly peerTimes?: string;
   readonly json?: boolean;
@@ -37,9 +38,11 @@ const MODELS = ["cnn_tiny", "mamba2", "lstm_s", "deeplob", "lstm_m", "tft_64", "
 const BINANCE = join(import.meta.dirname, "../../shared/market/binance");
 const COMPARED = ["p50", "p99"] as const;
 
-async function middleOf(file: string, rows: number): Promise<Float64Array> {
+async function scheduleFrom(file: string, { rows, from }: BurstSettings): Promise<Float64Array> {
   const times = await readArrivals(file);
-  return scheduleOf(times.slice(Math.max(0, Math.min(times.length >> 1, times.length - rows))), { rows });
+  const start = from ?? Math.max(0, Math.min(times.length >> 1, times.length - rows));
+  if (start >= times.length) throw new Error(`${file} has only ${times.length} rows`);
+  return scheduleOf(times.slice(start), { rows });
 }
 
 function peerMedian({ name, path }: ZooModel, { peers, seconds, peerTimes }: BurstSettings): number {
@@ -85,10 +88,10 @@ function lowestRatio(results: readonly Result[], at: "p50" | "p99"): string {
 }
 
 export async function benchBursts(choices: readonly string[], settings: BurstSettings): Promise<void> {
-  const { seconds, rows, threads, disable } = settings;
+  const { seconds, threads, disable } = settings;
   const options = { threads, disable };
   const files = settings.arrivals ?? readdirSync(BINANCE).map((file) => join(BINANCE, file));
-  const schedules = await Promise.all(files.map((file) => middleOf(file, rows)));
+  const schedules = await Promise.all(files.map((file) => scheduleFrom(file, settings)));
   const results: Result[] = [];
   for (const entry of findModels(choices.length > 0 ? choices : MODELS)) {
     const streaming = streamOptions(entry);

@@ -29,6 +29,7 @@ const command = new Command("npm run bench:streams --")
       .implies({ bursts: true }),
   )
   .option("--rows <count>", "how many to take from the middle of each recording", count, 3000)
+  .option("--from <row>", "take them from this row on instead", count)
   .option("--peer-times <file>", "reuse the peers' medians in this JSON file, and add those that it lacks")
   .parse();
 const settings = command.opts<BurstSettings & { bursts?: boolean }>();

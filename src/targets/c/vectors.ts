@@ -8,7 +8,7 @@ import { OPERATORS } from "./scalars.ts";
 interface Intrinsics {
   readonly flags: readonly string[];
   readonly hasFma: boolean;
-  readonly header?: string;
+  readonly includes?: string;
   /** The C type of a mask. */
   readonly mask: string;
   readonly macros: Readonly<Record<keyof typeof PORTABLE, string>>;
@@ -61,10 +61,21 @@ function x86(bits: number): Partial<Intrinsics["macros"]> {
   };
 }
 
+/** GCC takes longer to read all of immintrin.h than to compile a small model. */
+const AVX2_INCLUDES = `#ifdef __clang__
+#include <immintrin.h>
+#else
+#include <smmintrin.h>
+#define _IMMINTRIN_H_INCLUDED
+#include <avxintrin.h>
+#include <avx2intrin.h>
+#include <fmaintrin.h>
+#endif`;
+
 const AVX512: Intrinsics = {
   flags: ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mfma"],
   hasFma: true,
-  header: "immintrin.h",
+  includes: "#include <immintrin.h>",
   mask: "__mmask16",
   macros: {
     ...PORTABLE,
@@ -89,7 +100,7 @@ const pairProducts = (half: string): string =>
 const NEON: Intrinsics = {
   flags: [],
   hasFma: true,
-  header: "arm_neon.h",
+  includes: "#include <arm_neon.h>",
   mask: "ints",
   macros: {
     ...PORTABLE,
@@ -118,7 +129,7 @@ export const INTRINSICS: Record<NativeSet, Intrinsics> = {
   avx2: {
     flags: ["-mavx2", "-mfma"],
     hasFma: true,
-    header: "immintrin.h",
+    includes: AVX2_INCLUDES,
     mask: "ints",
     macros: {
       ...PORTABLE,
@@ -140,12 +151,12 @@ export const INTRINSICS: Record<NativeSet, Intrinsics> = {
 };
 
 export function vectorPrelude(set: NativeSet): string[] {
-  const { header, mask, macros } = INTRINSICS[set];
+  const { includes, mask, macros } = INTRINSICS[set];
   const { lanes } = INSTRUCTION_SETS[set];
   const vector = (element: string, name: string): string =>
     `typedef ${element} ${name} __attribute__((vector_size(${4 * lanes}), aligned(4), may_alias));`;
   return [
-    ...(header ? [`#include <${header}>`] : []),
+    ...(includes ? [includes] : []),
     `#define LANES ${lanes}`,
     vector("float", "floats"),
     vector("int32_t", "ints"),
