@@ -30,7 +30,7 @@ import type { OpenRoutines } from "./open-routines.ts";
 import type { EarlyInput, StreamRoutines } from "./routines.ts";
 import { slicesOf } from "./slices.ts";
 import { firstOf, type TaskCase, TaskRunner } from "./tasks.ts";
-import { overflowsCache, warmWeights } from "./warm.ts";
+import { overflowsCache, repeatedCycles, warmWeights } from "./warm.ts";
 
 type Update = readonly [Word, WordFormula];
 
@@ -56,10 +56,6 @@ const LEAST_SLICE = 6000;
 /** `prepare` does at most this many ticks' worth of the work for later ones. */
 const TICKS_TO_CATCH_UP = 3;
 
-/** How many times `each` can run in the time of `batch`. */
-const breakEven = (batch: Work, each: Work): number =>
-  Math.floor(cyclesOf(batch.steps) / Math.max(1, cyclesOf(each.steps)));
-
 /**
  * First come the rings: pending rows one by one, in batches or by a refill, whichever is cheapest. Then the window that
  * ends next: with its block, but alone or afresh if a tick is waiting; its share of the work ahead; the rest.
@@ -81,6 +77,7 @@ export class StreamScheduler {
   /** 1 if the work for a tick leaves its weights in the cache. */
   readonly #staysWarm: number;
   readonly #assembler: Assembler;
+  readonly #machine: Machine;
 
   constructor(work: StreamRoutines, assembler: Assembler, machine: Machine) {
     const { control, cursors, pending, open, ahead } = work;
@@ -88,6 +85,7 @@ export class StreamScheduler {
     this.prepared = word();
     this.#work = work;
     this.#assembler = assembler;
+    this.#machine = machine;
     this.#status = assembler.status;
     this.#words = {
       stale: word(),
@@ -265,6 +263,11 @@ export class StreamScheduler {
     return this.#runner.add({ name, slices, before, after });
   }
 
+  /** How many times `each` can run in the time of `all`. */
+  #breakEven(all: Work, each: Work): number {
+    return Math.floor(repeatedCycles(all, this.#machine) / Math.max(1, repeatedCycles(each, this.#machine)));
+  }
+
   /** After `append` has put the oldest pending row into the rings. */
   #commit(append: Work): Steps {
     const { cursors, pending } = this.#work;
@@ -275,9 +278,9 @@ export class StreamScheduler {
   #ringTasks(): { cases: TaskCase[]; mostPending: number } {
     const { control, cursors, logs, pending, refill, advance, batch, commit } = this.#work;
     const { stale } = this.#words;
-    const fewestInBatch = batch ? Math.max(2, breakEven(batch.advance, advance) + 1) : Infinity;
+    const fewestInBatch = batch ? Math.max(2, this.#breakEven(batch.advance, advance) + 1) : Infinity;
     const cases: TaskCase[] = [[stale, this.#task(refill, assign(...cursors.rings.rewound(), [stale, 0]))]];
-    let cheaperThanRefill = breakEven(refill, advance);
+    let cheaperThanRefill = this.#breakEven(refill, advance);
     if (batch && fewestInBatch <= BATCH_ROWS) {
       const forRows = (count: WordFormula, ...body: Steps[]): Steps => [
         ...assign([batch.row, 0]),
@@ -287,7 +290,7 @@ export class StreamScheduler {
       const before = forRows(BATCH_ROWS, locate, invoke(batch.take));
       const after = forRows(least(pending, BATCH_ROWS), this.#commit(batch.commit));
       cases.push([atMost(fewestInBatch, pending), this.#task(batch.advance, after, { before })]);
-      cheaperThanRefill = Math.max(cheaperThanRefill, BATCH_ROWS * breakEven(refill, batch.advance));
+      cheaperThanRefill = Math.max(cheaperThanRefill, BATCH_ROWS * this.#breakEven(refill, batch.advance));
     }
     cases.push([pending, this.#task(advance, this.#commit(commit))]);
     const logged = [...logs.values()].map(({ length }) => length - 1);
@@ -315,7 +318,10 @@ export class StreamScheduler {
     const collect = this.#task(open.collect, done, { everyTick: true });
     const missingSteps = [...invoke(open.isolate), ...blocks.forMissingSteps(invoke(open.stepAlone))];
     const atOnce = choose(
-      both(blocks.nearestHasBegun, atMost(blocks.stepsBehind, Math.max(1, breakEven(open.recompute, open.stepAlone)))),
+      both(
+        blocks.nearestHasBegun,
+        atMost(blocks.stepsBehind, Math.max(1, this.#breakEven(open.recompute, open.stepAlone))),
+      ),
       this.#task({ name: "finish_window", steps: missingSteps }, done),
       this.#task(open.recompute, done),
     );
