@@ -14,9 +14,9 @@ const MODELS = {
 };
 const SERIES = [
   { column: "from arrival", label: "Pretick, from arrival", colour: "#1f6feb", x: 0 },
-  { column: "tick", label: "a lone tick", colour: "#9ecbff", x: 150 },
-  { column: "peer from arrival", label: "ONNX Runtime or OpenVINO, from arrival", colour: "#c2571a", x: 255 },
-  { column: "best peer", label: "a lone run", colour: "#f0b48a", x: 540 },
+  { column: "tick", label: "a lone tick", colour: "#9ecbff", x: 165 },
+  { column: "peer from arrival", label: "ONNX Runtime or OpenVINO, from arrival", colour: "#c2571a", x: 280 },
+  { column: "best peer", label: "a lone run", colour: "#f0b48a", x: 600 },
 ];
 const [LEFT, TOP, ROW, DECADE, WIDTH] = [120, 56, 30, 120, 860];
 
