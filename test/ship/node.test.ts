@@ -8,7 +8,7 @@ import { execute } from "../support/tools.ts";
 /** CI names one of each supported version. */
 const NODES = process.env.PRETICK_NODES?.split(delimiter) ?? [process.execPath];
 
-const COMPILER = ["bench", "cli", "compiler", "formats", "graph", "kernels", "passes", "targets"];
+const COMPILER = ["cli", "compiler", "formats", "graph", "kernels", "measure", "passes", "targets"];
 
 test.each(NODES)(
   "%s compiles a bundle, and serves it in workers, without the compiler and without leaks",
