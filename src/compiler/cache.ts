@@ -63,7 +63,7 @@ export class Cache {
   }
 
   /** Undefined for an entry that is missing or damaged. */
-  async read(name: string): Promise<Buffer | undefined> {
+  async read(name: string): Promise<Uint8Array | undefined> {
     const now = new Date();
     await utimes(this.pathOf(name), now, now).catch(() => {});
     const file = await readFile(this.pathOf(name)).catch(() => Buffer.alloc(0));
