@@ -19,8 +19,8 @@ import type { Ring } from "./rings.ts";
 import { coordinateFollowing, operandAxis } from "./sliding.ts";
 import { Taint } from "./taint.ts";
 
-/** How many windows take their steps together: a power of two. With fewer, a step waits for its weights. */
-export const BLOCK = 8;
+/** How many windows take their steps together: a power of two. Four are enough to multiply as fast as weights can be read. */
+export const BLOCK = 4;
 /** Where every row of a recurrence is wanted, every row of every open window must be kept. */
 const MAX_HISTORY_BYTES = 4 << 20;
 
