@@ -35,3 +35,7 @@ export function countParameters(graph: Graph): number {
 }
 
 export const productsPerTerm = (bytes?: Bytes): number => (bytes === "paired" ? 2 : bytes ? 4 : 1);
+
+/** Whether it checks an index at run time. */
+export const canFail = (graph: Graph): boolean =>
+  [...allNodes(graph, (node) => node.known)].some(({ op }) => op === "gather" || op === "scatter");

@@ -38,6 +38,12 @@ export function currentRow({ steps: [step, ...steps], ...placement }: Placement,
   return { ...placement, steps, repeats: step === 0 ? placement.repeats : [...placement.repeats, [repeat, step]] };
 }
 
+/** Moved by `step` times what `word` holds at run time: by default, along the first axis. */
+export const movedBy = (placement: Placement, word: Placement, step = placement.steps[0]): Placement => ({
+  ...placement,
+  cursors: [...(placement.cursors ?? []), [word, step]],
+});
+
 export interface Layout {
   readonly strides: readonly number[];
   readonly size: number;

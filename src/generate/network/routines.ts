@@ -10,7 +10,7 @@ import { linkMemory, linkWeights } from "../../kernels/link.ts";
 import { lowerGraph } from "../../kernels/lower.ts";
 import { paneledSize } from "../../kernels/panels.ts";
 import { whole } from "../../kernels/slots.ts";
-import type { Buffer, Placement } from "../../kernels/storage.ts";
+import { type Buffer, movedBy, type Placement } from "../../kernels/storage.ts";
 import { assign, Control, invoke, plus } from "../../kernels/stream/control.ts";
 import { attend, feedForward, mix, norm, project, type Scope, score } from "./graphs.ts";
 import * as plans from "./plan.ts";
@@ -23,11 +23,6 @@ type Build = (scope: Scope, input: (place: Placement, shape: Shape) => Node) => 
 function tensor(shape: Shape, dtype: DType = "float32", given?: Buffer["given"], size = sizeOf(shape)): Placement {
   return { buffer: { dtype, size, given, depth: 0 }, offset: 0, steps: rowMajorStrides(shape), repeats: [] };
 }
-
-const movedBy = (place: Placement, word: Placement, step: number): Placement => ({
-  ...place,
-  cursors: [...(place.cursors ?? []), [word, step]],
-});
 
 /**
  * A network's entry points. There is the code of one layer for each number of rows, and a cursor steps it through the

@@ -7,7 +7,7 @@ import type { Assembler } from "../assembler.ts";
 import type { Routine } from "../ir.ts";
 import { lowerGraph, placementIn } from "../lower.ts";
 import { homeFor, layoutsFor, type Slot, type Target } from "../slots.ts";
-import type { Placement } from "../storage.ts";
+import { movedBy, type Placement } from "../storage.ts";
 import type { Word } from "./control.ts";
 
 export type Work = Routine<Placement>;
@@ -60,11 +60,6 @@ export class StreamLowering {
     return lowerGraph(this.assembler, graph, inputs, targets);
   }
 }
-
-export const movedBy = (placement: Placement, word: Word, step = placement.steps[0]): Placement => ({
-  ...placement,
-  cursors: [...(placement.cursors ?? []), [word, step]],
-});
 
 /** The tensor in a stack that a word says. */
 export const oneOf = (stack: Placement, word: Word): Placement => ({

@@ -4,9 +4,9 @@ import type { Node } from "../../graph/node.ts";
 import { BLOCK, type OpenState, type OpenWindows } from "../../passes/stream/open-windows.ts";
 import { placementIn } from "../lower.ts";
 import { whole } from "../slots.ts";
-import type { Placement } from "../storage.ts";
+import { movedBy, type Placement } from "../storage.ts";
 import type { Control, Word } from "./control.ts";
-import { movedBy, oneOf, type StreamLowering, type Work } from "./lowering.ts";
+import { oneOf, type StreamLowering, type Work } from "./lowering.ts";
 import { OpenBlocks } from "./open-blocks.ts";
 import { copyTo, targetAt } from "./ring-buffer.ts";
 

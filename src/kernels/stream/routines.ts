@@ -12,9 +12,9 @@ import type { Role } from "../../runtime/manifest.ts";
 import type { Assembler } from "../assembler.ts";
 import { placementIn } from "../lower.ts";
 import { portSlot, type Slot, type Target, whole } from "../slots.ts";
-import { type Buffer, type Placement, viewed } from "../storage.ts";
+import { type Buffer, movedBy, type Placement, viewed } from "../storage.ts";
 import { Control, type Word } from "./control.ts";
-import { type FinishGraph, movedBy, oneOf, StreamLowering, type Work } from "./lowering.ts";
+import { type FinishGraph, oneOf, StreamLowering, type Work } from "./lowering.ts";
 import { lowerOpenWindows, type OpenRoutines } from "./open-routines.ts";
 import { Cursors, copyTo, RingBuffer, targetAt } from "./ring-buffer.ts";
 

@@ -67,7 +67,6 @@ export class StreamScheduler {
   /** The work that every tick needs, as it is sliced. */
   readonly forEachTick: Work[] = [];
   readonly #work: StreamRoutines;
-  readonly #status: Word;
   readonly #runner: TaskRunner;
   readonly #select: Work;
   /** For each of `work.derive`: it must run again. */
@@ -86,7 +85,6 @@ export class StreamScheduler {
     this.#work = work;
     this.#assembler = assembler;
     this.#machine = machine;
-    this.#status = assembler.status;
     this.#words = {
       stale: word(),
       ticked: word(),
@@ -147,7 +145,7 @@ export class StreamScheduler {
   /** Does what the next tick still needs. */
   catchUp(): Steps {
     const { control } = this.#work;
-    const unfinished = both(isZero(this.prepared), isZero(this.#status));
+    const unfinished = both(isZero(this.prepared), isZero(this.#assembler.status));
     return [
       ...assign([this.#words.urgent, 1]),
       ...control.while(unfinished, this.#next(), this.#run(true)),
@@ -160,18 +158,18 @@ export class StreamScheduler {
     const { control, open, ahead } = this.#work;
     const { left, warm } = this.#words;
     const tasksForEachTick = (open ? open.blocks.blocks : 0) + (ahead ? 1 : 0);
-    const more = both(both(below(0, left), nonzero(this.#runner.current)), isZero(this.#status));
+    const more = both(both(below(0, left), nonzero(this.#runner.current)), isZero(this.#assembler.status));
     return [
       // Called again with nothing to do, it brings the tick's weights back into the cache.
       assign([warm, choose(this.prepared, 0, warm)]),
       control.times(isZero(this.prepared), invoke(catchUp)),
       assign([left, TICKS_TO_CATCH_UP * tasksForEachTick + 1]),
-      control.times(isZero(this.#status), this.#next()),
+      control.times(isZero(this.#assembler.status), this.#next()),
       control.while(
         more,
         this.#run(true),
         assign([left, minus(left, 1)]),
-        control.times(isZero(this.#status), this.#next()),
+        control.times(isZero(this.#assembler.status), this.#next()),
       ),
       assign([left, 0]),
     ].flat();
@@ -179,7 +177,11 @@ export class StreamScheduler {
 
   /** One slice. Afterwards `hasMore` tells whether there is another. */
   step(): Steps {
-    return [...this.#next(), ...this.#run(false), ...this.#work.control.times(isZero(this.#status), this.#next())];
+    return [
+      ...this.#next(),
+      ...this.#run(false),
+      ...this.#work.control.times(isZero(this.#assembler.status), this.#next()),
+    ];
   }
 
   get hasMore(): WordFormula {
@@ -341,7 +343,7 @@ export class StreamScheduler {
     return [
       ...this.confine(),
       ...this.#runner.run(whole),
-      ...this.#work.control.times(nonzero(this.#status), this.spoil()),
+      ...this.#work.control.times(nonzero(this.#assembler.status), this.spoil()),
     ];
   }
 }

@@ -13,7 +13,7 @@ import {
   variesAlong,
 } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
-import { allNodes, countFlops } from "../../graph/work.ts";
+import { canFail, countFlops } from "../../graph/work.ts";
 import type { Handover } from "./cut.ts";
 import type { Ring } from "./rings.ts";
 import { coordinateFollowing, operandAxis } from "./sliding.ts";
@@ -159,8 +159,7 @@ class Opener {
       BLOCK,
     );
     // A block's windows that have not begun or have ended take steps too, on values that could fail a check.
-    const checked = allNodes({ inputs, outputs }, (node) => node.known);
-    if ([...checked].some(({ op }) => op === "gather" || op === "scatter")) return false;
+    if (canFail({ inputs, outputs })) return false;
     this.steps.set(scan, {
       states: inputs.map((input, i) => ({ input, next: outputs[i], initial: initial[i] })),
       outputs,

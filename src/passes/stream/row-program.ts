@@ -5,7 +5,7 @@ import { applyToBatch, repeated } from "../../graph/batch.ts";
 import { image, withLeadingAxis } from "../../graph/index-map.ts";
 import { baseOf, mapOf, type Node, type NodeOf, topological } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
-import { allNodes, countFlops } from "../../graph/work.ts";
+import { canFail, countFlops } from "../../graph/work.ts";
 import { type Handover, joined } from "./cut.ts";
 import type { Ring } from "./rings.ts";
 import type { WindowInput } from "./sliding.ts";
@@ -92,8 +92,7 @@ export class RowProgram {
   /** The next `BATCH_ROWS` rows of each ring. Where fewer have come the last is repeated, so no step may be able to fail. */
   batch(rows: readonly Node[]): BatchedRows | undefined {
     const graph = graphFor(this.steps.map(({ value }) => value));
-    const canFail = [...allNodes(graph, (node) => node.known)].some(({ op }) => op === "gather" || op === "scatter");
-    if (canFail || countFlops(graph) === 0) return undefined;
+    if (canFail(graph) || countFlops(graph) === 0) return undefined;
     const arriving = new Map(rows.map((row) => [row, this.#ops.input("rows", row.dtype, [BATCH_ROWS, ...row.shape])]));
     const rowsOf = this.#batched({ countOf: () => BATCH_ROWS, arrived: (row) => arriving.get(row) });
     return { arriving, outputs: this.rings.map((ring) => rowsOf(ring, BATCH_ROWS)) };
