@@ -3,19 +3,10 @@ import { range, total } from "../../src/base/lists.ts";
 import { DraftLengthPolicy } from "../../src/generate/decoding/draft-length.ts";
 import { loadGenerator, type TextGenerator } from "../../src/generate/index.ts";
 import { json, pretick } from "../support/command.ts";
-import { Random } from "../support/random.ts";
 import { scratchFile } from "../support/scratch.ts";
+import { draftAtRandom } from "./draft-lengths.ts";
 import { deviation } from "./statistics.ts";
 import { answersOf, tiny } from "./tiny.ts";
-
-/** A model this small gains nothing from a draft, so the lengths are drawn instead of paced. */
-function draftAtRandom() {
-  const random = new Random(1);
-  const spy = vi
-    .spyOn(DraftLengthPolicy.prototype, "choose")
-    .mockImplementation(({ most }) => Math.min(most, random.int(0, 15)));
-  onTestFinished(() => spy.mockRestore());
-}
 
 describe.each([
   ["gpt2", "int4"],

@@ -8,6 +8,7 @@ import { WeightFiles } from "../../../src/generate/model/checkpoint.ts";
 import { locateModel } from "../../../src/generate/model/hub.ts";
 import { loadNetworks } from "../../../src/generate/network/load.ts";
 import { describeWith, execute } from "../../support/tools.ts";
+import { draftAtRandom } from "../draft-lengths.ts";
 
 const PYTHON = process.env.PRETICK_PYTHON ?? "python3";
 const PASSAGE = readFileSync(join(import.meta.dirname, "passage.txt"), "utf8");
@@ -50,6 +51,7 @@ describeWith([`${PYTHON} -c "import torch, transformers"`], "real models", () =>
 it("gpt2 writes the same with distilgpt2 as its draft, and refuses SmolLM2 as one", async () => {
   const model = await loadGenerator("openai-community/gpt2", { draft: "distilbert/distilgpt2", threads: 1 });
   onTestFinished(() => model.dispose());
+  draftAtRandom(3);
   for (const temperature of [0, 0.8]) {
     const options = { temperature, seed: 1, maxTokens: 64, ignoreEnd: true };
     const drafted = await model.generate("The market opened lower today, and", options);
