@@ -26,6 +26,8 @@ const NEAR_LIMIT = 0.15;
 const CYCLES_PER_EXTRA_SUM = 0.03;
 /** A tile that does not follow the last one in memory waits until the hardware prefetcher has picked up its weights. */
 const RESTART_CYCLES = 120;
+/** Of the tiles that share an operand, the first fetches all of it, and cannot hide that behind the others' work. */
+const FIRST_TILE_STALL = 2;
 /** Long code misses the instruction caches, and takes long to build. */
 const CYCLES_PER_INSTRUCTION_WRITTEN = 0.06;
 /** The share of the first-level cache that a tile's operand can keep, a whole operand, and the tiles that a step ended on. */
@@ -199,7 +201,12 @@ export class CostModel {
         this.bytes(operand, (axis) => (axes[axis].scope === 0 ? tile[axis] : axes[axis].extent)),
       ];
       const kept = innermost !== undefined && operand.steps[innermost] === 0;
-      if (kept ? perTile <= this.l1 * L1_SHARE.tile : whole <= this.l1 * L1_SHARE.whole) continue;
+      if (whole <= this.l1 * L1_SHARE.whole) continue;
+      if (kept && perTile <= this.l1 * L1_SHARE.tile) {
+        const sharers = Math.ceil(axes[innermost].extent / tile[innermost]);
+        bytes += (FIRST_TILE_STALL * this.bytes(operand, (axis) => widths[axis])) / sharers;
+        continue;
+      }
       // A tile that is left over always runs last, and takes the room of the others.
       const room = this.l1 * L1_SHARE.lastTiles - (whole % perTile);
       const stillThere = reading === "alternating" ? Math.max(0, Math.floor(room / perTile)) * perTile : 0;
