@@ -7,7 +7,7 @@ import { type CompileOptions, compile } from "../src/index.ts";
 import { modelPeer, type QueuedLatency, scheduleOf } from "../src/measure/arrivals.ts";
 import { readyStream, timeArrivals, timeTicks } from "../src/measure/streams.ts";
 import { findModels, streamOptions, type ZooModel } from "./models.ts";
-import { bestNativeMedian } from "./peers.ts";
+import { bestMedian, installPeers, type PeerTime, timeNativePeers } from "./peers.ts";
 import { type Column, geometricMean, markdownTable, micros, ratio } from "./table.ts";
 import { checkAfterBursts, checkTicks } from "./ticks.ts";
 
@@ -30,7 +30,9 @@ interface Result {
   readonly queues: readonly {
     readonly recording: string;
     readonly ours: QueuedLatency;
+    /** On as many threads as we have, and on as many as suit it. */
     readonly peer: QueuedLatency;
+    readonly widePeer: QueuedLatency;
   }[];
 }
 
@@ -45,10 +47,10 @@ async function scheduleFrom(file: string, { rows, from }: BurstSettings): Promis
   return scheduleOf(times.slice(start), { rows });
 }
 
-function peerMedian({ name, path }: ZooModel, { peers, seconds, peerTimes }: BurstSettings): number {
-  if (!peers) return Number.NaN;
+function peerTimesOf({ name, path }: ZooModel, { peers, seconds, peerTimes }: BurstSettings): PeerTime[] {
+  if (!peers) return [];
   const saved = peerTimes && existsSync(peerTimes) ? JSON.parse(readFileSync(peerTimes, "utf8")) : {};
-  saved[name] ??= bestNativeMedian(path, seconds);
+  saved[name] ??= timeNativePeers(installPeers(), path, seconds);
   if (peerTimes) writeFileSync(peerTimes, JSON.stringify(saved));
   return saved[name];
 }
@@ -59,6 +61,7 @@ function recordingTable(results: readonly Result[], index: number, options: Comp
     micros(at, ({ ours }) => ours[at]),
     micros(`peer ${at}`, ({ peer }) => peer[at]),
     ratio(`ratio at ${at}`, ({ ours, peer }) => peer[at] / ours[at]),
+    ratio("against all cores", ({ ours, widePeer }) => widePeer[at] / ours[at]),
   ]);
   const [, table] = markdownTable(rows, columns, options).split("\n\n");
   return `${rows[0].recording}, in µs:\n\n${table}`;
@@ -96,7 +99,10 @@ export async function benchBursts(choices: readonly string[], settings: BurstSet
   for (const entry of findModels(choices.length > 0 ? choices : MODELS)) {
     const streaming = streamOptions(entry);
     if (!streaming) continue;
-    const peer = peerMedian(entry, settings);
+    const times = peerTimesOf(entry, settings);
+    const [peer, widePeer] = [threads ?? 1, Infinity].map((most) =>
+      settings.peers ? bestMedian(times, most) : Number.NaN,
+    );
     const model = await compile(entry.path, { ...options, ...streaming });
     checkTicks(model, entry);
     const ready = readyStream(model);
@@ -104,7 +110,8 @@ export async function benchBursts(choices: readonly string[], settings: BurstSet
     const queues = schedules.map((due, i) => {
       const ours = timeArrivals(ready, due);
       checkAfterBursts(model, ready);
-      return { recording: basename(files[i]), ours, peer: modelPeer(due, peer, streaming.window !== undefined) };
+      const queued = (micros: number): QueuedLatency => modelPeer(due, micros, streaming.window !== undefined);
+      return { recording: basename(files[i]), ours, peer: queued(peer), widePeer: queued(widePeer) };
     });
     model.dispose();
     results.push({ name: entry.name, peer, tick, queues });

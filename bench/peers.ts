@@ -31,9 +31,9 @@ export function timeNativePeers(program: string, model: string, seconds: number)
   return timesFrom(program, [model, String(seconds)]);
 }
 
-/** The warm median of the fastest native peer, at its best thread count. Infinite if all refuse the model. */
-export const bestNativeMedian = (model: string, seconds: number): number =>
-  Math.min(...timeNativePeers(installPeers(), model, seconds).map(({ p50 }) => p50));
+/** The warm median of the fastest native peer on up to `threads`. Infinite if all refuse the model. */
+export const bestMedian = (times: readonly PeerTime[], threads = Infinity): number =>
+  Math.min(...times.filter((time) => (time.threads ?? 1) <= threads).map(({ p50 }) => p50));
 
 /** Times lleaves and tl2cgen, if $PRETICK_TREE_PEERS names a Python that has them. */
 export function timeTreePeers(booster: string): PeerTime[] {

@@ -7,7 +7,7 @@ import { type Latency, measure, type Subject, subjectOf } from "../src/measure/l
 import { readyStream, timeSustained, timeTicks } from "../src/measure/streams.ts";
 import { type BurstSettings, benchBursts } from "./bursts.ts";
 import { findModels, streamOptions } from "./models.ts";
-import { bestNativeMedian } from "./peers.ts";
+import { bestMedian, installPeers, timeNativePeers } from "./peers.ts";
 import { type Column, markdownTable, micros, ratio } from "./table.ts";
 import { checkTicks } from "./ticks.ts";
 
@@ -72,7 +72,8 @@ async function timeModels(): Promise<Result[]> {
       sustained: await timeSustained(ready, { seconds }),
     };
     model.dispose();
-    results.push({ name: entry.name, peer: peers ? bestNativeMedian(entry.path, seconds) : Infinity, ...ours });
+    const peer = bestMedian(peers ? timeNativePeers(installPeers(), entry.path, seconds) : []);
+    results.push({ name: entry.name, peer, ...ours });
   }
   return results;
 }

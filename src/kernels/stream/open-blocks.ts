@@ -1,6 +1,6 @@
 // Where the open windows lie, and how far each block of them has come.
 import { roundUp } from "../../base/lists.ts";
-import { BLOCK } from "../../passes/stream/open-windows.ts";
+import { BLOCK } from "../../passes/stream/scan-steps.ts";
 import {
   around,
   assign,
@@ -49,6 +49,7 @@ export class OpenBlocks {
   readonly #current: Word;
   /** How many steps `block` has taken. */
   readonly #done: Word;
+  readonly #missing: Word;
 
   constructor(control: Control, length: number) {
     this.slots = roundUp(length + 2 * BLOCK - 2, BLOCK);
@@ -64,6 +65,7 @@ export class OpenBlocks {
     this.#length = length;
     this.#head = control.word();
     this.#current = control.word();
+    this.#missing = control.word();
     this.#done = control.element(this.blocks, this.block);
   }
 
@@ -101,16 +103,21 @@ export class OpenBlocks {
     return atMost(BLOCK, this.age);
   }
 
-  /** Runs `step` for each step that the nearest window lacks. Its block stays where it is. */
-  forMissingSteps(step: Steps): Steps {
-    return this.#control.times(
-      plus(this.rowsAgo, 1),
-      step,
-      assign(
-        [this.rowsAgo, most(0, minus(this.rowsAgo, 1))],
-        [this.age, least(plus(this.age, 1), this.#length + BLOCK - 2)],
+  /** Takes the steps that the nearest window lacks, in stretches, the longest first. Its block stays where it is. */
+  forMissingSteps(stretches: readonly (readonly [steps: number, body: Steps])[]): Steps {
+    const missing = this.#missing;
+    return [
+      ...assign([missing, plus(this.rowsAgo, 1)]),
+      ...stretches.flatMap(([steps, body]) =>
+        this.#control.while(
+          atMost(steps, missing),
+          assign([missing, minus(least(missing, this.#length), steps)]),
+          assign([this.rowsAgo, missing]),
+          body,
+          assign([this.age, least(plus(this.age, steps), this.#length + BLOCK - 2)]),
+        ),
       ),
-    );
+    ];
   }
 
   /** Chooses the next step of the nearest block that is behind. */

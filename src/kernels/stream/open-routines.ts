@@ -1,7 +1,9 @@
 // The routines that advance the open windows of a recurrence, and give the results of the one that ends next.
 import { defined } from "../../base/errors.ts";
 import type { Node } from "../../graph/node.ts";
-import { BLOCK, type OpenState, type OpenWindows } from "../../passes/stream/open-windows.ts";
+import type { Handover } from "../../passes/stream/cut.ts";
+import type { OpenWindows, Stretch } from "../../passes/stream/open-windows.ts";
+import { BLOCK, type OpenState } from "../../passes/stream/scan-steps.ts";
 import { placementIn } from "../lower.ts";
 import { whole } from "../slots.ts";
 import { movedBy, type Placement } from "../storage.ts";
@@ -20,16 +22,16 @@ export interface OpenRoutines {
   /** Each gives the results of the window that ends next: by reading them off its block, or from the rings alone. */
   readonly collect: Work;
   readonly recompute: Work;
-  /** So do these, by copying its states out of a block that is behind, and then taking each missing step. */
+  /** So do these, by copying its states out of a block that is behind, and then taking the missing steps. */
   readonly isolate: Work;
-  readonly stepAlone: Work;
+  readonly stretches: readonly { readonly steps: number; readonly work: Work }[];
   /** For the results that have a row for each step: where they lie for the window that `blocks` aims at. */
   readonly histories: ReadonlyMap<Node, Placement>;
 }
 
 /** `ringRows` says where the rings' rows lay some rows ago. */
 export function lowerOpenWindows(
-  { length, states, tables, results, alone }: OpenWindows,
+  { length, states, tables, results, stretches }: OpenWindows,
   lowering: StreamLowering,
   control: Control,
   ringRows: (rowsAgo: Word) => ReadonlyMap<Node, Placement>,
@@ -39,11 +41,11 @@ export function lowerOpenWindows(
   const stacks = states.map(({ initial }) => lowering.stackOf(initial.dtype, blocks.slots, initial.shape));
   const ofBlock = stacks.map((all) => movedBy(all, blocks.block, BLOCK * all.steps[0]));
   for (const [i, { input }] of states.entries()) places.set(input, ofBlock[i]);
-  for (const [i, { input }] of tables.entries()) {
-    const table = defined(places.get(input));
-    places.set(input, movedBy(table, blocks.step));
-    places.set(alone.tables[i], oneOf(table, blocks.age));
-  }
+  const wholeTables = new Map(tables.map(({ input, value }) => [value, defined(places.get(input))]));
+  const placeTables = (own: readonly Handover[], row: Word): void => {
+    for (const { input, value } of own) places.set(input, movedBy(defined(wholeTables.get(value)), row));
+  };
+  placeTables(tables, blocks.step);
   // A block's other windows write before and after their own rows, so each history has a margin.
   const histories = results.flatMap(({ input, row }) =>
     row
@@ -101,14 +103,19 @@ export function lowerOpenWindows(
     const all = result ? undefined : lowering.stackOf(state.initial.dtype, 1, state.initial.shape);
     return all ? { ...all, steps: all.steps.slice(1) } : defined(places.get(defined(result)));
   });
-  for (const [i, input] of alone.states.entries()) places.set(input, isolated[i]);
   const copyOut = (name: string, isWanted: (state: OpenState) => unknown): Work =>
     lowering.routine(name, () => {
       for (const [i, state] of states.entries())
         if (isWanted(state))
           copyTo(assembler, oneOf(stacks[i], blocks.nearest), state.initial, isolated[i], state.next.origin);
     });
-  const rowsAlone = histories.map(({ all }) => oneOf(oneOf(all, blocks.nearest), blocks.age));
+  const rowsAlone = histories.map(({ all }) => movedBy(oneOf(all, blocks.nearest), blocks.age));
+  const lowerStretch = (stretch: Stretch): Work => {
+    for (const [i, { input }] of stretch.states.entries()) places.set(input, isolated[i]);
+    placeTables(stretch.tables, blocks.age);
+    const values = [...stretch.states.map(({ next }) => next), ...stretch.rows];
+    return lowering.inOrder(`step_window_by_${stretch.steps}`, () => lowerStep(values, [...isolated, ...rowsAlone])());
+  };
   return {
     blocks,
     begin,
@@ -117,7 +124,7 @@ export function lowerOpenWindows(
     recompute,
     collect: copyOut("collect", resultOf),
     isolate: copyOut("isolate_window", () => true),
-    stepAlone: lowering.inOrder("step_window", () => lowerStep(alone.outputs, [...isolated, ...rowsAlone])()),
+    stretches: stretches.map((stretch) => ({ steps: stretch.steps, work: lowerStretch(stretch) })),
     histories: historiesOf(blocks.aimed),
   };
 }

@@ -318,12 +318,11 @@ export class StreamScheduler {
     const before = control.times(blocks.begins, invoke(open.begin));
     const step = this.#task(open.step, [...invoke(open.keepStep), ...blocks.finishStep()], { before, everyTick: true });
     const collect = this.#task(open.collect, done, { everyTick: true });
-    const missingSteps = [...invoke(open.isolate), ...blocks.forMissingSteps(invoke(open.stepAlone))];
+    const stretches = open.stretches.map(({ steps, work }) => [steps, invoke(work)] as const);
+    const missingSteps = [...invoke(open.isolate), ...blocks.forMissingSteps(stretches)];
+    const cheaperThanAfresh = open.stretches.map(({ steps, work }) => steps * this.#breakEven(open.recompute, work));
     const atOnce = choose(
-      both(
-        blocks.nearestHasBegun,
-        atMost(blocks.stepsBehind, Math.max(1, this.#breakEven(open.recompute, open.stepAlone))),
-      ),
+      both(blocks.nearestHasBegun, atMost(blocks.stepsBehind, Math.max(1, ...cheaperThanAfresh))),
       this.#task({ name: "finish_window", steps: missingSteps }, done),
       this.#task(open.recompute, done),
     );
