@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from ._bundle import PretickError
+from ._progress import StatusLine
 
 OLDEST_NODE = (20, 17)
 MAIN = "cli/main.js"
@@ -24,8 +25,9 @@ _GET_NODE = (
     "Running a bundle that is already built needs no Node"
 )
 # How the command and its parser of options begin the message with which they fail.
-_FAILURE = re.compile(r"pretick: (?!warning)|error: ")
+_FAILURE = re.compile(r"pretick: |error: ")
 _LINE_STARTS = re.compile(r"(?<=\n)|(?=\r)")
+_REDRAW = "\r\x1b[K"
 
 
 def find_node() -> str:
@@ -48,13 +50,25 @@ def _check_version(node: str) -> None:
 def find_module(path: str) -> Path:
     """A file of dist/: the one that the wheel carries, or that of the checkout from which this package is imported."""
     package = Path(__file__).resolve().parent
-    for root in (package / "_js", package.parent.parent):
-        if (root / "dist" / path).is_file():
-            return root / "dist" / path
+    chosen = os.environ.get("PRETICK_DIST")
+    for dist in [Path(chosen)] if chosen else [package / "_js/dist", package.parent.parent / "dist"]:
+        if (dist / path).is_file():
+            return dist / path
     raise PretickError(
         "this copy of Pretick lacks the compiler, and can only run bundles. "
-        "Install it again with Node.js on the PATH or, in a checkout, run `npm ci`"
+        "With Node.js and npm on the PATH, install it again with `--force-reinstall --no-cache-dir`; "
+        "in a checkout, run `npm ci`"
     )
+
+
+def main() -> None:
+    """The `pretick` command. Node takes this process's place, and so gets its signals and its terminal."""
+    try:
+        argv = [find_node(), str(find_module(MAIN)), *sys.argv[1:]]
+    except PretickError as error:
+        print(f"pretick: {error}", file=sys.stderr)
+        sys.exit(2)
+    os.execv(argv[0], argv)
 
 
 def command(*args: str, stdin: bytes | None = None) -> bytes:
@@ -87,7 +101,9 @@ def _run(argv: Sequence[str], given: bytes) -> bytes:
         sys.stderr.write(last_words)
         return output.result()
     ended = f"was ended by signal {-status}" if status < 0 else f"failed with status {status}"
-    raise PretickError(_FAILURE.sub("", last_words, count=1).strip() or f"the compiler {ended}")
+    # A command whose check fails says why in its report.
+    said = _FAILURE.sub("", last_words, count=1) or output.result()[-2000:].decode(errors="replace")
+    raise PretickError(said.strip() or f"the compiler {ended}")
 
 
 def _feed(pipe: IO[bytes], data: bytes) -> None:
@@ -99,16 +115,21 @@ def _feed(pipe: IO[bytes], data: bytes) -> None:
 def _relay(pipe: IO[bytes]) -> str:
     """Passes on what the child says as it comes. From a message of failure on, it returns that instead."""
     decoder, unfinished, kept = codecs.getincrementaldecoder("utf-8")("replace"), "", ""
-    while chunk := os.read(pipe.fileno(), 1 << 16):
-        lines, unfinished = _LINE_STARTS.split(unfinished + decoder.decode(chunk)), ""
-        for line in lines:
-            if not line.startswith("\r") and not line.endswith("\n"):
-                unfinished += line
-            elif kept or _FAILURE.match(line):
-                kept += line
-            else:
-                sys.stderr.write(line)
-        sys.stderr.flush()
+    with StatusLine() as status:
+        while chunk := os.read(pipe.fileno(), 1 << 16):
+            lines, unfinished = _LINE_STARTS.split(unfinished + decoder.decode(chunk)), ""
+            for line in lines:
+                if line.startswith(_REDRAW) and not line.endswith("\n"):
+                    status.show(line.removeprefix(_REDRAW))
+                    continue
+                text = line.removeprefix(_REDRAW)
+                if not text.endswith("\n"):
+                    unfinished += text
+                elif kept or _FAILURE.match(text):
+                    kept += text
+                else:
+                    status.clear()
+                    print(text, end="", file=sys.stderr, flush=True)
     return kept + unfinished
 
 

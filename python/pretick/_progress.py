@@ -2,38 +2,49 @@
 
 import sys
 from time import monotonic
+from typing import TypeVar
 
 QUIET_SECONDS = 2.0
 SECONDS_BETWEEN_UPDATES = 0.2
 BAR_WIDTH = 24
 
+_Line = TypeVar("_Line", bound="StatusLine")
 
-class Progress:
-    """`with Progress("scoring", total) as progress: progress.update(done)`. It keeps to one line, and clears it at the end."""
 
-    def __init__(self, doing: str, total: float) -> None:
-        self._doing = doing
-        self._total = total
+class StatusLine:
+    """One line of `sys.stderr` that is drawn over, and gone at the end. It uses no escape codes, which notebooks lack."""
+
+    def __init__(self) -> None:
         self._due = monotonic() + QUIET_SECONDS
         self._width = 0
 
-    def __enter__(self) -> "Progress":  # noqa: PYI034 (`Self` needs Python 3.11)
+    def __enter__(self: _Line) -> _Line:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.clear()
+
+    def show(self, text: str) -> None:
+        now = monotonic()
+        if now >= self._due:
+            self._due = now + SECONDS_BETWEEN_UPDATES
+            self._width = max(self._width, len(text))
+            print(f"\r{text:<{self._width}}", end="", file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
         if self._width:
-            self._show(" " * self._width + "\r")
+            print(f"\r{'':<{self._width}}\r", end="", file=sys.stderr, flush=True)
+            self._width = 0
+
+
+class Progress(StatusLine):
+    """`with Progress("scoring", total) as progress: progress.update(done)`"""
+
+    def __init__(self, doing: str, total: float) -> None:
+        super().__init__()
+        self._doing = doing
+        self._total = total
 
     def update(self, done: float) -> None:
-        now = monotonic()
-        if now < self._due:
-            return
-        self._due = now + SECONDS_BETWEEN_UPDATES
         share = min(done / self._total, 1) if self._total > 0 else 1
-        line = f"{'█' * round(share * BAR_WIDTH):░<{BAR_WIDTH}} {share:4.0%} {self._doing}"
-        self._width = len(line)
-        self._show(line)
-
-    @staticmethod
-    def _show(line: str) -> None:
-        print(f"\r{line}", end="", file=sys.stderr, flush=True)
+        self.show(f"{'█' * round(share * BAR_WIDTH):░<{BAR_WIDTH}} {share:4.0%} {self._doing}")

@@ -34,10 +34,10 @@ export const formatPercent = (share: number): string =>
 
 const PROGRESS_WIDTH = 24;
 
-/** One line that redraws itself, and is gone when all is done. Only a terminal gets it. */
+/** One line that redraws itself, and is gone when all is done. Only a terminal gets it, or the Python module, which asks. */
 export function showProgress({ done, doing }: { readonly done: number; readonly doing: string }): void {
   const { stderr } = process;
-  if (!stderr.isTTY) return;
+  if (!stderr.isTTY && !process.env.PRETICK_PROGRESS) return;
   const bar = "█".repeat(Math.round(done * PROGRESS_WIDTH)).padEnd(PROGRESS_WIDTH, "░");
   stderr.write(`\r\x1b[K${done < 1 ? `${bar} ${printable(doing)}`.slice(0, (stderr.columns || 80) - 1) : ""}`);
 }

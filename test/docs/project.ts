@@ -37,6 +37,7 @@ export async function run(folder: string, command: string, ready?: RegExp): Prom
       PRETICK_CACHE,
       PATH: `${folder}/node_modules/.bin:${PATH}:/usr/sbin`,
       PYTHONPATH: join(ROOT, "python"),
+      PRETICK_DIST: join(ROOT, "build"),
       OMP_NUM_THREADS: "1",
       npm_config_offline: "true",
     },

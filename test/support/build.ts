@@ -7,4 +7,6 @@ export default function setup(): void {
   execFileSync(join(cwd, "node_modules/.bin/tsc"), ["--outDir", "build", "--noCheck", "--declaration", "false"], {
     cwd,
   });
+  // The Python module would take dist/, which may be stale, and which the tests of packing rebuild meanwhile.
+  process.env.PRETICK_DIST = join(cwd, "build");
 }
