@@ -80,6 +80,11 @@ export function nonNegative(text: string): number {
   return text.trim() !== "" && Number(text) >= 0 ? Number(text) : refuse("a number, 0 or more");
 }
 
+export const nonNegatives = (text: string, earlier: readonly number[] = []): number[] => [
+  ...earlier,
+  ...names(text).map(nonNegative),
+];
+
 export function shape(text: string, earlier: ModelFlags["shape"]): ModelFlags["shape"] {
   const [, name, dims] = /^(.+)=\[?(\d+(?:[,x] ?\d+)*)\]?$/.exec(text) ?? refuse("a name and a shape: past=1,50,20");
   return { ...earlier, [name]: dims.split(/[,x]/).map(Number) };

@@ -5,7 +5,8 @@ import { syntheticFeed } from "../market/feeds/synthetic.ts";
 import type { Feed } from "../market/market.ts";
 import { loadPipeline, type PipelinePlan } from "../market/pipeline/load.ts";
 import { writeContext, writeEvents, writeFeatures, writeSignals } from "../market/replay/exports.ts";
-import { type Study, studyLatency } from "../market/replay/study.ts";
+import { studyLatency } from "../market/replay/study.ts";
+import { withTradesFile } from "../market/replay/trades-file.ts";
 import { replaceFile } from "../runtime/files.ts";
 import { htmlReport } from "./study/html.ts";
 import { sectionsOf, sourceOf } from "./study/sections.ts";
@@ -14,12 +15,14 @@ import { printable, report, table } from "./terminal.ts";
 interface ReplayFlags {
   readonly synthetic?: number | true;
   readonly latency?: readonly string[];
+  readonly thresholds?: readonly number[];
   /** In microseconds. */
   readonly service?: number;
   readonly compare?: readonly string[];
   readonly report?: string;
   readonly signalsOut?: string;
   readonly featuresOut?: string;
+  readonly tradesOut?: string;
   readonly contextOut?: string;
   readonly eventsOut?: string;
   readonly json?: boolean;
@@ -35,13 +38,19 @@ export async function replay(path: string, data: readonly string[], flags: Repla
   const generated = synthetic ? syntheticFeed(undefined, seed === true ? undefined : seed) : undefined;
   const feedOf = ({ config }: PipelinePlan): Feed => generated ?? recordingsFeed(config, data);
 
-  const studies: Study[] = [];
-  const options = { latencies: flags.latency, serviceNs: flags.service && flags.service * 1000 };
+  const options = {
+    latencies: flags.latency,
+    thresholds: flags.thresholds,
+    serviceNs: flags.service && flags.service * 1000,
+  };
   // The first pipeline to be timed would otherwise pay for compiling the JavaScript that all share.
   if (plans.length > 1) await studyLatency(plans[0], feedOf(plans[0]), { latencies: [] });
-  for (const plan of plans) studies.push(await studyLatency(plan, feedOf(plan), options));
+  const [plan, ...others] = plans;
+  const studies = [
+    await withTradesFile(flags.tradesOut, (onTrade) => studyLatency(plan, feedOf(plan), { ...options, onTrade })),
+  ];
+  for (const other of others) studies.push(await studyLatency(other, feedOf(other), options));
 
-  const [plan] = plans;
   if (signalsOut) await writeSignals(signalsOut, plan, feedOf(plan));
   if (featuresOut) await writeFeatures(featuresOut, plan, feedOf(plan));
   if (contextOut) await writeContext(contextOut, plan, feedOf(plan));

@@ -17,5 +17,7 @@ export { FEATURES_KEY } from "./pipeline/open-model.ts";
 export { type Feeds, Pipeline, type RunOptions, type Signal } from "./pipeline/pipeline.ts";
 export type { Side } from "./pipeline/scorer.ts";
 export { EventError, type PipelineTable } from "./pipeline/table.ts";
+export type { DeskResult, LatencyResult, Outcome, StudyOptions, Trade } from "./replay/desks.ts";
 export { writeContext, writeEvents, writeFeatures, writeSignals } from "./replay/exports.ts";
-export { type LatencyResult, type Outcome, type Study, type StudyOptions, studyLatency } from "./replay/study.ts";
+export { type ScoreStudy, type ScoreStudyOptions, type ScoreTable, studyScores } from "./replay/scores.ts";
+export { type Study, studyLatency } from "./replay/study.ts";

@@ -11,6 +11,7 @@ export function defineReplay(program: Command): void {
     .option("--json", "print JSON")
     .optionsGroup("The cost of latency:")
     .option("--latency <delays>", "times, or on-device, hybrid, cloud; default: 0 and those three", parse.names)
+    .option("--thresholds <scores>", "thresholds to try at each latency, in the same pass", parse.nonNegatives)
     .option("--service <time>", "how long a tick occupies the pipeline; default: measured", parse.duration)
     .option("--compare <pipelines>", "other pipelines to show beside it", parse.names)
     .option("--report <file>", "write an HTML report with charts")
@@ -20,6 +21,7 @@ export function defineReplay(program: Command): void {
       "--features-out <file>",
       "features and forward-looking labels for training, as .csv, .parquet, .feather or .jsonl",
     )
+    .option("--trades-out <file>", "each trade of the study, as .csv, .parquet, .feather or .jsonl")
     .option("--context-out <file>", "a snapshot of past states for the feature context()")
     .option("--events-out <file>", "the decoded events, for C or Python to read, as .events")
     .action(async (pipeline, data, flags) => (await import("../replay.ts")).replay(pipeline, data, flags));

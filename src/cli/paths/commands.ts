@@ -78,6 +78,7 @@ export const PATHS: Readonly<Record<string, Readonly<Record<string, Role>>>> = {
     "--report": output(HTML),
     "--signals-out": output(TABLE),
     "--features-out": output(TABLE),
+    "--trades-out": output(TABLE),
     "--context-out": output(JSON_VALUE),
     "--events-out": output(EVENTS),
   },

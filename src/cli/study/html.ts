@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import escapeHtml from "escape-html";
-import type { LatencyResult, Study } from "../../market/replay/study.ts";
+import type { LatencyResult } from "../../market/replay/desks.ts";
+import type { Study } from "../../market/replay/study.ts";
 import type { ConfidenceInterval } from "../../market/replay/tally.ts";
 import { type Section, sectionsOf } from "./sections.ts";
 

@@ -1,4 +1,5 @@
-import type { LatencyResult, Study } from "../../market/replay/study.ts";
+import type { LatencyResult } from "../../market/replay/desks.ts";
+import type { Study } from "../../market/replay/study.ts";
 import type { ConfidenceInterval } from "../../market/replay/tally.ts";
 import { formatCount, formatMicros } from "../terminal.ts";
 
@@ -32,6 +33,11 @@ const COLUMNS: Readonly<Record<string, (result: LatencyResult) => string>> = {
   "advantage bp [95%]": ({ advantageBp, advantageBpInterval }) => within(advantageBp, advantageBpInterval),
 };
 
+const rowsOf = (columns: typeof COLUMNS, results: readonly LatencyResult[]): string[][] => [
+  Object.keys(columns),
+  ...results.map((result) => Object.values(columns).map((cell) => cell(result))),
+];
+
 export const sourceOf = (files: readonly string[]): string =>
   files.length > 0
     ? files.join(", ")
@@ -54,13 +60,27 @@ function sectionOf(study: Study): Section {
     : "";
   return {
     ...section,
-    rows: [Object.keys(COLUMNS), ...latencies.map((result) => Object.values(COLUMNS).map((cell) => cell(result)))],
+    rows: rowsOf(COLUMNS, latencies),
     notes: [
       `Edge is the gain from the fill to the mid ${formatNanos(study.horizonNs)} later. Net is after a fee of ${study.feeBp} bp.`,
       "The baseline trades on book imbalance alone. An advantage whose interval holds 0 is not significant.",
       `The data resolves delays down to ${formatNanos(study.resolutionNs)}.${unresolved}`,
       ...study.warnings,
     ],
+  };
+}
+
+function sweepOf({ name, sweep }: Study): Section {
+  const columns: typeof COLUMNS = {
+    threshold: ({ threshold }) => String(threshold),
+    signals: ({ signals }) => formatCount(signals),
+    ...COLUMNS,
+  };
+  return {
+    title: `${name}, by threshold`,
+    lead: [],
+    rows: rowsOf(columns, sweep),
+    notes: ["The best of many thresholds looks better than it is. Choose on one period, and judge on a later one."],
   };
 }
 
@@ -83,5 +103,6 @@ function comparisonOf(studies: readonly Study[]): Section {
 
 export const sectionsOf = (studies: readonly Study[]): Section[] => [
   ...studies.map(sectionOf),
+  ...studies.filter(({ sweep }) => sweep.length > 0).map(sweepOf),
   ...(studies.length > 1 ? [comparisonOf(studies)] : []),
 ];

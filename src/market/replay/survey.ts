@@ -3,6 +3,7 @@ import { STATUSES, type Status } from "../../runtime/pipeline-manifest.ts";
 import type { Feed } from "../market.ts";
 import type { Levels } from "../pipeline/executable.ts";
 import type { Pipeline } from "../pipeline/pipeline.ts";
+import { sideOf } from "../pipeline/scorer.ts";
 
 /** Medians. All but the first are 0 unless the model streams. */
 export interface PipelineTimes {
@@ -16,13 +17,20 @@ export interface PipelineTimes {
   readonly catchUpNs: number;
 }
 
-export interface Survey extends PipelineTimes {
-  readonly ticks: number;
-  readonly statuses: Readonly<Record<Status, number>>;
+/** A threshold for the score, and the baseline's that matches it. */
+export interface SignalRule {
+  readonly threshold: number;
   /** Ticks that said buy or sell. */
   readonly signals: number;
   /** The imbalance that as many ticks exceeded as gave a signal. */
   readonly baselineThreshold: number;
+}
+
+export interface Survey extends PipelineTimes {
+  readonly ticks: number;
+  readonly statuses: Readonly<Record<Status, number>>;
+  /** One for each threshold. */
+  readonly rules: readonly SignalRule[];
 }
 
 const TIMED_TICKS = 1 << 16;
@@ -56,17 +64,24 @@ function prepareInSlices(pipeline: Pipeline): number {
   return slices;
 }
 
+/** The tilt that so many ticks exceeded. `tilts` counts the ticks in each bin. */
+function tiltExceededBy(ticks: number, tilts: Float64Array): number {
+  let bin = BINS;
+  for (let above = 0; bin > 0 && above < ticks; bin--) above += tilts[bin];
+  return bin / BINS;
+}
+
 /** A first pass over the feed, which counts and times its ticks. */
-export async function survey(pipeline: Pipeline, feed: Feed): Promise<Survey> {
+export async function survey(pipeline: Pipeline, feed: Feed, thresholds: readonly number[] = []): Promise<Survey> {
   const statuses = Object.fromEntries(STATUSES.map((status) => [status, 0])) as Record<Status, number>;
   const times = { prepared: new Times(), unprepared: new Times(), preparing: new Times(), slice: new Times() };
   const stream = pipeline.scorer?.stream;
   const tilts = new Float64Array(BINS + 1);
+  const signals = new Float64Array(thresholds.length);
   let ticks = 0;
-  let signals = 0;
   let wasPrepared = true;
   let start = performance.now();
-  await pipeline.run(feed, ({ status }) => {
+  await pipeline.run(feed, ({ status, score }) => {
     const answered = performance.now();
     const prepares = !stream || statuses.ready % (2 * BURST_TICKS) < BURST_TICKS;
     const slices = stream && prepares ? prepareInSlices(pipeline) : 0;
@@ -82,20 +97,21 @@ export async function survey(pipeline: Pipeline, feed: Feed): Promise<Survey> {
     wasPrepared = prepares;
     ticks++;
     statuses[status]++;
-    if (pipeline.side !== 0) signals++;
+    for (let i = 0; i < signals.length; i++) if (sideOf(score, thresholds[i]) !== 0) signals[i]++;
     start = performance.now();
   });
-  let bin = BINS;
-  for (let above = 0; bin > 0 && above < signals; bin--) above += tilts[bin];
   const serviceNs = times.prepared.medianNs;
   return {
     ticks,
     statuses,
-    signals,
     serviceNs,
     prepareNs: times.preparing.medianNs,
     sliceNs: times.slice.medianNs,
     catchUpNs: Math.max(0, times.unprepared.medianNs - serviceNs),
-    baselineThreshold: pipeline.scorer ? bin / BINS : THRESHOLD_WITHOUT_MODEL,
+    rules: thresholds.map((threshold, i) => ({
+      threshold,
+      signals: signals[i],
+      baselineThreshold: pipeline.scorer ? tiltExceededBy(signals[i], tilts) : THRESHOLD_WITHOUT_MODEL,
+    })),
   };
 }

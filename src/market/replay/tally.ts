@@ -24,6 +24,12 @@ const RESAMPLES = 1000;
 const LEAST_BLOCKS = 10;
 const noSums = (): Sums => ({ trades: 0, hits: 0, falseSignals: 0, wanted: 0, traded: 0, gain: 0, slippage: 0 });
 
+function sumAt(values: Float64Array, places: Int32Array): number {
+  let sum = 0;
+  for (let i = 0; i < places.length; i++) sum += values[places[i]];
+  return sum;
+}
+
 /** Trades near in time share their fate, so they are summed, and resampled, in blocks of time. */
 export class Tally {
   readonly blocks = new Map<number, Sums>();
@@ -41,24 +47,23 @@ export class Tally {
     const tallies = rival ? [this, rival] : [this];
     const indices = [...new Set(tallies.flatMap(({ blocks }) => [...blocks.keys()]))];
     const columns = tallies.map(({ blocks }) =>
-      [top, bottom].map((key) => indices.map((i) => blocks.get(i)?.[key] ?? 0)),
+      [top, bottom].map((key) => Float64Array.from(indices, (i) => blocks.get(i)?.[key] ?? 0)),
     );
-    const statistic = (drawn: readonly number[]): number => {
-      const [ours, theirs = 0] = columns.map((pair) => {
-        const [above, below] = pair.map((column) => drawn.reduce((sum, block) => sum + column[block], 0));
-        return above / below;
-      });
+    const drawn = Int32Array.from(range(indices.length));
+    const statistic = (): number => {
+      const [ours, theirs = 0] = columns.map(([above, below]) => sumAt(above, drawn) / sumAt(below, drawn));
       return scale * (ours - theirs);
     };
-    const value = statistic(range(indices.length));
+    const value = statistic();
     if (Number.isNaN(value)) return { value: null, interval: null };
     if (tallies.some(({ blocks }) => blocks.size < LEAST_BLOCKS)) return { value, interval: null };
 
     const uniform = seededUniform(1);
-    const draw = (): number[] => indices.map(() => Math.floor(uniform() * indices.length));
-    const values = Float64Array.from(range(RESAMPLES), () => statistic(draw()))
-      .filter(Number.isFinite)
-      .sort();
+    const resample = (): number => {
+      for (let i = 0; i < drawn.length; i++) drawn[i] = Math.floor(uniform() * drawn.length);
+      return statistic();
+    };
+    const values = Float64Array.from(range(RESAMPLES), resample).filter(Number.isFinite).sort();
     const tail = Math.floor(0.025 * values.length);
     return { value, interval: [values[tail], values[values.length - 1 - tail]] };
   }

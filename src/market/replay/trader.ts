@@ -1,5 +1,5 @@
 import { seededUniform } from "../../base/random.ts";
-import type { Market } from "../market.ts";
+import { BASIS_POINTS } from "../formula/market.ts";
 import type { Execution } from "../pipeline/config.ts";
 import type { Levels } from "../pipeline/executable.ts";
 import { Tally } from "./tally.ts";
@@ -18,9 +18,15 @@ export interface Timing {
   readonly transit: readonly [number, number];
 }
 
+export interface Contract {
+  /** For inverse contracts, what one is worth in the quote currency. */
+  readonly contractValue?: number;
+}
+
 interface Decision {
   readonly time: number;
   readonly side: number;
+  readonly score: number;
   readonly mid: number;
   /** The best price on offer when the tick arrived. */
   readonly touch: number;
@@ -31,8 +37,17 @@ interface Order extends Decision {
 }
 
 interface Position extends Order {
+  /** The mean over the levels that it took. */
   readonly price: number;
+  /** The value that was filled, in the quote currency. */
   readonly traded: number;
+}
+
+export interface ValuedFill extends Position {
+  /** The mid one horizon after the fill. */
+  readonly exit: number;
+  /** Before the fee. */
+  readonly edgeBp: number;
 }
 
 const HORIZONS_PER_BLOCK = 10;
@@ -48,7 +63,8 @@ export class Trader {
   #dropped = 0;
   readonly #timing: Timing;
   readonly #execution: Execution;
-  readonly #market: Market;
+  readonly #contract: Contract;
+  readonly #onValued: ((fill: ValuedFill) => void) | undefined;
   readonly #uniform = seededUniform(1);
   #answeredAt = -Infinity;
   /** When the pipeline can take the newest tick. */
@@ -59,10 +75,11 @@ export class Trader {
   readonly #orders: Order[] = [];
   readonly #positions: Position[] = [];
 
-  constructor(timing: Timing, execution: Execution, market: Market) {
+  constructor(timing: Timing, execution: Execution, contract: Contract, onValued?: (fill: ValuedFill) => void) {
     this.#timing = timing;
     this.#execution = execution;
-    this.#market = market;
+    this.#contract = contract;
+    this.#onValued = onValued;
   }
 
   get unvalued(): number {
@@ -85,8 +102,8 @@ export class Trader {
     this.#waiting = undefined;
   }
 
-  decide(time: number, side: number, book: Levels): void {
-    const decision = { time, side, mid: midOf(book), touch: side > 0 ? book.askPrices[0] : book.bidPrices[0] };
+  decide(time: number, side: number, book: Levels, score = Number.NaN): void {
+    const decision = { time, side, score, mid: midOf(book), touch: side > 0 ? book.askPrices[0] : book.bidPrices[0] };
     this.#busyUntil = this.#freeAfter(time);
     if (this.#busyUntil > time) this.#waiting = decision;
     else this.#serve(decision);
@@ -123,7 +140,7 @@ export class Trader {
     let traded = 0;
     let units = 0;
     for (let level = 0; level < prices.length && sizes[level] > 0 && traded < notional; level++) {
-      const offered = sizes[level] * (this.#market.contractValue ?? multiplier * prices[level]);
+      const offered = sizes[level] * (this.#contract.contractValue ?? multiplier * prices[level]);
       const taken = Math.min(offered, notional - traded);
       traded += taken;
       units += taken / prices[level];
@@ -131,7 +148,8 @@ export class Trader {
     this.#positions.push({ ...order, traded, price: traded / units });
   }
 
-  #value({ time, side, mid, touch, price, traded }: Position, exit: number): void {
+  #value(position: Position, exit: number): void {
+    const { time, side, mid, touch, price, traded } = position;
     const { horizon, notional } = this.#execution;
     const sums = this.tally.block(Math.floor(time / (HORIZONS_PER_BLOCK * horizon)));
     const gain = side * (exit / price - 1);
@@ -142,5 +160,6 @@ export class Trader {
     sums.slippage += traded * side * (price / touch - 1);
     if (gain > ROUNDING) sums.hits++;
     if (side * (exit / mid - 1) <= ROUNDING) sums.falseSignals++;
+    this.#onValued?.({ ...position, exit, edgeBp: BASIS_POINTS * gain });
   }
 }
