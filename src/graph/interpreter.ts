@@ -1,5 +1,5 @@
 import { defined, invariant, PretickError } from "../base/errors.ts";
-import { range, total } from "../base/lists.ts";
+import { range } from "../base/lists.ts";
 import type { Bytes } from "../base/machine.ts";
 import {
   isFloat,
@@ -23,7 +23,7 @@ import {
   topological,
   trailingAxes,
 } from "./node.ts";
-import { leafFor } from "./trees.ts";
+import { summing } from "./trees.ts";
 import { partStarts } from "./view-algebra.ts";
 
 /** Element `i` is `data[offset + steps · i]`, so that views cost nothing. */
@@ -179,9 +179,8 @@ const MEANING: Rules<[readonly Strided[]], Strided> = {
   },
   forest: (node, [x]) => {
     const step = x.steps[node.shape.length];
-    return tabulate(node, [x], ([at]) =>
-      total(node.trees.map((tree) => leafFor(tree, (feature) => x.data[at + step * feature] as number))),
-    );
+    const sumFor = summing(node.trees);
+    return tabulate(node, [x], ([at]) => sumFor((feature) => x.data[at + step * feature] as number));
   },
   scatter: (node, [data, index, updates]) => {
     const result = copy(node.shape, data, blank(node));

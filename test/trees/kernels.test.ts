@@ -7,41 +7,50 @@ import { leastAbove } from "../../src/formats/trees/thresholds.ts";
 import { interpret } from "../../src/graph/interpreter.ts";
 import type { Tree } from "../../src/graph/trees.ts";
 import { hostMachine } from "../../src/runtime/host.ts";
-import { differences, graphOf, RUNNABLE_SETS, runCompiled } from "../support/compiled.ts";
+import { compileGraph, differences, graphOf, RUNNABLE_SETS, runCompiled } from "../support/compiled.ts";
 import { forSeeds, Random } from "../support/random.ts";
 import { runUnderSanitizer } from "../support/standalone.ts";
 
 /** Few enough that features often lie on thresholds. */
 const VALUES = [-Infinity, -2, -1, -0.5, -0, 0, 0.5, 1, 2, Infinity, Number.NaN];
 
-/** Its leaves are whole numbers, so sums are exact in any order. */
-function randomTree(random: Random, leaves: number, width: number): Tree {
-  if (leaves === 1) return random.int(-1e9, 1e9);
+/** The thresholds of columns that are ranks, and features on, between and beyond them. */
+const RANKS = [1, 2, 3, 5, 8, 9, 40];
+const FINE = range(700).map((i) => (i - 350) / 16);
+
+/** Its leaves differ in size, so that a sum's bits tell the order of its terms. The last columns have one threshold. */
+function randomTree(random: Random, leaves: number, width: number, thresholds = VALUES): Tree {
+  if (leaves === 1) return random.int(-1e9, 1e9) / 3 ** random.int(1, 12);
+  const feature = random.int(0, width - 1);
   const left = random.pick([1, leaves - 1, random.int(1, leaves - 1)]);
   return {
-    test: { feature: random.int(0, width - 1), threshold: random.pick(VALUES) },
-    left: randomTree(random, left, width),
-    right: randomTree(random, leaves - left, width),
+    test: { feature, threshold: feature > 0.6 * width ? VALUES[feature % VALUES.length] : random.pick(thresholds) },
+    left: randomTree(random, left, width, thresholds),
+    right: randomTree(random, leaves - left, width, thresholds),
   };
 }
 
-function randomForest(random: Random, width: number, leaves: number) {
-  const trees = range(random.pick([20, 70, 150])).map(() => randomTree(random, random.int(1, leaves), width));
-  const dims = [width, ...random.pick([[], [9], [2, 3]])];
+function randomForest(random: Random, width: number, leaves: number, rows = random.pick([[], [3], [9], [2, 3]])) {
+  const thresholds = random.pick([VALUES, RANKS, FINE]);
+  const trees = range(random.pick([20, 70, 150])).map(() =>
+    randomTree(random, random.int(1, leaves), width, thresholds),
+  );
+  const dims = [width, ...rows];
   const x = tensorOf(
     "float32",
     dims,
-    range(sizeOf(dims)).map(() => random.pick(VALUES)),
+    range(sizeOf(dims)).map(() => random.pick(random.pick([VALUES, thresholds, FINE]))),
   );
-  return { x, graph: graphOf([x], (ops, x) => ops.forest(ops.moveAxis(x, 0, dims.length - 1), trees)) };
+  return { x, trees, graph: graphOf([x], (ops, x) => ops.forest(ops.moveAxis(x, 0, dims.length - 1), trees)) };
 }
 
 describe.each(RUNNABLE_SETS)("forests on %s", (instructionSet) => {
   const machine = hostMachine(instructionSet);
   const { lanes } = INSTRUCTION_SETS[instructionSet];
   const kinds = [
-    { method: "sweep", widths: [1, lanes, lanes + 1], leaves: 3 },
-    { method: "descent", widths: [300, 1025], leaves: 300 },
+    { method: "sweep", widths: [1, lanes, lanes + 1], leaves: 3, rows: [3] },
+    { method: "descent", widths: [300, 1025], leaves: 300, rows: [3] },
+    { method: "bitwise", widths: [lanes + 3], leaves: 40, rows: [32 * lanes + 13] },
   ] as const;
 
   it("equal the interpreter", () =>
@@ -55,11 +64,37 @@ describe.each(RUNNABLE_SETS)("forests on %s", (instructionSet) => {
       expect(differences(compiled, interpret(graph, [x]), { atol: 0, rtol: 0 })).toEqual([]);
     }));
 
+  it.each([1, 7, 31, 255, 600])(
+    "give a row the same bits in a block as alone, with up to %d leaves",
+    async (leaves) => {
+      const random = new Random(leaves + lanes);
+      const width = random.int(1, 5 * lanes);
+      const rows = random.pick([0, 32 * lanes, 64 * lanes]) + random.pick([61, 90, 32 * lanes]);
+      const { x, trees, graph } = randomForest(random, width, leaves, [rows]);
+      expect(
+        translate(graph, { machine })
+          .manifest.report.kernels.map(({ summary }) => summary)
+          .join(),
+      ).toContain("bitwise");
+      const [inBlocks] = await runCompiled(graph, [x], { machine });
+
+      const oneRow = graphOf([{ dtype: "float32", dims: [width] }], (ops, x) => ops.forest(x, trees));
+      const model = await compileGraph(oneRow, { machine });
+      const session = model.createSession();
+      const alone = range(rows).map(
+        (row) => session.run({ x0: range(width).map((i) => Number(x.data[i * rows + row])) }).y0[0],
+      );
+      model.dispose();
+      expect([...inBlocks.data]).toEqual(alone);
+      expect([...interpret(graph, [x])[0].data]).toEqual(alone);
+    },
+  );
+
   // The sanitizers are part of the C compiler.
   if (!isWasm(instructionSet))
-    it.each(kinds)("stay inside their memory in a $method", ({ method, widths, leaves }) =>
+    it.each(kinds)("stay inside their memory in a $method", ({ method, widths, leaves, rows }) =>
       forSeeds(1, (random) => {
-        const translation = translate(randomForest(random, random.pick(widths), leaves).graph, { machine });
+        const translation = translate(randomForest(random, random.pick(widths), leaves, [...rows]).graph, { machine });
         expect(translation.manifest.report.kernels.map(({ summary }) => summary).join()).toContain(method);
         runUnderSanitizer("address,undefined", translation, "if (pretick_run(weights, memory)) return 1;");
       }),

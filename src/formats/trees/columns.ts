@@ -6,7 +6,7 @@ import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import type { Comparison, Tree } from "../../graph/trees.ts";
 import { check } from "../checks.ts";
-import { type Narrowed, ranked } from "./ranks.ts";
+import { ranked } from "./ranks.ts";
 import { NEAR_ZERO, type NumericSplit, type SetSplit, type SplitTree, type TreeSplit } from "./splits.ts";
 import { leastAbove } from "./thresholds.ts";
 
@@ -75,7 +75,7 @@ function numericBlocks(ops: Ops, x: Node, splits: readonly NumericSplit[]): Bloc
     const fills = ops.parameter("stand-ins", tensorOf(x.dtype, [features.length], features.map(standIn)));
     return ops.where(isNumber(ops, values), values, fills);
   };
-  const flag = (values: Node): Node => ops.cast(ops.not(isNumber(ops, values)), x.dtype);
+  const flag = (values: Node): Node => ops.cast(ops.not(isNumber(ops, values)), "float32");
   return (
     [
       [filled, fill],
@@ -131,7 +131,7 @@ function setBlock(ops: Ops, x: Node, splits: readonly SetSplit[]): Block {
   const line = ops.where(isNumber(ops, value), ops.reduceAxes("add", matches, [1], true), MISSING);
   const bySet = ops.moveAxis(ops.parameter(`sets ${feature}`, table), 0, 1);
   const index = ops.broadcast(ops.cast(line, "int32"), [rows, sets.size]);
-  const columns = ops.cast(ops.gather(ops.broadcast(bySet, [rows, sets.size, height]), index), x.dtype);
+  const columns = ops.gather(ops.broadcast(bySet, [rows, sets.size, height]), index);
   return { columns, tests: [...columnOf].map(([split, feature]) => [split, { feature, threshold: 1 }]) };
 }
 
@@ -146,6 +146,31 @@ function blocksFor(ops: Ops, x: Node, alike: readonly TreeSplit[]): Block[] {
   return numericBlocks(ops, splits[0].zeroIsMissing ? ops.where(isZero(), Number.NaN, x) : x, splits);
 }
 
+/** Blocks of one type, side by side. */
+function joined(ops: Ops, blocks: readonly Block[]): Block {
+  let width = 0;
+  const tests = blocks.flatMap(({ columns, tests }) => {
+    const start = width;
+    width += columns.shape[1];
+    return tests.map(([split, { feature, threshold }]) => [split, { feature: start + feature, threshold }] as const);
+  });
+  const parts = blocks.map(({ columns }) => columns);
+  return { columns: ops.concat(parts, 1), tests };
+}
+
+/** The same blocks in float32. Only those in float64 pay for ranks: flags and memberships, which may be thousands, do not. */
+function narrowed(ops: Ops, blocks: readonly Block[]): readonly Block[] {
+  const wide = blocks.filter(({ columns }) => columns.dtype === "float64");
+  if (wide.length === 0) return blocks;
+  const { columns, tests } = joined(ops, wide);
+  const comparisons = tests.map(([, comparison]) => comparison);
+  const ranks = ranked(ops, columns, comparisons);
+  return [
+    { columns: ranks.columns, tests: tests.map(([split, comparison]) => [split, ranks.narrow(comparison)]) },
+    ...blocks.filter(({ columns }) => columns.dtype !== "float64"),
+  ];
+}
+
 /** For float rows `x` of shape [rows, features], the float64 sum of each list of trees: [rows, lists]. */
 export function sumTrees(ops: Ops, x: Node, lists: readonly (readonly SplitTree[])[]): Node {
   const alike = new Map<string, TreeSplit[]>();
@@ -158,26 +183,13 @@ export function sumTrees(ops: Ops, x: Node, lists: readonly (readonly SplitTree[
   lists.flat().forEach(collect);
 
   const blocks = [...alike.values()].flatMap((splits) => blocksFor(ops, x, splits));
-  const comparisons = new Map<TreeSplit, Comparison>();
-  let start = 0;
-  for (const { columns, tests } of blocks) {
-    for (const [split, { feature, threshold }] of tests)
-      comparisons.set(split, { feature: start + feature, threshold });
-    start += columns.shape[1];
-  }
-  const derived =
-    blocks.length > 0
-      ? ops.concat(
-          blocks.map(({ columns }) => columns),
-          1,
-        )
-      : x;
-  const { columns, narrow }: Narrowed =
-    x.dtype === "float64" ? ranked(ops, derived, comparisons.values()) : { columns: derived, narrow: (same) => same };
+  const { columns, tests }: Block =
+    blocks.length > 0 ? joined(ops, narrowed(ops, blocks)) : { columns: ops.cast(x, "float32"), tests: [] };
+  const comparisons = new Map(tests);
   const reduce = (tree: SplitTree): Tree =>
     typeof tree === "number"
       ? tree
-      : { test: narrow(defined(comparisons.get(tree.test))), left: reduce(tree.left), right: reduce(tree.right) };
+      : { test: defined(comparisons.get(tree.test)), left: reduce(tree.left), right: reduce(tree.right) };
   return ops.stack(
     lists.map((trees) => ops.forest(columns, trees.map(reduce))),
     1,

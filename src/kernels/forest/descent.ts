@@ -5,20 +5,20 @@
 // a threshold of NaN, so a walk that arrives early stays there.
 import { PretickError } from "../../base/errors.ts";
 import { range, total } from "../../base/lists.ts";
-import { countLeaves, heightOf, type Tree } from "../../graph/trees.ts";
+import { countLeaves, heightOf, TREES_PER_TERM, type Tree } from "../../graph/trees.ts";
 import type { Value } from "../ir.ts";
-import { type Forest, type ForestMethod, inGroups, loadIndex, sumOf, table } from "./method.ts";
+import { bitLength, type Forest, inGroups, loadIndex, type RowMethod, sumOf, table } from "./method.ts";
 
 /** Enough to hide a step's two dependent loads. More would spill, and wait longer for the deepest tree. */
-const WALKS = 16;
+const WALKS = TREES_PER_TERM;
 const CYCLES_PER_STEP = 3;
 
-export function descent({ trees, width }: Forest): ForestMethod {
+export function descent({ trees, width }: Forest): RowMethod {
   const groups = inGroups(trees, WALKS, heightOf);
   const steps = WALKS * total(groups.map((group) => group.steps));
-  const featureBits = 32 - Math.clz32(width - 1);
+  const featureBits = bitLength(width - 1);
 
-  const pack: ForestMethod["pack"] = () => {
+  const pack: RowMethod["pack"] = () => {
     const count = total(groups.flatMap((group) => group.trees.map((tree) => 2 * countLeaves(tree) - 1)));
     const thresholds = new Float32Array(2 * count);
     const links = new Uint32Array(thresholds.buffer);
@@ -48,7 +48,7 @@ export function descent({ trees, width }: Forest): ForestMethod {
     };
   };
 
-  const emit: ForestMethod["emit"] = (code, { row, tables: [headers, nodes, leaves] }) => {
+  const emit: RowMethod["emit"] = (code, { row, tables: [headers, nodes, leaves] }) => {
     const step = (at: Value): Value => {
       const threshold = code.convert("bitcast", code.load(nodes(0, [at, 2]), false), "float32");
       const link = loadIndex(code, nodes(1, [at, 2]));

@@ -2,11 +2,13 @@ import { leastBy } from "../../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../../base/machine.ts";
 import { type DType, sizeOf, type Tensor } from "../../base/tensor.ts";
 import type { NodeOf } from "../../graph/node.ts";
+import { inSummingOrder } from "../../graph/trees.ts";
 import type { KernelReport } from "../../runtime/manifest.ts";
 import { Emitter } from "../emitter.ts";
 import type { Kernel } from "../ir.ts";
+import { bitwise } from "./bitwise.ts";
 import { descent } from "./descent.ts";
-import type { Forest, Locator } from "./method.ts";
+import { type Forest, type Locator, rowByRow } from "./method.ts";
 import { sweep } from "./sweep.ts";
 
 /** A kernel whose arguments are the sums, the rows (both dense), `scratch` int32 to work in, and the tables. */
@@ -19,6 +21,9 @@ export interface ForestKernel {
   readonly cycles: number;
   emit(): Kernel;
 }
+
+/** The best number of rows to give a forest at a time. It fills whole blocks of the bitwise method on every target. */
+export const FOREST_BLOCK_ROWS = 512;
 
 const [SUMS, ROWS, SCRATCH, FIRST_TABLE] = [0, 1, 2, 3];
 
@@ -33,11 +38,14 @@ const locator =
 /** Packs a forest for whichever method should be faster. */
 export function forestKernel({ trees, inputs: [x], shape, origin }: NodeOf<"forest">, machine: Machine): ForestKernel {
   const { lanes, registers } = INSTRUCTION_SETS[machine.instructionSet];
-  const forest: Forest = { trees, width: x.shape[shape.length] };
-  const methods = [descent(forest), sweep(forest, lanes, registers)].filter((method) => method !== undefined);
+  const rows = sizeOf(shape);
+  const forest: Forest = { trees: inSummingOrder(trees), rows, width: x.shape[shape.length] };
+  const forOneRow = [descent(forest), sweep(forest, lanes, registers)];
+  const methods = [...forOneRow.map((method) => method && rowByRow(forest, method)), bitwise(forest, machine)].filter(
+    (method) => method !== undefined,
+  );
   const method = leastBy(methods, ({ cycles }) => cycles);
   const { tables, bytesRead } = method.pack();
-  const rows = sizeOf(shape);
 
   const emit = (): Kernel => {
     const dtypes: DType[] = ["float64", "float32", "int32", ...tables.map(({ dtype }) => dtype)];
@@ -45,14 +53,11 @@ export function forestKernel({ trees, inputs: [x], shape, origin }: NodeOf<"fore
       lanes,
       dtypes.map((dtype, pointer) => ({ dtype, written: pointer === SUMS || pointer === SCRATCH })),
     );
-    code.loop(rows, [], (row) => {
-      const sum = method.emit(code, {
-        row: (offset, ...terms) => locator(ROWS)(offset, [row, forest.width], ...terms),
-        scratch: locator(SCRATCH),
-        tables: tables.map((_, i) => locator(FIRST_TABLE + i)),
-      });
-      code.store(locator(SUMS)(0, [row, 1]), sum);
-      return [];
+    method.emit(code, {
+      sums: locator(SUMS),
+      row: locator(ROWS),
+      scratch: locator(SCRATCH),
+      tables: tables.map((_, i) => locator(FIRST_TABLE + i)),
     });
     return code.finish();
   };
@@ -62,8 +67,8 @@ export function forestKernel({ trees, inputs: [x], shape, origin }: NodeOf<"fore
     key: `${method.key} ${x.shape}`,
     scratch: method.scratch,
     tables,
-    report: { layers: [origin], summary, flops: 0, weightBytesRead: rows * bytesRead },
-    cycles: rows * method.cycles,
+    report: { layers: [origin], summary, flops: 0, weightBytesRead: bytesRead },
+    cycles: method.cycles,
     emit,
   };
 }

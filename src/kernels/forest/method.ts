@@ -1,13 +1,14 @@
-import { range, roundUp } from "../../base/lists.ts";
+import { range } from "../../base/lists.ts";
 import type { DType, Tensor } from "../../base/tensor.ts";
 import type { Tree } from "../../graph/trees.ts";
 import type { Emitter } from "../emitter.ts";
 import type { Address, Value } from "../ir.ts";
 import { pairwise } from "../math.ts";
 
-/** The trees of one `forest` node, and the rows that they read. */
+/** The trees of one `forest` node, in summing order, and the rows that they read. */
 export interface Forest {
   readonly trees: readonly Tree[];
+  readonly rows: number;
   readonly width: number;
 }
 
@@ -15,22 +16,54 @@ export interface Forest {
 export interface ForestMethod {
   readonly key: string;
   readonly summary: string;
-  /** Estimated, for one row. */
+  /** Estimated. */
   readonly cycles: number;
   /** How many int32 it needs to work in. */
   readonly scratch: number;
   pack(): { readonly tables: readonly Tensor[]; readonly bytesRead: number };
-  /** The sum of one row's leaves, in float64. */
-  emit(code: Emitter, memory: Memory): Value;
+  /** Stores the sum of each row's leaves, in float64. */
+  emit(code: Emitter, memory: Memory): void;
 }
 
-/** The address `offset + Σ index · step` in one array. A loop of one pass has no counter, which counts as 0. */
-export type Locator = (offset: number, ...terms: (readonly [index: Value | undefined, step: number])[]) => Address;
+/** A method whose cycles, bytes and code are those of one row. */
+export interface RowMethod extends Omit<ForestMethod, "emit"> {
+  emit(code: Emitter, memory: Omit<Memory, "sums">): Value;
+}
+
+/** A loop of one pass has no counter, which counts as 0. */
+type Stride = readonly [index: Value | undefined, step: number];
+
+/** The address `offset + Σ index · step` in one array. */
+export type Locator = (offset: number, ...terms: Stride[]) => Address;
 
 export interface Memory {
+  readonly sums: Locator;
+  /** The first row's features. The other rows follow. */
   readonly row: Locator;
   readonly scratch: Locator;
   readonly tables: readonly Locator[];
+}
+
+/** The part of an array that starts at some address in it. */
+export const from =
+  (array: Locator, start: number, ...strides: Stride[]): Locator =>
+  (offset, ...terms) =>
+    array(start + offset, ...strides, ...terms);
+
+export function rowByRow({ rows, width }: Forest, method: RowMethod): ForestMethod {
+  return {
+    ...method,
+    cycles: rows * method.cycles,
+    pack: () => {
+      const { tables, bytesRead } = method.pack();
+      return { tables, bytesRead: rows * bytesRead };
+    },
+    emit: (code, memory) =>
+      repeat(code, rows, (row) => {
+        const sum = method.emit(code, { ...memory, row: from(memory.row, 0, [row, width]) });
+        code.store(memory.sums(0, [row, 1]), sum);
+      }),
+  };
 }
 
 /** Trees that are evaluated side by side. All take as many steps as the one that needs most. */
@@ -39,16 +72,28 @@ export interface Group {
   readonly steps: number;
 }
 
-/** Puts trees that take about as many steps together, and fills the first group up with leaves of 0. */
+/** Cuts up a list whose length is a multiple of `size`. */
 export function inGroups(trees: readonly Tree[], size: number, stepsOf: (tree: Tree) => number): Group[] {
-  const padding = range(roundUp(trees.length, size) - trees.length).map(() => 0);
-  const sorted = [...padding, ...trees]
-    .map((tree) => ({ tree, steps: stepsOf(tree) }))
-    .sort((a, b) => a.steps - b.steps);
-  return range(sorted.length / size).map((group) => {
-    const members = sorted.slice(group * size, (group + 1) * size);
-    return { trees: members.map(({ tree }) => tree), steps: members[size - 1].steps };
+  return range(trees.length / size).map((group) => {
+    const members = trees.slice(group * size, (group + 1) * size);
+    return { trees: members, steps: Math.max(...members.map(stepsOf)) };
   });
+}
+
+/** A loop that carries no values. */
+export function repeat(code: Emitter, count: Value | number, pass: (counter: Value | undefined) => void): void {
+  if (count === 0) return;
+  code.loop(count, [], (counter) => {
+    pass(counter);
+    return [];
+  });
+}
+
+/** Covers `count` items with a loop over runs of `size`, and then one shorter run. */
+export function inRuns(code: Emitter, count: number, size: number, run: (first: Value, length: number) => void): void {
+  const rest = count % size;
+  repeat(code, Math.floor(count / size), (i) => run(i ? code.apply("mul", i, size) : code.literal("int64", 0), size));
+  if (rest > 0) run(code.literal("int64", count - rest), rest);
 }
 
 export const sumOf = (code: Emitter, values: readonly Value[]): Value =>
@@ -58,3 +103,6 @@ export const loadIndex = (code: Emitter, address: Address): Value =>
   code.convert("cast", code.load(address, false), "int64");
 
 export const table = (dtype: DType, data: Tensor["data"]): Tensor => ({ dtype, dims: [data.length], data });
+
+/** How many bits a whole number takes. */
+export const bitLength = (value: number): number => 32 - Math.clz32(value);

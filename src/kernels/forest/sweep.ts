@@ -8,11 +8,11 @@
 //
 // A fork is its threshold and a tag: the float `first`, with the feature in its lowest bits. As a float the tag is
 // compared with `exit + 1`, and as an integer it picks the feature, so nothing is unpacked.
-import { range, total } from "../../base/lists.ts";
-import { countLeaves, type Tree } from "../../graph/trees.ts";
+import { range, roundUp, total } from "../../base/lists.ts";
+import { countLeaves, TREES_PER_TERM, type Tree } from "../../graph/trees.ts";
 import type { Emitter } from "../emitter.ts";
-import type { Value } from "../ir.ts";
-import { type Forest, type ForestMethod, inGroups, loadIndex, sumOf, table } from "./method.ts";
+import type { Address, Value } from "../ir.ts";
+import { type Forest, inGroups, loadIndex, type RowMethod, sumOf, table } from "./method.ts";
 
 /** Up to here, a tag has 15 bits to spare. */
 const MAX_FORKS = 256;
@@ -30,16 +30,22 @@ function pick(code: Emitter, vectors: readonly Value[], index: Value): Value {
 }
 
 /** Undefined where the row does not fit in the registers, or a tree is too large. */
-export function sweep({ trees, width }: Forest, lanes: number, registers: number): ForestMethod | undefined {
+export function sweep({ trees, width }: Forest, lanes: number, registers: number): RowMethod | undefined {
   const rowVectors = Math.ceil(width / lanes);
   if (rowVectors > registers / 2) return undefined;
   const chains = Math.min(MAX_CHAINS, Math.ceil(trees.length / lanes));
   const size = chains * lanes;
-  const groups = inGroups(trees, size, (tree) => countLeaves(tree) - 1);
+  // Trees of like size run together. Where that is not the summing order, a table says where each one's exit is.
+  const sizes = trees.map(countLeaves);
+  const order = range(trees.length).sort((a, b) => sizes[a] - sizes[b]);
+  const isReordered = order.some((tree, i) => tree !== i);
+  const padding = roundUp(trees.length, size) - trees.length;
+  const sorted = [...range(padding).map(() => 0), ...order.map((i) => trees[i])];
+  const groups = inGroups(sorted, size, (tree) => countLeaves(tree) - 1);
   if (groups.some(({ steps }) => steps > MAX_FORKS)) return undefined;
   const steps = total(groups.map((group) => group.steps));
 
-  const pack: ForestMethod["pack"] = () => {
+  const pack: RowMethod["pack"] = () => {
     // A threshold of NaN makes the forks that a tree lacks rule nothing out.
     const forks = new Float32Array(2 * size * steps).fill(Number.NaN);
     const bits = new Int32Array(forks.buffer);
@@ -65,18 +71,21 @@ export function sweep({ trees, width }: Forest, lanes: number, registers: number
       start += group.steps;
     }
     const counts = Int32Array.from(groups, (group) => group.steps);
+    const places = new Int32Array(isReordered ? trees.length : 0);
+    if (isReordered) for (const [i, tree] of order.entries()) places[tree] = padding + i;
     return {
       tables: [
         table("int32", counts),
         table("float32", forks),
         table("int32", Int32Array.from(origins)),
         table("float64", Float64Array.from(leaves)),
+        table("int32", places),
       ],
-      bytesRead: counts.byteLength + forks.byteLength + (4 + 8) * origins.length,
+      bytesRead: counts.byteLength + forks.byteLength + places.byteLength + (4 + 8) * origins.length,
     };
   };
 
-  const emit: ForestMethod["emit"] = (code, { row, scratch, tables: [counts, forks, origins, leaves] }) => {
+  const emit: RowMethod["emit"] = (code, { row, scratch, tables: [counts, forks, origins, leaves, places] }) => {
     const features = range(rowVectors).map((i) => code.load(row(i * lanes), true));
     const firstBound = code.splat(code.literal("float32", FIRST_BOUND));
     code.loop(groups.length, [code.literal("int64", 0)], (group, [start]) => {
@@ -99,9 +108,14 @@ export function sweep({ trees, width }: Forest, lanes: number, registers: number
       }
       return [code.apply("add", start, count)];
     });
-    return code.loop(groups.length * chains, [code.literal("float64", 0)], (vector, [sum]) => {
-      const exits = range(lanes).map((lane) => loadIndex(code, scratch(lane, [vector, lanes])));
-      const values = exits.map((exit) => code.load(leaves(0, [exit, 1]), false));
+    return code.loop(trees.length / TREES_PER_TERM, [code.literal("float64", 0)], (term, [sum]) => {
+      const exitOf = (tree: number): Address =>
+        isReordered
+          ? scratch(0, [loadIndex(code, places(tree, [term, TREES_PER_TERM])), 1])
+          : scratch(padding + tree, [term, TREES_PER_TERM]);
+      const values = range(TREES_PER_TERM).map((tree) =>
+        code.load(leaves(0, [loadIndex(code, exitOf(tree)), 1]), false),
+      );
       return [code.apply("add", sum, sumOf(code, values))];
     })[0];
   };
@@ -109,7 +123,7 @@ export function sweep({ trees, width }: Forest, lanes: number, registers: number
   // Only the widest machines look up in two vectors with one instruction.
   const cyclesPerVector = 2 + rowVectors * (lanes >= 16 ? 0.4 : 8 / lanes);
   return {
-    key: `sweep ${groups.length} ${chains}`,
+    key: `sweep ${trees.length} ${isReordered}`,
     summary: `sweep, ${size} at a time`,
     cycles: steps * chains * cyclesPerVector,
     scratch: groups.length * size,
