@@ -1,6 +1,6 @@
 """Times lleaves and tl2cgen on a LightGBM file, called from C, and prints a line of JSON for each.
 
-    pip install lleaves tl2cgen
+    pip install lleaves "llvmlite<0.45" tl2cgen
     python bench/peers/trees.py model.txt BUILD_FOLDER
 
 They take minutes to compile a large model, so what they build is kept in the folder.

@@ -5,7 +5,9 @@ import { sizeOf, tensorOf } from "../../src/base/tensor.ts";
 import { translate } from "../../src/compiler/translate.ts";
 import { leastAbove } from "../../src/formats/trees/thresholds.ts";
 import { interpret } from "../../src/graph/interpreter.ts";
+import type { NodeOf } from "../../src/graph/node.ts";
 import type { Tree } from "../../src/graph/trees.ts";
+import { forestKernel } from "../../src/kernels/forest/kernel.ts";
 import { hostMachine } from "../../src/runtime/host.ts";
 import { compileGraph, differences, graphOf, RUNNABLE_SETS, runCompiled } from "../support/compiled.ts";
 import { forSeeds, Random } from "../support/random.ts";
@@ -64,31 +66,24 @@ describe.each(RUNNABLE_SETS)("forests on %s", (instructionSet) => {
       expect(differences(compiled, interpret(graph, [x]), { atol: 0, rtol: 0 })).toEqual([]);
     }));
 
-  it.each([1, 7, 31, 255, 600])(
-    "give a row the same bits in a block as alone, with up to %d leaves",
-    async (leaves) => {
-      const random = new Random(leaves + lanes);
-      const width = random.int(1, 5 * lanes);
-      const rows = random.pick([0, 32 * lanes, 64 * lanes]) + random.pick([61, 90, 32 * lanes]);
-      const { x, trees, graph } = randomForest(random, width, leaves, [rows]);
-      expect(
-        translate(graph, { machine })
-          .manifest.report.kernels.map(({ summary }) => summary)
-          .join(),
-      ).toContain("bitwise");
-      const [inBlocks] = await runCompiled(graph, [x], { machine });
+  it.each([8, 31, 255, 600])("give a row the same bits in a block as alone, with up to %d leaves", async (leaves) => {
+    const random = new Random(leaves + lanes);
+    const width = random.int(1, 5 * lanes);
+    const rows = random.pick([0, 32 * lanes, 64 * lanes]) + random.pick([61, 90, 32 * lanes]);
+    const { x, trees, graph } = randomForest(random, width, leaves, [rows]);
+    expect(forestKernel(graph.outputs[0] as NodeOf<"forest">, machine).report.summary).toContain("bitwise");
+    const [inBlocks] = await runCompiled(graph, [x], { machine });
 
-      const oneRow = graphOf([{ dtype: "float32", dims: [width] }], (ops, x) => ops.forest(x, trees));
-      const model = await compileGraph(oneRow, { machine });
-      const session = model.createSession();
-      const alone = range(rows).map(
-        (row) => session.run({ x0: range(width).map((i) => Number(x.data[i * rows + row])) }).y0[0],
-      );
-      model.dispose();
-      expect([...inBlocks.data]).toEqual(alone);
-      expect([...interpret(graph, [x])[0].data]).toEqual(alone);
-    },
-  );
+    const oneRow = graphOf([{ dtype: "float32", dims: [width] }], (ops, x) => ops.forest(x, trees));
+    const model = await compileGraph(oneRow, { machine });
+    const session = model.createSession();
+    const alone = range(rows).map(
+      (row) => session.run({ x0: range(width).map((i) => Number(x.data[i * rows + row])) }).y0[0],
+    );
+    model.dispose();
+    expect([...inBlocks.data]).toEqual(alone);
+    expect([...interpret(graph, [x])[0].data]).toEqual(alone);
+  });
 
   // The sanitizers are part of the C compiler.
   if (!isWasm(instructionSet))

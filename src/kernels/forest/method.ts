@@ -50,10 +50,13 @@ export const from =
   (offset, ...terms) =>
     array(start + offset, ...strides, ...terms);
 
-export function rowByRow({ rows, width }: Forest, method: RowMethod): ForestMethod {
+/** To find a leaf's value, and add it to the sum. */
+const CYCLES_PER_LEAF = 1;
+
+export function rowByRow({ trees, rows, width }: Forest, method: RowMethod): ForestMethod {
   return {
     ...method,
-    cycles: rows * method.cycles,
+    cycles: rows * (method.cycles + CYCLES_PER_LEAF * trees.length),
     pack: () => {
       const { tables, bytesRead } = method.pack();
       return { tables, bytesRead: rows * bytesRead };
