@@ -53,18 +53,19 @@ function pick<Built extends Artifact<Targeted>>(stored: readonly Built[], flags:
 
 async function buildModel(path: string, targets: readonly InstructionSet[], flags: BuildFlags): Promise<void> {
   const options = optionsOf(flags);
+  const complete = { ...options, predict: true };
   if (flags.emit === "c") {
     const { name, target } = libraryFor(flags.output, { name: flags.name, targets });
-    const { graph } = await readModel(openModelFile(path), options);
+    const { graph } = await readModel(openModelFile(path), complete);
     return reportLibrary(
-      { name, target, files: await saveLibrary(flags.output, graph, { ...options, name, targets }) },
+      { name, target, files: await saveLibrary(flags.output, graph, { ...complete, name, targets }) },
       flags,
     );
   }
   const bundle = readIfBundle(path, options);
   const artifacts = bundle
     ? pick(decodeBundle(bundle, crc32), flags)
-    : (await buildFile(openModelFile(path), options, targets)).artifacts;
+    : (await buildFile(openModelFile(path), complete, targets)).artifacts;
   return writeBundle({ targets: artifacts }, flags);
 }
 

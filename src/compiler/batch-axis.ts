@@ -57,13 +57,19 @@ export async function inputsWithTimeAxis(file: ModelFile, options: CompileOption
   );
 }
 
-export async function requireBatchAxis(file: ModelFile, options: CompileOptions): Promise<void> {
+/** Why a model must not be fed rows, if it must not. */
+export async function seriesRefusalFor(file: ModelFile, options: CompileOptions): Promise<string | undefined> {
   const [input] = await inputsWithTimeAxis(file, options);
-  if (!input) return;
+  if (!input) return undefined;
   const name = JSON.stringify(input.name);
   const dims = ["ROWS", ...input.dims.slice(1)].join(", ");
-  throw new PretickError(
+  return (
     `the model ${MAY_BE_TIME}. Say how many rows it looks at, in its options: ` +
-      `"shapes": { ${name}: [${dims}] }, "window": { ${name}: 0 }`,
+    `"shapes": { ${name}: [${dims}] }, "window": { ${name}: 0 }`
   );
+}
+
+export async function requireBatchAxis(file: ModelFile, options: CompileOptions): Promise<void> {
+  const refusal = await seriesRefusalFor(file, options);
+  if (refusal) throw new PretickError(refusal);
 }

@@ -5,8 +5,10 @@ import type { Artifact } from "../runtime/bundle.ts";
 import type { Model } from "../runtime/model.ts";
 import { startModel } from "../runtime/start.ts";
 import { type Backend, backendForTarget, chooseBackend } from "./backend.ts";
+import { seriesRefusalFor } from "./batch-axis.ts";
 import { Cache } from "./cache.ts";
 import { featureNamesIn } from "./feature-names.ts";
+import { lateBuilder } from "./late-builder.ts";
 import { type BuildOptions, type CompileOptions, checkOptions } from "./options.ts";
 import { buildProgram } from "./program.ts";
 import { readGraph, snapshotIdentity } from "./read.ts";
@@ -34,7 +36,8 @@ export async function readModel(
   const graph = readGraph({ ...file, readExternal }, options);
   const features = featureNamesIn(file);
   const identity = await snapshotIdentity([file.bytes, ...externals.values()], graph, options);
-  return { graph: { ...graph, features, identity }, contents: { bytes: file.bytes, externals } };
+  const seriesRefusal = options.predict ? await seriesRefusalFor(file, options) : undefined;
+  return { graph: { ...graph, features, identity, seriesRefusal }, contents: { bytes: file.bytes, externals } };
 }
 
 export async function buildFor(
@@ -77,6 +80,11 @@ export async function buildFile(
 
 /** Builds a graph for this machine, and loads it. */
 export async function buildModel(graph: DescribedGraph, options: GraphBuildOptions = {}): Promise<Model> {
-  const { artifacts } = await buildGraph(graph, options);
-  return startModel(artifacts[0], options.pin);
+  const build = async (own: GraphBuildOptions): Promise<Artifact> => (await buildGraph(graph, own)).artifacts[0];
+  const artifact = await build(options);
+  return startModel(
+    artifact,
+    options.pin,
+    lateBuilder(artifact, options, () => build({ ...options, predict: true })),
+  );
 }

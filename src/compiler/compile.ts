@@ -1,12 +1,15 @@
 // `compile()`: `buildFile` behind a cache of whole models, so that a hit need not load the compiler.
 import { deserialize, serialize } from "node:v8";
+import { PretickError } from "../base/errors.ts";
 import type { Artifact } from "../runtime/bundle.ts";
 import type { ModelSource } from "../runtime/files.ts";
 import type { Model } from "../runtime/model.ts";
 import { startModel } from "../runtime/start.ts";
 import { chooseBackend } from "./backend.ts";
+import { seriesRefusalFor } from "./batch-axis.ts";
 import { Cache, digest, entryName } from "./cache.ts";
 import { fingerprint, ownCodeChanged } from "./fingerprint.ts";
+import { lateBuilder } from "./late-builder.ts";
 import { type CompileOptions, checkOptions } from "./options.ts";
 import { type ModelFile, openModelFile } from "./source.ts";
 
@@ -32,16 +35,47 @@ const KEYED_AS_GIVEN = [
   "threads",
 ] as const;
 
+type ExternalDigests = CachedModel["externals"];
+
 /** Compiles an ONNX, LightGBM or XGBoost model for this machine, or takes it from the cache. */
-export async function compile(source: ModelSource, options: CompileOptions = {}): Promise<Model> {
-  checkOptions(options);
-  const { pin, disable = [], profile = false } = options;
-  const file = openModelFile(source);
+export async function compile(source: ModelSource, given: CompileOptions = {}): Promise<Model> {
+  checkOptions(given);
+  // The code for `predict` may be built much later, and must be that of the same model.
+  const options = structuredClone(given);
+  const opened = openModelFile(source);
+  const file =
+    typeof source === "string" || source instanceof URL ? opened : { ...opened, bytes: new Uint8Array(opened.bytes) };
+  const { artifact, externals } = await buildCached(file, options);
+  const rebuild = async (): Promise<Artifact> => {
+    const { instructionSet } = artifact.manifest.machine;
+    const again = await buildCached(file, { ...options, instructionSet, predict: true });
+    if (`${again.externals}` !== `${externals}`)
+      throw new PretickError("the model's external data has changed since it was compiled: compile it again");
+    return again.artifact;
+  };
+  return startModel(
+    artifact,
+    options.pin,
+    lateBuilder(artifact, options, rebuild, () => seriesRefusalFor(file, options)),
+  );
+}
+
+async function buildCached(
+  file: ModelFile,
+  options: CompileOptions,
+): Promise<{ artifact: Artifact; externals: ExternalDigests }> {
+  const { disable = [], profile = false, predict = false } = options;
   const [backend, cache] = await Promise.all([chooseBackend(options), Cache.open(options.cache)]);
   const { machine, toolchain } = backend;
-  const settings = serialize([KEYED_AS_GIVEN.map((option) => options[option]), disable.toSorted(), profile, machine]);
+  const settings = serialize([
+    KEYED_AS_GIVEN.map((option) => options[option]),
+    disable.toSorted(),
+    profile,
+    predict,
+    machine,
+  ]);
   const name = entryName(digest(file.bytes, file.featureList?.text ?? "", settings, fingerprint(toolchain)), "model");
-  const cached = cache && (await loadCached(cache, name, file, pin));
+  const cached = cache && (await readCached(cache, name, file));
   if (cached) return cached;
 
   // Loading the compiler takes longer than all the rest of a cache hit.
@@ -49,29 +83,24 @@ export async function compile(source: ModelSource, options: CompileOptions = {})
   // A cache that could not be opened has given its warning already.
   const { artifacts, libraries, contents } = await buildFile(file, cache ? options : { ...options, cache: false });
   const [artifact] = artifacts;
-  const model = await startModel(artifact, pin);
+  const externals = [...contents.externals].map(([location, bytes]) => [location, digest(bytes)] as const);
   if (cache && !ownCodeChanged()) {
     const { code, ...rest } = artifact;
-    const entry: CachedModel = {
-      ...rest,
-      library: libraries[0] ?? code,
-      externals: [...contents.externals].map(([location, bytes]) => [location, digest(bytes)]),
-    };
+    const entry: CachedModel = { ...rest, library: libraries[0] ?? code, externals };
     await cache.write(name, serialize(entry));
   }
-  return model;
+  return { artifact, externals };
 }
 
-async function loadCached(
+async function readCached(
   cache: Cache,
   name: string,
   file: ModelFile,
-  pin?: readonly number[],
-): Promise<Model | undefined> {
+): Promise<{ artifact: Artifact; externals: ExternalDigests } | undefined> {
   const entry = await cache.read(name);
   if (!entry) return undefined;
   const { library, externals, ...rest }: CachedModel = deserialize(entry);
   if (externals.some(([location, known]) => digest(file.readExternal(location)) !== known)) return undefined;
   const code = typeof library === "string" ? await cache.read(library) : library;
-  return code && startModel({ ...rest, code }, pin);
+  return code && { artifact: { ...rest, code }, externals };
 }

@@ -32,6 +32,8 @@ export interface BuildOptions extends StreamOptions, LoadOptions {
   readonly disable?: readonly string[];
   /** How many threads a run may use, the caller's included. */
   readonly threads?: number;
+  /** Whether to compile the fast code for `predict`. By default that is done when it is first needed, and for bundles. */
+  readonly predict?: boolean;
   /** Counts the time in each kernel, in `session.kernelTicks`. */
   readonly profile?: boolean;
   /** A folder to use instead of the per-user cache, or false for no cache. */
@@ -76,6 +78,7 @@ export const BUILD_RULES: Record<keyof CompileOptions, Rule> = {
     expected: `a whole number from 1 to ${MAX_THREADS}`,
     accepts: (value) => COUNT.accepts(value) && (value as number) <= MAX_THREADS,
   },
+  predict: SWITCH,
   profile: SWITCH,
   ...LOAD_RULES,
   cache: {

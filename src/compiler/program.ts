@@ -20,7 +20,9 @@ export async function buildProgram(program: Program, backend: Backend, cache?: C
   const { instructionSet } = backend.machine;
   if (!toolchain || isWasm(instructionSet)) return buildWasm(program, instructionSet);
 
-  const { sources, flags } = printC(program, instructionSet);
+  const { sources, flags: ownFlags } = printC(program, instructionSet);
+  // Whoever calls `predict` says how many threads it takes.
+  const flags = unique([...ownFlags, ...(program.series?.block ? ["-pthread"] : [])]);
   const library = entryName(digest(JSON.stringify([flags, toolchain, hostCpu()]), ...sources), "so");
   const cached = await cache?.read(library);
   const code = cached ?? (await buildLibrary(toolchain, { sources, flags }));

@@ -1,40 +1,37 @@
 // From a model's graph to a linked program, its weights and its manifest.
 import { PretickError } from "../base/errors.ts";
-import { unique } from "../base/lists.ts";
 import { isWasm, type Machine } from "../base/machine.ts";
 import type { Graph, ModelGraph } from "../graph/node.ts";
 import { countFlops, countParameters } from "../graph/work.ts";
 import { Assembler } from "../kernels/assembler.ts";
-import { allRoutines, callsOf, type Program, type Routine } from "../kernels/ir.ts";
-import { type LinkedMemory, type LinkedWeights, linkMemory, linkWeights } from "../kernels/link.ts";
+import type { Program } from "../kernels/ir.ts";
+import { linkMemory, linkWeights } from "../kernels/link.ts";
 import { lowerGraph, placementIn } from "../kernels/lower.ts";
-import { portSlot, type Slot, whole } from "../kernels/slots.ts";
-import type { Buffer, Placement } from "../kernels/storage.ts";
-import { streamMachine } from "../kernels/stream/machine.ts";
-import { StreamRoutines } from "../kernels/stream/routines.ts";
+import { portSlot, whole } from "../kernels/slots.ts";
+import type { Buffer } from "../kernels/storage.ts";
 import { FUSION, type PassOptions, runPasses } from "../passes/order.ts";
-import { planStream } from "../passes/stream/plan.ts";
+import { planBatch, planWindows } from "../passes/series.ts";
 import { rolesOf, type StreamOptions } from "../passes/stream/roles.ts";
-import {
-  ENTRIES,
-  type KernelReport,
-  type Manifest,
-  type Phase,
-  type Port,
-  type Role,
-  type StreamManifest,
-} from "../runtime/manifest.ts";
+import { ENTRIES, type Manifest } from "../runtime/manifest.ts";
 import { type CSource, printC } from "../targets/c/print.ts";
+import { threadBytesOf } from "../targets/c/series.ts";
+import { assembleBlock, seriesLayoutOf } from "./assemble-series.ts";
+import { assembleStream } from "./assemble-stream.ts";
+import { portsOf, reportsOf } from "./describe.ts";
 
 export interface TranslateOptions extends PassOptions, StreamOptions {
   readonly machine: Machine;
   readonly profile?: boolean;
+  /** Adds the code that answers a series a block at a time. */
+  readonly predict?: boolean;
+  /** Lets each kernel sum in the order that suits it, for a graph that is only ever run whole. */
+  readonly anyOrder?: boolean;
   /** Stands in for the `optimize` stage, for a caller that has changed what comes of it. */
   readonly optimized?: (machine: Machine) => Graph;
 }
 
 /** A graph, with what the manifest keeps of its file. */
-export interface DescribedGraph extends ModelGraph, Pick<Manifest, "features"> {
+export interface DescribedGraph extends ModelGraph, Pick<Manifest, "features" | "seriesRefusal"> {
   /** Names the model in its streams' snapshots. */
   readonly identity?: string;
 }
@@ -47,31 +44,20 @@ interface Assembly {
 
 export interface Translation extends CSource, Omit<Assembly, "program"> {}
 
-function reportsOf(routines: readonly (Routine<Placement> | undefined)[]): KernelReport[] {
-  return routines.flatMap((routine) => callsOf(routine?.steps ?? [])).flatMap(({ report }) => report ?? []);
-}
-
-function portsOf(slots: readonly Slot[], names: readonly string[], { offsetOf }: LinkedMemory): Port[] {
-  return slots.map((slot, i) => ({
-    name: names[i],
-    dtype: slot.dtype,
-    dims: slot.shape,
-    offset: offsetOf(placementIn(slot)),
-  }));
-}
-
 /** The whole compiler after the reader: passes, kernels, memory plan. A target prints the result. */
 export function assemble(model: DescribedGraph, options: TranslateOptions): Assembly {
-  const { machine, threads = 1, disable = [] } = options;
-  if (isWasm(machine.instructionSet)) {
+  const { machine, threads = 1, disable = [], anyOrder = false } = options;
+  const isNative = !isWasm(machine.instructionSet);
+  if (!isNative) {
     if (threads > 1) throw new PretickError("WebAssembly runs on one thread: the option threads needs native code");
     if (options.profile)
       throw new PretickError("WebAssembly has no clock to time kernels with: profiling needs native code");
   }
   const roles = rolesOf(model, options);
   const optimized = options.optimized?.(machine) ?? runPasses("optimize", model, options);
-  const graph = runPasses("finish", optimized, options);
-  const assembler = new Assembler(machine, !disable.includes(FUSION), threads);
+  const settled = anyOrder ? optimized : runPasses("settleSums", optimized, options);
+  const graph = runPasses("finish", settled, options);
+  const assembler = new Assembler(machine, !disable.includes(FUSION), threads, !anyOrder);
 
   const inputs = graph.inputs.map(portSlot);
   const outputs = graph.outputs.map(portSlot);
@@ -82,7 +68,14 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
   const stream =
     roles && assembleStream(assembler, { ...model, ...optimized, identity: model.identity }, roles, options);
 
-  const weights = linkWeights([...(stream?.routines ?? []), run]);
+  // A state must go through each row in turn, so it has no blocks.
+  const hasBlocks =
+    options.predict && isNative && model.inputs.length > 0 && !roles?.some(({ kind }) => kind === "state");
+  const block = hasBlocks
+    ? assembleBlock(assembler, stream ? planWindows(stream.plan, roles) : planBatch(settled), options)
+    : undefined;
+
+  const weights = linkWeights([...(stream?.routines ?? []), run, ...(block?.routines ?? [])]);
   const reports = [...kernels, ...(stream?.reports ?? [])];
   const ticks: Buffer = { dtype: "uint64", size: options.profile ? reports.length : 0, depth: 0 };
   const header = [assembler.status.buffer, ticks];
@@ -93,6 +86,8 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
     threads,
   );
   const linkedStream = stream?.link(header, weights);
+  const early = model.inputs.map((_, i) => roles?.[i].kind === "early");
+  const linkedBlock = block?.link(header, weights, early);
   const profileOffset = options.profile ? session.offsetOf({ ...assembler.status, buffer: ticks }) : undefined;
   const manifest: Manifest = {
     machine,
@@ -114,10 +109,20 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
     },
     features: model.features,
     stream: linkedStream?.manifest,
+    seriesRefusal: model.seriesRefusal,
   };
-  const entries = [...session.entries, ...(linkedStream?.entries ?? [])];
+  const entries = [session, linkedStream, linkedBlock].flatMap((linked) => linked?.entries ?? []);
+  const layout = isNative && (stream || block) ? seriesLayoutOf(manifest, early, linkedBlock?.runner) : undefined;
+  const series = layout?.block && {
+    blockRows: layout.block.rows,
+    threadBytes: threadBytesOf(layout.block, layout.single),
+  };
   const profile = profileOffset === undefined ? undefined : { offset: profileOffset, reports };
-  return { program: { entries, threads, profile }, weights: weights.bytes, manifest };
+  return {
+    program: { entries, threads, profile, series: layout },
+    weights: weights.bytes,
+    manifest: { ...manifest, series },
+  };
 }
 
 /** Assembles a model, and prints it as C. */
@@ -126,60 +131,4 @@ export function translate(model: DescribedGraph, options: TranslateOptions): Tra
   if (isWasm(instructionSet)) throw new PretickError("WebAssembly is not made from C: ask for a native target");
   const { program, ...rest } = assemble(model, options);
   return { ...printC(program, instructionSet), ...rest };
-}
-
-interface AssembledStream {
-  /** The tick's comes first, and so will its weights. */
-  readonly routines: readonly Routine<Placement>[];
-  readonly reports: readonly KernelReport[];
-  link(header: readonly Buffer[], weights: LinkedWeights): { entries: readonly Routine[]; manifest: StreamManifest };
-}
-
-function assembleStream(
-  assembler: Assembler,
-  model: DescribedGraph,
-  roles: readonly Role[],
-  options: TranslateOptions,
-): AssembledStream {
-  const { machine, threads = 1, disable = [] } = options;
-  const plan = planStream(model, roles, machine, disable);
-  const finish = (graph: Graph, ordered: boolean): Graph =>
-    runPasses(ordered ? "finishInOrder" : "finishStream", graph, { machine, threads, disable });
-  const work = new StreamRoutines(assembler, { graph: model, roles, plan, finish });
-  const { entries, rows, windowRows, forEachTick } = streamMachine(work, assembler, machine);
-
-  const onTick = reportsOf([work.tick, work.log, work.carry]);
-  const ahead = unique(reportsOf(forEachTick));
-  const reports = unique([...onTick, ...ahead, ...reportsOf(allRoutines(entries))]);
-  const phaseOf = (i: number): Phase =>
-    i < onTick.length ? "tick" : i < onTick.length + ahead.length ? "prepare" : "catch-up";
-  const kernels = reports.map((report, i) => ({ ...report, phase: phaseOf(i) }));
-
-  return {
-    routines: [work.tick, ...allRoutines(entries)],
-    reports,
-    link(header, weights) {
-      const memory = linkMemory(entries, [...header, ...work.lasting()], weights, threads);
-      const { offsetOf } = memory;
-      const manifest: StreamManifest = {
-        identity: model.identity ?? "",
-        inputs: portsOf(
-          work.inputs,
-          model.inputs.map(({ name }) => name),
-          memory,
-        ).map((port, i) => ({ ...port, role: roles[i] })),
-        outputs: portsOf(work.outputs, model.outputNames, memory),
-        logs: [...work.logs.values()].map(({ slot, cursor, length }) => ({
-          offset: offsetOf(placementIn(slot)),
-          cursor: offsetOf(cursor),
-          length,
-        })),
-        rowCount: offsetOf(rows),
-        memoryBytes: memory.bytes,
-        sliced: true,
-        report: { windowRows, kernels, ...plan.notes },
-      };
-      return { entries: memory.entries, manifest };
-    },
-  };
 }

@@ -27,11 +27,11 @@ const SCATTER_CYCLES = 4;
 export class Assembler {
   readonly fuses: boolean;
   /** A row's results are the same, bit for bit, however many rows are computed with it, and by however many threads. */
-  ordered: boolean;
+  readonly ordered: boolean;
   readonly failures: string[] = [];
   readonly status: Placement = { buffer: { dtype: "int32", size: 1, depth: 0 }, offset: 0, steps: [], repeats: [] };
   readonly lanes: number;
-  private readonly planners: Readonly<Record<"ordered" | "free", StagePlanner>>;
+  private readonly planner: StagePlanner;
   private readonly weights = new Weights();
   private readonly kernels = new Map<string, TiledKernel>();
   private readonly stages = new Map<Call<Placement>, Stage>();
@@ -48,33 +48,24 @@ export class Assembler {
     this.fuses = fuses;
     this.machine = machine;
     this.lanes = INSTRUCTION_SETS[machine.instructionSet].lanes;
-    this.planners = { ordered: new StagePlanner(machine, true), free: new StagePlanner(machine) };
+    this.planner = new StagePlanner(machine, ordered);
   }
 
   /** A routine of the steps that `fill` adds. */
-  routine(name: string, fill: () => void): Routine<Placement> {
+  routine(name: string, fill: () => void, threads = this.threads): Routine<Placement> {
     const steps = this.record(fill);
-    if (this.threads === 1) return { name, steps };
-    const split = (call: Call<Placement>): Step<Placement>[] | undefined => this.split(call, this.threads);
+    if (threads === 1) return { name, steps };
+    const split = (call: Call<Placement>): Step<Placement>[] | undefined => this.split(call, threads);
     return {
       name,
-      steps: parallelize(steps, this.threads, { split, spansOf: (call) => spansOf(this.stages.get(call), this.lanes) }),
+      steps: parallelize(steps, threads, { split, spansOf: (call) => spansOf(this.stages.get(call), this.lanes) }),
     };
-  }
-
-  /** The steps that `fill` adds are `ordered`. */
-  inOrder<Result>(fill: () => Result): Result {
-    const { ordered } = this;
-    this.ordered = true;
-    const result = fill();
-    this.ordered = ordered;
-    return result;
   }
 
   /** A call outside all scans as `count` calls, each for a part of its result. */
   split(call: Call<Placement>, count: number): Step<Placement>[] | undefined {
     const stage = this.stages.get(call);
-    const parts = stage && this.planners[stage.nest.ordered ? "ordered" : "free"].split(stage, count);
+    const parts = stage && this.planner.split(stage, count);
     return parts && this.record(() => parts.forEach(this.emit, this));
   }
 
@@ -111,8 +102,7 @@ export class Assembler {
 
   write(formula: Formula, target: Target): void {
     if (target.position.shape.includes(0)) return;
-    for (const stage of this.planners[this.ordered ? "ordered" : "free"].plan(formula, target, this.open))
-      this.emit(stage);
+    for (const stage of this.planner.plan(formula, target, this.open)) this.emit(stage);
   }
 
   scatter(node: NodeOf<"scatter">, operands: readonly Placement[]): void {

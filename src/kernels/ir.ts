@@ -153,11 +153,38 @@ export interface Routine<A = Argument> {
   readonly steps: readonly Step<A>[];
 }
 
+/** Where a routine wants `rows` rows of a series, of `bytes` each. */
+export interface RowPort {
+  readonly offset: number;
+  readonly bytes: number;
+  readonly rows: number;
+}
+
+/** One way to answer a series: the entries to call, by name, for each `rows` of its rows. */
+export interface Runner {
+  readonly rows: number;
+  readonly entries: { readonly answer: string } & Partial<Record<"reset" | "set" | "push" | "prepare", string>>;
+  readonly inputs: readonly RowPort[];
+  readonly outputs: readonly RowPort[];
+  readonly memoryBytes: number;
+}
+
+/** For the entries that loop over a caller's rows. Only native code can reach those. */
+export interface SeriesLayout {
+  readonly windowRows: number;
+  /** For each input, whether it is early. */
+  readonly early: readonly boolean[];
+  /** A stream or a session, and what gives the same bits faster. */
+  readonly single: Runner;
+  readonly block?: Runner;
+}
+
 /** What a target prints. */
 export interface Program {
   /** Exported under their names. Each clears the status, an int32 at the start of memory, and returns it at its end. */
   readonly entries: readonly Routine[];
   readonly threads: number;
+  readonly series?: SeriesLayout;
   /** When profiling: where to add up the clock ticks of the calls with each of these reports, as a uint64 each. */
   readonly profile?: { readonly offset: number; readonly reports: readonly KernelReport[] };
 }

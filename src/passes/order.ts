@@ -6,6 +6,7 @@ import { fuseAttention } from "./attention.ts";
 import { foldConstants } from "./fold-constants.ts";
 import { foldLinearMaps } from "./fold-linear.ts";
 import { hoistInputProducts } from "./hoist.ts";
+import { interleaveSums } from "./interleave.ts";
 import { vectorizeIntegers } from "./precision/integers.ts";
 import { rollRecurrences } from "./roll.ts";
 import { simplify } from "./simplify.ts";
@@ -21,6 +22,10 @@ const GRAPH_PASSES = {
   slice: { run: sliceToDemand, about: "computes only the rows that the outputs need" },
   linear: { run: foldLinearMaps, about: "folds consecutive linear maps and rank-one embeddings" },
   integers: { run: vectorizeIntegers, about: "runs the integer steps of quantized files on vectors" },
+  interleave: {
+    run: interleaveSums,
+    about: "deals long sums out to partial sums, so that they run fast in a fixed order",
+  },
   attention: { run: fuseAttention, about: "computes attention block by block, never storing the score matrix" },
   pipeline: {
     run: (graph, _, threads) => cutForThreads(graph, threads),
@@ -34,11 +39,10 @@ const STAGES = {
   /** Folding comes after slicing, which makes it see single rows, and before it, since it leaves columns unused. */
   optimize: ["constants", "simplify", "roll", "hoist", "slice", "linear", "integers", "slice", "constants"],
   afterQuantizing: ["slice", "constants", "simplify"],
-  /** A stream is planned between the stages: it must see the score matrix, to see what a mask hides. */
-  finish: ["attention", "pipeline"],
-  finishStream: ["constants", "simplify", "slice", "attention", "pipeline"],
-  /** For the parts of a stream that are computed in several ways: no pass here changes how a sum is rounded. */
-  finishInOrder: ["constants", "slice", "pipeline"],
+  /** Settles how each sum is rounded. A stream is planned before it, since it cuts sums at the tick. */
+  settleSums: ["constants", "simplify", "slice", "interleave"],
+  /** No pass here changes a bit, so a graph and its batch still agree. A stream must have seen the score matrices first. */
+  finish: ["constants", "slice", "attention", "pipeline"],
 } satisfies Record<string, readonly PassName[]>;
 
 /** Done while kernels are made, but switched off in the same way. */
@@ -78,4 +82,4 @@ export function runPasses(
 
 /** All the passes that a session's graph goes through. */
 export const optimize = (graph: Graph, options: PassOptions): Graph =>
-  runPasses("finish", runPasses("optimize", graph, options), options);
+  (["optimize", "settleSums", "finish"] as const).reduce((before, stage) => runPasses(stage, before, options), graph);

@@ -117,6 +117,7 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
     return best;
   };
   const rebuilding = {
+    predict: true,
     ...compiling,
     optimized: (target: Machine): ModelGraph => chosen().calibrated.variant(chosen().plan, target),
   };

@@ -1,5 +1,7 @@
 import { PretickError } from "../base/errors.ts";
-import type { ENTRIES, Manifest } from "./manifest.ts";
+import type { ENTRIES, Manifest, SERIES_ENTRIES } from "./manifest.ts";
+import type { Arrays } from "./ports.ts";
+import type { Series } from "./series.ts";
 
 export type EntryName = keyof typeof ENTRIES;
 
@@ -8,12 +10,24 @@ export interface Block {
   readonly bytes: Uint8Array;
 }
 
+/** Some of a series' answers, to be computed in one call. */
+export interface SeriesCall<Memory extends Block = Block> {
+  readonly series: Series;
+  readonly answers: Arrays;
+  readonly first: number;
+  readonly end: number;
+  readonly threads: number;
+  readonly memory: Memory;
+}
+
 /** Loaded code and its weights. A model, its sessions and its streams share one, so it lives as long as any of them. */
 export interface Executable<Memory extends Block = Block> {
   readonly manifest: Manifest;
   allocate(byteLength: number): Memory;
   /** The hot path: a function that calls an entry point on `memory`, and returns its status unless that is a failure. */
   bind(name: EntryName, memory: Memory): () => number;
+  /** Native code loops over rows by itself, if its manifest says so. */
+  loop?(name: keyof typeof SERIES_ENTRIES, call: SeriesCall<Memory>): void;
   /** Keeps `memory`, the weights and the code from the garbage collector until a background task on them has ended. */
   holdWhileBusy?(memory: Memory): void;
   /** Where there are files. */

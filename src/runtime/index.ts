@@ -6,6 +6,7 @@ export { load } from "./load.ts";
 export type { KernelReport, Note, Role, StreamReport, TensorInfo } from "./manifest.ts";
 export type { Explanation, Model } from "./model.ts";
 export type { LoadOptions } from "./options.ts";
+export type { PredictOptions } from "./predictor.ts";
 export type { Session } from "./session.ts";
 export type { Stream, TickStatus } from "./stream.ts";
 export type { Values } from "./values.ts";

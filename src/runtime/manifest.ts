@@ -72,7 +72,17 @@ export interface StreamManifest {
   readonly memoryBytes: number;
   /** It has the entry `prepareStep`. The code of version 0.1.0 has not, and prepares in one step. */
   readonly sliced?: boolean;
+  /** Native code has the entry `runRows`. That of version 0.1.0 has not. */
+  readonly runsRows?: boolean;
   readonly report: StreamReport;
+}
+
+/** The code has the entry `predict`. */
+export interface SeriesManifest {
+  /** How many rows it answers at once. */
+  readonly blockRows: number;
+  /** The memory that each of its threads needs. */
+  readonly threadBytes: number;
 }
 
 /** What a model calls the features in a row of its input. */
@@ -99,6 +109,9 @@ export interface Manifest {
   readonly report: Report;
   readonly features?: FeatureNames;
   readonly stream?: StreamManifest;
+  readonly series?: SeriesManifest;
+  /** Why the model must not be given a series of rows, if it must not. */
+  readonly seriesRefusal?: string;
 }
 
 /** `run` takes a session's memory. The others take a stream's, which begins with `reset`. */
@@ -114,6 +127,26 @@ export const ENTRIES = {
   tick: "pretick_tick",
   push: "pretick_push",
 } as const;
+
+/**
+ * These take a table of int64 in place of memory: the fields of `SERIES_FIELDS`; for each input of the model, the address
+ * of its rows and the bytes from one to the next; and for each output, the address of its rows. An early input with one
+ * value for all rows has a step of 0. An input whose address is 0 is left as it is.
+ */
+export const SERIES_ENTRIES = {
+  /** Answer `i` is that of the window that begins with row `i`. `memory` has `threadBytes` for each thread. */
+  predict: "pretick_predict",
+  /** A tick for each row. `memory` is a stream's. */
+  runRows: "pretick_run_rows",
+} as const;
+
+/** They compute the answers from `first` up to `end`. After a failed check, `first` is the answer that failed. */
+export const SERIES_FIELDS = ["rows", "first", "end", "threads", "memory"] as const;
+
+export const MAX_SERIES_THREADS = 256;
+
+/** What `predict` calls, on a block's memory. After `answer` has returned `rejected`, its rows must be answered one by one. */
+export const BLOCK_ENTRIES = { set: "pretick_block_set", push: "pretick_block_push", answer: "pretick_block" } as const;
 
 /** With threads: `void (const int32_t *cpus, int32_t count)` starts them, the first `count` each pinned to its CPU. */
 export const START_THREADS = "pretick_start_threads";

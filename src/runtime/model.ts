@@ -3,9 +3,11 @@ import type { Machine } from "../base/machine.ts";
 import type { TypedArray } from "../base/tensor.ts";
 import type { Executable } from "./executable.ts";
 import type { Report, Role, StreamReport, TensorInfo } from "./manifest.ts";
-import { describe } from "./ports.ts";
+import { type Arrays, describe } from "./ports.ts";
+import { type LateBuilder, type PredictOptions, Predictor } from "./predictor.ts";
 import { Session } from "./session.ts";
 import { Stream } from "./stream.ts";
+import type { Values } from "./values.ts";
 
 export type MemoryLevel = keyof Machine["caches"] | "memory";
 
@@ -29,8 +31,10 @@ export class Model {
   readonly inputs: readonly TensorInfo[];
   readonly outputs: readonly TensorInfo[];
   readonly #executable: Executable;
+  readonly #predictor: Predictor;
 
-  constructor(executable: Executable) {
+  constructor(executable: Executable, builder?: LateBuilder) {
+    this.#predictor = new Predictor(executable, builder);
     this.#executable = executable;
     this.inputs = describe(executable.manifest.inputs);
     this.outputs = describe(executable.manifest.outputs);
@@ -47,6 +51,17 @@ export class Model {
     const { stream } = this.#executable.manifest;
     if (!stream) throw new PretickError("to stream a model, compile it with the option window or state");
     return new Stream(this.#executable, stream);
+  }
+
+  /**
+   * Answers any number of rows, given flat, with the bits that a session or a stream gives. A window of `w` rows gives
+   * `n - w + 1` answers to `n`, and a state starts from zeros.
+   */
+  predict<Data extends TypedArray = Float32Array>(
+    rows: Readonly<Record<string, Values>>,
+    options: PredictOptions = {},
+  ): Promise<Arrays<Data>> {
+    return this.#predictor.predict(rows, options);
   }
 
   explain(): Explanation {
@@ -69,13 +84,14 @@ export class Model {
 
   /** Writes a bundle of the code that is running here, for `load()`. */
   async save(path: string | URL): Promise<void> {
-    if (!this.#executable.save)
-      throw new PretickError("this model cannot be saved: make a bundle with `pretick build`");
-    await this.#executable.save(path);
+    const executable = await this.#predictor.complete();
+    if (!executable.save) throw new PretickError("this model cannot be saved: make a bundle with `pretick build`");
+    await executable.save(path);
   }
 
   /** Lets go of the code and the weights. The sessions' arrays stay readable, but `run()` throws from now on. */
   dispose(): void {
+    this.#predictor.dispose();
     this.#executable.unload();
   }
 }

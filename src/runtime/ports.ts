@@ -30,6 +30,25 @@ export function kernelTicksOf(
     : (viewOf(memory, { dtype: "uint64", dims: [count], offset: profileOffset + 8 * first }) as BigUint64Array);
 }
 
+/** Checks that a user gave `method` an object, with no name but these ports', and with each that is required. */
+export function checkNames<Wanted extends TensorInfo>(
+  method: string,
+  values: unknown,
+  ports: readonly Wanted[],
+  isRequired: (port: Wanted) => boolean,
+): asserts values is Record<string, unknown> {
+  const refuse = (why: string): PretickError =>
+    new PretickError(`${why}; ${method}() takes ${quoteNames(ports) || "no inputs"}`);
+  if (!isRecord(values)) throw refuse(`expected an object with values for each input, not ${show(values)}`);
+  for (const name of Object.keys(values))
+    if (!ports.some((port) => port.name === name)) throw refuse(`there is no input ${JSON.stringify(name)} here`);
+  for (const port of ports)
+    if (!Object.hasOwn(values, port.name) && isRequired(port))
+      throw refuse(`input ${JSON.stringify(port.name)} is missing`);
+}
+
+const [always, never] = [(): boolean => true, (): boolean => false];
+
 /** Checks what a user gave to `method` and copies it in. Unless `partial`, every port must be given. */
 export function copyAll(
   method: string,
@@ -38,13 +57,6 @@ export function copyAll(
   arrays: Arrays,
   partial = false,
 ): void {
-  const refuse = (why: string): PretickError =>
-    new PretickError(`${why}; ${method}() takes ${quoteNames(ports) || "no inputs"}`);
-  if (!isRecord(values)) throw refuse(`expected an object with values for each input, not ${show(values)}`);
-  for (const name of Object.keys(values))
-    if (!Object.hasOwn(arrays, name)) throw refuse(`there is no input ${JSON.stringify(name)} here`);
-  for (const port of ports) {
-    if (Object.hasOwn(values, port.name)) copyInput(port, values[port.name], arrays[port.name]);
-    else if (!partial) throw refuse(`input ${JSON.stringify(port.name)} is missing`);
-  }
+  checkNames(method, values, ports, partial ? never : always);
+  for (const port of ports) if (Object.hasOwn(values, port.name)) copyInput(port, values[port.name], arrays[port.name]);
 }

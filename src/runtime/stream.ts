@@ -1,4 +1,4 @@
-import { PretickError } from "../base/errors.ts";
+import { defined, PretickError } from "../base/errors.ts";
 import { bytesPer, sizeOf, type TypedArray } from "../base/tensor.ts";
 import { BACKING, type Block, type EntryName, type Executable } from "./executable.ts";
 import {
@@ -10,6 +10,7 @@ import {
   TICK_STATUS,
 } from "./manifest.ts";
 import { type Arrays, copyAll, describe, kernelTicksOf, viewOf, viewsOf } from "./ports.ts";
+import { allocateAnswers, atRow, readSeries, rowOf, type Series, storeAnswer } from "./series.ts";
 import { decodeSnapshot, encodeSnapshot } from "./snapshot.ts";
 import { quoteNames, type Values } from "./values.ts";
 
@@ -92,6 +93,17 @@ export class Stream<Data extends TypedArray = Float32Array> {
     if (this.#unset.size > 0) this.#refuseUnset();
     if (values !== undefined) copyAll("tick", values, this.#arriving, this.inputs);
     return STATUS_NAMES[0 - this.#call.tick()];
+  }
+
+  /**
+   * A tick for each row, in one call. Each output has a row for each, with NaN where the tick was not "ready".
+   * An early input may be given too, with one value or with one for each row.
+   */
+  run(rows: Readonly<Record<string, Values>>): Arrays<Data> {
+    const series = readSeries("run", rows, this.#layout.inputs, false);
+    const answers = allocateAnswers<Data>(this.#layout.outputs, series.rows);
+    runRows(this, series, answers, 0, series.rows);
+    return answers;
   }
 
   /** Takes a tick that needs no answer. Says what `tick()` would have. */
@@ -178,5 +190,30 @@ export class Stream<Data extends TypedArray = Float32Array> {
 
   #refuseUnset(): never {
     throw new PretickError(`give the early inputs their values with set() first: ${quoteNames([...this.#unset])}`);
+  }
+}
+
+/** Ticks on the rows from `first` up to `end`. */
+export function runRows(stream: Stream<TypedArray>, series: Series, answers: Arrays, first: number, end: number): void {
+  if (first === end) return;
+  const { executable, memory } = defined(BACKING.get(stream));
+  stream.set(rowOf(series, first, true));
+  stream.requireEarlyInputs();
+  if (executable.loop && executable.manifest.stream?.runsRows) {
+    executable.loop("runRows", { series, answers, first, end, threads: 1, memory });
+    return;
+  }
+  for (let row = first; row < end; row++) storeAnswer(answers, row, tickOn(stream, series, row));
+}
+
+/** For code that cannot loop over rows by itself. */
+export function tickOn(stream: Stream<TypedArray>, series: Series, row: number): Arrays {
+  try {
+    if (stream.takes.early.length > 0) stream.set(rowOf(series, row, true));
+    stream.prepare();
+    stream.tick(rowOf(series, row, false));
+    return stream.outputs;
+  } catch (error) {
+    throw atRow(error, row);
   }
 }

@@ -13,7 +13,7 @@ import type { Word } from "./control.ts";
 export type Work = Routine<Placement>;
 
 /** The last passes, for each graph of the plan. */
-export type FinishGraph = (graph: Graph, ordered: boolean) => Graph;
+export type FinishGraph = (graph: Graph) => Graph;
 
 export class StreamLowering {
   readonly assembler: Assembler;
@@ -43,17 +43,12 @@ export class StreamLowering {
     return this.assembler.routine(name, fill);
   }
 
-  /** For what several routines can compute: no bit may depend on which did. */
-  inOrder(name: string, fill: () => void): Work {
-    return this.routine(name, () => this.assembler.inOrder(fill));
-  }
-
   lower(
     outputs: readonly Node[],
     targets: readonly Target[],
     overrides: ReadonlyMap<Node, Placement> = new Map(),
   ): Placement[] {
-    const graph = this.#finish(graphFor(outputs), this.assembler.ordered);
+    const graph = this.#finish(graphFor(outputs));
     const inputs = graph.inputs.map(
       (input) => overrides.get(input) ?? defined(this.places.get(input), `the place of ${input.name}`),
     );

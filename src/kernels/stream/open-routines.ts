@@ -62,7 +62,7 @@ export function lowerOpenWindows(
       for (const [i, value] of values.entries()) copyTo(assembler, computed[i], value, targets[i], value.origin);
     };
   };
-  const begin = lowering.inOrder("begin_window", () =>
+  const begin = lowering.routine("begin_window", () =>
     lowering.lower(
       states.map(({ initial }) => initial),
       states.map(({ initial }, i) => targetAt(initial, oneOf(stacks[i], blocks.beginner))),
@@ -75,7 +75,7 @@ export function lowerOpenWindows(
     return { ...first, steps: [perWindow + perRow, ...steps] };
   });
   let keep = (): void => {};
-  const step = lowering.inOrder("step_block", () => {
+  const step = lowering.routine("step_block", () => {
     keep = lowerStep(
       [...states.map(({ next }) => next), ...histories.map(({ row }) => row)],
       [...ofBlock, ...diagonals],
@@ -88,7 +88,7 @@ export function lowerOpenWindows(
     const history = nearest.get(input);
     return history ? targetAt(input, history) : whole(assembler.slot(input.dtype, input.shape));
   });
-  const recompute = lowering.inOrder("recompute", () =>
+  const recompute = lowering.routine("recompute", () =>
     lowering.lower(
       results.map(({ cold }) => cold),
       targets,
@@ -114,7 +114,7 @@ export function lowerOpenWindows(
     for (const [i, { input }] of stretch.states.entries()) places.set(input, isolated[i]);
     placeTables(stretch.tables, blocks.age);
     const values = [...stretch.states.map(({ next }) => next), ...stretch.rows];
-    return lowering.inOrder(`step_window_by_${stretch.steps}`, () => lowerStep(values, [...isolated, ...rowsAlone])());
+    return lowering.routine(`step_window_by_${stretch.steps}`, () => lowerStep(values, [...isolated, ...rowsAlone])());
   };
   return {
     blocks,

@@ -56,8 +56,8 @@ export interface AheadRoutine {
 }
 
 /**
- * The straight-line pieces of a stream, and the memory between them. `scheduler.ts` says when each one runs. Whatever more
- * than one of them can compute is lowered in order, so that no bit depends on which did.
+ * The straight-line pieces of a stream, and the memory between them. `scheduler.ts` says when each one runs. Sums are taken
+ * in order, so no bit depends on which of them computed it.
  */
 export class StreamRoutines {
   readonly control = new Control();
@@ -123,7 +123,7 @@ export class StreamRoutines {
       ({ dtype, shape }) => new RingBuffer(assembler.stack(dtype, 2 * shape[0], shape.slice(1)), this.cursors.rings),
     );
     const refillTargets = this.rings.map((ring) => ring.refillTarget());
-    this.refill = lowering.inOrder("refill", () =>
+    this.refill = lowering.routine("refill", () =>
       lowering.lower(plan.refilled, refillTargets, this.windowsFromLogs(1)),
     );
     for (const [input, place] of this.ringRows()) lowering.places.set(input, place);
@@ -131,19 +131,19 @@ export class StreamRoutines {
     this.ahead = plan.lookAhead && this.lowerAhead(plan.lookAhead);
     this.prepare = lowering.routine("prepare", () => {
       this.handOver(plan.prepared, plan.lookAhead?.guard);
-      assembler.inOrder(() => this.handOver(plan.row.sooner));
+      this.handOver(plan.row.sooner);
     });
 
     const newest = plan.row.inputs.map(({ dtype, shape }) => whole(assembler.slot(dtype, shape)));
     this.tick = lowering.routine("tick", () => {
-      const places = assembler.inOrder(() => lowering.lower(plan.row.later, newest));
+      const places = lowering.lower(plan.row.later, newest);
       for (const [i, input] of plan.row.inputs.entries()) lowering.places.set(input, places[i]);
       lowering.lower(
         [...plan.outputs, ...(plan.guard ? [plan.guard] : [])],
         [...outputTargets, ...this.guardTargets(plan.guard)],
       );
     });
-    this.advance = lowering.inOrder("advance", () => lowering.lower(plan.row.whole, newest, this.pendingRows()));
+    this.advance = lowering.routine("advance", () => lowering.lower(plan.row.whole, newest, this.pendingRows()));
     this.batch = plan.batch && this.lowerBatch(plan.batch);
     this.commit = lowering.routine("commit", () => {
       const pending = this.pendingRows();
@@ -261,7 +261,7 @@ export class StreamRoutines {
     });
     const stacks = outputs.map(stackFor);
     const targets = outputs.map((output, i) => targetAt(output, stacks[i]));
-    const advance = lowering.inOrder("advance_batch", () => lowering.lower(outputs, targets));
+    const advance = lowering.routine("advance_batch", () => lowering.lower(outputs, targets));
     const commit = lowering.routine("commit_row", () => {
       for (const [i, { origin }] of this.source.plan.rings.entries())
         this.rings[i].append(assembler, oneOf(stacks[i], row), origin);

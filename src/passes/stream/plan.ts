@@ -31,6 +31,7 @@ export interface StreamPlan {
   readonly arriving: readonly NodeOf<"input">[];
   /** What depends on early inputs alone. */
   readonly derived: readonly Handover[];
+  readonly program: RowProgram;
   readonly rings: readonly Ring[];
   /** The rings' newest rows are views of `inputs`. They are computed before and on the tick, or `whole` for a pushed row. */
   readonly row: Cut & { readonly inputs: readonly Node[]; readonly whole: readonly Node[] };
@@ -46,12 +47,16 @@ export interface StreamPlan {
   readonly notes: { readonly onTick: readonly Note[]; readonly recomputed: readonly Note[] };
 }
 
-/** Splits any graph into what is kept from tick to tick, what is prepared before each, and what is left for the tick. */
+/**
+ * Splits any graph into what is kept from tick to tick, what is prepared before each, and what is left for the tick.
+ * Each part goes through `settleSums` once it is cut for the last time.
+ */
 export function planStream(
   graph: Graph,
   roles: readonly Role[],
   machine: Machine,
   disable: readonly string[],
+  settleSums: (values: readonly Node[]) => readonly Node[],
 ): StreamPlan {
   const enabled = (name: keyof typeof STREAM_PASSES): boolean => !disable.includes(name);
   const ops = new Ops();
@@ -67,7 +72,10 @@ export function planStream(
   const withTick = arriving.filter((_, i) => roles[i].kind === "window" || roles[i].kind === "tick");
 
   const varying = new Taint(graph.inputs.filter((_, i) => roles[i].kind !== "early"));
-  const { sooner: derived, later: changing } = cutBefore(graph.outputs, varying, ops);
+  const settled = (handovers: readonly Handover[], values = handovers.map(({ value }) => value)): Handover[] =>
+    settleSums(values).map((value, i) => ({ input: handovers[i].input, value }));
+  const { sooner: steady, later: changing } = cutBefore(graph.outputs, varying, ops);
+  const derived = settled(steady);
 
   const sliding = new Sliding([...rows.keys()], withTick);
   const separated = enabled("rings")
@@ -90,7 +98,7 @@ export function planStream(
   };
   // What a ring keeps must hold whatever the rows are, so no mask is taken on trust there.
   const program = new RowProgram(ringed.rings, ops, (values, inputs) =>
-    splitAtTick(values, new Taint([...withTick, ...inputs])),
+    settleSums(splitAtTick(values, new Taint([...withTick, ...inputs]))),
   );
   const { rings } = program;
   const newest = program.steps.map(({ input }) => input);
@@ -125,18 +133,20 @@ export function planStream(
     results.flatMap(({ cold }) => topological([cold]).filter(({ op }) => op === "scan")).map(({ origin }) => origin),
   );
   const tables = open?.tables.map(({ input, value }) => ({ input, value: joined([value], derived, ops)[0] })) ?? [];
+  const last = settleSums(tick);
   return {
     arriving,
     derived: [...derived, ...tables],
+    program,
     rings,
     row: { ...cutSplit(whole, late, ops), inputs: newest, whole },
     refilled: program.refilled(rows),
     batch: program.batch([...rows.values()]),
     open,
-    lookAhead: ahead,
-    prepared: prepared.map(({ input }, i) => ({ input, value: (ahead?.prepared ?? open?.outputs ?? values)[i] })),
-    outputs: tick.slice(0, graph.outputs.length),
-    guard: tick.at(graph.outputs.length),
+    lookAhead: ahead && { ...ahead, ahead: settled(ahead.ahead), guard: ahead.guard && settleSums([ahead.guard])[0] },
+    prepared: settled(prepared, [...(ahead?.prepared ?? open?.outputs ?? values)]),
+    outputs: last.slice(0, graph.outputs.length),
+    guard: last.at(graph.outputs.length),
     notes: {
       onTick: oncePerLayer(onTick),
       recomputed: oncePerLayer(ringed.notes.filter(({ layer }) => !opened.has(layer))),

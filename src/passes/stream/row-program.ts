@@ -21,6 +21,13 @@ export interface BatchedRows {
   readonly outputs: readonly Node[];
 }
 
+export interface RowBatch {
+  /** A ring's last rows. Those before the new ones are read from the ring. */
+  rowsOf(ring: Ring, count: number): Node;
+  /** For each step's input, its new rows. */
+  readonly batches: ReadonlyMap<Node, Node>;
+}
+
 interface BatchSources {
   countOf(source: Node): number;
   /** At least the last `count` rows, if `source` is a window's row. */
@@ -36,7 +43,7 @@ export class RowProgram {
   readonly #standIns: ReadonlyMap<Node, Node>;
 
   /** `split` rewrites the steps' values, given their inputs, and so settles the order of every sum. */
-  constructor(rings: readonly Ring[], ops: Ops, split: (values: Node[], inputs: Node[]) => Node[]) {
+  constructor(rings: readonly Ring[], ops: Ops, split: (values: Node[], inputs: Node[]) => readonly Node[]) {
     const computed = new Set(rings.map(({ newest }) => baseOf(newest)).filter(({ op }) => op !== "input"));
     const nodes = topological([...computed]).filter((node) => computed.has(node));
     const standIns = new Map(nodes.map((node) => [node, ops.input("newest row", node.dtype, node.shape)]));
@@ -74,7 +81,7 @@ export class RowProgram {
       for (const { source, reach } of this.#leavesOf(user).map((leaf) => this.#originOf(leaf)))
         want(source, defined(demand.get(user)) + reach);
 
-    const rowsOf = this.#batched({
+    const { rowsOf } = this.#batched({
       countOf: (source) => defined(demand.get(source)),
       arrived(row, count) {
         const window = windowOf.get(row);
@@ -94,12 +101,16 @@ export class RowProgram {
     const graph = graphFor(this.steps.map(({ value }) => value));
     if (canFail(graph) || countFlops(graph) === 0) return undefined;
     const arriving = new Map(rows.map((row) => [row, this.#ops.input("rows", row.dtype, [BATCH_ROWS, ...row.shape])]));
-    const rowsOf = this.#batched({ countOf: () => BATCH_ROWS, arrived: (row) => arriving.get(row) });
+    const { rowsOf } = this.forRows(arriving, BATCH_ROWS);
     return { arriving, outputs: this.rings.map((ring) => rowsOf(ring, BATCH_ROWS)) };
   }
 
-  /** Gives a ring's last rows, computed all at once. Those before what `countOf` has computed are read from the ring. */
-  #batched({ countOf, arrived }: BatchSources): (ring: Ring, count: number) => Node {
+  /** The program for `count` new rows, of which `arriving` has a stack for each window's row. */
+  forRows(arriving: ReadonlyMap<Node, Node>, count: number): RowBatch {
+    return this.#batched({ countOf: () => count, arrived: (row) => arriving.get(row) });
+  }
+
+  #batched({ countOf, arrived }: BatchSources): RowBatch {
     const ops = this.#ops;
     const batches = new Map<Node, Node>();
     const tail = (all: Node, count: number): Node => ops.slice(all, 0, all.shape[0] - count, count);
@@ -132,7 +143,7 @@ export class RowProgram {
           : (arrived(source, count) ?? repeated(ops, source, count)),
       );
     }
-    return rowsOf;
+    return { rowsOf, batches };
   }
 
   /** The steps' inputs and all else that the rings come from, each after what it reads. */

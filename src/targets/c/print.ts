@@ -18,6 +18,7 @@ import { PRELUDE } from "./glue.ts";
 import { countUp, indent, printBody, signature } from "./kernel.ts";
 import { defineInSections, PARAMETERS } from "./sections.ts";
 import { SELECTS } from "./selects.ts";
+import { printSeries } from "./series.ts";
 import { NO_THREADS, THREAD_POOL } from "./thread-pool.ts";
 import { INTRINSICS, vectorPrelude } from "./vectors.ts";
 
@@ -57,7 +58,7 @@ function printArgument({ space, offset, steps, cursors }: Argument, open: readon
   return `(void *)(${[base, offset, ...moves].join(" + ")})`;
 }
 
-function printRoutines({ entries, threads, profile }: Program, names: ReadonlyMap<Kernel, string>): string[] {
+function printRoutines({ entries, threads, profile, series }: Program, names: ReadonlyMap<Kernel, string>): string[] {
   const counters = new Map(profile?.reports.map((report, i) => [report, profile.offset + 8 * i]));
   const jobs: string[] = [];
   const printJob = (lanes: readonly (readonly Task[])[], cycles: number): string => {
@@ -135,6 +136,7 @@ function printRoutines({ entries, threads, profile }: Program, names: ReadonlyMa
     ...routines,
     ...exported,
     relay,
+    ...(series ? printSeries(series) : []),
   ];
 }
 
