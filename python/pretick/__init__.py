@@ -3,16 +3,10 @@
 from ._bundle import PretickError
 from ._events import EVENT, EventFlag, EventKind
 from ._model import Model, Session, Stream, TickStatus, load
-from ._pipeline import (
-    STATUSES,
-    EventError,
-    Instrument,
-    Pipeline,
-    Signal,
-    Table,
-    load_pipeline,
-)
+from ._pipeline import Pipeline, load_pipeline
+from ._pipeline_host import EventError, Instrument, Signal
 from ._ports import TensorInfo
+from ._rows import STATUSES, Table
 
 __all__ = [
     "EVENT",

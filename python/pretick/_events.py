@@ -1,6 +1,7 @@
 """The records that src/market/events.ts defines."""
 
 import enum
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,9 @@ EVENT = np.dtype(
 )
 
 Events = NDArray[np.void]
+
+# Python can raise KeyboardInterrupt only between two calls.
+EVENTS_TOGETHER = 1 << 16
 
 
 class EventKind(enum.IntEnum):
@@ -59,3 +63,7 @@ def checked_events(events: object) -> Events:
         found = f"{events.ndim} axes of {events.dtype}" if isinstance(events, np.ndarray) else type(events).__name__
         raise PretickError(f"events are an array with one axis and the dtype pretick.EVENT, not {found}")
     return events if events.flags.c_contiguous and events.ctypes.data % 8 == 0 else events.copy()
+
+
+def in_pieces(events: Events) -> Iterator[Events]:
+    return (events[start : start + EVENTS_TOGETHER] for start in range(0, len(events), EVENTS_TOGETHER))

@@ -1,264 +1,225 @@
-"""A host of a pipeline's code. src/runtime/pipeline-manifest.ts says what each entry point and cell means."""
+"""A pipeline as a notebook uses it: built from a file or a dict, run over history, pickled and saved."""
 
+import json
 import os
-import struct
-import threading
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from typing import NamedTuple
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from time import monotonic
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ._bundle import Json, PretickError, read_pipeline_bundle
-from ._events import Events, checked_events
-from ._model import MORE_TO_PREPARE, Session, Stream, start_model, step_entry
-from ._native import Executable, Memory, allocate
-from ._ports import Values
-from ._snapshot import decode_snapshot, encode_snapshot
+from ._arrow import ArrowTable, import_arrow
+from ._bundle import PIPELINE_FORMAT, Json, PretickError, _open, read_pipeline_bundle
+from ._checkpoint import CHECKPOINT, Checkpoint, books_after, decode_checkpoint, encode_checkpoint
+from ._events import Events
+from ._model import start_model
+from ._native import Executable
+from ._pipeline_host import PipelineHost
+from ._progress import SECONDS_BETWEEN_UPDATES, Progress
+from ._recipe import Recipe
+from ._snapshot import decode_snapshot, encode_snapshot, open_snapshot
+from ._sources import Sources
 
-STATUSES = ("ready", "warming", "gap", "crossed", "stale", "non-finite", "overflow")
-
-_NO_ROW = -1
-_SESSION = 1
-_STREAM = 2
-_SIGNAL = struct.Struct("<qqdddq")
-_TABLE_COLUMNS = 7
-# Python can raise KeyboardInterrupt only between two calls.
-_EVENTS_PER_CALL = 1 << 16
-
-Floats = NDArray[np.float64]
+_BUNDLE_MAGIC = b"PTKB"
+# Of the JSON that follows a snapshot's parts, and of a pickle.
+_TRAILER_VERSION = 1
+_PICKLE_VERSION = 1
 
 
-class Signal(NamedTuple):
-    """One row. Unless its status is "ready", the score is NaN and the side is 0."""
+class _Playing(Progress):
+    """Nobody knows a recording's length before it is decoded, so this shows the time that it has reached."""
 
-    time: int
-    status: str
-    bid: float
-    ask: float
-    score: float
-    side: int
-    features: Floats
+    def __init__(self) -> None:
+        super().__init__("", 0)
 
-
-class Table(NamedTuple):
-    """A column for each field of `Signal`. A status is its place in `STATUSES`."""
-
-    time: NDArray[np.int64]
-    status: NDArray[np.uint8]
-    bid: Floats
-    ask: Floats
-    score: Floats
-    side: NDArray[np.int8]
-    features: dict[str, Floats]
-    labels: dict[str, Floats]
+    def watch(self, pieces: Iterable[Events]) -> Iterator[Events]:
+        count = 0
+        for piece in pieces:
+            yield piece
+            count += len(piece)
+            if len(piece) and monotonic() >= self._due:
+                self._due = monotonic() + SECONDS_BETWEEN_UPDATES
+                line = f"{count:,} events, up to {np.datetime64(int(piece['time'][-1]) // 10**9, 's')}"
+                self._width = len(line)
+                self._show(line)
 
 
-class EventError(PretickError):
-    """The event at `index` failed. `rows` is what the call would have returned until then. No later event was taken."""
+class Pipeline(PipelineHost):
+    """Books, statuses, features and model, from recordings or events to signals."""
 
-    def __init__(self, cause: object, index: int, rows: Table | list[Signal]) -> None:
-        super().__init__(cause, index, rows)
-        self.index = index
-        self.rows = rows
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | bytes | Mapping[str, Any],
+        *,
+        instruction_set: str | None = None,
+        pin: Sequence[int] = (),
+    ) -> None:
+        """Compiles a pipeline's file, or a dict of the same, or loads a bundle. Load only bundles that you trust."""
+        recipe, bundle = (Recipe(source), b"") if isinstance(source, Mapping) else _read(source)
+        self._load(recipe.first_bundle(instruction_set) if recipe else bundle, recipe, instruction_set, pin)
 
-    def __str__(self) -> str:
-        return f"event {self.index}: {self.args[0]}"
+    def run(self, data: object = None, /, *, start: bytes | None = None, **instruments: object) -> ArrowTable:
+        """Plays recordings, bars or events, and returns all their rows as a `pyarrow.Table`.
 
+        It begins at `start`, a snapshot or a checkpoint; else at the one last restored; else with no history.
+        So a call that is repeated gives the same table. Afterwards, the pipeline stands at the data's end.
+        """
+        import_arrow()
+        rows, playing = self._new_rows(), _Playing()
+        start = self._start if start is None else start
+        with self._alone(), playing:
+            after = None if start is None else self._positions_in(start)
+            with Sources(self.instruments, self._file, after) as sources:
+                pieces = sources.open(data, instruments)
+                if start is None:
+                    self._reset()
+                else:
+                    self._restore(start)
+                self._tabulate(playing.watch(pieces), rows.append, rows.to_arrow)
+                self._positions = sources.positions
+        return rows.to_arrow()
 
-class Instrument(NamedTuple):
-    """What the features read of it. An event numbers instruments and columns by their places."""
+    def checkpoint(self, data: object = None, /, *, start: bytes | None = None, **instruments: object) -> bytes:
+        """The books at the end of this data, for any pipeline with these instruments to start from.
 
-    name: str
-    depth: int
-    columns: tuple[str, ...]
-
-
-class Pipeline:
-    """Books, statuses, features and model, from events to signals."""
-
-    def __init__(self, code: Executable, model: Executable | None, score: Json | None) -> None:
-        manifest = self._manifest = code.manifest
-        self.instruments = tuple(Instrument(it["name"], it["depth"], tuple(it["columns"])) for it in manifest["instruments"])
-        self.features: tuple[str, ...] = tuple(manifest["features"])
-        self.labels: tuple[str, ...] = tuple(manifest["labels"])
-        self.instruction_set: str = manifest["machine"]["instructionSet"]
-        self._code = code
-        self._failures: list[str] = manifest["failures"] + (model.manifest["failures"] if model else [])
-        self._memory = allocate(manifest["memoryBytes"])
-        self._words = self._memory.view(np.int64)
-        self._cells = {name: offset // 8 for name, offset in manifest["cells"].items()}
-        self._row = self._memory[manifest["row"] :][: 8 * len(self.features)].view(np.float64)
-        self._lock = threading.Lock()
-        self._reset, self._tick, self._prepare, self._prepare_step, self._settle, self._list_spans = (
-            code.bind(f"pipeline_{name}", self._memory, self._failures)
-            for name in ("reset", "tick", "prepare", "prepare_step", "settle", "spans")
-        )
-        self._run = code.bind("pipeline_run", self._memory, self._failures, unlocked=True)
-        self._reset()
-        self._scorer = self._bind_model(model, score) if model and score else None
-        self._stream = self._scorer if isinstance(self._scorer, Stream) else None
-
-    def process(self, events: Events) -> Table:
-        """Takes many events, and returns their rows. A label is NaN where its future lies past the last of them."""
-        events, layout = checked_events(events), self._manifest["table"]
-        shape, strides = (layout["columns"], layout["rows"]), (8 * layout["stride"], 8)
-        written = np.ndarray(shape, np.int64, self._memory.data, layout["offset"], strides)
-        pieces = [written[:, :0]]
-        with self._alone():
-            self._require_early_inputs()
-            for start in range(0, len(events), _EVENTS_PER_CALL):
-                self._give(events[start : start + _EVENTS_PER_CALL])
-                status = 0
-                while status != _NO_ROW:
-                    self._write(self._words, tableRows=0)
-                    try:
-                        status = self._run()
-                    except PretickError as error:
-                        pieces.append(written[:, : self._words[self._cells["tableRows"]]])
-                        raise EventError(error, start + self._last_event(), self._table(pieces)) from None
-                    pieces.append(written[:, : self._words[self._cells["tableRows"]]].copy())
-        return self._table(pieces)
-
-    def tick(self, events: Events) -> list[Signal]:
-        """Takes a message's events, and returns its rows: one, or under `sample` any number."""
-        events, signals = checked_events(events), []
-        with self._alone():
-            self._require_early_inputs()
-            self._give(events)
-            try:
-                while self._tick() != _NO_ROW:
-                    time, status, bid, ask, score, side = _SIGNAL.unpack_from(self._memory.data, 8 * self._cells["time"])
-                    signals.append(Signal(time, STATUSES[status], bid, ask, score, side, self._row.copy()))
-            except PretickError as error:
-                raise EventError(error, self._last_event(), signals) from None
-        return signals
-
-    def prepare(self) -> None:
-        """Does the model's work for the next row."""
-        with self._alone():
-            self._require_early_inputs()
-            self._prepare()
-
-    def prepare_step(self) -> bool:
-        """Does one short slice of that work, and tells whether more is left."""
-        with self._alone():
-            self._require_early_inputs()
-            return self._prepare_step() == MORE_TO_PREPARE
-
-    def set(self, values: Values) -> None:
-        """Gives some or all of the model's early inputs their values."""
-        if self._stream is None:
-            raise PretickError("this pipeline's model has no early inputs")
-        with self._alone():
-            self._settle()
-            self._stream.set(values)
-
-    def status_of(self, instrument: str) -> str:
-        """An instrument's own status on the last row."""
-        offsets = {it["name"]: it["status"] for it in self._manifest["instruments"]}
-        if instrument not in offsets:
-            raise PretickError(f"the pipeline has no instrument {instrument!r}, only {', '.join(map(repr, offsets))}")
-        return STATUSES[int(self._words[offsets[instrument] // 8])]
-
-    def reset(self) -> None:
-        """Forgets all events. Early inputs keep their values."""
-        with self._alone():
-            self._reset()
+        `start` is the checkpoint that the data follows. No feature is computed, and the pipeline does not change.
+        """
+        earlier = None if start is None else self._checkpoint_in(start)
+        if start is not None and earlier is None:
+            raise PretickError("a checkpoint starts from another checkpoint, and this is a snapshot")
+        playing = _Playing()
+        with playing, Sources(self.instruments, self._file, earlier.positions if earlier else None) as sources:
+            parts = ([earlier.events] if earlier else [], playing.watch(sources.open(data, instruments)))
+            events = books_after((piece for part in parts for piece in part), len(self.instruments))
+            return encode_checkpoint(self._names, Checkpoint(events, sources.positions))
 
     def snapshot(self) -> bytes:
         """All that the pipeline and its model remember, as bytes that Python, Node and C can restore."""
         with self._alone():
-            state = b"".join(span.tobytes() for span in self._spans())
-            return encode_snapshot(self._manifest["identity"], [state, self._stream.snapshot() if self._stream else b""])
+            trailer = json.dumps({"version": _TRAILER_VERSION, "positions": self._positions}).encode()
+            return encode_snapshot(self._manifest["identity"], self._save_state(), trailer if self._positions else b"")
 
     def restore(self, snapshot: bytes) -> None:
-        """Takes up where the same pipeline stood. A snapshot that is refused changes nothing."""
-        parts = decode_snapshot(self._manifest["identity"], snapshot, "pipeline")
-        offset, size = self._manifest["spans"]["first"]
-        if len(parts) != 2 or len(parts[0]) < size or bool(parts[1]) != (self._stream is not None):
-            raise PretickError("this snapshot is of a pipeline with another model")
-        state = np.frombuffer(parts[0], np.uint8)
+        """Takes up where the same pipeline stood, or the books of a checkpoint. Bytes that are refused change nothing."""
         with self._alone():
-            self._settle()
-            if self._stream:
-                self._stream.restore(parts[1])
-            self._memory[offset : offset + size] = state[:size]
-            spans = self._spans()
-            if sum(span.size for span in spans) != state.size:
-                self._reset()
-                raise PretickError("this snapshot is damaged: the pipeline has started again")
-            for span in spans:
-                span[:], state = state[: span.size], state[span.size :]
+            self._restore(snapshot)
+            self._start = bytes(snapshot)
 
-    def _bind_model(self, model: Executable, score: Json) -> Session | Stream:
-        layout = model.manifest.get("stream")
-        scorer = Stream(model, layout) if layout else Session(model)
-        renamed = {"prepareStep": step_entry(layout)} if layout else {"tick": "run"}
-        for name, offset in self._manifest["modelCalls"].items():
-            if layout or name == "tick":
-                self._words[offset // 8 :][:3] = model.addresses(renamed.get(name, name), scorer._memory)
-        row, output = scorer.inputs[score["input"]], scorer.outputs[score["output"]]
-        minus = score.get("minus")
-        self._write(
-            self._words,
-            modelKind=_STREAM if layout else _SESSION,
-            modelInput=row.ctypes.data,
-            modelInputBytes=row.itemsize,
-            modelScore=output.ctypes.data + score["index"] * output.itemsize,
-            modelMinus=0 if minus is None else output.ctypes.data + minus * output.itemsize,
-            modelOutputBytes=output.itemsize,
-        )
-        self._words.view(np.float64)[self._cells["threshold"]] = score["threshold"]
-        return scorer
+    def reset(self) -> None:
+        """Forgets all events, and what was restored. Early inputs keep their values."""
+        with self._alone():
+            self._reset()
+            self._start, self._positions = None, {}
 
-    def _alone(self) -> AbstractContextManager[bool]:
-        """`process` lets other threads run, and a call of theirs would wreck the memory under it."""
-        if self._lock.locked():
-            raise PretickError("this pipeline is in use in another thread: load one for each")
-        return self._lock
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        emit: Literal["bundle", "c"] = "bundle",
+        name: str | None = None,
+        targets: Sequence[str] | None = None,
+    ) -> None:
+        """Writes a bundle, or a folder with the source of a C library. By default it has the code that runs here."""
+        targets = [targets] if isinstance(targets, str) else targets
+        if emit not in ("bundle", "c"):
+            raise PretickError(f'emit is "bundle" or "c", not {emit!r}')
+        if name is not None and emit != "c":
+            raise PretickError('name is for a C library: add emit="c"')
+        if emit == "bundle" and not targets:
+            _replace_bundle(Path(path), self._bundle)
+        elif self._recipe is None:
+            raise PretickError("this pipeline is a bundle, which is compiled already: create it from its file or dict")
+        elif emit == "c":
+            self._recipe.save_library(Path(path), name, targets or [self.instruction_set])
+        else:
+            _replace_bundle(Path(path), self._recipe.bundle(targets or ()))
 
-    def _require_early_inputs(self) -> None:
-        if self._stream and self._stream._unset:
-            raise self._stream._unset_error()
+    def __getstate__(self) -> Json:
+        """The code goes with it, so that the process that takes it needs no compiler. `pin` stays behind."""
+        code = {"bundle": self._bundle, "recipe": self._recipe, "instruction_set": self._wanted_set}
+        return {"version": _PICKLE_VERSION, **code, "snapshot": self.snapshot(), "start": self._start}
 
-    def _write(self, words: NDArray[np.int64], **cells: int) -> None:
-        for name, value in cells.items():
-            words[self._cells[name]] = value
+    def __setstate__(self, state: Json) -> None:
+        if state["version"] != _PICKLE_VERSION:
+            raise PretickError(f"this pickle has format {state['version']}, and this Pretick reads format 1: upgrade it")
+        self._load(state["bundle"], state["recipe"], state["instruction_set"], ())
+        self._restore(state["snapshot"])
+        self._start = state["start"]
 
-    def _give(self, events: Events) -> None:
-        self._write(self._words, events=events.ctypes.data, eventCount=len(events), eventIndex=0)
+    def _load(self, bundle: bytes, recipe: Recipe | None, instruction_set: str | None, pin: Sequence[int]) -> None:
+        code, model, score = read_pipeline_bundle(bundle, instruction_set)
+        super().__init__(Executable(code), start_model(model, pin) if model else None, score)
+        self._bundle = bundle
+        self._recipe = recipe
+        self._wanted_set = instruction_set
+        self._file: Json = _open(bundle)[0]["pipeline"]["file"]
+        self._names = [instrument.name for instrument in self.instruments]
+        self._start: bytes | None = None
 
-    def _last_event(self) -> int:
-        return int(self._words[self._cells["eventIndex"]]) - 1
+    def _checkpoint_in(self, start: object) -> Checkpoint | None:
+        parts, _ = open_snapshot(start)
+        return decode_checkpoint(self._names, parts[1:]) if parts[:1] == [CHECKPOINT] else None
 
-    def _table(self, pieces: Sequence[NDArray[np.int64]]) -> Table:
-        whole = np.concatenate(pieces, axis=1)
-        columns, end = whole.view(np.float64), _TABLE_COLUMNS + len(self.features)
-        statuses, bid, ask, score, side = columns[1:6]
-        features = dict(zip(self.features, columns[_TABLE_COLUMNS:end], strict=True))
-        labels = dict(zip(self.labels, self._label(whole[0], whole[end:]), strict=True))
-        return Table(whole[0], statuses.astype(np.uint8), bid, ask, score, side.astype(np.int8), features, labels)
+    def _positions_in(self, start: object) -> dict[str, str]:
+        if not isinstance(start, bytes | bytearray | memoryview):
+            raise PretickError(f"start takes the bytes of snapshot() or checkpoint(), not a {type(start).__name__}")
+        if checkpoint := self._checkpoint_in(start):
+            return dict(checkpoint.positions)
+        trailer = json.loads(open_snapshot(start)[1] or b"{}")
+        return dict(trailer["positions"]) if trailer.get("version") == _TRAILER_VERSION else {}
 
-    def _label(self, times: NDArray[np.int64], inputs: NDArray[np.int64]) -> Floats:
-        first, rows = 1 + len(inputs), len(times)
-        table = np.empty((first + len(self.labels), rows), np.int64)
-        table[0], table[1:first] = times, inputs
-        memory = allocate(self._manifest["labelBytes"])
-        self._write(memory.view(np.int64), labelTable=table.ctypes.data, labelStride=rows, labelRows=rows)
-        self._code.bind("pipeline_label", memory, unlocked=True)()
-        return table[first:].view(np.float64)
+    def _restore(self, start: bytes) -> None:
+        if checkpoint := self._checkpoint_in(start):
+            self._require_early_inputs()
+            self._reset()
+            self._tabulate([checkpoint.events], take=len, so_far=list)
+        else:
+            self._load_state(decode_snapshot(self._manifest["identity"], start, "pipeline"))
+        self._positions = self._positions_in(start)
 
-    def _spans(self) -> list[Memory]:
-        self._list_spans()
-        words = self._words[self._manifest["spans"]["offset"] // 8 :][: 2 * self._words[self._cells["spanCount"]]]
-        return [self._memory[offset : offset + size] for offset, size in words.reshape(-1, 2)]
+
+def _read(source: object) -> tuple[Recipe | None, bytes]:
+    """A recipe, or a bundle."""
+    if isinstance(source, bytes):
+        return None, source
+    if not isinstance(source, str | os.PathLike):
+        raise PretickError(f"a pipeline is a file, a dict or a bundle, not a {type(source).__name__}")
+    try:
+        content = Path(source).read_bytes()
+    except OSError as error:
+        raise PretickError(f"cannot read the pipeline {source}: {error.strerror}") from error
+    return (None, content) if content.startswith(_BUNDLE_MAGIC) else (Recipe(Path(source), content), b"")
+
+
+def _replace_bundle(path: Path, bundle: bytes) -> None:
+    """The file appears whole, or stays as it was. A slip of the name must not cost the pipeline's file or its model."""
+    draft = Path(f"{path}.{secrets.token_hex(8)}.part")
+    try:
+        if path.is_file() and path.stat().st_size and not _holds_pipeline(path):
+            raise PretickError(f"{path} exists, and is not a pipeline's bundle: choose another name, or remove it")
+        with draft.open("xb") as file:
+            file.write(bundle)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise PretickError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _holds_pipeline(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(8) == _BUNDLE_MAGIC + PIPELINE_FORMAT.to_bytes(4, "little")
 
 
 def load_pipeline(
     source: str | os.PathLike[str] | bytes, *, instruction_set: str | None = None, pin: Sequence[int] = ()
 ) -> Pipeline:
     """Loads what `pretick build pipeline.json` wrote. It is native code: load only bundles that you trust."""
-    code, model, score = read_pipeline_bundle(source, instruction_set)
-    return Pipeline(Executable(code), start_model(model, pin) if model else None, score)
+    recipe, bundle = _read(source)
+    if recipe:
+        raise PretickError("this is not a bundle: make one with `pretick build`, or compile it with Pipeline()")
+    return Pipeline(bundle, instruction_set=instruction_set, pin=pin)

@@ -11,13 +11,15 @@ MAGIC = b"PTKS"
 VERSION = 1
 
 
-def encode_snapshot(identity: str, contents: Sequence[bytes]) -> bytes:
+def encode_snapshot(identity: str, contents: Sequence[bytes], trailer: bytes = b"") -> bytes:
+    """The checksum covers a trailer, and a reader that does not need it passes it over."""
     parts = [identity.encode(), *contents]
-    checked = b"".join([struct.pack(f"<{len(parts) + 1}I", len(parts), *map(len, parts)), *parts])
+    checked = b"".join([struct.pack(f"<{len(parts) + 1}I", len(parts), *map(len, parts)), *parts, trailer])
     return MAGIC + struct.pack("<II", VERSION, zlib.crc32(checked)) + checked
 
 
-def decode_snapshot(identity: str, data: object, kind: str = "model") -> list[bytes]:
+def open_snapshot(data: object) -> tuple[list[bytes], bytes]:
+    """Its parts, of which the first says whose it is, and its trailer."""
     data = bytes(data) if isinstance(data, bytes | bytearray | memoryview) else b""
     if len(data) < HEADER.size or not data.startswith(MAGIC):
         raise PretickError("restore() takes the bytes that snapshot() returned")
@@ -27,8 +29,12 @@ def decode_snapshot(identity: str, data: object, kind: str = "model") -> list[by
     first = HEADER.size + 4 * count
     if first > len(data) or checksum != zlib.crc32(data[CHECKED_FROM:]):
         raise PretickError("this snapshot is damaged or cut short")
-    ends = accumulate(struct.unpack_from(f"<{count}I", data, HEADER.size), initial=first)
-    parts = [data[start:end] for start, end in pairwise(ends)]
+    ends = list(accumulate(struct.unpack_from(f"<{count}I", data, HEADER.size), initial=first))
+    return [data[start:end] for start, end in pairwise(ends)], data[ends[-1] :]
+
+
+def decode_snapshot(identity: str, data: object, kind: str = "model") -> list[bytes]:
+    parts, _ = open_snapshot(data)
     if parts[:1] != [identity.encode()]:
         raise PretickError(f"this snapshot is of another {kind}, or of other shapes, windows or states")
     return parts[1:]

@@ -1,4 +1,13 @@
+import { PretickError } from "../../base/errors.ts";
 import type { Market } from "../market.ts";
+
+/** For a feed that has no columns. */
+export function refuseColumns(market: Market): Market {
+  const [name] = market.columnNames;
+  if (name !== undefined)
+    throw new PretickError(`column(${name}) needs bars or a feature table, not a book's messages`);
+  return market;
+}
 
 /** Writes the columns of one row after another. A value that stays the same takes no event. */
 export class ColumnWriter {

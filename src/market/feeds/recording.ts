@@ -1,19 +1,27 @@
 import { PretickError } from "../../base/errors.ts";
 import { located, requireReadable } from "../../data/place.ts";
-import { TableInstruments } from "../../data/series/instruments.ts";
-import { type DataOptions, openTable } from "../../data/table.ts";
+import type { DataOptions } from "../../data/table.ts";
 import { readBytes, readHead } from "../../data/unpack.ts";
 import type { Feed, Market } from "../market.ts";
-import { playBars, type TableReading } from "./bars.ts";
+import type { BinancePosition } from "./binance/decoder.ts";
 import { BinanceRecording } from "./binance/recording.ts";
-import { isDatabento, playDatabentoCsv } from "./databento/csv.ts";
-import { DbnReader } from "./databento/dbn.ts";
-import { DatabentoDecoder } from "./databento/records.ts";
-import { isLobster, playLobster } from "./lobster.ts";
-import { isTardis, playTardis, type TardisFile } from "./tardis.ts";
+import { refuseColumns } from "./columns.ts";
+import type { DatabentoPosition } from "./databento/records.ts";
+import type { TableListener, TablePlayer } from "./tables.ts";
 
-/** Hears how a table was understood, before its first tick. */
-export type TableListener = (reading: TableReading, path: string) => void;
+export type { TableListener };
+
+/** Where the decoders stand after some recordings: what they need in order to go on, and to notice a missing day. */
+export interface RecordingPosition {
+  readonly binance?: BinancePosition;
+  readonly databento?: DatabentoPosition;
+}
+
+export interface PlayOptions {
+  readonly onTable?: TableListener;
+  /** Give it if the pipeline has taken events before. It is empty if nobody knows how they were decoded. */
+  readonly after?: RecordingPosition;
+}
 
 const BYBIT_MESSAGE = /^\s*\{\s*"topic"\s*:/;
 const MESSAGE = /^\s*[\d.]*\s*\{/;
@@ -24,70 +32,38 @@ const BINANCE_EVENT = /"e"\s*:/;
 /** Plays files one after another, each in the format that its content shows, as fast as they can be read. */
 export function recordedFeed(paths: readonly string[], options: DataOptions = {}, onTable?: TableListener): Feed {
   return async (market, onTick) => {
-    const player = new Player(options, market, onTick, onTable);
-    for (const path of paths) requireReadable(path);
-    for (const path of paths) {
-      await player.play(path).catch((error: unknown) => Promise.reject(located(error, path)));
-    }
-    if (player.tardis.length === 0) return;
-    if (player.tardis.length < paths.length) throw new PretickError("Tardis files cannot be played with other kinds");
-    await playTardis(player.tardis, options, market, onTick);
+    await playRecordings(paths, options, market, onTick, { onTable });
   };
 }
 
-/** Keeps the decoders from file to file, since one may continue another's book. */
-class Player {
-  /** Set aside, to be played together: its trades and its books are in separate files. */
-  readonly tardis: TardisFile[] = [];
-  readonly #options: DataOptions;
-  readonly #market: Market;
-  readonly #onTick: () => void;
-  readonly #onTable: TableListener | undefined;
-  readonly #instruments: TableInstruments;
-  #binance: BinanceRecording | undefined;
-  #databento: DatabentoDecoder | undefined;
-
-  constructor(options: DataOptions, market: Market, onTick: () => void, onTable?: TableListener) {
-    this.#options = options;
-    this.#onTable = onTable;
-    this.#instruments = new TableInstruments(options);
-    this.#market = market;
-    this.#onTick = onTick;
-  }
-
-  async play(path: string): Promise<void> {
-    const [options, market, onTick] = [this.#options, this.#market, this.#onTick];
+/** The decoders are kept from file to file, since one may continue another's book. */
+export async function playRecordings(
+  paths: readonly string[],
+  options: DataOptions,
+  market: Market,
+  onTick: () => void,
+  { onTable, after }: PlayOptions,
+): Promise<RecordingPosition> {
+  let binance: BinanceRecording | undefined;
+  let tables: TablePlayer | undefined;
+  const play = async (path: string): Promise<void> => {
     const head = (await readHead(path, 4096)).toString();
     if (BYBIT_MESSAGE.test(head)) {
       throw new PretickError("it holds Bybit's messages, which cannot be read; save its quotes or trades as a table");
     }
-    if (MESSAGE.test(head) && (!TABLE_ROW.test(head) || BINANCE_EVENT.test(head))) {
-      this.#binance ??= new BinanceRecording(this.#withoutColumns());
-      return this.#binance.play(readBytes(path), onTick);
+    if (!MESSAGE.test(head) || (TABLE_ROW.test(head) && !BINANCE_EVENT.test(head))) {
+      // Loading the readers of tables takes as long as decoding some minutes of messages.
+      tables ??= new (await import("./tables.ts")).TablePlayer(options, market, onTick, { onTable, after });
+      return tables.play(path, head);
     }
-    if (head.startsWith("DBN"))
-      return new DbnReader(this.#databentoDecoder(), options.symbol).play(readBytes(path), onTick);
-    if (isLobster(path)) return playLobster(path, this.#withoutColumns(), onTick);
-
-    const table = (await openTable(path, { decimal: options.decimal })).withHeader(options.header);
-    if (isDatabento(table)) return playDatabentoCsv(table, options, this.#databentoDecoder(), onTick);
-    if (!isTardis(table)) {
-      const onReading = (reading: TableReading): void => this.#onTable?.(reading, path);
-      return playBars(table, options, market, onTick, { path, instruments: this.#instruments, onReading });
+    if (!binance) {
+      binance = new BinanceRecording(refuseColumns(market));
+      if (after) binance.decoder.resume(after.binance);
     }
-    this.#withoutColumns();
-    this.tardis.push({ path, table });
-  }
-
-  #databentoDecoder(): DatabentoDecoder {
-    this.#databento ??= new DatabentoDecoder(this.#market);
-    return this.#databento;
-  }
-
-  #withoutColumns(): Market {
-    const [name] = this.#market.columnNames;
-    if (name !== undefined)
-      throw new PretickError(`column(${name}) needs bars or a feature table, not a book's messages`);
-    return this.#market;
-  }
+    return binance.play(readBytes(path), onTick);
+  };
+  for (const path of paths) requireReadable(path);
+  for (const path of paths) await play(path).catch((error: unknown) => Promise.reject(located(error, path)));
+  await tables?.finish(paths.length);
+  return { binance: binance?.decoder.position, databento: tables?.databento?.position };
 }

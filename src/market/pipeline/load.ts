@@ -1,5 +1,6 @@
 import { basename, dirname, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { z } from "zod";
 import { PretickError } from "../../base/errors.ts";
 import { readJson, validate } from "../../base/json-file.ts";
 import { chooseBackend } from "../../compiler/backend.ts";
@@ -48,13 +49,16 @@ export interface PipelineSource {
   readonly config: PipelineConfig;
   /** What its paths count from: a file's own folder, or for an object the working directory. */
   readonly folder: string;
+  /** The file before it was checked, which is what a bundle stores. */
+  readonly written?: unknown;
 }
 
 export function readPipeline(source: string | PipelineFile): PipelineSource {
   const isPath = typeof source === "string";
-  const config = isPath ? readJson(PIPELINE, source) : validate(PIPELINE, source, "pipeline");
+  const written = isPath ? readJson(z.unknown(), source) : source;
+  const config = validate(PIPELINE, written, isPath ? source : "pipeline");
   const name = config.name ?? (isPath ? basename(source, ".json") : "pipeline");
-  return { name, config, folder: resolve(isPath ? dirname(source) : ".") };
+  return { name, config, folder: resolve(isPath ? dirname(source) : "."), written };
 }
 
 /** Loads its plugins, and reads its formulas. */

@@ -1,9 +1,7 @@
 // Builds a pipeline for other machines and languages: as a bundle, or as the source of a C library.
 import { basename, resolve } from "node:path";
 import { crc32 } from "node:zlib";
-import { z } from "zod";
 import { PretickError } from "../../base/errors.ts";
-import { readJson } from "../../base/json-file.ts";
 import { unique } from "../../base/lists.ts";
 import { type InstructionSet, isWasm } from "../../base/machine.ts";
 import { backendForTarget } from "../../compiler/backend.ts";
@@ -38,6 +36,9 @@ interface ModelToShip {
   readonly defaultTarget: InstructionSet;
   scoreIn(manifest: Manifest): PipelineScore;
 }
+
+const sourceOf = (file: string | PipelineSource): PipelineSource =>
+  typeof file === "string" ? readPipeline(file) : file;
 
 async function formulasToShip(source: PipelineSource): Promise<Formulas> {
   const formulas = await readFormulas(source);
@@ -104,11 +105,11 @@ async function buildModelFor(
 
 /** What a pipeline's bundle holds. By default it is for this machine. */
 export async function bundlePipeline(
-  path: string,
+  file: string | PipelineSource,
   wanted?: readonly InstructionSet[],
   cache?: CompileOptions["cache"],
 ): Promise<PipelineBundle> {
-  const source = readPipeline(path);
+  const source = sourceOf(file);
   const formulas = await formulasToShip(source);
   const model = await withModel(source, async (model) => {
     const targets = wanted ?? [model.defaultTarget];
@@ -126,7 +127,7 @@ export async function bundlePipeline(
     targets: model?.artifacts ?? [],
     pipeline: {
       name: source.name,
-      file: readJson(z.unknown(), path),
+      file: source.written,
       contexts: formulas.contexts.map(({ file, asOf }) => ({ file: basename(file), asOf })),
       score: model?.score,
       targets: artifacts,
@@ -137,11 +138,11 @@ export async function bundlePipeline(
 /** Writes a header, sources and a makefile. */
 export async function savePipelineLibrary(
   folder: string,
-  path: string,
+  file: string | PipelineSource,
   options: LibraryOptions,
 ): Promise<{ name: string; target: InstructionSet; files: string[] }> {
   const { name, target: unlessModelSays } = libraryFor(folder, options);
-  const source = readPipeline(path);
+  const source = sourceOf(file);
   const formulas = await formulasToShip(source);
   const model = await withModel(source, async (model): Promise<CScoringModel> => {
     if (isBundle(model.bytes))

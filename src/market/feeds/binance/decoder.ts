@@ -1,6 +1,6 @@
 import type { Market } from "../../market.ts";
 import { Backlog } from "./backlog.ts";
-import { LagMeter } from "./lag.ts";
+import { LagMeter, type LagPosition } from "./lag.ts";
 import { BinanceMessage, FIELD, type MessageKind } from "./message.ts";
 
 /** How long after the notice of a shutdown a trade may come twice, over the old connection and the new. */
@@ -8,6 +8,21 @@ const OVERLAP_SECONDS = 60;
 
 /** A book's levels at one update id. */
 type Listing = Pick<BinanceMessage, "fields" | "levels" | "bidsStart" | "bidsEnd" | "asksStart" | "asksEnd">;
+
+/** Where a decoder stands in its stream. Snapshots and checkpoints store it, so fields may only be added. */
+export interface BinancePosition {
+  readonly bookId: number;
+  readonly quoteId: number;
+  readonly quote: readonly number[];
+  readonly quoteIsShown: boolean;
+  readonly edges: readonly [bid: number, ask: number];
+  readonly inSync: boolean;
+  readonly hasChanges: boolean;
+  readonly lag: LagPosition;
+  readonly overlapTrades: readonly number[];
+  readonly overlapEnd: number;
+  readonly tradeKind: MessageKind | undefined;
+}
 
 /**
  * Turns Binance's messages into a market's events, by Binance's rules for a local order book.
@@ -48,6 +63,38 @@ export class BinanceDecoder {
 
   get needsSnapshot(): boolean {
     return !this.#inSync || !this.#market.knowsDepth;
+  }
+
+  get position(): BinancePosition {
+    return {
+      bookId: this.#bookId,
+      quoteId: this.#quoteId,
+      quote: [...this.#quote],
+      quoteIsShown: this.#quoteIsShown,
+      edges: [this.#bidEdge, this.#askEdge],
+      inSync: this.#inSync,
+      hasChanges: this.#hasChanges,
+      lag: this.#lag.position,
+      overlapTrades: [...this.#overlapTrades],
+      overlapEnd: this.#overlapEnd,
+      tradeKind: this.#tradeKind,
+    };
+  }
+
+  /** For a pipeline that has a book already. Without its position, no change can be known to continue that book. */
+  resume(position: BinancePosition | undefined): void {
+    this.#bookId = position?.bookId ?? -Infinity;
+    if (!position) return;
+    this.#quoteId = position.quoteId;
+    this.#quote.set(position.quote);
+    this.#quoteIsShown = position.quoteIsShown;
+    [this.#bidEdge, this.#askEdge] = position.edges;
+    this.#inSync = position.inSync;
+    this.#hasChanges = position.hasChanges;
+    this.#lag.resume(position.lag);
+    for (const id of position.overlapTrades) this.#overlapTrades.add(id);
+    this.#overlapEnd = position.overlapEnd;
+    this.#tradeKind = position.tradeKind;
   }
 
   /** Says that messages were lost. */

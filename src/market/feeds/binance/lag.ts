@@ -6,6 +6,9 @@ const LEAST_MICROSECONDS = 1e14;
 /** Among the first messages, the quickest may be the odd one out. */
 const FIRST_MESSAGES = 4;
 
+/** All that a `LagMeter` remembers. */
+export type LagPosition = Readonly<Record<"least" | "messages" | "runStart" | "runTransit", number>>;
+
 /**
  * Measures how late messages are. The two clocks differ, so only the transit beyond the quickest one counts. A wrong
  * event time must not set that standard: a quicker transit is believed when messages have kept to it for twice as
@@ -19,6 +22,17 @@ export class LagMeter {
   /** When the present run of quicker messages began, and the slowest transit in it. */
   #runStart = Number.NaN;
   #runTransit = 0;
+
+  get position(): LagPosition {
+    return { least: this.#least, messages: this.#messages, runStart: this.#runStart, runTransit: this.#runTransit };
+  }
+
+  resume({ least, messages, runStart, runTransit }: LagPosition): void {
+    this.#least = least;
+    this.#messages = messages;
+    this.#runStart = runStart;
+    this.#runTransit = runTransit;
+  }
 
   measure({ seconds, nanos }: Instant, message: BinanceMessage): void {
     const sent = message.fields[FIELD.E];

@@ -14,13 +14,13 @@ const isDigit = (byte: number): boolean => byte >= ZERO && byte <= ZERO + 9;
 
 /** Reads lines of a receive time, in ms, µs or ns since 1970, and a raw message. Files may continue each other. */
 export class BinanceRecording {
+  readonly decoder: BinanceDecoder;
   readonly #market: Market;
-  readonly #decoder: BinanceDecoder;
   readonly #received = { seconds: Number.NaN, nanos: 0 };
 
   constructor(market: Market) {
     this.#market = market;
-    this.#decoder = new BinanceDecoder(market);
+    this.decoder = new BinanceDecoder(market);
   }
 
   /** Returns whether the line makes a tick. */
@@ -44,7 +44,7 @@ export class BinanceRecording {
     this.#received.nanos = decimals === 9 ? nanos : nanos * (decimals === 6 ? 1e3 : 1e6);
     this.#market.advance(this.#received);
     while (at < end && bytes[at] <= SPACE) at++;
-    return this.#decoder.decode(bytes, at, end);
+    return this.decoder.decode(bytes, at, end);
   }
 
   async play(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, onTick: () => void): Promise<void> {

@@ -31,6 +31,12 @@ const MERGE: ReadonlyMap<string, (a: number, b: number) => number> = new Map([
   ["volume", (a: number, b: number) => a + b],
 ]);
 
+/** Where a decoder stands. Snapshots and checkpoints store it, so fields may only be added. */
+export interface DatabentoPosition {
+  /** Empty if it is not known. */
+  readonly series: string;
+}
+
 /** Turns Databento's records into a market's events, file after file. */
 export class DatabentoDecoder {
   readonly record: DatabentoRecord;
@@ -47,6 +53,8 @@ export class DatabentoDecoder {
   /** What the market's book is of. */
   #series = "";
   #seriesSchema: Schema | undefined;
+  /** The pipeline has a book already, of orders that this decoder has not seen. */
+  #isResumed = false;
   /** The end of the interval whose tick waits for the other venues' records. */
   #intervalEnd = Number.NaN;
   #barVolume = 0;
@@ -60,6 +68,15 @@ export class DatabentoDecoder {
     this.columnNames = market.columnNames;
     this.record = new DatabentoRecord(this.columnNames.length);
     this.#columns = new Float64Array(this.columnNames.length);
+  }
+
+  get position(): DatabentoPosition {
+    return { series: this.#series };
+  }
+
+  resume(position: DatabentoPosition | undefined): void {
+    this.#isResumed = true;
+    this.#series = position?.series ?? "";
   }
 
   startFile(wanted: string | undefined, symbolsOf: SymbolsOf, onTick: () => void): void {
@@ -104,18 +121,22 @@ export class DatabentoDecoder {
 
   /** Another contract's prices do not continue the last one's, so a tick between them tells of a break. */
   #startSeries(schema: Schema): void {
-    const { market } = this;
+    const { market, record } = this;
+    const breaks = this.#seriesSchema || (this.#series !== "" && this.#series !== this.instruments.series);
+    const beginsSnapshot = record.action === CLEAR || (record.flags & FLAG.snapshot) !== 0;
     this.#endInterval();
-    if (this.#seriesSchema) {
+    if (breaks) {
       this.#venues = new Venues(market.book, market.depth);
       this.#columnWriter = new ColumnWriter(market);
-      market.advance(this.record);
+      market.advance(record);
       market.markBreak();
       if (schema.holds === "orders") {
         market.book.clear();
         market.book.broken = true;
       }
       this.#onTick();
+    } else if (this.#isResumed && schema.holds === "orders" && !beginsSnapshot) {
+      market.book.broken = true;
     }
     if (schema.interval > 0 || this.#seriesSchema?.interval) market.setPeriod(schema.interval * 1e9);
     this.#series = this.instruments.series;
