@@ -1,12 +1,19 @@
-"""Runs the bundles that `pretick build` writes, on NumPy arrays, with the same machine code as in Node."""
+"""Compiles trained models and pipelines to native code, and runs the same code as Node and C do."""
 
 from ._bundle import PretickError
+from ._check import MismatchError
+from ._compile import compile
 from ._events import EVENT, EventFlag, EventKind
+from ._explanation import Explanation
 from ._model import Model, Session, Stream, TickStatus, load
 from ._pipeline import Pipeline, load_pipeline
 from ._pipeline_host import EventError, Instrument, Signal
 from ._ports import TensorInfo
 from ._rows import STATUSES, Table
+
+explain = Model.explain
+quantize = Model.quantize
+save = Model.save
 
 __all__ = [
     "EVENT",
@@ -14,7 +21,9 @@ __all__ = [
     "EventError",
     "EventFlag",
     "EventKind",
+    "Explanation",
     "Instrument",
+    "MismatchError",
     "Model",
     "Pipeline",
     "PretickError",
@@ -24,6 +33,10 @@ __all__ = [
     "Table",
     "TensorInfo",
     "TickStatus",
+    "compile",
+    "explain",
     "load",
     "load_pipeline",
+    "quantize",
+    "save",
 ]

@@ -10,6 +10,7 @@ import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
+MAGIC = b"PTKB"
 MODEL_FORMAT = 1
 PIPELINE_FORMAT = 2
 ALIGNMENT = 64
@@ -58,13 +59,17 @@ def _choose(targets: list[Json], wanted: str | None) -> Json:
     raise PretickError(f"this machine cannot run this bundle: {'; '.join(reasons)}. Build it with another --target")
 
 
+def bytes_of(source: str | os.PathLike[str] | bytes, what: str = "bundle") -> bytes:
+    try:
+        return source if isinstance(source, bytes) else Path(source).read_bytes()
+    except OSError as error:
+        raise PretickError(f"cannot read the {what}: {error}") from error
+
+
 def _open(source: str | os.PathLike[str] | bytes) -> tuple[Json, memoryview]:
     """A bundle's index, and the bytes to which its spans refer."""
-    try:
-        data = source if isinstance(source, bytes) else Path(source).read_bytes()
-    except OSError as error:
-        raise PretickError(f"cannot read the bundle: {error}") from error
-    if data[:4] != b"PTKB":
+    data = bytes_of(source)
+    if not data.startswith(MAGIC):
         raise PretickError("this is not a bundle: make one with `pretick build`")
     damaged = PretickError("this bundle is damaged or cut short")
     if len(data) < HEADER.size:

@@ -1,14 +1,17 @@
 import os
 from collections.abc import Sequence
 from types import MappingProxyType
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from ._bundle import Artifact, Json, PretickError, read_bundle
+from ._bundle import Artifact, Json, PretickError, bytes_of, read_bundle
+from ._explanation import Explanation, explain_manifest
 from ._native import Executable, allocate
 from ._ports import Arrays, Values, copy_all, describe, quote_names, views_of
+from ._rebuilding import quantize_source, replace_file
 from ._snapshot import decode_snapshot, encode_snapshot
+from ._source import FilePath, Source, as_list, call
 
 TickStatus = Literal["ready", "warming", "rejected"]
 _STATUSES: dict[int, TickStatus] = {0: "ready", -1: "warming", -2: "rejected"}
@@ -22,6 +25,9 @@ def step_entry(layout: Json) -> str:
 
 class _Bound:
     """Arrays over the memory that the native code reads and writes. They can be written into, but not replaced."""
+
+    # Set where a user's call made it, for pickling.
+    _model: "Model"
 
     def __init__(self, executable: Executable, layout: Json, inputs: Sequence[Json]) -> None:
         self._memory = allocate(layout["memoryBytes"])
@@ -45,6 +51,9 @@ class Session(_Bound):
     def __init__(self, executable: Executable) -> None:
         super().__init__(executable, executable.manifest, executable.manifest["inputs"])
         self._run = executable.bind("run", self._memory)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model.create_session, (self._model,)
 
     def run(self, values: Values | None = None) -> Arrays:
         """Computes `outputs` from `inputs`. Given `values` for every input, copies them in first."""
@@ -75,6 +84,12 @@ class Stream(_Bound):
         )
         self._prepare_step = executable.bind(step_entry(layout), self._memory)
         self._reset()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model.create_stream, (self._model,), self.snapshot()
+
+    def __setstate__(self, snapshot: bytes) -> None:
+        self.restore(snapshot)
 
     def set(self, values: Values) -> None:
         """Gives some or all early inputs their values. A refused call changes nothing."""
@@ -172,26 +187,92 @@ class Stream(_Bound):
 
 
 class Model:
-    """A loaded bundle. Its sessions and streams share its code and weights."""
+    """What `compile` and `load` return. Its sessions and streams share its code and weights."""
 
-    def __init__(self, executable: Executable) -> None:
-        self._executable = executable
+    def __init__(
+        self, bundle: bytes, instruction_set: str | None = None, pin: Sequence[int] = (), source: Source | None = None
+    ) -> None:
+        self._executable = executable = start_model(read_bundle(bundle, instruction_set), pin)
+        self._bundle, self._wanted_set, self._source = bundle, instruction_set, source
+        features = executable.manifest.get("features")
+        named = features and features["spelling"] != "automatic"
+        self.feature_names: tuple[str, ...] | None = tuple(features["names"]) if named else None
+        self.quantization: Json | None = None
         self.inputs = describe(executable.manifest["inputs"])
         self.outputs = describe(executable.manifest["outputs"])
         self.instruction_set: str = executable.manifest["machine"]["instructionSet"]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The copy picks its code for the machine that it is on. It is not pinned, or all copies would share CPUs."""
+        self._executable.require_loaded()
+        return Model, (self._bundle, self._wanted_set, (), self._source), {"quantization": self.quantization}
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{name}: {dtype}{list(dims)}" for name, dtype, dims in ports)
+            for ports in (self.inputs, self.outputs)
+        )
+        return f"<pretick.Model {inputs} -> {outputs}, for {self.instruction_set}>"
+
     def create_session(self) -> Session:
-        return Session(self._executable)
+        session = Session(self._executable)
+        session._model = self
+        return session
 
     def create_stream(self) -> Stream:
         layout = self._executable.manifest.get("stream")
         if layout is None:
-            raise PretickError("to stream a model, build it with --window or --state")
-        return Stream(self._executable, layout)
+            raise PretickError("to stream a model, compile it with window or state, or build it with --window or --state")
+        stream = Stream(self._executable, layout)
+        stream._model = self
+        return stream
+
+    def explain(self) -> Explanation:
+        """Its size, its kernels and, for a stream, the work that stays on the tick and why."""
+        return explain_manifest(self._executable.manifest)
+
+    def save(self, path: FilePath, *, targets: str | Sequence[str] | None = None) -> None:
+        """Writes a bundle: of the code that runs here or, given `targets`, of new builds for those instruction sets."""
+        self._executable.require_loaded()
+        rebuilt = targets and call("build", self._source_for("other targets"), targets=as_list(targets))[0]
+        replace_file(path, rebuilt or self._bundle)
+
+    def save_library(self, folder: FilePath, *, name: str | None = None, target: str | None = None) -> None:
+        """Writes the source of a C library."""
+        call("library", self._source_for("a C library"), library=folder, prefix=name, targets=as_list(target))
+
+    def quantize(
+        self,
+        data: Any,
+        *,
+        max_error: float | None = None,
+        precision: str | None = None,
+        prune: bool | None = None,
+        targets: str | Sequence[str] | None = None,
+    ) -> "Model":
+        """A faster model with less precision, whose error on real `data` is at most `max_error`: 0.01 is 1%.
+
+        The data's first axis counts samples, or a stream's ticks. The new model's `quantization` is the report.
+        """
+        source, stream = self._source_for("quantizing"), self._executable.manifest.get("stream")
+        states = [port["name"] for port in stream["inputs"] if port["role"]["kind"] == "state"] if stream else []
+        inputs = [port.name for port in self.inputs if port.name not in states]
+        request = {"max_error": max_error, "precision": precision, "prune": prune, "targets": as_list(targets)}
+        bundle, report = quantize_source(source, data, inputs, self.feature_names, **request)
+        quantized = Model(bundle, self._wanted_set)
+        quantized.quantization = report
+        return quantized
+
+    def _source_for(self, purpose: str) -> Source:
+        self._executable.require_loaded()
+        if self._source is None:
+            raise PretickError(f"for {purpose}, compile the original: a model that was loaded or quantized has only its code")
+        return self._source
 
     def dispose(self) -> None:
         """Lets go of the code and the weights. The sessions' arrays stay readable, but calls raise from now on."""
         self._executable.unload()
+        self._bundle, self._source = b"", None
 
 
 def start_model(artifact: Artifact, pin: Sequence[int]) -> Executable:
@@ -205,4 +286,4 @@ def load(
     source: str | os.PathLike[str] | bytes, *, instruction_set: str | None = None, pin: Sequence[int] = ()
 ) -> Model:
     """Loads the best code in a bundle that this machine can run. It is native code: load only bundles that you trust."""
-    return Model(start_model(read_bundle(source, instruction_set), pin))
+    return Model(bytes_of(source), instruction_set, pin)

@@ -1,0 +1,76 @@
+"""Reads what users give as data: arrays, tensors, and the frames of pandas, polars and Arrow."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._bundle import PretickError
+
+Array = NDArray[Any]
+
+
+def column_names(data: Any) -> list[Any] | None:
+    """None unless `data` is a frame."""
+    names = getattr(data, "column_names", None) or getattr(data, "columns", None)
+    return None if names is None else list(names)
+
+
+def feature_names(data: Any) -> list[str] | None:
+    """A frame's columns, unless they are only numbered."""
+    names = column_names(data)
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def select_columns(frame: Any, wanted: Sequence[str]) -> list[str]:
+    """The frame's columns for a model's features, in the model's order. Tree libraries respell some characters."""
+
+    def loosely(name: str) -> str:
+        return re.sub(r"\W+", "_", name).strip("_")
+
+    names, chosen = feature_names(frame) or [], []
+    exact, alike = set(names), dict[str, list[str]]()
+    for name in names:
+        alike.setdefault(loosely(name), []).append(name)
+    for feature in wanted:
+        found = [feature] if feature in exact else alike.get(loosely(feature), [])
+        if len(found) != 1:
+            fault = f"could be any of the columns {found}" if found else f"is not among the frame's columns, {names[:20]}"
+            raise PretickError(f"the model's feature {feature!r} {fault}")
+        chosen += found
+    return chosen
+
+
+def categories_of(column: Any) -> Any:
+    """None unless it is a category column of pandas."""
+    return getattr(getattr(column, "dtype", None), "categories", None)
+
+
+def _column(frame: Any, name: Any, by_code: bool) -> Array:
+    column = frame[name]
+    if np.ndim(column) != 1:
+        raise PretickError(f"the frame has several columns named {name!r}")
+    categories = categories_of(column)
+    if categories is not None and (by_code or categories.dtype.kind not in "iuf"):
+        return np.where(column.cat.codes < 0, np.nan, column.cat.codes)
+    values = np.asarray(column)
+    if values.dtype.kind not in "biuf":
+        raise PretickError(f"column {name!r} holds {getattr(column, 'dtype', values.dtype)}, and a model takes numbers")
+    return values
+
+
+def to_array(data: Any, columns: Sequence[Any] | None = None, by_code: bool = False) -> Array:
+    """A category column gives its values if they are numbers, and otherwise, or `by_code`, its codes."""
+    if columns := columns or column_names(data):
+        return np.column_stack([_column(data, name, by_code) for name in columns])
+    if hasattr(data, "detach"):
+        data = data.detach().cpu()
+    try:
+        array = np.asarray(data)
+    except (ValueError, TypeError) as error:
+        raise PretickError(f"this {type(data).__name__} is not an array of numbers: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise PretickError(f"expected an array, a tensor or a frame of numbers, not {type(data).__name__} of {array.dtype}")
+    return array
