@@ -1,5 +1,6 @@
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from ._explanation import Explanation, explain_manifest
 from ._native import Executable, allocate
 from ._ports import Arrays, Values, copy_all, describe, quote_names, views_of
 from ._rebuilding import quantize_source, replace_file
+from ._series import Predictor, StreamRunner
 from ._snapshot import decode_snapshot, encode_snapshot
 from ._source import FilePath, Source, as_list, call
 
@@ -107,6 +109,19 @@ class Stream(_Bound):
         if values is not None:
             copy_all("tick", values, self._inputs)
         return _STATUSES[self._tick()]
+
+    def run(self, rows: Any) -> Any:
+        """A tick for each row, with NaN where it was not "ready". Rows and answers are as in `Model.predict`."""
+        return self._runner.run(self, rows)
+
+    @cached_property
+    def _runner(self) -> StreamRunner:
+        return StreamRunner(self._executable, self._layout, self._memory)
+
+    def require_early_inputs(self) -> None:
+        """Raises unless every early input has a value."""
+        if self._unset:
+            raise self._unset_error()
 
     def push(self, values: Values | None = None) -> TickStatus:
         """Takes a tick that needs no answer. Says what `tick()` would have."""
@@ -213,6 +228,18 @@ class Model:
             for ports in (self.inputs, self.outputs)
         )
         return f"<pretick.Model {inputs} -> {outputs}, for {self.instruction_set}>"
+
+    def predict(self, rows: Any, *, threads: int | None = None) -> Any:
+        """Answers each row, or each full window of rows, with the bits of a session or a stream.
+
+        `rows` is an array, a tensor or a table, or a dict of them by input. The result is an array with a row for each
+        answer, or a dict of them if the model has several outputs.
+        """
+        return self._predictor.predict(self, rows, threads)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self._executable)
 
     def create_session(self) -> Session:
         session = Session(self._executable)

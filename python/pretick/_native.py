@@ -68,11 +68,18 @@ def _open(code: memoryview) -> ctypes.PyDLL:
 
 
 def _close(library: ctypes.PyDLL, held: dict[str, Memory]) -> None:
-    # Emptying `held` refuses further calls. Its memory must outlive the model's threads, which unloading ends.
-    in_use = held.copy()
-    held.clear()
+    # The memory must outlive the model's threads, which unloading ends.
     _libc.dlclose(ctypes.c_void_p(library._handle))
-    del in_use
+    held.clear()
+
+
+class _Code:
+    """The library stays loaded, and `held` allocated, while anything refers to this."""
+
+    def __init__(self, library: ctypes.PyDLL, held: dict[str, Memory]) -> None:
+        self.held = held
+        # At exit, other threads may still be calling.
+        weakref.finalize(self, _close, library, held).atexit = False  # type: ignore[misc]
 
 
 class Executable:
@@ -85,16 +92,14 @@ class Executable:
         except OSError as error:
             raise PretickError(f"this system cannot load the model's code: {str(error).split(': ', 1)[-1]}") from error
         self._held = {"weights": _place(artifact.weights)}
-        self._finalizer = weakref.finalize(self, _close, self._library, self._held)
-        # At exit, other threads may still be calling.
-        self._finalizer.atexit = False  # type: ignore[misc]
+        self._code: _Code | None = _Code(self._library, self._held.copy())
         if self.manifest.get("threads", 1) > 1:
             self._library.pretick_start_threads((ctypes.c_int32 * len(pin))(*pin), len(pin))
 
     def bind(self, name: str, memory: Memory, failures: Sequence[str] = (), unlocked: bool = False) -> Callable[[], int]:
         """The hot path. Without declared argument types, ctypes passes pointers made in advance as they are.
 
-        An `unlocked` call lets other threads run, so it is only for code that they cannot unload.
+        An `unlocked` call lets other threads run, so it is only for code that they cannot unload: see `borrow`.
         """
         self.require_loaded()
         found, held = self._library[f"pretick_{name}"], self._held
@@ -118,11 +123,17 @@ class Executable:
 
     def hold_while_busy(self, memory: Memory) -> None:
         """There is one background task at a time, so the last one's memory may go when the next begins."""
-        self._held["busy"] = memory
+        if self._code:
+            self._code.held["busy"] = memory
+
+    def borrow(self) -> object:
+        """While the result is held, `unload` refuses new calls but leaves the code for those under way."""
+        return self._code
 
     def require_loaded(self) -> None:
         if not self._held:
             raise PretickError("this model was disposed: load it again to use it")
 
     def unload(self) -> None:
-        self._finalizer()
+        self._held.clear()
+        self._code = None

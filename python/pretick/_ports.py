@@ -52,7 +52,7 @@ def _converted(name: str, value: ArrayLike, target: NDArray[Any]) -> NDArray[Any
 def copy_all(method: str, values: Values, arrays: Arrays, partial: bool = False) -> None:
     """Checks what a user gave to `method` and copies it in. Unless `partial`, every input must be given."""
     if type(values) is not dict or values.keys() != arrays.keys():
-        _check_names(method, values, arrays, partial)
+        check_names(method, values, arrays, partial)
     for name, value in values.items():
         target = arrays[name]
         if type(value) is np.ndarray and value.dtype is target.dtype and value.shape == target.shape:
@@ -61,7 +61,7 @@ def copy_all(method: str, values: Values, arrays: Arrays, partial: bool = False)
             target[...] = _converted(name, value, target)
 
 
-def _check_names(method: str, values: object, arrays: Arrays, partial: bool) -> None:
+def check_names(method: str, values: object, arrays: Mapping[str, object], partial: bool) -> None:
     if not isinstance(values, Mapping):
         faults = [f"expected a dict with values for each input, not {type(values).__name__}"]
     else:
