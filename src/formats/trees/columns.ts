@@ -51,14 +51,24 @@ function cutBlock(ops: Ops, x: Node, cuts: readonly Cut[], derive: (values: Node
   };
 }
 
+/** Float32 features, and the cuts of them that decide as some splits do. Float64 features give way to their ranks. */
+function inFloat32(ops: Ops, x: Node, splits: readonly NumericSplit[]): { x: Node; cuts: readonly Cut[] } {
+  const cuts = splits.map((split): Cut => {
+    return { split, feature: split.feature, threshold: leastAbove(split.threshold, !split.inclusive, x.dtype) };
+  });
+  if (x.dtype !== "float64") return { x, cuts };
+  const { columns, tests } = cutBlock(ops, x, cuts, (values) => values);
+  const comparisons = tests.map(([, comparison]) => comparison);
+  const ranks = ranked(ops, columns, comparisons);
+  return { x: ranks.columns, cuts: splits.map((split, i) => ({ split, ...ranks.narrow(comparisons[i]) })) };
+}
+
 /**
  * A forest sends NaN left. So each feature gets a stand-in for NaN: the least number that goes right wherever NaN must.
  * Often it also goes left wherever NaN must, and then one column serves all of the feature's splits.
  */
-function numericBlocks(ops: Ops, x: Node, splits: readonly NumericSplit[]): Block[] {
-  const cuts = splits.map((split): Cut => {
-    return { split, feature: split.feature, threshold: leastAbove(split.threshold, !split.inclusive, x.dtype) };
-  });
+function numericBlocks(ops: Ops, given: Node, splits: readonly NumericSplit[]): Block[] {
+  const { x, cuts } = inFloat32(ops, given, splits);
   const standIns = new Map<number, number>();
   const standIn = (feature: number): number => standIns.get(feature) ?? Number.NaN;
   for (const { split, feature, threshold } of cuts)
@@ -146,7 +156,7 @@ function blocksFor(ops: Ops, x: Node, alike: readonly TreeSplit[]): Block[] {
   return numericBlocks(ops, splits[0].zeroIsMissing ? ops.where(isZero(), Number.NaN, x) : x, splits);
 }
 
-/** Blocks of one type, side by side. */
+/** Blocks side by side. */
 function joined(ops: Ops, blocks: readonly Block[]): Block {
   let width = 0;
   const tests = blocks.flatMap(({ columns, tests }) => {
@@ -156,19 +166,6 @@ function joined(ops: Ops, blocks: readonly Block[]): Block {
   });
   const parts = blocks.map(({ columns }) => columns);
   return { columns: ops.concat(parts, 1), tests };
-}
-
-/** The same blocks in float32. Only those in float64 pay for ranks: flags and memberships, which may be thousands, do not. */
-function narrowed(ops: Ops, blocks: readonly Block[]): readonly Block[] {
-  const wide = blocks.filter(({ columns }) => columns.dtype === "float64");
-  if (wide.length === 0) return blocks;
-  const { columns, tests } = joined(ops, wide);
-  const comparisons = tests.map(([, comparison]) => comparison);
-  const ranks = ranked(ops, columns, comparisons);
-  return [
-    { columns: ranks.columns, tests: tests.map(([split, comparison]) => [split, ranks.narrow(comparison)]) },
-    ...blocks.filter(({ columns }) => columns.dtype !== "float64"),
-  ];
 }
 
 /** For float rows `x` of shape [rows, features], the float64 sum of each list of trees: [rows, lists]. */
@@ -184,7 +181,7 @@ export function sumTrees(ops: Ops, x: Node, lists: readonly (readonly SplitTree[
 
   const blocks = [...alike.values()].flatMap((splits) => blocksFor(ops, x, splits));
   const { columns, tests }: Block =
-    blocks.length > 0 ? joined(ops, narrowed(ops, blocks)) : { columns: ops.cast(x, "float32"), tests: [] };
+    blocks.length > 0 ? joined(ops, blocks) : { columns: ops.cast(x, "float32"), tests: [] };
   const comparisons = new Map(tests);
   const reduce = (tree: SplitTree): Tree =>
     typeof tree === "number"

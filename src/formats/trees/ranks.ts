@@ -12,7 +12,7 @@ export interface Narrowed {
   narrow(comparison: Comparison): Comparison;
 }
 
-/** Counts the thresholds that each element of `x` reaches, by a binary search with no branches. NaN reaches none. */
+/** Counts the thresholds that each element of `x` reaches, by a binary search with no branches. NaN stays NaN. */
 export function ranked(ops: Ops, x: Node, comparisons: Iterable<Comparison>): Narrowed {
   const distinct = range(x.shape[1]).map(() => new Set<number>());
   for (const { feature, threshold } of comparisons) if (!Number.isNaN(threshold)) distinct[feature].add(threshold);
@@ -20,10 +20,10 @@ export function ranked(ops: Ops, x: Node, comparisons: Iterable<Comparison>): Na
 
   // The lists lie end to end, each followed by a NaN, at which a probe that overshoots is stopped.
   const all = sorted.flatMap((list) => [...list, Number.NaN]);
-  const table = ops.broadcast(ops.parameter("thresholds", tensorOf("float64", [all.length], all)), [
-    ...x.shape,
-    all.length,
-  ]);
+  // A probe is masked to a table of 2ⁿ entries. That changes none, and lets the C compiler drop the check of its range.
+  const size = 2 ** (32 - Math.clz32(all.length - 1));
+  const padded = range(size).map((i) => all[i] ?? Number.NaN);
+  const table = ops.broadcast(ops.parameter("thresholds", tensorOf("float64", [size], padded)), [...x.shape, size]);
   const ends = range(all.length).filter((i) => Number.isNaN(all[i]));
   const befores = [-1, ...ends.slice(0, -1)];
   const [before, last] = [befores, ends].map((list) => ops.parameter("bounds", tensorOf("int32", [list.length], list)));
@@ -43,7 +43,7 @@ export function ranked(ops: Ops, x: Node, comparisons: Iterable<Comparison>): Na
     [ops.broadcast(before, x.shape)],
     [strides],
     ({ states: [at], rows: [stride] }) => {
-      const probe = ops.apply("min", ops.add(at, stride), last);
+      const probe = ops.apply("and", ops.apply("min", ops.add(at, stride), last), size - 1);
       const passes = ops.cast(ops.apply("le", ops.gather(table, probe), x), "int32");
       return { states: [ops.add(at, ops.mul(passes, stride))], rows: [] };
     },
@@ -51,7 +51,7 @@ export function ranked(ops: Ops, x: Node, comparisons: Iterable<Comparison>): Na
 
   const ranks = sorted.map((list) => new Map(list.map((threshold, i) => [threshold, i + 1])));
   return {
-    columns: ops.cast(ops.sub(reached, before), "float32"),
+    columns: ops.where(ops.apply("eq", x, x), ops.cast(ops.sub(reached, before), "float32"), Number.NaN),
     narrow: ({ feature, threshold }) => ({
       feature,
       threshold: Number.isNaN(threshold) ? threshold : defined(ranks[feature].get(threshold)),
