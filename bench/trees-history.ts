@@ -4,10 +4,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Command } from "commander";
 import { defined } from "../src/base/errors.ts";
-import { sizeOf } from "../src/base/tensor.ts";
 import { nonNegative } from "../src/cli/arguments.ts";
 import { type CompileOptions, compile } from "../src/index.ts";
-import { FOREST_BLOCK_ROWS } from "../src/kernels/forest/kernel.ts";
 import { findModels } from "./models.ts";
 import { type Column, markdownTable, micros, ratio } from "./table.ts";
 
@@ -33,22 +31,20 @@ async function timeRows(folder: string, features: "float32" | "float64"): Promis
   const given = readFloats(join(folder, "rows"));
   const x = features === "float32" ? Float32Array.from(given) : given;
   const expected = readFloats(join(folder, "answers"));
-  const model = await compile(join(folder, "model.txt"), { ...options, features, batch: FOREST_BLOCK_ROWS });
-  const session = model.createSession();
-  const [taken, answered] = [model.inputs[0], model.outputs[0]].map(({ dims }) => sizeOf(dims));
-  const y = new Float64Array(expected.length);
-  const blocks = x.length / taken;
+  const model = await compile(join(folder, "model.txt"), { ...options, features });
+  // The first call also compiles the code for many rows.
+  const { y } = await model.predict<Float64Array>({ x }, { threads: 1 });
   let best = Infinity;
   const end = performance.now() + 1000 * seconds;
   do {
     const start = performance.now();
-    for (let i = 0; i < blocks; i++) y.set(session.run({ x: x.subarray(i * taken, (i + 1) * taken) }).y, i * answered);
+    await model.predict({ x }, { threads: 1 });
     best = Math.min(best, performance.now() - start);
   } while (performance.now() < end);
   model.dispose();
   const wrong = expected.findIndex((value, i) => !(Math.abs(y[i] - value) <= 1e-12 * (1 + Math.abs(value))));
   if (wrong >= 0) throw new Error(`${folder}: answer ${wrong} is ${y[wrong]}, and LightGBM's is ${expected[wrong]}`);
-  return (1000 * best) / (blocks * FOREST_BLOCK_ROWS);
+  return (1000 * best) / (x.length / model.inputs[0].dims[1]);
 }
 
 async function race(name: string, ...file: string[]): Promise<Result> {

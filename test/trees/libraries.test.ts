@@ -1,9 +1,10 @@
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
+import { range } from "../../src/base/lists.ts";
 import { compile, type TypedArray } from "../../src/index.ts";
 import { RUNNABLE_SETS } from "../support/compiled.ts";
 import { describeShared, type Example, loadCases, loadZoo, mismatches, SHARED } from "../support/shared.ts";
-import { CASES, errorsOn, numbers, textOf } from "./fixtures.ts";
+import { CASES, errorsOn, FILES, numbers, textOf } from "./fixtures.ts";
 
 describe("a model equals its library's predict", () => {
   it.each(CASES)("$name", async (example) => expect(await errorsOn(example)).toEqual([]));
@@ -36,6 +37,17 @@ describeShared("trained ensembles", () => {
       }
     });
   });
+});
+
+it.each(["float32", "float64"] as const)("predict gives the bits of a session, on %s features", async (features) => {
+  const { file, options, x } = CASES.filter(({ name }) => /^lightgbm.*categor/.test(name))[0];
+  const model = await compile(FILES[file], { ...options, features });
+  const width = model.inputs[0].dims[1];
+  const given = numbers(x);
+  const rows = range(700).map((row) => range(width).map((i) => given[(row * width + i) % given.length]));
+  const session = model.createSession<TypedArray>();
+  const { y } = await model.predict({ x: rows.flat() });
+  expect([...y]).toEqual(rows.flatMap((row) => [...session.run({ x: row }).y]));
 });
 
 it("XGBoost rounds float64 features to float32, as its library does", async () => {

@@ -44,8 +44,7 @@ export function ranked(ops: Ops, x: Node, comparisons: Iterable<Comparison>): Na
     [strides],
     ({ states: [at], rows: [stride] }) => {
       const probe = ops.apply("and", ops.apply("min", ops.add(at, stride), last), size - 1);
-      const passes = ops.cast(ops.apply("le", ops.gather(table, probe), x), "int32");
-      return { states: [ops.add(at, ops.mul(passes, stride))], rows: [] };
+      return { states: [ops.where(ops.apply("le", ops.gather(table, probe), x), probe, at)], rows: [] };
     },
   ).states;
 
