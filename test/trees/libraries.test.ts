@@ -40,7 +40,7 @@ describeShared("trained ensembles", () => {
 });
 
 it.each(["float32", "float64"] as const)("predict gives the bits of a session, on %s features", async (features) => {
-  const { file, options, x } = CASES.filter(({ name }) => /^lightgbm.*categor/.test(name))[0];
+  const { file, options, x } = CASES.filter(({ name }) => name === "lightgbm multiclass.txt")[0];
   const model = await compile(FILES[file], { ...options, features });
   const width = model.inputs[0].dims[1];
   const given = numbers(x);
