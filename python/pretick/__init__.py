@@ -10,6 +10,7 @@ from ._pipeline import Pipeline, load_pipeline
 from ._pipeline_host import EventError, Instrument, Signal
 from ._ports import TensorInfo
 from ._rows import STATUSES, Table
+from ._study import Study, study_scores
 
 explain = Model.explain
 quantize = Model.quantize
@@ -30,6 +31,7 @@ __all__ = [
     "Session",
     "Signal",
     "Stream",
+    "Study",
     "Table",
     "TensorInfo",
     "TickStatus",
@@ -39,4 +41,5 @@ __all__ = [
     "load_pipeline",
     "quantize",
     "save",
+    "study_scores",
 ]

@@ -21,6 +21,7 @@ from ._progress import SECONDS_BETWEEN_UPDATES, Progress
 from ._recipe import Recipe
 from ._snapshot import decode_snapshot, encode_snapshot, open_snapshot
 from ._sources import Sources
+from ._study import Study, study_options, study_pipeline
 
 _BUNDLE_MAGIC = b"PTKB"
 # Of the JSON that follows a snapshot's parts, and of a pickle.
@@ -80,6 +81,32 @@ class Pipeline(PipelineHost):
                 self._tabulate(playing.watch(pieces), rows.append, rows.to_arrow)
                 self._positions = sources.positions
         return rows.to_arrow()
+
+    def study(
+        self,
+        data: object = None,
+        /,
+        *,
+        latencies: Iterable[str] | None = None,
+        thresholds: Iterable[float] | None = None,
+        service: str | None = None,
+        start: bytes | None = None,
+        **instruments: object,
+    ) -> Study:
+        """Trades the signals on paper, at each latency and threshold. `data` and `start` are as for `run`.
+
+        `service` fixes the time per tick, such as "2us", which is otherwise measured. The pipeline does not change.
+        """
+        options = study_options(latencies, thresholds, service)
+        start = self._start if start is None else start
+        after = None if start is None else self._positions_in(start)
+        if start is not None and self._checkpoint_in(start):
+            books = Pipeline(self._bundle, instruction_set=self._wanted_set)
+            books.restore(start)
+            start = books.snapshot()
+        with _Playing() as playing, Sources(self.instruments, self._file, after) as sources:
+            events = playing.watch(sources.open(data, instruments))
+            return study_pipeline(self._bundle, start and bytes(start), sources, events, self._names[0], options)
 
     def checkpoint(self, data: object = None, /, *, start: bytes | None = None, **instruments: object) -> bytes:
         """The books at the end of this data, for any pipeline with these instruments to start from.

@@ -117,9 +117,17 @@ function wholeTable(fields: readonly TableField[], finish: (columns: [string, Co
 }
 
 const arrow: OpenEncoder = async (fields, write) => {
-  const { tableFromArrays, tableToIPC } = await import("@uwdata/flechette");
+  const { Column, columnFromArray, tableFromArrays, tableFromColumns, tableToIPC, utf8 } = await import(
+    "@uwdata/flechette"
+  );
+  // The library takes a column's type from its first batch, and a table without rows has none.
+  const empty = ({ type }: TableField) =>
+    new Column([], type === "text" ? utf8() : columnFromArray(new ARRAY_TYPES[type](1)).type);
   return wholeTable(fields, (columns) => {
-    const table = tableFromArrays(columns, { maxBatchRows: 1 << 16 });
+    const table =
+      columns[0][1].length > 0
+        ? tableFromArrays(columns, { maxBatchRows: 1 << 16 })
+        : tableFromColumns(fields.map((field) => [field.name, empty(field)]));
     write(tableToIPC(table, { format: "file" }) as Uint8Array);
   });
 };

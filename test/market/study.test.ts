@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import {
   decode,
+  eventsFeed,
   loadPipeline,
   type PipelineFile,
   type StudyOptions,
@@ -100,6 +101,20 @@ test("a pipeline's table gives the trades that its feed gives, when orders are s
   expect(fed.trades.length).toBeGreaterThan(100);
   expect(tabled.trades).toEqual(fed.trades);
   expect(fed.result.sweep).toMatchObject(tabled.result.sweep);
+});
+
+test.each([undefined, "20ms"])("a study goes on from a snapshot, on decoded events, with sample %s", async (sample) => {
+  const plan = await following(0.4, { sample });
+  const earlier = plan.create();
+  earlier.process(await decode(plan, quotesFeed([[-3000, 99, 5, 100, 5]])));
+  const options = { latencies: ["1ms", "15ms"], serviceNs: 0 };
+  const events = eventsFeed(await decode(plan, quotesFeed(JUMP)));
+  const start = earlier.snapshot();
+  const resumed = await withTrades((onTrade) => studyLatency(plan, events, { ...options, start, onTrade }));
+  const whole = quotesFeed([[-3000, 99, 5, 100, 5], ...JUMP]);
+  const { trades } = await withTrades((onTrade) => studyLatency(plan, whole, { ...options, onTrade }));
+  expect(trades.length).toBe(2);
+  expect(resumed.trades).toEqual(trades);
 });
 
 const tableOf = (millis: number[], bid = millis.map(() => 99)) => ({

@@ -46,5 +46,7 @@ await answerRequest(async ({ paths, options, instrument, merged, after }: Decode
   });
   flush();
   send(new Uint8Array());
-  send(Buffer.from(JSON.stringify(position, toText)));
+  // A study needs these, and events do not say them.
+  const { resolution, contractValue } = market;
+  send(Buffer.from(JSON.stringify({ ...position, market: { resolution, contractValue } }, toText)));
 });

@@ -33,6 +33,7 @@ export interface ScoreStudyOptions extends StudyOptions, Pick<PipelineFile, "exe
 
 export interface ScoreStudy {
   readonly ticks: number;
+  readonly serviceNs: number;
   /** The least time between two rows. */
   readonly resolutionNs: number;
   readonly horizonNs: number;
@@ -105,6 +106,7 @@ export function studyScores(table: ScoreTable, options: ScoreStudyOptions = {}):
   if (!anyPriced) throw new PretickError("no row has prices to trade on: bid must be above 0, and no higher than ask");
   return {
     ticks: times.length,
+    serviceNs,
     resolutionNs,
     horizonNs: execution.horizon,
     feeBp: execution.feeBp,

@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { PretickError } from "../../base/errors.ts";
 import { validate } from "../../base/json-file.ts";
 import type { Feed } from "../market.ts";
@@ -15,6 +16,11 @@ import {
 } from "./desks.ts";
 import { type SignalRule, type Survey, survey } from "./survey.ts";
 
+export interface PipelineStudyOptions extends StudyOptions {
+  /** A snapshot that the feeds go on from. */
+  readonly start?: Uint8Array;
+}
+
 export interface Study extends Omit<Survey, "rules">, SignalRule {
   readonly name: string;
   readonly resolutionNs: number;
@@ -29,25 +35,32 @@ export interface Study extends Omit<Survey, "rules">, SignalRule {
   readonly sweep: readonly LatencyResult[];
 }
 
+const OPTIONS = STUDY_OPTIONS.extend({ start: z.instanceof(Uint8Array).optional() });
+
 /** Plays the feeds twice: to count and time the ticks, and then to trade at all latencies and thresholds at once. */
-export async function studyLatency(plan: PipelinePlan, feeds: Feeds, options: StudyOptions = {}): Promise<Study> {
+export async function studyLatency(
+  plan: PipelinePlan,
+  feeds: Feeds,
+  options: PipelineStudyOptions = {},
+): Promise<Study> {
   const {
     latencies: labels,
     thresholds = [],
     serviceNs,
     onTrade,
-  } = validate(STUDY_OPTIONS, options, "the study's options");
+    start,
+  } = validate(OPTIONS, options, "the study's options");
   const { config } = plan;
   if (thresholds.length > 0 && !plan.model)
     throw new PretickError("thresholds apply to a model's scores, and the pipeline has no model");
   const latencies = (labels ?? (plan.model ? DEFAULT_LATENCIES : [])).map(latencyOf);
   const feed = asOneFeed(feeds);
-  const surveyed = plan.create();
+  const [surveyed, pipeline] = [plan.create(), plan.create()];
+  if (start) for (const each of [surveyed, pipeline]) each.restore(start);
   const { rules, ...found } = await survey(surveyed, feed, [config.model?.threshold ?? 0, ...thresholds]);
   if (found.ticks === 0) throw new PretickError("the data holds no tick; if data.symbol is set, check it");
   const times = serviceNs === undefined ? found : fixedTimes(serviceNs);
 
-  const pipeline = plan.create();
   const { market, features } = surveyed;
   const origin = BigInt(market.seconds - Math.round((market.time - market.nanos) / 1e9)) * 1_000_000_000n;
   const setting = { times, execution: config.execution, contract: pipeline.market, origin };
@@ -56,7 +69,7 @@ export async function studyLatency(plan: PipelinePlan, feeds: Feeds, options: St
   const [own, ...swept] = rules;
   const desks = desksOf(own, swept.length === 0 ? onTrade : undefined);
   const sweep = swept.flatMap((rule) => desksOf(rule, onTrade));
-  if (desks.length > 0) await trade(pipeline, config, feed, [...desks, ...sweep]);
+  if (desks.length > 0) await trade(pipeline, config, feed, origin, [...desks, ...sweep]);
 
   const resultOf = (desk: Desk): LatencyResult => desk.resultWithBaseline(market.resolution);
   return {
@@ -75,9 +88,17 @@ export async function studyLatency(plan: PipelinePlan, feeds: Feeds, options: St
 }
 
 /** Under `sample`, the book moves between two rows, and orders must meet it as each message left it. */
-function trade(pipeline: Pipeline, config: PipelineConfig, feed: Feed, desks: readonly Desk[]): Promise<void> {
+function trade(
+  pipeline: Pipeline,
+  config: PipelineConfig,
+  feed: Feed,
+  origin: bigint,
+  desks: readonly Desk[],
+): Promise<void> {
   const { market } = pipeline;
   const book = pipeline.levels();
+  /** After a snapshot, rows count their time from an earlier second than the market does. */
+  let shift: number | undefined;
   let trusted = false;
   let heardAt = Number.NaN;
   const advance = (time: number, unbroken: boolean): void => {
@@ -97,7 +118,9 @@ function trade(pipeline: Pipeline, config: PipelineConfig, feed: Feed, desks: re
       onTick();
       afterMessage();
     });
-  return pipeline.run(config.sample ? watched : feed, ({ time, priced, afterBreak, status, score }) => {
+  return pipeline.run(config.sample ? watched : feed, ({ priced, afterBreak, status, score }) => {
+    shift ??= Number(pipeline.timestamp - origin) - pipeline.time;
+    const time = pipeline.time + shift;
     advance(time, priced && !afterBreak);
     trusted = priced;
     if (priced) for (const desk of desks) desk.decide(time, score, book, status === "ready");
