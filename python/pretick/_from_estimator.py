@@ -15,6 +15,7 @@ from ._bundle import Json, PretickError
 from ._check import Case, Named, attempt, vary
 from ._examples import Array, categories_of, column_names, feature_names, select_columns, to_array
 from ._exporting import Export, require
+from ._from_sklearn import export_steps, places_of, steps_of
 from ._model import Model
 from ._source import Source
 
@@ -28,15 +29,6 @@ def library_of(model: object) -> str | None:
     """Told by the names of its classes, so that no library is imported to find out."""
     packages = {each.__module__.partition(".")[0] for each in type(model).__mro__}
     return next((library for library in LIBRARIES if library in packages), None)
-
-
-def _steps(model: Any) -> list[Any]:
-    """A pipeline's steps, or just the model. A search stands for the best that it found."""
-    if hasattr(model, "best_estimator_"):
-        return _steps(model.best_estimator_)
-    if hasattr(model, "steps"):
-        return [each for _, step in model.steps if step not in (None, "passthrough") for each in _steps(step)]
-    return [model]
 
 
 def _features(model: Any) -> tuple[int, list[str] | None]:
@@ -124,38 +116,31 @@ def _catboost_file(model: Any) -> bytes:
 def _by_place(step: Any) -> Any:
     """A copy that needs neither the columns' names nor the classes' labels, since `x` and `y` have neither."""
     step = copy.copy(step)
-    if hasattr(step, "transformers_") and hasattr(step, "feature_names_in_"):
-        places = {name: place for place, name in enumerate(step.feature_names_in_)}
-        step.transformers_ = [
-            (name, transformer, [places.get(column, column) for column in np.atleast_1d(columns).tolist()])
-            for name, transformer, columns in step.transformers_
-        ]
+    if hasattr(step, "transformers_"):
+        step.transformers_ = [(name, each, places_of(step, columns)) for name, each, columns in step.transformers_]
     with contextlib.suppress(AttributeError):
         step.classes_ = np.arange(len(step.classes_))
     return step
 
 
-def _sklearn_file(steps: Sequence[Any], count: int, dtype: str) -> bytes:
-    skl2onnx, last = require("skl2onnx", "exporting from scikit-learn"), steps[-1]
-    steps, rows = [_by_place(step) for step in steps], np.zeros((1, count), dtype)
-    # Its trees round their input to float32, whatever came before.
-    members = np.ravel(np.array(getattr(last, "estimators_", [last]), object))
-    if dtype == "float64" and hasattr(members[0], "tree_"):
-        steps.insert(-1, require("skl2onnx.sklapi", "exporting from scikit-learn").CastTransformer(dtype=np.float32))
-    pipeline = require("sklearn.pipeline", "this model").make_pipeline(*steps)
-    return _as_x_to_y(skl2onnx.to_onnx(pipeline, rows), len(getattr(last, "classes_", ())))
+def _through_skl2onnx(steps: Sequence[Any], count: int, dtype: str) -> bytes:
+    skl2onnx = require("skl2onnx", "exporting other estimators")
+    pipeline = require("sklearn.pipeline", "this model").make_pipeline(*map(_by_place, steps))
+    return _as_x_to_y(skl2onnx.to_onnx(pipeline, np.zeros((1, count), dtype)), len(getattr(steps[-1], "classes_", ())))
 
 
-def _export(steps: Sequence[Any], count: int, dtype: str, options: Json, names: list[str] | None) -> Source:
+def _export(
+    steps: Sequence[Any], convert: Callable[[Sequence[Any]], bytes], options: Json, names: list[str] | None
+) -> Source:
     *before, last = steps
     library = library_of(last)
     if library == "xgboost" and not np.isnan(getattr(last, "missing", np.nan)):
         raise PretickError(f"this model takes {last.missing} for a missing value, and only NaN can be: train it with NaN")
     if library in ("lightgbm", "xgboost") and before:
-        options = {"features": dtype, **options}
+        options = {"features": "float64", **options}
     try:
         if library == "sklearn":
-            return Source(_sklearn_file(steps, count, dtype), options, names)
+            return Source(convert(steps), options, names)
         if library == "lightgbm":
             file = getattr(last, "booster_", last).model_to_string(num_iteration=_lightgbm_rounds(options)).encode()
         elif library == "xgboost":
@@ -164,7 +149,7 @@ def _export(steps: Sequence[Any], count: int, dtype: str, options: Json, names: 
                 file = Path(folder, "model.ubj").read_bytes()
         else:
             file = _catboost_file(last)
-        return Source(file, options, names, _sklearn_file(before, count, dtype) if before else None)
+        return Source(file, options, names, convert(before) if before else None)
     except PretickError:
         raise
     except Exception as error:
@@ -188,7 +173,7 @@ def _further_rows(rows: Array) -> dict[str, Array]:
 
 
 def from_estimator(model: Any, example: Any, options: Json) -> Export:
-    steps = _steps(model)
+    steps = steps_of(model)
     if library_of(steps[-1]) is None:
         raise PretickError(f"cannot compile a pipeline that ends in a {type(steps[-1]).__name__}")
     count, names = _features(steps[0])
@@ -241,10 +226,11 @@ def from_estimator(model: Any, example: Any, options: Json) -> Export:
                 runs.append(Case(where.format(start), {"x": inputs["x"][run]}, {"y": wanted["y"][run]}))
         return runs
 
-    def way(dtype: str) -> Callable[[], Source]:
-        return lambda: _export(steps, count, dtype, options, labels)
+    is_booster = len(steps) == 1 and library_of(steps[0]) != "sklearn"
+    dtype = "" if is_booster else options.pop("features", "float64")
 
-    if len(steps) == 1 and library_of(steps[0]) != "sklearn":
-        return Export({"its own file": way("")}, original, cases)
-    chosen = options.pop("features", None)
-    return Export({dtype: way(dtype) for dtype in ([chosen] if chosen else ["float64", "float32"])}, original, cases)
+    def way(converter: Callable[[Sequence[Any], int, str], bytes]) -> Callable[[], Source]:
+        return lambda: _export(steps, lambda some: converter(some, count, dtype), options, labels)
+
+    fallback = {} if is_booster else {"skl2onnx": way(_through_skl2onnx)}
+    return Export({"Pretick's exporter": way(export_steps), **fallback}, original, cases)

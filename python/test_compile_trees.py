@@ -1,0 +1,105 @@
+"""Run by test/ship/python-compile.test.ts, in an empty folder."""
+
+import unittest
+
+import catboost
+import lightgbm
+import numpy as np
+import pandas as pd
+import pretick
+import xgboost
+from sklearn import compose, decomposition, ensemble, impute, linear_model, neural_network, pipeline, preprocessing
+
+RANDOM = np.random.default_rng(0)
+NAMES = ("mid price", "spread", "lead")
+# Prices that float32 cannot tell apart.
+FRAME = pd.DataFrame(RANDOM.normal(size=(400, 3)) * [0.01, 1, 1] + [100_000, 0, 0], columns=NAMES)
+TARGET = 100 * (FRAME["mid price"] - 100_000) + FRAME["spread"] * FRAME["lead"]
+SIDES = np.where(TARGET > 0, "buy", "sell")
+EXAMPLE = FRAME[:50]
+LIGHT = {"n_estimators": 8, "verbose": -1, "n_jobs": 1}
+CAT = {"iterations": 8, "depth": 3, "verbose": False, "thread_count": 1, "allow_writing_files": False}
+
+
+class Test(unittest.TestCase):
+    def answers_as(self, wanted, original, example=EXAMPLE, rows=FRAME, **options):
+        """On all rows, most of which the example lacks."""
+        model = pretick.compile(original, example, **options)
+        session = model.create_session()
+        got = [session.run({"x": row})["y"].ravel().copy() for row in np.asarray(rows, float)]
+        np.testing.assert_allclose(got, np.reshape(wanted, (len(rows), -1)), rtol=1e-5, atol=1e-6)
+        return model
+
+    def test_lightgbm_finds_its_columns_by_name(self):
+        trained = lightgbm.LGBMClassifier(**LIGHT).fit(FRAME, SIDES)
+        shuffled = EXAMPLE[list(NAMES[::-1])].assign(note="x")
+        model = self.answers_as(trained.predict_proba(FRAME)[:, 1], trained, shuffled)
+        self.assertEqual(model.feature_names, NAMES)
+        with self.assertRaisesRegex(pretick.PretickError, "feature 'lead' is not among the frame's columns"):
+            pretick.compile(trained, EXAMPLE.drop(columns="lead"))
+
+    def test_a_booster_needs_no_example_and_neither_does_its_file(self):
+        booster = lightgbm.LGBMRegressor(**LIGHT).fit(FRAME.to_numpy(), TARGET).booster_
+        self.assertIsNone(self.answers_as(booster.predict(FRAME), booster, None).feature_names)
+        booster.save_model("booster.txt")
+        self.answers_as(booster.predict(FRAME, num_iteration=3), "booster.txt", None, iterations=3)
+
+    def test_categories_are_given_by_value(self):
+        frame = FRAME.assign(day=pd.Categorical(RANDOM.choice([5, 1, 30], len(FRAME))))
+        target = TARGET + frame["day"].astype(float)
+        for trained in (lightgbm.LGBMRegressor(**LIGHT), xgboost.XGBRegressor(n_estimators=8, enable_categorical=True)):
+            with self.subTest(type(trained).__name__):
+                self.answers_as(trained.fit(frame, target).predict(frame), trained, frame[:50], frame)
+
+    def test_xgboost(self):
+        trained = xgboost.XGBClassifier(n_estimators=4).fit(FRAME, np.digitize(TARGET, [-1, 1]))
+        self.answers_as(trained.predict_proba(FRAME), trained)
+        model = self.answers_as(trained.predict_proba(FRAME), trained.get_booster(), EXAMPLE.to_numpy())
+        self.assertEqual(model.feature_names, NAMES)
+
+    def test_catboost(self):
+        regressor = catboost.CatBoostRegressor(**CAT).fit(FRAME, TARGET)
+        self.assertEqual(self.answers_as(regressor.predict(FRAME), regressor).feature_names, NAMES)
+        classifier = catboost.CatBoostClassifier(**CAT).fit(FRAME, SIDES)
+        self.answers_as(classifier.predict_proba(FRAME)[:, 1], classifier)
+
+    def test_scikit_learn(self):
+        scaled = compose.make_column_transformer((preprocessing.StandardScaler(), ["mid price"]), remainder="passthrough")
+        for steps in [
+            [scaled, linear_model.LogisticRegression()],
+            [impute.SimpleImputer(), preprocessing.StandardScaler(), ensemble.RandomForestClassifier(4, random_state=0)],
+            [ensemble.GradientBoostingClassifier(n_estimators=4, random_state=0)],
+            [ensemble.HistGradientBoostingClassifier(max_iter=4)],
+            [preprocessing.MinMaxScaler(clip=True), decomposition.PCA(2, whiten=True), neural_network.MLPClassifier(4)],
+            [preprocessing.RobustScaler(), lightgbm.LGBMClassifier(**LIGHT)],
+        ]:
+            with self.subTest(type(steps[-1]).__name__):
+                trained = pipeline.make_pipeline(*steps).fit(FRAME, SIDES)
+                self.assertEqual(self.answers_as(trained.predict_proba(FRAME)[:, 1], trained).feature_names, NAMES)
+        ridge = linear_model.Ridge().fit(FRAME, TARGET)
+        self.answers_as(ridge.predict(FRAME), ridge)
+        forest = ensemble.ExtraTreesClassifier(3, random_state=0).fit(FRAME, np.digitize(TARGET, [-1, 1]))
+        self.answers_as(forest.predict_proba(FRAME), forest)
+
+    def test_a_mismatch_is_refused_with_its_row(self):
+        class Clipped(lightgbm.LGBMRegressor):
+            def predict(self, rows):
+                return np.minimum(super().predict(rows), 0.5)
+
+        trained = Clipped(**LIGHT).fit(FRAME, TARGET)
+        row = np.argmax(trained.predict(EXAMPLE) == 0.5)
+        with self.assertRaisesRegex(pretick.MismatchError, f"on row {row} of the example, .* should be 0.5, off by"):
+            pretick.compile(trained, EXAMPLE)
+
+    def test_bad_calls_are_refused(self):
+        trained = lightgbm.LGBMRegressor(**LIGHT).fit(FRAME, TARGET)
+        for message, model, example, options in [
+            ("is not trained", lightgbm.LGBMRegressor(), EXAMPLE, {}),
+            ("is not trained", catboost.CatBoostRegressor(), EXAMPLE, {}),
+            (r"rows of 3 features, and the example has shape \(1, 4\)", trained, np.zeros(4), {}),
+            ("takes no window", trained, EXAMPLE, {"window": "x"}),
+            ("takes 0 for a missing value", xgboost.XGBRegressor(n_estimators=1, missing=0).fit(FRAME, TARGET), None, {}),
+            ("cannot read the model: .*absent.onnx", "absent.onnx", None, {}),
+        ]:
+            with self.subTest(message), self.assertRaisesRegex(pretick.PretickError, message):
+                pretick.compile(model, example, **options)
