@@ -104,8 +104,8 @@ class Test(unittest.TestCase):
         self.assertEqual([port[::2] for port in model.outputs], [("y0", (6, 4)), ("y1", (6, 4))])
 
     def test_a_module_that_a_trace_may_get_wrong_goes_to_the_other_exporter(self):
-        net = Function(lambda x: x * 2 if x.shape[1] == 4 else x)
-        close(pretick.compile(net, ROWS[:1]).create_session().run({"x": ROWS[1]})["y"], 2 * ROWS[1:2])
+        net = nn.Sequential(nn.Linear(4, 4), Function(lambda x: x * 2 if x.shape[1] == 4 else x))
+        close(pretick.compile(net, ROWS[:8]).create_session().run({"x": ROWS[9]})["y"], net(ROWS[9:10]))
         with self.refused(r"(?s)test_compile_torch.py:\d+ takes a value.*with the exporter dynamo: PyTorch cannot"):
             pretick.compile(Function(lambda x: x * 2 if x.max() > 1e6 else x), ROWS[:1])
 
@@ -123,10 +123,11 @@ class Test(unittest.TestCase):
             (r"fails on the example, ticks of float32 \(1, 16, 3\)", torch.zeros(1, 16, 3), {}),
             ("column 'when' holds datetime", pd.DataFrame({"when": pd.to_datetime([0])}), {}),
             ("windw", ROWS[None, :16], {"windw": 1, "exporter": "torchscript"}),
-            ("say which axis is time", ROWS, {"window": "x"}),
         ]:
             with self.subTest(message), self.refused(message):
                 pretick.compile(self.net, example, **options)
+        with self.refused("say which axis is time"):
+            pretick.compile(nn.GRU(4, 2), ROWS, window="x")
         with self.refused("cannot compile a function"):
             pretick.compile(close)
 
@@ -165,4 +166,4 @@ class Test(unittest.TestCase):
         self.assertEqual(child.stdout.decode().strip(), str(stream.outputs["y"].tolist()))
         self.assertIn(b"there is no `node` on the PATH. Install it from", child.stderr)
         pickle.loads(sent)[0].save_library("library", name="alpha")
-        self.assertTrue(Path("library/alpha.h").exists())
+        self.assertTrue(Path("library/alpha_model.h").exists())

@@ -35,7 +35,7 @@ class Test(unittest.TestCase):
         shuffled = EXAMPLE[list(NAMES[::-1])].assign(note="x")
         model = self.answers_as(trained.predict_proba(FRAME)[:, 1], trained, shuffled)
         self.assertEqual(model.feature_names, NAMES)
-        with self.assertRaisesRegex(pretick.PretickError, "feature 'lead' is not among the frame's columns"):
+        with self.assertRaisesRegex(pretick.PretickError, "no column for the model's features 'lead'"):
             pretick.compile(trained, EXAMPLE.drop(columns="lead"))
 
     def test_a_booster_needs_no_example_and_neither_does_its_file(self):

@@ -1,11 +1,18 @@
 """Run by test/ship/python.test.ts, which writes the bundles and Node's answers into the working folder."""
 
+import contextlib
+import io
 import json
+import os
+import pickle
+import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pretick
+from pretick import _compiler, _progress
 
 NODE = json.loads(Path("node.json").read_text())
 ROWS = np.array(NODE["rows"], np.float32)
@@ -58,6 +65,14 @@ class Test(unittest.TestCase):
         stream.prepare_in_background()
         self.assertEqual((stream.tick({"x": 30}), stream.outputs["y"].tolist()), ("ready", 20))
 
+    def test_a_pickled_stream_goes_on_where_it_stood(self):
+        stream = pretick.load(BUNDLE).create_stream()
+        for row in ROWS[:-1]:
+            stream.push({"ticks": row})
+        copy = pickle.loads(pickle.dumps(stream))
+        self.assertEqual(copy.tick({"ticks": ROWS[-1]}), "ready")
+        self.assertEqual(copy.outputs["odds"][0].tolist(), NODE["stream"][-1])
+
     def test_an_index_out_of_range_raises(self):
         with self.refused("index outside"):
             pretick.load("lookup.ptk").create_session().run({"x": [1, 2, 3], "index": [7]})
@@ -101,3 +116,39 @@ class Test(unittest.TestCase):
         for call in (session.run, model.create_session):
             with self.refused("disposed"):
                 call()
+
+
+class TestCompiler(unittest.TestCase):
+    @contextlib.contextmanager
+    def node(self, script, version="v20.17.0", stderr=None):
+        """Puts a shell script on the PATH as `node`, and gives what reaches `sys.stderr`."""
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            node = Path(folder, "node").resolve()
+            node.write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo {version} && exit\n{script}\n')
+            node.chmod(0o755)
+            path = f"{node.parent}{os.pathsep}{os.environ['PATH']}"
+            with mock.patch.dict(os.environ, PATH=path), contextlib.redirect_stderr(stderr or io.StringIO()) as said:
+                yield said
+
+    def test_a_failure_has_the_message_of_the_command(self):
+        with self.assertRaisesRegex(pretick.PretickError, "^cannot read the model absent.onnx"):
+            _compiler.command("build", "absent.onnx", "-o", "absent.ptk")
+
+    def test_an_old_node_is_refused(self):
+        with self.node("", "v20.9.0"), self.assertRaisesRegex(pretick.PretickError, "20.17 or later, and .* is v20.9.0"):
+            _compiler.command("--version")
+
+    def test_warnings_and_late_progress_reach_sys_stderr_while_large_data_passes(self):
+        data = bytes(range(256)) * 4096
+        for quiet_seconds, shown in ((1e9, ""), (0, "\rhalf\r    \r")):
+            script = r"printf '\r\033[Khalf\r\033[Kcareful\n' >&2; cat"
+            with mock.patch.object(_progress, "QUIET_SECONDS", quiet_seconds), self.node(script) as said:
+                self.assertEqual(_compiler.command(stdin=data), data)
+            self.assertEqual(said.getvalue(), f"{shown}careful\n")
+
+    def test_an_interrupt_ends_the_child(self):
+        notebook = mock.Mock(**{"write.side_effect": KeyboardInterrupt})
+        with self.node("echo $$ >&2; exec sleep 600", stderr=notebook), self.assertRaises(KeyboardInterrupt):
+            _compiler.command()
+        with self.assertRaises(ProcessLookupError):
+            os.kill(int(notebook.write.call_args.args[0]), 0)

@@ -1,6 +1,5 @@
 """Reads what users give as data: arrays, tensors, and the frames of pandas, polars and Arrow."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._bundle import PretickError
+from ._feature_columns import feature_columns
 
 Array = NDArray[Any]
 
@@ -25,22 +25,9 @@ def feature_names(data: Any) -> list[str] | None:
 
 
 def select_columns(frame: Any, wanted: Sequence[str]) -> list[str]:
-    """The frame's columns for a model's features, in the model's order. Tree libraries respell some characters."""
-
-    def loosely(name: str) -> str:
-        return re.sub(r"\W+", "_", name).strip("_")
-
-    names, chosen = feature_names(frame) or [], []
-    exact, alike = set(names), dict[str, list[str]]()
-    for name in names:
-        alike.setdefault(loosely(name), []).append(name)
-    for feature in wanted:
-        found = [feature] if feature in exact else alike.get(loosely(feature), [])
-        if len(found) != 1:
-            fault = f"could be any of the columns {found}" if found else f"is not among the frame's columns, {names[:20]}"
-            raise PretickError(f"the model's feature {feature!r} {fault}")
-        chosen += found
-    return chosen
+    """The frame's columns for a model's features, in the model's order."""
+    names = feature_names(frame) or []
+    return [names[place] for place in feature_columns(tuple(wanted), "rewritten", tuple(names))]
 
 
 def categories_of(column: Any) -> Any:

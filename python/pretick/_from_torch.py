@@ -1,9 +1,11 @@
 """Exports a `torch.nn.Module` to ONNX."""
 
+import contextlib
 import copy
 import functools
 import inspect
 import io
+import logging
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -103,24 +105,33 @@ def _holds_samples(original: Original, example: Named) -> bool:
     return True
 
 
-def _export(torch: Any, flat: Any, sample: Named, outputs: Sequence[str], exporter: str, is_chosen: bool) -> bytes:
-    require("onnx" if exporter == "torchscript" else "onnxscript", "exporting from PyTorch")
-    tensors = tuple(torch.tensor(array) for array in sample.values())
-    export = functools.partial(torch.onnx.export, flat, tensors, input_names=list(sample), output_names=list(outputs))
-    file, was_fast = io.BytesIO(), torch.backends.mha.get_fastpath_enabled()
+@contextlib.contextmanager
+def _exporting(torch: Any) -> Iterator[list[warnings.WarningMessage]]:
+    """Collects the exporters' warnings, and hides the graphs and logs that they print."""
+    was_fast, was_disabled = torch.backends.mha.get_fastpath_enabled(), logging.root.manager.disable
     # Attention's fused kernels have no ONNX form.
     torch.backends.mha.set_fastpath_enabled(False)
+    logging.disable(max(was_disabled, logging.WARNING))
     try:
-        with warnings.catch_warnings(record=True) as warned:
+        with warnings.catch_warnings(record=True) as warned, contextlib.redirect_stderr(io.StringIO()):
             warnings.simplefilter("always")
-            if exporter == "dynamo":
-                return bytes(export(dynamo=True, verbose=False).model_proto.SerializeToString())
-            export(file, dynamo=False)
+            yield warned
     except Exception as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise PretickError(f"PyTorch cannot export the module: {cause}") from error
     finally:
         torch.backends.mha.set_fastpath_enabled(was_fast)
+        logging.disable(was_disabled)
+
+
+def _export(torch: Any, flat: Any, sample: Named, outputs: Sequence[str], exporter: str, is_chosen: bool) -> bytes:
+    require("onnx" if exporter == "torchscript" else "onnxscript", "exporting from PyTorch")
+    tensors, file = tuple(torch.tensor(array) for array in sample.values()), io.BytesIO()
+    export = functools.partial(torch.onnx.export, flat, tensors, input_names=list(sample), output_names=list(outputs))
+    with _exporting(torch) as warned:
+        if exporter == "dynamo":
+            return bytes(export(dynamo=True, verbose=False).model_proto.SerializeToString())
+        export(file, dynamo=False)
     # A trace keeps only the branch that the example took, and no check could be sure to find the other.
     own_code = os.path.dirname(torch.__file__) + os.sep
     for each in () if is_chosen else warned:
