@@ -8,7 +8,16 @@ import numpy as np
 import pandas as pd
 import pretick
 import xgboost
-from sklearn import compose, decomposition, ensemble, impute, linear_model, neural_network, pipeline, preprocessing
+from sklearn import (
+    compose,
+    decomposition,
+    ensemble,
+    impute,
+    linear_model,
+    neural_network,
+    pipeline,
+    preprocessing,
+)
 
 RANDOM = np.random.default_rng(0)
 NAMES = ("mid price", "spread", "lead")

@@ -102,11 +102,12 @@ def _compare(name: str, answered: Sequence[tuple[Case, Named]], tolerance: float
     if wrong.any():
         # The user can look into the first case, which is the example if that is wrong at all.
         first = int(np.argmax(wrong.reshape(len(wrong), -1).any(1)))
-        place = np.unravel_index(np.argmax(np.where(wrong[first], errors[first], -1)), got.shape[1:])
+        worst = np.argmax(np.where(wrong[first], errors[first], -1))
+        place = [int(index) for index in np.unravel_index(worst, got.shape[1:])]
         at = (first, *place)
         raise MismatchError(
             f"the compiled model differs from the original: on {answered[first][0].where}, "
-            f"{name}{[int(index) for index in place]} is {got[at]:.8g} and should be {wanted[at]:.8g}, "
+            f"{name}{place} is {got[at]:.8g} and should be {wanted[at]:.8g}, "
             f"off by {errors[at]:.3g} where {allowed:.3g} is allowed; {wrong.sum()} of {wrong.size} checked values differ"
         )
 

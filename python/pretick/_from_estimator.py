@@ -13,7 +13,14 @@ import numpy as np
 
 from ._bundle import Json, PretickError
 from ._check import Case, Named, attempt, vary
-from ._examples import Array, categories_of, column_names, feature_names, select_columns, to_array
+from ._examples import (
+    Array,
+    categories_of,
+    column_names,
+    feature_names,
+    select_columns,
+    to_array,
+)
 from ._exporting import Export, require
 from ._from_sklearn import export_steps, places_of, steps_of
 from ._model import Model

@@ -209,8 +209,8 @@ class Model:
     ) -> None:
         self._executable = executable = start_model(read_bundle(bundle, instruction_set), pin)
         self._bundle, self._wanted_set, self._source = bundle, instruction_set, source
-        features = executable.manifest.get("features")
-        named = features and features["spelling"] != "automatic"
+        features = executable.manifest.get("features", {})
+        named = features.get("spelling", "automatic") != "automatic"
         self.feature_names: tuple[str, ...] | None = tuple(features["names"]) if named else None
         self.quantization: Json | None = None
         self.inputs = describe(executable.manifest["inputs"])

@@ -18,7 +18,7 @@ class StatusLine:
         self._due = monotonic() + QUIET_SECONDS
         self._width = 0
 
-    def __enter__(self: _Line) -> _Line:
+    def __enter__(self: _Line) -> _Line:  # noqa: PYI019 (`Self` needs Python 3.11)
         return self
 
     def __exit__(self, *_: object) -> None:
