@@ -6,13 +6,14 @@ import type { Model } from "../runtime/model.ts";
 import { startModel } from "../runtime/start.ts";
 import { type Backend, backendForTarget, chooseBackend } from "./backend.ts";
 import { seriesRefusalFor } from "./batch-axis.ts";
+import { batchesOf } from "./batches.ts";
 import { Cache } from "./cache.ts";
 import { featureNamesIn } from "./feature-names.ts";
 import { lateBuilder } from "./late-builder.ts";
 import { type BuildOptions, type CompileOptions, checkOptions } from "./options.ts";
 import { buildProgram } from "./program.ts";
 import { readGraph, snapshotIdentity } from "./read.ts";
-import type { ModelContents, ModelFile } from "./source.ts";
+import { type ModelContents, type ModelFile, modelFileOf } from "./source.ts";
 import { assemble, type DescribedGraph, type TranslateOptions } from "./translate.ts";
 
 export type GraphBuildOptions = BuildOptions & Omit<TranslateOptions, "machine">;
@@ -37,7 +38,10 @@ export async function readModel(
   const features = featureNamesIn(file);
   const identity = await snapshotIdentity([file.bytes, ...externals.values()], graph, options);
   const seriesRefusal = options.predict ? await seriesRefusalFor(file, options) : undefined;
-  return { graph: { ...graph, features, identity, seriesRefusal }, contents: { bytes: file.bytes, externals } };
+  return {
+    graph: { ...graph, features, identity, seriesRefusal },
+    contents: { bytes: file.bytes, externals },
+  };
 }
 
 export async function buildFor(
@@ -75,7 +79,9 @@ export async function buildFile(
   targets?: readonly InstructionSet[],
 ): Promise<BuiltGraph & { contents: ModelContents }> {
   const { graph, contents } = await readModel(file, options);
-  return { ...(await buildGraph(graph, options, targets)), contents };
+  // A bundle is served without its model's file, so it keeps what that says of batches.
+  const batches = targets && options.predict ? batchesOf(modelFileOf(contents), graph, options) : undefined;
+  return { ...(await buildGraph({ ...graph, batches }, options, targets)), contents };
 }
 
 /** Builds a graph for this machine, and loads it. */

@@ -31,7 +31,7 @@ export interface TranslateOptions extends PassOptions, StreamOptions {
 }
 
 /** A graph, with what the manifest keeps of its file. */
-export interface DescribedGraph extends ModelGraph, Pick<Manifest, "features" | "seriesRefusal"> {
+export interface DescribedGraph extends ModelGraph, Pick<Manifest, "features" | "seriesRefusal" | "batches"> {
   /** Names the model in its streams' snapshots. */
   readonly identity?: string;
 }
@@ -110,6 +110,7 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
     features: model.features,
     stream: linkedStream?.manifest,
     seriesRefusal: model.seriesRefusal,
+    batches: model.batches,
   };
   const entries = [session, linkedStream, linkedBlock].flatMap((linked) => linked?.entries ?? []);
   const layout = isNative && (stream || block) ? seriesLayoutOf(manifest, early, linkedBlock?.runner) : undefined;

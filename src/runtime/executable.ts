@@ -43,10 +43,15 @@ export const BACKING = new WeakMap<object, { readonly executable: Executable; re
 export class FailedCheck extends PretickError {
   /** What the entry point returned: its place in the manifest's `failures`, from 1. */
   readonly status: number;
+  /** What failed, without where. */
+  readonly check: string;
+  /** In a series, the row at which it failed, from 0. */
+  row: number | undefined;
 
   constructor(status: number, failures: readonly string[]) {
     super(failures[status - 1]);
     this.status = status;
+    this.check = this.message;
   }
 }
 

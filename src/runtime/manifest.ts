@@ -85,6 +85,25 @@ export interface SeriesManifest {
   readonly threadBytes: number;
 }
 
+export const MAX_BATCH = 1 << 20;
+
+/** The model's file leaves the size of a batch open, and the code is for one sample. */
+export interface BatchManifest {
+  /** For each tensor in turn, the axes whose extent is the size of the batch. */
+  readonly axes: Readonly<Record<"inputs" | "outputs", readonly (readonly number[])[]>>;
+  /** A batch of up to so many gives each sample what it would get alone. */
+  readonly separable: number;
+}
+
+export const shapesForBatch = (
+  tensors: readonly Omit<TensorInfo, "dtype">[],
+  axes: readonly (readonly number[])[],
+  size: number,
+): Record<string, Shape> =>
+  Object.fromEntries(
+    tensors.map(({ name, dims }, i) => [name, dims.map((extent, axis) => (axes[i]?.includes(axis) ? size : extent))]),
+  );
+
 /** What a model calls the features in a row of its input. */
 export interface FeatureNames {
   readonly names: readonly string[];
@@ -112,6 +131,7 @@ export interface Manifest {
   readonly series?: SeriesManifest;
   /** Why the model must not be given a series of rows, if it must not. */
   readonly seriesRefusal?: string;
+  readonly batches?: BatchManifest;
 }
 
 /** `run` takes a session's memory. The others take a stream's, which begins with `reset`. */

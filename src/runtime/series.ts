@@ -84,6 +84,8 @@ export function storeAnswer(answers: Arrays, index: number, outputs: Arrays): vo
 
 /** The same error, saying at which row of a series it came. */
 export function atRow(error: unknown, row: number): unknown {
-  if (error instanceof FailedCheck) error.message = `at row ${row} (from 0): ${error.message}`;
+  if (!(error instanceof FailedCheck)) return error;
+  error.row = row;
+  error.message = `at row ${row} (from 0): ${error.message}`;
   return error;
 }

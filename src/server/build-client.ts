@@ -3,6 +3,7 @@ import { PretickError } from "../base/errors.ts";
 import { sibling } from "../base/sibling.ts";
 import type { CompileOptions } from "../compiler/options.ts";
 import type { ModelContents } from "../compiler/source.ts";
+import type { BatchManifest } from "../runtime/manifest.ts";
 import { COMPILING, Subprocess } from "../service/subprocess.ts";
 
 export interface BuildRequest {
@@ -10,15 +11,13 @@ export interface BuildRequest {
   readonly options: CompileOptions;
 }
 
-/** For each tensor in turn, the axes whose extent is the size of the batch. */
-export type BatchAxes = Readonly<Record<"inputs" | "outputs", readonly (readonly number[])[]>>;
-
 export interface Built {
   readonly bundle: Uint8Array;
   /** Its trial run gave nothing but finite numbers. */
   readonly finite: boolean;
-  /** If the model takes batches. `separable` is set where its format says that samples do not affect each other. */
-  readonly batches?: { readonly files: ModelContents; readonly axes: BatchAxes; readonly separable: boolean };
+  readonly batches?: BatchManifest;
+  /** To compile the batches that are not separable. A bundle has none. */
+  readonly files?: ModelContents;
 }
 
 export type BuildBundle = (request: BuildRequest) => Promise<Built>;

@@ -11,9 +11,12 @@ import {
   sizeOf,
   type TypedArray,
 } from "../base/tensor.ts";
+import type { NamedTensor } from "../runtime/batch-runner.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import { copyInput, quoteNames, show } from "../runtime/values.ts";
 import { Refusal } from "../service/access.ts";
+
+export type { NamedTensor };
 
 export const DATATYPES: Readonly<Record<DType, string>> = {
   bool: "BOOL",
@@ -52,10 +55,6 @@ export interface InferRequest {
   readonly inputs: readonly GivenTensor[];
   /** Empty for all. */
   readonly outputs: readonly { readonly name: string; readonly parameters: Parameters }[];
-}
-
-export interface NamedTensor extends TensorInfo {
-  readonly data: TypedArray;
 }
 
 export interface InferResponse {

@@ -49,7 +49,7 @@ export class Service {
 
   static async open(path: string, options: ServiceOptions): Promise<Service> {
     const build = buildInSubprocess(options.signal);
-    const context = { build, options: options.compile, queue: new WorkQueue(), stopping: options.signal };
+    const context = { build, options: options.compile, queue: new WorkQueue() };
     return new Service(path, await ModelVersion.load(path, 1, context), context, options);
   }
 

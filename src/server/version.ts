@@ -1,21 +1,20 @@
 // One loaded version of the served model: its signature, and how it runs batches.
-import { defined, PretickError } from "../base/errors.ts";
+import { PretickError } from "../base/errors.ts";
 import { total } from "../base/lists.ts";
-import { bytesPer, type Shape, sameShape, sizeOf } from "../base/tensor.ts";
+import { bytesPer, sameShape, sizeOf } from "../base/tensor.ts";
 import type { CompileOptions } from "../compiler/options.ts";
 import { ShapeCache } from "../compiler/shape-cache.ts";
+import type { ModelContents } from "../compiler/source.ts";
+import { BatchRunner } from "../runtime/batch-runner.ts";
 import { load } from "../runtime/load.ts";
-import type { TensorInfo } from "../runtime/manifest.ts";
+import { MAX_BATCH, shapesForBatch, type TensorInfo } from "../runtime/manifest.ts";
 import type { Model } from "../runtime/model.ts";
 import type { Arrays } from "../runtime/ports.ts";
 import { Refusal } from "../service/access.ts";
 import type { BuildBundle, Built } from "./build-client.ts";
-import { BatchProofs } from "./proofs.ts";
 import { type GivenTensor, type NamedTensor, readInputs, refuseShape, requireAll } from "./protocol.ts";
 import { overloaded, type WorkQueue } from "./queue.ts";
-import { SharedSession } from "./shared-session.ts";
 
-const MAX_BATCH = 1 << 20;
 /** For a model that mixes its samples: its largest batch, how many sizes stay compiled, and how many may wait to be. */
 const MAX_MIXED_BATCH = 4096;
 const MAX_SIZES = 32;
@@ -25,7 +24,6 @@ export interface VersionContext {
   readonly build: BuildBundle;
   readonly options: CompileOptions;
   readonly queue: WorkQueue;
-  readonly stopping: AbortSignal;
 }
 
 /** A request's inputs, checked. */
@@ -33,9 +31,6 @@ export interface Batch {
   readonly inputs: Arrays;
   readonly size: number;
 }
-
-const withExtent = (dims: Shape, axes: readonly number[] = [], extent: number): Shape =>
-  axes.length === 0 ? dims : dims.map((given, axis) => (axes.includes(axis) ? extent : given));
 
 const loadBuilt = ({ bundle }: Built, { pin, backend, instructionSet }: CompileOptions): Promise<Model> =>
   load(bundle, { pin, backend, instructionSet });
@@ -51,12 +46,11 @@ export class ModelVersion {
   readonly sampleBytes: number;
   /** Of one sequence, if the model streams. */
   readonly streamBytes: number | undefined;
-  readonly #single: SharedSession;
+  readonly #single: BatchRunner;
   readonly #batches: Built["batches"];
+  readonly #files: ModelContents | undefined;
   readonly #context: VersionContext;
-  readonly #sized = new ShapeCache<SharedSession>(MAX_SIZES);
-  /** Absent where the format says that samples do not affect each other. */
-  readonly #proofs: BatchProofs | undefined;
+  readonly #sized = new ShapeCache<BatchRunner>(MAX_SIZES);
   #lastBuild: Promise<unknown> = Promise.resolve();
   #waitingBuilds = 0;
 
@@ -65,9 +59,11 @@ export class ModelVersion {
     return new ModelVersion(number, await loadBuilt(built, context.options), built, context);
   }
 
-  private constructor(number: number, model: Model, { finite, batches }: Built, context: VersionContext) {
-    const opened = (side: "inputs" | "outputs"): TensorInfo[] =>
-      model[side].map((port, i) => ({ ...port, dims: withExtent(port.dims, batches?.axes[side][i], -1) }));
+  private constructor(number: number, model: Model, { finite, batches, files }: Built, context: VersionContext) {
+    const opened = (side: "inputs" | "outputs"): TensorInfo[] => {
+      const shapes = shapesForBatch(model[side], batches?.axes[side] ?? [], -1);
+      return model[side].map((port) => ({ ...port, dims: shapes[port.name] }));
+    };
     this.number = number;
     this.model = model;
     this.finite = finite;
@@ -78,11 +74,10 @@ export class ModelVersion {
         .map(({ dtype, dims }) => (dims.includes(-1) ? Math.abs(sizeOf(dims)) * bytesPer(dtype) : 0)),
     );
     this.streamBytes = model.explain().stream?.streamBytes;
-    this.#single = new SharedSession(model);
+    this.#single = new BatchRunner(model);
     this.#batches = batches;
     this.#context = context;
-    if (batches && !batches.separable)
-      this.#proofs = new BatchProofs(batches.files, (size) => this.#optionsFor(size), context.stopping);
+    this.#files = files;
   }
 
   read(given: readonly GivenTensor[]): Batch {
@@ -101,41 +96,30 @@ export class ModelVersion {
     return { inputs, size: size ?? 1 };
   }
 
-  run(batch: Batch): Promise<NamedTensor[]> {
-    return batch.size === 1 ? this.#context.queue.run(this.#single.run(batch.inputs)) : this.#runMany(batch);
+  run({ inputs, size }: Batch): Promise<NamedTensor[]> {
+    const { queue } = this.#context;
+    if (size <= (this.#batches?.separable ?? 1)) return queue.run(this.#single.run(inputs, size));
+    return this.#sized.get(`${size}`, () => this.#enqueueBuild(size)).then((whole) => queue.run(whole.run(inputs)));
   }
 
-  async #runMany({ inputs, size }: Batch): Promise<NamedTensor[]> {
-    const separates = await (this.#proofs?.separates(size) ?? true);
-    const job = separates ? this.#single.run(inputs, size) : (await this.#compiledFor(size)).run(inputs);
-    return this.#context.queue.run(job);
-  }
-
-  #compiledFor(size: number): Promise<SharedSession> {
-    return this.#sized.get(`${size}`, () => this.#enqueueBuild(size));
-  }
-
-  #enqueueBuild(size: number): Promise<SharedSession> {
+  #enqueueBuild(size: number): Promise<BatchRunner> {
+    const files = this.#files;
+    const separable = this.#batches?.separable ?? 1;
+    if (!files || separable >= MAX_MIXED_BATCH)
+      throw new Refusal(413, `a batch of this model may have ${separable} samples at most`);
     if (size > MAX_MIXED_BATCH)
       throw new Refusal(413, `this model is compiled for each size of batch, which may be ${MAX_MIXED_BATCH} at most`);
     if (this.#waitingBuilds >= MAX_WAITING_BUILDS) throw overloaded("too many new sizes of batch are being compiled");
     this.#waitingBuilds++;
-    const runner = this.#lastBuild.then(() => this.#compile(size)).finally(() => this.#waitingBuilds--);
+    const runner = this.#lastBuild.then(() => this.#compile(files, size)).finally(() => this.#waitingBuilds--);
     this.#lastBuild = runner.catch(() => {});
     return runner;
   }
 
-  #optionsFor(size: number): CompileOptions {
-    const { window: _window, state: _state, early: _early, ...whole } = this.#context.options;
-    const shapes = Object.fromEntries(
-      this.signature.inputs.map(({ name, dims }) => [name, dims.map((extent) => (extent === -1 ? size : extent))]),
-    );
-    return { ...whole, shapes };
-  }
-
-  async #compile(size: number): Promise<SharedSession> {
+  async #compile(source: ModelContents, size: number): Promise<BatchRunner> {
     const { build, options } = this.#context;
-    const built = await build({ source: defined(this.#batches).files, options: this.#optionsFor(size) });
-    return new SharedSession(await loadBuilt(built, options));
+    const { window: _window, state: _state, early: _early, ...whole } = options;
+    const shapes = shapesForBatch(this.model.inputs, this.#batches?.axes.inputs ?? [], size);
+    return new BatchRunner(await loadBuilt(await build({ source, options: { ...whole, shapes } }), options));
   }
 }

@@ -1,10 +1,10 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
 import { connect } from "node:http2";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { crc32 } from "node:zlib";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { decodeBundle } from "../../src/runtime/bundle.ts";
 import { saveBundle } from "../../src/runtime/files.ts";
@@ -107,7 +107,8 @@ describe("pretick serve", () => {
   });
 
   it("refuses what would wait too long, and answers the rest", async () => {
-    const { infer } = await serve(modelFile(scaling(2)), ["--max-wait", "0"]);
+    // WebAssembly runs a batch sample by sample, which takes many turns.
+    const { infer } = await serve(modelFile(scaling(2)), ["--max-wait", "0", "--backend", "wasm"]);
     const batch = { inputs: [floats("x", [50_000, 2], Array(100_000).fill(1))] };
     await infer(batch);
     const results = await Promise.all(range(16).map(() => infer(batch)));
@@ -115,6 +116,32 @@ describe("pretick serve", () => {
     const answered = results.filter(({ status }) => status !== 503);
     expect(new Set(answered.flatMap(({ outputs }) => outputs[0].data))).toEqual(new Set([2]));
     expect(await infer({ inputs: [x] })).toMatchObject(answer(2, 4));
+  });
+
+  it.each(["model", "bundle"])("answers batches of any size from a %s, and builds nothing for them", async (kind) => {
+    const cache = scratchFolder();
+    vi.stubEnv("PRETICK_CACHE", cache);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const path = modelFile({ ...scaling(1), initializers: {}, inputs: { x: ["batch", 2], factor: [1] } });
+    const bundle = join(scratchFolder(), "m.ptk");
+    if (kind === "bundle") await pretick("build", path, "--output", bundle);
+    const { infer } = await serve(kind === "bundle" ? bundle : path);
+    const built = readdirSync(cache, { recursive: true });
+    expect(built).not.toEqual([]);
+    for (const size of [1, 2, 7, 200, 70_001]) {
+      const values = range(2 * size);
+      const { outputs } = await infer({ inputs: [floats("x", [size, 2], values), floats("factor", [1], [3])] });
+      expect(JSON.stringify(outputs)).toBe(
+        JSON.stringify([
+          floats(
+            "y",
+            [size, 2],
+            values.map((value) => 3 * value),
+          ),
+        ]),
+      );
+    }
+    expect(readdirSync(cache, { recursive: true })).toEqual(built);
   });
 
   it("gives the right answer for a batch whose samples affect each other", async () => {
