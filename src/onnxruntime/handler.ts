@@ -1,6 +1,15 @@
 import { type InferenceSession, type InferenceSessionHandler, type SessionHandler, Tensor } from "onnxruntime-common";
 import { PretickError } from "../base/errors.ts";
-import { formatShape, isFloat, sameShape, type TypedArray } from "../base/tensor.ts";
+import {
+  ARRAY_TYPES,
+  type DType,
+  formatShape,
+  isFloat,
+  type Shape,
+  sameShape,
+  sizeOf,
+  type TypedArray,
+} from "../base/tensor.ts";
 import { compile } from "../compiler/compile.ts";
 import { ShapeCache } from "../compiler/shape-cache.ts";
 import { openModelFile } from "../compiler/source.ts";
@@ -8,16 +17,18 @@ import { withoutExternalData } from "../formats/onnx/edit.ts";
 import { elementType } from "../formats/onnx/element-types.ts";
 import { fixedExtent } from "../formats/onnx/inputs.ts";
 import { decodeModel, type GraphProto, type ValueInfoProto } from "../formats/onnx/schema.ts";
-import type { TensorInfo } from "../runtime/manifest.ts";
-import type { Model } from "../runtime/model.ts";
-import type { Session } from "../runtime/session.ts";
+import { BatchRunner, type NamedTensor } from "../runtime/batch-runner.ts";
+import { shapesForBatch } from "../runtime/manifest.ts";
+import { copyInput } from "../runtime/values.ts";
 
 type Metadata = InferenceSession.TensorValueMetadata;
+type Shapes = Readonly<Record<string, Shape>>;
 type Feeds = SessionHandler.FeedsType;
 
 interface Variant {
-  readonly model: Model;
-  readonly session: Session<TypedArray>;
+  readonly runner: BatchRunner;
+  /** How many times the feeds hold what it was compiled for. */
+  readonly samples: number;
 }
 
 const MAX_VARIANTS = 64;
@@ -33,8 +44,8 @@ function metadataOf({ name, type }: ValueInfoProto): Metadata {
 }
 
 /** A caller that brings a tensor for an output may read the answer there. */
-function deliver({ name, dtype, dims }: TensorInfo, data: TypedArray, given: Tensor | null): Tensor {
-  if (!given) return new Tensor(dtype, data.slice(), [...dims]);
+function deliver({ name, dtype, dims, data }: NamedTensor, given: Tensor | null): Tensor {
+  if (!given) return new Tensor(dtype, data, [...dims]);
   if (given.type !== dtype || !sameShape(given.dims, dims))
     throw new PretickError(
       `the tensor for output ${JSON.stringify(name)} must be ${dtype} of shape ${formatShape(dims)}`,
@@ -43,14 +54,16 @@ function deliver({ name, dtype, dims }: TensorInfo, data: TypedArray, given: Ten
   return given;
 }
 
-/** What ONNX Runtime's `InferenceSession` asks of a backend. It compiles a variant for each set of input shapes. */
+/** What ONNX Runtime's `InferenceSession` asks of a backend. It compiles for each set of input shapes, but once for all sizes of a batch. */
 export class Handler implements InferenceSessionHandler {
   readonly inputMetadata: readonly Metadata[];
   readonly outputMetadata: readonly Metadata[];
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
   #source: Uint8Array | undefined;
-  readonly #variants = new ShapeCache<Variant>(MAX_VARIANTS);
+  readonly #variants = new ShapeCache<BatchRunner>(MAX_VARIANTS);
+  /** By the shapes of one sample: how large a batch may be split. */
+  readonly #separable = new ShapeCache<number>(MAX_VARIANTS);
   /** Whether the model compiles only with its settings frozen. */
   #freezes = false;
 
@@ -75,12 +88,13 @@ export class Handler implements InferenceSessionHandler {
 
   async run(feeds: Feeds, fetches: SessionHandler.FetchesType): Promise<SessionHandler.ReturnType> {
     const taken = this.#take(feeds);
-    const { model, session } = await this.#variantFor(taken);
-    session.run(Object.fromEntries(model.inputs.map(({ name }) => [name, taken[name].data as TypedArray])));
-    const fetched = model.outputs.filter(({ name }) => Object.hasOwn(fetches, name));
-    return Object.fromEntries(
-      fetched.map((port) => [port.name, deliver(port, session.outputs[port.name], fetches[port.name])]),
-    );
+    const { runner, samples } = await this.#variantFor(taken);
+    const inputs = Object.fromEntries(Object.entries(taken).map(([name, { data }]) => [name, data as TypedArray]));
+    const job = runner.run(inputs, samples);
+    let step = job.next();
+    while (!step.done) step = job.next();
+    const fetched = step.value.filter(({ name }) => Object.hasOwn(fetches, name));
+    return Object.fromEntries(fetched.map((output) => [output.name, deliver(output, fetches[output.name])]));
   }
 
   /** Copies, since the caller may refill its tensors as soon as `run` has returned its promise. */
@@ -89,7 +103,10 @@ export class Handler implements InferenceSessionHandler {
       const { type: given, data, dims } = feeds[name];
       if (given !== type)
         throw new PretickError(`input ${JSON.stringify(name)} must be a tensor of ${type}, not ${given}`);
-      return [name, new Tensor(type, data.slice(), [...dims])];
+      const port = { name, dtype: type as DType, dims };
+      const copy = new ARRAY_TYPES[port.dtype](sizeOf(dims));
+      copyInput(port, data, copy);
+      return [name, new Tensor(type, copy, [...dims])];
     });
     return Object.fromEntries(copies);
   }
@@ -109,18 +126,33 @@ export class Handler implements InferenceSessionHandler {
     }
   }
 
-  #variant(feeds: Feeds, frozen: readonly (readonly [string, Tensor])[]): Promise<Variant> {
+  async #variant(feeds: Feeds, frozen: readonly (readonly [string, Tensor])[]): Promise<Variant> {
     const source = this.#source;
     if (source === undefined) throw new PretickError("this session was released");
-    const key = [...Object.values(feeds).map(({ dims }) => dims), ...frozen.map(([, { data }]) => data)].join(";");
-    return this.#variants.get(key, async () => {
-      const shapes = Object.fromEntries(Object.entries(feeds).map(([name, { dims }]) => [name, dims]));
-      const constants = Object.fromEntries(
-        frozen.map(([name, { data, dims }]) => [name, { data: data as TypedArray, dims }]),
+    const constants = Object.fromEntries(
+      frozen.map(([name, { data, dims }]) => [name, { data: data as TypedArray, dims }]),
+    );
+    const keyOf = (shapes: Shapes): string =>
+      [...Object.values(shapes), ...frozen.map(([, { data }]) => data)].join(";");
+    const compiled = (shapes: Shapes, predict: boolean): Promise<BatchRunner> =>
+      this.#variants.get(
+        `${predict};${keyOf(shapes)}`,
+        async () => new BatchRunner(await compile(source, { shapes, constants, predict })),
       );
-      const model = await compile(source, { shapes, constants });
-      return { model, session: model.createSession<TypedArray>() };
-    });
+
+    const tensors = this.inputNames.map((name) => ({ name, dims: feeds[name].dims }));
+    const axes = this.inputMetadata.map(({ shape }) => (typeof shape[0] === "string" ? [0] : []));
+    const [samples, ...others] = tensors.flatMap(({ dims }, i) => axes[i].map((axis) => dims[axis]));
+    if (samples > 1 && others.every((size) => size === samples)) {
+      const shapesFor = (size: number): Shapes => shapesForBatch(tensors, axes, size);
+      const single = shapesFor(1);
+      const separable = await this.#separable.get(keyOf(single), async () => {
+        const { separableSamples } = await import("../compiler/batches.ts");
+        return separableSamples(openModelFile(source), shapesFor, constants);
+      });
+      if (samples <= separable) return { runner: await compiled(single, true), samples };
+    }
+    return { runner: await compiled(shapesForBatch(tensors, [], 1), false), samples: 1 };
   }
 
   /** Runs that are under way hold their variants, so those are left to the garbage collector. */

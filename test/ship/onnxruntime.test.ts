@@ -1,11 +1,12 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as real from "onnxruntime-node";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { GRAPH, MODEL as MODEL_PROTO, VALUE_INFO } from "../../src/formats/onnx/schema.ts";
 import * as ours from "../../src/onnxruntime/index.ts";
-import { node, writeModel } from "../support/onnx-writer.ts";
-import { example, scratchFile } from "../support/scratch.ts";
+import { LAGGED, scaling } from "../server/server.ts";
+import { type ModelSpec, node, writeModel } from "../support/onnx-writer.ts";
+import { example, scratchFile, scratchFolder } from "../support/scratch.ts";
 import { describeShared, loadCases, mismatches, type Tensors } from "../support/shared.ts";
 
 type Runtime = Pick<typeof real, "InferenceSession" | "Tensor">;
@@ -22,6 +23,12 @@ const refuses = (promise: Promise<unknown>): Promise<boolean> =>
     () => false,
     () => true,
   );
+
+/** The writer leaves an output's type open, and a session reports it. */
+function withFloatOutputs(spec: ModelSpec): Uint8Array {
+  const asFloat = (output: Uint8Array) => VALUE_INFO.edit(output, { type: null }, { type: { tensor: { element: 1 } } });
+  return MODEL_PROTO.edit(writeModel(spec), { graph: (graph) => GRAPH.edit(graph, { outputs: asFloat }) });
+}
 
 /** What a user of onnxruntime-node might write. */
 async function program({ InferenceSession, Tensor }: Runtime) {
@@ -76,18 +83,40 @@ test("a tensor that the caller brings for an output is filled, if it fits", asyn
 test("a session keeps the external weights that it was created with", async () => {
   const initializers = { w: { dims: [1], external: { location: "weights" } } };
   const spec = { inputs: { x: [1] }, initializers, nodes: [node("y", "Mul", "x w")], outputs: ["y"] };
-  // The writer leaves an output's type open, and a session reports it.
-  const asFloat = (output: Uint8Array) => VALUE_INFO.edit(output, { type: null }, { type: { tensor: { element: 1 } } });
-  const path = scratchFile(
-    "model.onnx",
-    MODEL_PROTO.edit(writeModel(spec), { graph: (graph) => GRAPH.edit(graph, { outputs: asFloat }) }),
-  );
+  const path = scratchFile("model.onnx", withFloatOutputs(spec));
   const weights = join(dirname(path), "weights");
   writeFileSync(weights, Float32Array.of(2));
   const session = await ours.InferenceSession.create(path);
   writeFileSync(weights, Float32Array.of(-2));
   expect((await session.run({ x: new ours.Tensor(Float32Array.of(3)) })).y.data).toEqual(Float32Array.of(6));
   await expect(ours.InferenceSession.create(path, { externalData: ["other"] })).rejects.toThrow("not supported");
+});
+
+const counting = (...dims: number[]) =>
+  new ours.Tensor(
+    Float32Array.from({ length: dims[0] * dims[1] }, (_, i) => i + 1),
+    dims,
+  );
+
+test("one build answers every size of batch", async () => {
+  const cache = scratchFolder();
+  vi.stubEnv("PRETICK_CACHE", cache);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const session = await ours.InferenceSession.create(withFloatOutputs(scaling(2)));
+  for (const size of [2, 3, 50, 5000]) {
+    const x = counting(size, 2);
+    const { y } = await session.run({ x });
+    expect([y.dims, y.data]).toEqual([x.dims, x.data.map((value) => 2 * value)]);
+  }
+  expect(readdirSync(cache, { recursive: true }).filter((name) => `${name}`.endsWith(".so"))).toHaveLength(1);
+});
+
+test.each([5, 5000])("a first axis that is time, with a lag of %i, is not split", async (lag) => {
+  const integers = (...data: number[]) => ({ dims: [data.length], dtype: "int64", data }) as const;
+  const initializers = { ...LAGGED.initializers, pads: integers(lag, 0, 0, 0), end: integers(-lag) };
+  const session = await ours.InferenceSession.create(withFloatOutputs({ ...LAGGED, initializers }));
+  const { y } = await session.run({ x: counting(lag + 3, 1) });
+  expect(y.data.slice(-5)).toEqual(Float32Array.of(lag - 1, lag, lag, lag, lag));
 });
 
 describeShared("the drop-in on shared models", () => {
@@ -111,10 +140,10 @@ describeShared("the drop-in on shared models", () => {
     await compare(inputs);
   });
 
-  test("each batch size is compiled when it comes", async () => {
+  test("batches agree", async () => {
     const { inputs, compare } = await open("sklearn_mlp");
     const [[name, { dims, data }]] = Object.entries(inputs);
-    for (const batch of [1, 3, 1]) {
+    for (const batch of [1, 3, 300, 1]) {
       const rows = Float32Array.from({ length: batch * dims[1] }, (_, i) => Number(data[i % data.length]) + i / 99);
       await compare({ [name]: { dtype: "float32", dims: [batch, dims[1]], data: rows } });
     }
