@@ -23,7 +23,15 @@ export function readIfBundle(path: string, options: CompileOptions): Uint8Array 
       `${path} is not a model. Give a pipeline file to \`replay\`, \`serve\`, \`build\` or \`inspect\`; write an XGBoost model with save_model(), not dump_model()`,
     );
   if (!isBundle(bytes)) return undefined;
-  const { pin: _pin, backend: _backend, instructionSet: _set, cache: _cache, shapes, ...settled } = options;
+  const {
+    pin: _pin,
+    backend: _backend,
+    instructionSet: _set,
+    cache: _cache,
+    predict: _predict,
+    shapes,
+    ...settled
+  } = options;
   refuseForBundle(path, { shape: shapes, ...settled });
   return bytes;
 }

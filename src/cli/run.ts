@@ -1,17 +1,19 @@
 import { once } from "node:events";
+import { statSync } from "node:fs";
 import { PretickError } from "../base/errors.ts";
 import { getOrAdd } from "../base/lists.ts";
 import { Agreement, type Tolerance } from "../measure/agreement.ts";
-import { sessionFeeder, streamFeeder, WholeInputs } from "../measure/feeding.ts";
+import { WholeInputs } from "../measure/feeding.ts";
 import { openOnnxRuntime } from "../measure/onnxruntime.ts";
 import type { Model } from "../runtime/model.ts";
-import type { Arrays } from "../runtime/ports.ts";
+import { Answerer, type Chunk, sliceRows } from "./answerer.ts";
 import { compileOptions, type ModelFlags } from "./arguments.ts";
 import { readEarlyInputs, readSampleBatches, readSamples } from "./data/read.ts";
 import type { Sample } from "./data/sample.ts";
 import type { CsvOptions } from "./data/table-samples.ts";
-import { printOutputs, writeOutputs } from "./data/write.ts";
+import { type Emit, printOutputs, writeOutputs } from "./data/write.ts";
 import { openModel, refuseForBundle } from "./open.ts";
+import { attempt } from "./paths/check.ts";
 import { formatCount, report, table } from "./terminal.ts";
 
 interface RunFlags extends ModelFlags, CsvOptions, Tolerance {
@@ -29,11 +31,15 @@ interface Reference {
   finish(): Promise<void>;
 }
 
+/** A smaller file is answered sooner than the code for blocks of rows is compiled. */
+const LARGE_FILE_BYTES = 4 << 20;
+
 export async function run(path: string, flags: RunFlags): Promise<boolean> {
   refuseForBundle(path, { against: flags.against });
-  const model = await openModel(path, compileOptions(flags));
+  const isLarge = (attempt(() => statSync(flags.input).size) ?? 0) >= LARGE_FILE_BYTES;
+  const model = await openModel(path, { ...compileOptions(flags), predict: isLarge && !flags.state });
   const fixed = flags.set ? await readEarlyInputs(flags.set, model) : {};
-  const feeder = model.explain().stream ? streamFeeder(model, fixed) : sessionFeeder(model);
+  const answerer = new Answerer(model, fixed);
   let reference: Reference | undefined;
   if (flags.expect) reference = fileReference(flags.expect, model);
   if (flags.against) reference = await onnxRuntimeReference(path, model, fixed);
@@ -41,30 +47,43 @@ export async function run(path: string, flags: RunFlags): Promise<boolean> {
   let read = 0;
   let samples = 0;
 
-  function feed(sample: Sample): Arrays | undefined {
-    read++;
-    try {
-      return feeder.feed(sample);
-    } catch (cause) {
-      throw new PretickError(`${flags.input}, sample ${read}: ${(cause as Error).message}`, { cause });
+  const atSample = (sample: number, why: string, cause: unknown): PretickError =>
+    new PretickError(`${flags.input}, sample ${sample}: ${why}`, { cause });
+
+  async function compare(against: Reference, { inputs, rows, outputs, answered }: Chunk): Promise<void> {
+    for (let row = 0, answer = answered - rows; row < rows; row++, answer++) {
+      against.see?.(sliceRows(answerer.takes, inputs, row, row + 1));
+      if (answer < 0) continue;
+      const actual = sliceRows(model.outputs, outputs, answer, answer + 1);
+      for (const [name, expected] of Object.entries(await against.next()))
+        getOrAdd(agreements, name, () => new Agreement(flags)).add(actual[name], expected);
     }
   }
 
-  async function results(emit: (outputs: Arrays) => void): Promise<void> {
-    for await (const batch of readSampleBatches(flags.input, feeder.takes, flags)) {
-      for (const sample of batch) {
-        const outputs = feed(sample);
-        reference?.see?.(sample);
-        if (!outputs) continue;
-        samples++;
-        if (reference) {
-          for (const [name, expected] of Object.entries(await reference.next())) {
-            getOrAdd(agreements, name, () => new Agreement(flags)).add(outputs[name], expected);
-          }
-        }
-        emit(outputs);
+  async function results(emit: Emit): Promise<void> {
+    let added = 0;
+    const add = (sample: Sample): boolean => {
+      added++;
+      try {
+        return answerer.add(sample);
+      } catch (cause) {
+        throw atSample(added, (cause as Error).message, cause);
       }
+    };
+    const take = async (chunk: Chunk): Promise<void> => {
+      read += chunk.rows;
+      samples += chunk.answered;
+      if (reference) await compare(reference, chunk);
+      emit(chunk.outputs, chunk.answered);
+      if (chunk.failure) throw atSample(read + 1, chunk.failure.check, chunk.failure);
       if (process.stdout.writableNeedDrain) await once(process.stdout, "drain");
+    };
+    try {
+      for await (const batch of readSampleBatches(flags.input, answerer.takes, flags))
+        for (const sample of batch) if (add(sample)) await answerer.answer(take);
+    } finally {
+      // The samples before a faulty one get their answers too.
+      await answerer.answer(take);
     }
     if (samples === 0)
       throw new PretickError(

@@ -8,12 +8,12 @@ import type { Arrays } from "../../runtime/ports.ts";
 import { printable } from "../terminal.ts";
 import { columnNames } from "./sample.ts";
 
-/** Calls `emit` for each sample. The next sample overwrites the arrays. */
-export type OutputSource = (emit: (arrays: Arrays) => void) => Promise<void>;
+/** Takes the outputs of `count` samples, end to end. It keeps none of the arrays. */
+export type Emit = (arrays: Arrays, count?: number) => void;
+export type OutputSource = (emit: Emit) => Promise<void>;
 type Encoder = (tensors: readonly TensorInfo[], source: OutputSource, write: ByteSink) => Promise<void>;
 
 const FLUSH_CHARS = 1 << 16;
-const STACK_BYTES = 1 << 16;
 
 /** What stands before each element of nested lists, and after the last. */
 function bracketsOf(dims: Shape, separator: string): string[] {
@@ -23,22 +23,24 @@ function bracketsOf(dims: Shape, separator: string): string[] {
 }
 
 /** JSON has no NaN or infinities, so they are written as strings. */
-function sampleFormatter(tensors: readonly TensorInfo[], json: boolean): (arrays: Arrays) => string {
+function sampleFormatter(tensors: readonly TensorInfo[], json: boolean): (arrays: Arrays, sample: number) => string {
   const fields = tensors.map(({ name, dtype, dims }, i) => ({
     name,
+    size: sizeOf(dims),
     label: json ? `${i ? "," : "{"}${JSON.stringify(name)}:` : `${i ? "  " : ""}${printable(name)}: `,
     brackets: bracketsOf(dims, json ? "," : ", "),
     quotes: json && isFloat(dtype),
   }));
-  return (arrays) => {
+  return (arrays, sample) => {
     let text = "";
-    for (const { name, label, brackets, quotes } of fields) {
+    for (const { name, size, label, brackets, quotes } of fields) {
       const data = arrays[name];
       const format = formatterOf(data);
       text += label + brackets[0];
-      for (let i = 0; i < data.length; i++) {
-        const element = format(data[i] as number);
-        text += (quotes && !Number.isFinite(data[i]) ? `"${element}"` : element) + brackets[i + 1];
+      for (let i = 0; i < size; i++) {
+        const value = data[sample * size + i] as number;
+        const element = format(value);
+        text += (quotes && !Number.isFinite(value) ? `"${element}"` : element) + brackets[i + 1];
       }
     }
     return json ? `${text}}` : text;
@@ -54,14 +56,15 @@ const textEncoder =
     let text = "";
     let count = 0;
     try {
-      await source((arrays) => {
-        if (isList && count === 1) text = `[\n${text}`;
-        if (count > 0 && text.length >= FLUSH_CHARS) {
-          write(text);
-          text = "";
+      await source((arrays, samples = 1) => {
+        for (let sample = 0; sample < samples; sample++, count++) {
+          if (isList && count === 1) text = `[\n${text}`;
+          if (count > 0 && text.length >= FLUSH_CHARS) {
+            write(text);
+            text = "";
+          }
+          text += isList ? (count > 0 ? ",\n" : "") + format(arrays, sample) : `${format(arrays, sample)}\n`;
         }
-        text += isList ? (count > 0 ? ",\n" : "") + format(arrays) : `${format(arrays)}\n`;
-        count++;
       });
       if (isList) text += count === 1 ? "\n" : "\n]\n";
     } finally {
@@ -77,21 +80,14 @@ const numpyEncoder =
       throw new PretickError(`a .npy file holds one array, not ${tensors.length}: write .npz`);
     }
     const { encodeNpy, encodeNpz } = await import("../../data/numpy.ts");
-    const stacks = tensors.map(({ name, dims }) => {
-      const size = sizeOf(dims);
-      return { name, size, perPart: Math.ceil(STACK_BYTES / (size || 1)), parts: [] as TypedArray[] };
-    });
+    const parts = tensors.map((): TypedArray[] => []);
     let count = 0;
-    await source((arrays) => {
-      for (const { name, size, perPart, parts } of stacks) {
-        const data = arrays[name];
-        if (count % perPart === 0) parts.push(new (data.constructor as Float32ArrayConstructor)(perPart * size));
-        parts[parts.length - 1].set(data as never, (count % perPart) * size);
-      }
-      count++;
+    await source((arrays, samples = 1) => {
+      for (const [i, { name }] of tensors.entries()) parts[i].push(arrays[name].slice());
+      count += samples;
     });
     const arrays = tensors.map(({ name, dtype, dims }, i) => {
-      const data = joinArrays(dtype, stacks[i].parts).slice(0, count * stacks[i].size);
+      const data = joinArrays(dtype, parts[i]);
       return [name, { dims: count === 1 ? dims : [count, ...dims], data }] as const;
     });
     write(named ? encodeNpz(arrays) : encodeNpy(arrays[0][1]));
@@ -115,13 +111,14 @@ export function writeOutputs(path: string, tensors: readonly TensorInfo[], sourc
   if (encode) return writeBytes(path, (write) => encode(tensors, source, write));
   const fields = tensors.flatMap((tensor) => columnNames(tensor).map((name) => ({ name, type: tensor.dtype })));
   return writeTable(path, fields, (writer) =>
-    source((arrays) => {
-      let column = 0;
-      for (const { name } of tensors) {
-        const data = arrays[name];
-        for (let i = 0; i < data.length; i++) writer.columns[column++][writer.row] = data[i];
+    source((arrays, samples = 1) => {
+      const parts = tensors.map(({ name, dims }) => ({ data: arrays[name], size: sizeOf(dims) }));
+      for (let sample = 0; sample < samples; sample++) {
+        let column = 0;
+        for (const { data, size } of parts)
+          for (let i = 0; i < size; i++) writer.columns[column++][writer.row] = data[sample * size + i];
+        writer.next();
       }
-      writer.next();
     }),
   );
 }
