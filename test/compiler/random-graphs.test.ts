@@ -1,10 +1,11 @@
 import { describe, expect, it } from "vitest";
 import { interpret } from "../../src/graph/interpreter.ts";
 import { optimize, PASSES } from "../../src/passes/order.ts";
-import { hostMachine } from "../../src/runtime/host.ts";
-import { crampedMachine, differences, RUNNABLE_SETS, runCompiled } from "../support/compiled.ts";
+import { hostInstructionSets, hostMachine } from "../../src/runtime/host.ts";
+import { compileGraph, crampedMachine, differences, RUNNABLE_SETS, runCompiled } from "../support/compiled.ts";
 import { forSeeds } from "../support/random.ts";
 import { randomGraph } from "../support/random-graph.ts";
+import { expectPredictsOneByOne } from "../support/series.ts";
 
 const TOLERANCE = { atol: 3e-5, rtol: 3e-5 };
 
@@ -30,4 +31,12 @@ describe("random graphs", { timeout: 3_000_000 }, () => {
       ).toEqual([]);
     }),
   );
+
+  it("have the same bits in a block of rows as one by one", () =>
+    forSeeds(8, async (random) => {
+      const machine = random.pick([hostMachine, crampedMachine])(random.pick(hostInstructionSets()));
+      const model = await compileGraph(randomGraph(random, 3).graph, { machine, predict: true });
+      await expectPredictsOneByOne(model, random, random.int(50, 250), true);
+      model.dispose();
+    }));
 });

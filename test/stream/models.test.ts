@@ -4,16 +4,18 @@ import { BACKENDS } from "../../src/base/machine.ts";
 import { compile } from "../../src/index.ts";
 import { Random } from "../support/random.ts";
 import { expectSameBitsOnAnySchedule } from "../support/schedules.ts";
+import { expectPredictsOneByOne } from "../support/series.ts";
 import { describeShared, type Example, loadCases, loadZoo } from "../support/shared.ts";
 import { expectStoredTicks, streamOptions } from "../support/ticks.ts";
 
 const compileStream = (example: Example, options = {}) =>
-  compile(example.path, { ...streamOptions(example), ...options });
+  compile(example.path, { ...streamOptions(example), predict: true, ...options });
 
 async function checkTicks(example: Example, options = {}) {
   const model = await compileStream(example, options);
   expectStoredTicks(model, example);
   expectSameBitsOnAnySchedule(model, new Random(1), 400);
+  await expectPredictsOneByOne(model, new Random(2), 60, true);
   return model;
 }
 
@@ -53,7 +55,7 @@ describeShared("streams of shared models", () => {
   });
 
   it.each(["lstm_m", "tft_64"])("%s matches PyTorch on two threads", async (name) => {
-    (await checkTicks(loadZoo(name), { threads: 2 })).dispose();
+    (await checkTicks(loadZoo(name), { threads: 2, predict: name === "lstm_m" })).dispose();
   });
 
   it("has no error that grows in 20,000 ticks", async () => {

@@ -9,6 +9,7 @@ import { compileGraph, crampedMachine, differences, RUNNABLE_SETS } from "../sup
 import { forSeeds } from "../support/random.ts";
 import { randomStreamModel } from "../support/random-graph.ts";
 import { expectSameBitsOnAnySchedule } from "../support/schedules.ts";
+import { expectPredictsOneByOne } from "../support/series.ts";
 
 describe("a window stream of a random graph", () => {
   it.each(BACKENDS)(
@@ -24,6 +25,7 @@ describe("a window stream of a random graph", () => {
           ...options,
           machine,
           disable,
+          predict: random.chance(),
           threads: backend === "wasm" ? 1 : random.pick([1, 1, 2]),
         });
         const longest = Math.max(...windows.map(({ length }) => length));
@@ -87,6 +89,7 @@ describe("a window stream of a random graph", () => {
           ).toEqual([]);
         }
         expectSameBitsOnAnySchedule(model, random, 800);
+        await expectPredictsOneByOne(model, random, random.int(1, 500), random.chance());
         model.dispose();
       }),
   );

@@ -57,12 +57,12 @@ const RUN_ROWS = `EXPORT int32_t ${SERIES_ENTRIES.runRows}(const char *weights, 
   settle(series->memory);
   float_mode callers = flush_denormals();
   while (series->first < series->end) {
-    give_rows(&single, series, series->memory, series->first);
-    if (sets) single.set(weights, series->memory);
+    give_rows(&single_runner, series, series->memory, series->first);
+    if (sets) single_runner.set(weights, series->memory);
     // A check that fails here fails again on the tick, which also takes the row in.
-    single.prepare(weights, series->memory);
-    if ((status = single.answer(weights, series->memory)) > 0) break;
-    take_answers(&single, series, series->memory, 1);
+    single_runner.prepare(weights, series->memory);
+    if ((status = single_runner.answer(weights, series->memory)) > 0) break;
+    take_answers(&single_runner, series, series->memory, 1);
   }
   set_mode(callers);
   return status > 0 ? status : 0;
@@ -96,12 +96,12 @@ static void *answer_share(void *argument) {
   float_mode callers = flush_denormals();
   while (series->first < series->end && !share->status) {
     int64_t end = series->end;
-    if (${SMALLEST_SHARE} * (end - series->first) >= block.rows && !changes_early_inputs(series)) {
-      if (!answer_until(&block, share->weights, series->memory, series, end)) break;
+    if (${SMALLEST_SHARE} * (end - series->first) >= block_runner.rows && !changes_early_inputs(series)) {
+      if (!answer_until(&block_runner, share->weights, series->memory, series, end)) break;
       // A block's padding can fail a check too. Only single rows tell, for all the windows that hold the block's.
-      end = least(end, series->first + block.rows + WINDOW - 1);
+      end = least(end, series->first + block_runner.rows + WINDOW - 1);
     }
-    share->status = answer_until(&single, share->weights, series->memory + BLOCK_BYTES, series, end);
+    share->status = answer_until(&single_runner, share->weights, series->memory + BLOCK_BYTES, series, end);
   }
   set_mode(callers);
   return 0;
@@ -118,7 +118,7 @@ static void *answer_share(void *argument) {
 
 EXPORT int32_t ${SERIES_ENTRIES.predict}(const char *weights, char *table) {
   struct series *series = (struct series *)table;
-  int64_t blocks = (series->end - series->first + block.rows - 1) / block.rows;
+  int64_t blocks = (series->end - series->first + block_runner.rows - 1) / block_runner.rows;
   int64_t count = least(least(series->threads, blocks), ${MAX_SERIES_THREADS});
   if (count < 1) return 0;
   struct share shares[count];
@@ -126,8 +126,8 @@ EXPORT int32_t ${SERIES_ENTRIES.predict}(const char *weights, char *table) {
   int started[count];
   for (int64_t i = count - 1; i >= 0; i--) {
     shares[i] = (struct share){*series, weights, 0};
-    shares[i].series.first += blocks * i / count * block.rows;
-    shares[i].series.end = least(series->end, series->first + blocks * (i + 1) / count * block.rows);
+    shares[i].series.first += blocks * i / count * block_runner.rows;
+    shares[i].series.end = least(series->end, series->first + blocks * (i + 1) / count * block_runner.rows);
     shares[i].series.memory += i * THREAD_BYTES;
     started[i] = i > 0 && !pthread_create(&threads[i], 0, answer_share, &shares[i]);
     if (!started[i]) answer_share(&shares[i]);
@@ -158,12 +158,12 @@ export function printSeries({ windowRows, early, single, block }: SeriesLayout):
     `enum { INPUTS = ${single.inputs.length}, OUTPUTS = ${single.outputs.length}, WINDOW = ${Math.max(1, windowRows)} };`,
     `static const char EARLY[] = {${early.map(Number)}};`,
     LOOP,
-    printRunner("single", single),
+    printRunner("single_runner", single),
     ...(single.entries.prepare ? [RUN_ROWS] : []),
     ...(block
       ? [
           `static const int64_t BLOCK_BYTES = ${blockBytesOf(block)}, THREAD_BYTES = ${threadBytesOf(block, single)};`,
-          printRunner("block", block),
+          printRunner("block_runner", block),
           PREDICT,
         ]
       : []),
