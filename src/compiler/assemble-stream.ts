@@ -13,8 +13,7 @@ import { type PassOptions, runPasses } from "../passes/order.ts";
 import { planStream, type StreamPlan } from "../passes/stream/plan.ts";
 import { graphFor } from "../passes/stream/taint.ts";
 import type { KernelReport, Phase, Role, StreamManifest } from "../runtime/manifest.ts";
-import { portsOf, reportsOf } from "./describe.ts";
-import type { DescribedGraph } from "./translate.ts";
+import { type DescribedGraph, portsOf, reportsOf } from "./describe.ts";
 
 export interface AssembledStream {
   readonly plan: StreamPlan;

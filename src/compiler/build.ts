@@ -8,13 +8,14 @@ import { type Backend, backendForTarget, chooseBackend } from "./backend.ts";
 import { seriesRefusalFor } from "./batch-axis.ts";
 import { batchesOf } from "./batches.ts";
 import { Cache } from "./cache.ts";
+import type { DescribedGraph } from "./describe.ts";
 import { featureNamesIn } from "./feature-names.ts";
 import { lateBuilder } from "./late-builder.ts";
 import { type BuildOptions, type CompileOptions, checkOptions } from "./options.ts";
 import { buildProgram } from "./program.ts";
 import { readGraph, snapshotIdentity } from "./read.ts";
 import { type ModelContents, type ModelFile, modelFileOf } from "./source.ts";
-import { assemble, type DescribedGraph, type TranslateOptions } from "./translate.ts";
+import { assemble, type TranslateOptions } from "./translate.ts";
 
 export type GraphBuildOptions = BuildOptions & Omit<TranslateOptions, "machine">;
 

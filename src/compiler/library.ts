@@ -8,7 +8,8 @@ import { hostInstructionSets, targetMachine } from "../runtime/host.ts";
 import { checkPrefix, printLibrary } from "../targets/c/library.ts";
 import { asIdentifier } from "../targets/c/library-text.ts";
 import type { GraphBuildOptions } from "./build.ts";
-import { type DescribedGraph, translate } from "./translate.ts";
+import type { DescribedGraph } from "./describe.ts";
+import { translate } from "./translate.ts";
 
 export interface LibraryOptions {
   /** What the C names begin with. By default, the folder's name. */

@@ -1,7 +1,7 @@
 // From a model's graph to a linked program, its weights and its manifest.
 import { PretickError } from "../base/errors.ts";
 import { isWasm, type Machine } from "../base/machine.ts";
-import type { Graph, ModelGraph } from "../graph/node.ts";
+import type { Graph } from "../graph/node.ts";
 import { countFlops, countParameters } from "../graph/work.ts";
 import { Assembler } from "../kernels/assembler.ts";
 import type { Program } from "../kernels/ir.ts";
@@ -17,7 +17,7 @@ import { type CSource, printC } from "../targets/c/print.ts";
 import { threadBytesOf } from "../targets/c/series.ts";
 import { assembleBlock, seriesLayoutOf } from "./assemble-series.ts";
 import { assembleStream } from "./assemble-stream.ts";
-import { portsOf, reportsOf } from "./describe.ts";
+import { type DescribedGraph, portsOf, reportsOf } from "./describe.ts";
 
 export interface TranslateOptions extends PassOptions, StreamOptions {
   readonly machine: Machine;
@@ -28,12 +28,6 @@ export interface TranslateOptions extends PassOptions, StreamOptions {
   readonly anyOrder?: boolean;
   /** Stands in for the `optimize` stage, for a caller that has changed what comes of it. */
   readonly optimized?: (machine: Machine) => Graph;
-}
-
-/** A graph, with what the manifest keeps of its file. */
-export interface DescribedGraph extends ModelGraph, Pick<Manifest, "features" | "seriesRefusal" | "batches"> {
-  /** Names the model in its streams' snapshots. */
-  readonly identity?: string;
 }
 
 interface Assembly {

@@ -56,3 +56,6 @@ export function summing(trees: readonly Tree[]): (featureAt: (feature: number) =
     return total(range(ordered.length / TREES_PER_TERM).map((term) => inPairs(term * TREES_PER_TERM, TREES_PER_TERM)));
   };
 }
+
+/** The best number of rows to give a forest at a time. It fills whole blocks of the bitwise method on every target. */
+export const FOREST_BLOCK_ROWS = 512;

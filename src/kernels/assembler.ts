@@ -118,7 +118,8 @@ export class Assembler {
   }
 
   forest(node: NodeOf<"forest">, sums: Placement, rows: Placement): void {
-    const { key, emit, scratch, tables, report, cycles } = forestKernel(node, this.machine);
+    const stride = rows.steps[node.shape.findLastIndex((extent) => extent > 1)];
+    const { key, emit, scratch, tables, report, cycles } = forestKernel(node, this.machine, stride);
     const buffer = { dtype: "int32", size: scratch, depth: this.open.length } as const;
     const args = [sums, rows, { buffer, offset: 0, steps: [], repeats: [] }, ...tables.map((t) => this.constant(t))];
     this.call(getOrAdd(this.forests, key, emit), args, this.open.length, report, cycles);

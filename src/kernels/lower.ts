@@ -219,12 +219,22 @@ function lowerScan(scan: NodeOf<"scan">, lowering: Lowering): void {
 }
 
 function lowerForest(node: NodeOf<"forest">, lowering: Lowering): void {
-  const [sums, rows] = [node, node.inputs[0]].map(({ dtype, shape }) => {
+  const denseSlot = ({ dtype, shape }: Node): Slot => {
     const slot = lowering.assembler.slot(dtype, shape);
     return { ...slot, home: homeFor(slot, denseLayout(shape)) };
-  });
-  lowering.write(node.inputs[0], whole(rows));
-  lowering.assembler.forest(node, placementIn(sums), placementIn(rows));
+  };
+  const [x] = node.inputs;
+  const inRows = (): Placement => {
+    // The columns that the forests of several classes share need no copy, if they lie in rows already.
+    const stored = baseOf(x).op === "concat" ? lowering.locate(x) : undefined;
+    const rowAxes = node.shape.filter((extent) => extent > 1).length;
+    if (stored?.steps.at(-1) === 1 && rowAxes <= 1 && stored.steps.every((step) => step >= 0)) return stored;
+    const rows = denseSlot(x);
+    lowering.write(x, whole(rows));
+    return placementIn(rows);
+  };
+  const sums = denseSlot(node);
+  lowering.assembler.forest(node, placementIn(sums), inRows());
   lowering.settle(node, sums);
 }
 

@@ -5,6 +5,7 @@ import { applyToBatch, repeated } from "../graph/batch.ts";
 import { identityMap } from "../graph/index-map.ts";
 import type { Graph, Node, NodeOf } from "../graph/node.ts";
 import { Ops } from "../graph/ops.ts";
+import { FOREST_BLOCK_ROWS } from "../graph/trees.ts";
 import { allNodes, countFlops } from "../graph/work.ts";
 import type { Role } from "../runtime/manifest.ts";
 import { type Handover, joined } from "./stream/cut.ts";
@@ -31,11 +32,14 @@ const BLOCK_ROWS = [192, 96, 48, 24, 12, 4, 2, 1];
 const CACHED_BYTES = 256 << 10;
 /** A recurrence needs this many windows to multiply at full speed, even if its tensors then leave that cache. */
 const RECURRENCE = { rows: 24, bytes: 8 << 20, share: 0.1 };
+/** A forest takes as many rows at once as a vector has bits, so it needs whole blocks more than it needs that cache. */
+const FOREST = { rows: FOREST_BLOCK_ROWS, bytes: 64 << 20 };
 
 function blockRowsFor(graph: Graph): number {
   if (process.env.ROWS) return Number(process.env.ROWS);
   const nodes = [...allNodes(graph, ({ known }) => known)].filter(({ op }) => op !== "view");
   const largest = nodes.reduce((most, { shape, dtype }) => Math.max(most, sizeOf(shape) * bytesPer(dtype)), 0);
+  if (nodes.some(({ op }) => op === "forest") && FOREST.rows * largest <= FOREST.bytes) return FOREST.rows;
   const isSerial = (node: Node): boolean =>
     node.op === "scan" && node.length * countFlops(node.body) > RECURRENCE.share * countFlops(graph);
   const fits = (rows: number): boolean =>

@@ -1,11 +1,12 @@
 // Runs a batch of any size on a model that was compiled for one sample, in steps that other work may come between.
 import { defined } from "../base/errors.ts";
 import { sizeOf, type TypedArray } from "../base/tensor.ts";
+import type { Series } from "./executable.ts";
 import { BACKING, type Block, type Executable } from "./executable.ts";
 import type { SeriesManifest, TensorInfo } from "./manifest.ts";
 import type { Model } from "./model.ts";
 import type { Arrays } from "./ports.ts";
-import { allocateAnswers, atRow, type Series, storeAnswer } from "./series.ts";
+import { allocateAnswers, atRow, storeAnswer } from "./series.ts";
 import type { Session } from "./session.ts";
 
 export interface NamedTensor extends TensorInfo {

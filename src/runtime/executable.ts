@@ -1,7 +1,6 @@
 import { PretickError } from "../base/errors.ts";
-import type { ENTRIES, Manifest, SERIES_ENTRIES } from "./manifest.ts";
-import type { Arrays } from "./ports.ts";
-import type { Series } from "./series.ts";
+import type { TypedArray } from "../base/tensor.ts";
+import type { ENTRIES, Manifest, Role, SERIES_ENTRIES, TensorInfo } from "./manifest.ts";
 
 export type EntryName = keyof typeof ENTRIES;
 
@@ -10,10 +9,25 @@ export interface Block {
   readonly bytes: Uint8Array;
 }
 
+export type SeriesPort = TensorInfo & { readonly role?: Role };
+
+/** An input's rows. `step` is in elements, and 0 where one value stands for all rows. */
+export interface RowColumn {
+  readonly port: SeriesPort;
+  readonly data: TypedArray;
+  readonly step: number;
+}
+
+export interface Series {
+  readonly rows: number;
+  /** For each input of the model, unless it is a state, or was left out. */
+  readonly columns: readonly (RowColumn | undefined)[];
+}
+
 /** Some of a series' answers, to be computed in one call. */
 export interface SeriesCall<Memory extends Block = Block> {
   readonly series: Series;
-  readonly answers: Arrays;
+  readonly answers: Readonly<Record<string, TypedArray>>;
   readonly first: number;
   readonly end: number;
   readonly threads: number;

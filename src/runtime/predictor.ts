@@ -1,11 +1,11 @@
 // `model.predict`: answers any number of rows, in calls that are short enough to let other work in.
 import { PretickError } from "../base/errors.ts";
 import type { TypedArray } from "../base/tensor.ts";
-import type { Block, Executable } from "./executable.ts";
+import type { Block, Executable, Series } from "./executable.ts";
 import { MAX_SERIES_THREADS } from "./manifest.ts";
 import { checkAgainst, isExtent, type Rule } from "./options.ts";
 import type { Arrays } from "./ports.ts";
-import { allocateAnswers, atRow, readSeries, rowOf, type Series, storeAnswer } from "./series.ts";
+import { allocateAnswers, atRow, readSeries, rowOf, storeAnswer } from "./series.ts";
 import { Session } from "./session.ts";
 import { runRows, Stream, tickOn } from "./stream.ts";
 

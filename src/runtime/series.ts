@@ -1,25 +1,10 @@
 // A series of rows for each input, as `predict` and `run` take it, and the arrays for its answers.
 import { PretickError } from "../base/errors.ts";
 import { ARRAY_TYPES, bytesPer, formatShape, sizeOf, type TypedArray } from "../base/tensor.ts";
-import { FailedCheck } from "./executable.ts";
-import type { Role, TensorInfo } from "./manifest.ts";
+import { FailedCheck, type RowColumn, type Series, type SeriesPort } from "./executable.ts";
+import type { TensorInfo } from "./manifest.ts";
 import { type Arrays, checkNames } from "./ports.ts";
 import { copyInput, isList, show } from "./values.ts";
-
-export type SeriesPort = TensorInfo & { readonly role?: Role };
-
-/** An input's rows. `step` is in elements, and 0 where one value stands for all rows. */
-export interface RowColumn {
-  readonly port: SeriesPort;
-  readonly data: TypedArray;
-  readonly step: number;
-}
-
-export interface Series {
-  readonly rows: number;
-  /** For each input of the model, unless it is a state, or was left out. */
-  readonly columns: readonly (RowColumn | undefined)[];
-}
 
 const isEarly = ({ role }: SeriesPort): boolean => role?.kind === "early";
 

@@ -1,6 +1,6 @@
 import { defined, PretickError } from "../base/errors.ts";
 import { bytesPer, sizeOf, type TypedArray } from "../base/tensor.ts";
-import { BACKING, type Block, type EntryName, type Executable } from "./executable.ts";
+import { BACKING, type Block, type EntryName, type Executable, type Series } from "./executable.ts";
 import {
   MORE_TO_PREPARE,
   type Port,
@@ -10,7 +10,7 @@ import {
   TICK_STATUS,
 } from "./manifest.ts";
 import { type Arrays, copyAll, describe, kernelTicksOf, viewOf, viewsOf } from "./ports.ts";
-import { allocateAnswers, atRow, readSeries, rowOf, type Series, storeAnswer } from "./series.ts";
+import { allocateAnswers, atRow, readSeries, rowOf, storeAnswer } from "./series.ts";
 import { decodeSnapshot, encodeSnapshot } from "./snapshot.ts";
 import { quoteNames, type Values } from "./values.ts";
 

@@ -71,7 +71,7 @@ function numbered(tree: Tree): { forks: { test: Comparison; leaf: number }[]; va
 
 /** Undefined for few rows, and where its tables or its conditions would take too much memory. */
 export function bitwise(forest: Forest, { instructionSet, caches }: Machine): ForestMethod | undefined {
-  const { trees, rows, width } = forest;
+  const { trees, rows, stride } = forest;
   if (rows < MIN_ROWS) return undefined;
   const { lanes } = INSTRUCTION_SETS[instructionSet];
   const blockRows = 32 * lanes;
@@ -219,7 +219,7 @@ export function bitwise(forest: Forest, { instructionSet, caches }: Machine): Fo
     pack,
     emit: (code, memory) =>
       inRuns(code, rows, blockRows, (first, count) => {
-        const block = { sums: from(memory.sums, 0, [first, 1]), row: from(memory.row, 0, [first, width]) };
+        const block = { sums: from(memory.sums, 0, [first, 1]), row: from(memory.row, 0, [first, stride]) };
         emitBlock(code, { ...memory, ...block }, count);
       }),
   };

@@ -143,7 +143,7 @@ function byLookup(columns: readonly Column[]): Ranking | undefined {
 /** The fields of a ranked column's record. `start` is the offset of its first condition. */
 const FIELDS = ["lane", "start", "count", "depth", "entries"] as const;
 
-export function conditionsOf({ trees, width }: Forest, { lanes, fieldBits }: BitLayout): Conditions {
+export function conditionsOf({ trees, stride }: Forest, { lanes, fieldBits }: BitLayout): Conditions {
   const fieldsPerWord = 32 / fieldBits;
   const fields = lanes * fieldsPerWord;
   const columns = columnsOf(trees);
@@ -210,7 +210,7 @@ export function conditionsOf({ trees, width }: Forest, { lanes, fieldBits }: Bit
           const bits = range(fieldsPerWord).map((field) => {
             const index = code.apply("add", firstRow, field);
             const present = rows % fields === 0 ? index : code.apply("min", index, rows - 1);
-            const meets = code.apply("le", threshold, code.load(row(0, [first, 1], [present, width]), true));
+            const meets = code.apply("le", threshold, code.load(row(0, [first, 1], [present, stride]), true));
             return code.apply("select", meets, code.apply("shl", lowest, field * fieldBits), 0);
           });
           return [[...bits, sofar].reduce((a, b) => code.apply("or", a, b)), code.apply("add", lowest, lowest)];
@@ -257,7 +257,7 @@ export function conditionsOf({ trees, width }: Forest, { lanes, fieldBits }: Bit
       const [first, count] = range(2).map((field) => loadIndex(code, headers(2 * flagTiles.length + field, [tile, 2])));
       // Read in place, a column's values would lie a row apart, and crowd into a few sets of the cache.
       repeat(code, rows, (i) => {
-        const features = code.load(memory.row(0, [first, 1], [i, width]), true);
+        const features = code.load(memory.row(0, [first, 1], [i, stride]), true);
         code.store(memory.scratch(tileStart, [i, lanes]), ranking.prepare(code, features), lanes);
       });
       repeat(code, count, (i) =>

@@ -11,7 +11,7 @@ import { descent } from "./descent.ts";
 import { type Forest, type Locator, rowByRow } from "./method.ts";
 import { sweep } from "./sweep.ts";
 
-/** A kernel whose arguments are the sums, the rows (both dense), `scratch` int32 to work in, and the tables. */
+/** A kernel whose arguments are the sums, the rows (`stride` apart), `scratch` int32 to work in, and the tables. */
 export interface ForestKernel {
   /** Forests with equal keys can share their code. */
   readonly key: string;
@@ -21,9 +21,6 @@ export interface ForestKernel {
   readonly cycles: number;
   emit(): Kernel;
 }
-
-/** The best number of rows to give a forest at a time. It fills whole blocks of the bitwise method on every target. */
-export const FOREST_BLOCK_ROWS = 512;
 
 const [SUMS, ROWS, SCRATCH, FIRST_TABLE] = [0, 1, 2, 3];
 
@@ -36,10 +33,14 @@ const locator =
   });
 
 /** Packs a forest for whichever method should be faster. */
-export function forestKernel({ trees, inputs: [x], shape, origin }: NodeOf<"forest">, machine: Machine): ForestKernel {
+export function forestKernel(
+  { trees, inputs: [x], shape, origin }: NodeOf<"forest">,
+  machine: Machine,
+  stride = x.shape[shape.length],
+): ForestKernel {
   const { lanes, registers } = INSTRUCTION_SETS[machine.instructionSet];
   const rows = sizeOf(shape);
-  const forest: Forest = { trees: inSummingOrder(trees), rows, width: x.shape[shape.length] };
+  const forest: Forest = { trees: inSummingOrder(trees), rows, stride, width: x.shape[shape.length] };
   const forOneRow = [descent(forest), sweep(forest, lanes, registers)];
   const methods = [...forOneRow.map((method) => method && rowByRow(forest, method)), bitwise(forest, machine)].filter(
     (method) => method !== undefined,
@@ -64,7 +65,7 @@ export function forestKernel({ trees, inputs: [x], shape, origin }: NodeOf<"fore
 
   const summary = `${trees.length} trees on ${forest.width} features → ${rows} (${method.summary})`;
   return {
-    key: `${method.key} ${x.shape}`,
+    key: `${method.key} ${x.shape} ${stride}`,
     scratch: method.scratch,
     tables,
     report: { layers: [origin], summary, flops: 0, weightBytesRead: bytesRead },

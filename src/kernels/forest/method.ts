@@ -10,6 +10,8 @@ export interface Forest {
   readonly trees: readonly Tree[];
   readonly rows: number;
   readonly width: number;
+  /** From one row to the next. */
+  readonly stride: number;
 }
 
 /** One way to evaluate a forest. Its code depends on `key` alone: the trees are all in its tables. */
@@ -53,7 +55,7 @@ export const from =
 /** To find a leaf's value, and add it to the sum. */
 const CYCLES_PER_LEAF = 1;
 
-export function rowByRow({ trees, rows, width }: Forest, method: RowMethod): ForestMethod {
+export function rowByRow({ trees, rows, stride }: Forest, method: RowMethod): ForestMethod {
   return {
     ...method,
     cycles: rows * (method.cycles + CYCLES_PER_LEAF * trees.length),
@@ -63,7 +65,7 @@ export function rowByRow({ trees, rows, width }: Forest, method: RowMethod): For
     },
     emit: (code, memory) =>
       repeat(code, rows, (row) => {
-        const sum = method.emit(code, { ...memory, row: from(memory.row, 0, [row, width]) });
+        const sum = method.emit(code, { ...memory, row: from(memory.row, 0, [row, stride]) });
         code.store(memory.sums(0, [row, 1]), sum);
       }),
   };

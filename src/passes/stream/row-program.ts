@@ -21,7 +21,7 @@ export interface BatchedRows {
   readonly outputs: readonly Node[];
 }
 
-export interface RowBatch {
+export interface ComputedRows {
   /** A ring's last rows. Those before the new ones are read from the ring. */
   rowsOf(ring: Ring, count: number): Node;
   /** For each step's input, its new rows. */
@@ -106,11 +106,11 @@ export class RowProgram {
   }
 
   /** The program for `count` new rows, of which `arriving` has a stack for each window's row. */
-  forRows(arriving: ReadonlyMap<Node, Node>, count: number): RowBatch {
+  forRows(arriving: ReadonlyMap<Node, Node>, count: number): ComputedRows {
     return this.#batched({ countOf: () => count, arrived: (row) => arriving.get(row) });
   }
 
-  #batched({ countOf, arrived }: BatchSources): RowBatch {
+  #batched({ countOf, arrived }: BatchSources): ComputedRows {
     const ops = this.#ops;
     const batches = new Map<Node, Node>();
     const tail = (all: Node, count: number): Node => ops.slice(all, 0, all.shape[0] - count, count);
