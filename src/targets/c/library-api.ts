@@ -12,7 +12,7 @@ import { streamSnapshotFunctions } from "./library-snapshot.ts";
 import { type CFunction, type CHandle, enumOf, identifiersFor, quote } from "./library-text.ts";
 import { scalarType } from "./scalars.ts";
 
-function withIdentifiers<P extends Port>(ports: readonly P[]): (P & { readonly id: string })[] {
+export function withIdentifiers<P extends Port>(ports: readonly P[]): (P & { readonly id: string })[] {
   const ids = identifiersFor(ports.map(({ name }) => name));
   return ports.map((port, i) => ({ ...port, id: ids[i] }));
 }
@@ -22,8 +22,14 @@ type Ports = Readonly<Record<"input" | "output", readonly Named[]>>;
 
 const commentOn = ({ name, dtype, dims }: Port): string => `${quote(name)}: ${dtype} ${formatShape(dims)}`;
 
-/** What sessions and streams have in common. `start` readies new memory. */
-function handle(type: string, { threads }: Manifest, memoryBytes: number, ports: Ports, start = ""): CHandle {
+/** What all of a model's handles have in common. `start` readies new memory. */
+export function handle(
+  type: string,
+  { threads }: Pick<Manifest, "threads">,
+  memoryBytes: number,
+  ports: Ports,
+  start = "",
+): CHandle {
   const all = (["input", "output"] as const).flatMap((side) => ports[side].map((port) => ({ side, port })));
   const accessors = all.map(({ side, port }) => {
     const element = `${side === "output" ? "const " : ""}${scalarType(port.dtype)}`;
@@ -59,7 +65,7 @@ function handle(type: string, { threads }: Manifest, memoryBytes: number, ports:
 const sizeConstant = (stem: string, { id, dims }: Named): string =>
   `${`${stem}_${id}_size`.toUpperCase()} = ${sizeOf(dims)}`;
 
-const call = (entry: keyof typeof ENTRIES): string => `${ENTRIES[entry]}(model_weights, self->memory)`;
+export const call = (entry: keyof typeof ENTRIES): string => `${ENTRIES[entry]}(model_weights, self->memory)`;
 
 export function sessionHandle(prefix: string, manifest: Manifest): CHandle {
   const type = `${prefix}_session`;

@@ -1,4 +1,4 @@
-// The pieces of a C library's text. Users' names enter it only through `quote` and `identifiersFor`.
+// The pieces of a C library's text. Users' names enter it only through `quote`, `asComment` and `identifiersFor`.
 
 /** A function of the library. The header declares it and the source defines it. */
 export interface CFunction {
@@ -27,6 +27,9 @@ export function quoteBytes(bytes: Uint8Array): string {
 }
 
 export const quote = (text: string): string => quoteBytes(new TextEncoder().encode(text));
+
+/** Keeps more of a sentence readable than `quote` does, but nothing that could end the comment or join its lines. */
+export const asComment = (text: string): string => `/* ${text.replace(/[^\w .,:;()[\]{}"'-]/g, "_")} */`;
 
 export const asIdentifier = (text: string): string => (text.toLowerCase().match(/[a-z0-9]+/g) ?? []).join("_");
 

@@ -1,8 +1,9 @@
 import { PretickError } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
 import { ALIGNMENT, INSTRUCTION_SETS, type InstructionSet } from "../../base/machine.ts";
-import { ENTRIES, type Manifest, SETTLE, START_THREADS, TICK_STATUS } from "../../runtime/manifest.ts";
+import { ENTRIES, type Manifest, SERIES_ENTRIES, SETTLE, START_THREADS, TICK_STATUS } from "../../runtime/manifest.ts";
 import { sessionHandle, streamHandle } from "./library-api.ts";
+import { predictorOf, streamRunFunction } from "./library-series.ts";
 import { SNAPSHOT_GLUE, SNAPSHOT_STATUSES } from "./library-snapshot.ts";
 import { type CFunction, type CHandle, enumOf, quote, quoteBytes } from "./library-text.ts";
 import type { CSource } from "./print.ts";
@@ -30,6 +31,8 @@ export interface LibraryContents {
   /** The C that the handles' functions rely on. */
   readonly glue: readonly string[];
   readonly handles: readonly CHandle[];
+  /** Comments for the end of the header. */
+  readonly notes?: readonly string[];
 }
 
 const STATUSES: Statuses = {
@@ -97,7 +100,7 @@ extern "C" {
 ${enumOf(Object.entries({ ...STATUSES, ...contents.statuses }).map(([name, [status]]) => `${upper}_${name.toUpperCase()} = ${status}`))}
 ${libraryFunctions(prefix, contents).map(declare).join("\n")}
 
-${handles.join("\n\n")}
+${[...handles, ...(contents.notes ?? [])].join("\n\n")}
 
 #ifdef __cplusplus
 }
@@ -161,7 +164,8 @@ export function checkPrefix(prefix: string): void {
 }
 
 /** Other libraries in the same program have the same inner names. Only for generated code, which has no users' text. */
-const rename = (owner: string, code: string): string => code.replace(/\b(do_)?(pretick_|kernel\d)/g, `$1${owner}_$2`);
+const rename = (owner: string, code: string): string =>
+  code.replace(/\b(do_|guarded_)?(pretick_|kernel\d)/g, `$1${owner}_$2`);
 
 /** Declares a program's entry points, and lets the library's source call them by their usual names. */
 export const declareEntries = (owner: string, entries: readonly string[]): string =>
@@ -205,12 +209,22 @@ export function printFiles(prefix: string, contents: LibraryContents): Map<strin
 export function printLibrary(prefix: string, model: CModel): Map<string, string> {
   const { manifest } = model;
   const { stream } = manifest;
+  const predictor = predictorOf(prefix, manifest);
+  const streams = (stream ? [stream] : []).map((layout) => {
+    const base = streamHandle(prefix, manifest, layout);
+    return { ...base, functions: [...base.functions, streamRunFunction(prefix, manifest, layout)] };
+  });
   return printFiles(prefix, {
     kind: "model",
     instructionSet: manifest.machine.instructionSet,
     failures: manifest.failures,
     programs: new Map([[prefix, model]]),
-    glue: [modelGlue(prefix), ...(stream ? [SNAPSHOT_GLUE] : [])],
-    handles: [sessionHandle(prefix, manifest), ...(stream ? [streamHandle(prefix, manifest, stream)] : [])],
+    glue: [
+      modelGlue(prefix),
+      declareEntries(prefix, Object.values(SERIES_ENTRIES)),
+      ...(stream ? [SNAPSHOT_GLUE] : []),
+    ],
+    handles: [sessionHandle(prefix, manifest), ...streams, ...predictor.handles],
+    notes: predictor.notes,
   });
 }
