@@ -20,7 +20,7 @@ async function answers(model: string, ...flags: string[]) {
   await json("run", model, "--input", input, "--output", output, ...flags);
   const libraries = readdirSync(cache, { recursive: true }).filter((name) => `${name}`.endsWith(".so"));
   expect(libraries).toHaveLength(1);
-  return (await readNumpy(output)).get(UNNAMED).data as Float32Array;
+  return (await readNumpy(output)).get(UNNAMED)?.data as Float32Array;
 }
 
 it("answers a large file with one build, on two threads", async () => {
