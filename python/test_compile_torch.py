@@ -144,7 +144,7 @@ class Test(unittest.TestCase):
         rows = ROWS.double().numpy()
         trained = pipeline.make_pipeline(preprocessing.PolynomialFeatures(), linear_model.LogisticRegression())
         model = pretick.compile(trained.fit(rows, np.where(rows[:, 0] > 0, "buy", "sell")), rows[:9])
-        np.testing.assert_allclose(model.create_session().run({"x": rows[-1]})["y"], trained.predict_proba(rows[-1:])[:, 1:])
+        close(model.create_session().run({"x": rows[-1]})["y"], torch.tensor(trained.predict_proba(rows[-1:])[:, 1:]))
 
     def test_saved_and_pickled_models_go_on_where_there_is_no_node(self):
         self.model.save("model.ptk")

@@ -233,11 +233,12 @@ def from_estimator(model: Any, example: Any, options: Json) -> Export:
                 runs.append(Case(where.format(start), {"x": inputs["x"][run]}, {"y": wanted["y"][run]}))
         return runs
 
-    is_booster = len(steps) == 1 and library_of(steps[0]) != "sklearn"
-    dtype = "" if is_booster else options.pop("features", "float64")
-
-    def way(converter: Callable[[Sequence[Any], int, str], bytes]) -> Callable[[], Source]:
+    def way(converter: Callable[[Sequence[Any], int, str], bytes], dtype: str) -> Callable[[], Source]:
         return lambda: _export(steps, lambda some: converter(some, count, dtype), options, labels)
 
-    fallback = {} if is_booster else {"skl2onnx": way(_through_skl2onnx)}
-    return Export({"Pretick's exporter": way(export_steps), **fallback}, original, cases)
+    if len(steps) == 1 and library_of(steps[0]) != "sklearn":
+        return Export({"its own file": way(export_steps, "float64")}, original, cases)
+    # Some of skl2onnx's converters work only in float32.
+    dtypes = [options.pop("features")] if "features" in options else ["float64", "float32"]
+    fallbacks = {f"skl2onnx in {dtype}": way(_through_skl2onnx, dtype) for dtype in dtypes}
+    return Export({"Pretick's exporter": way(export_steps, dtypes[0]), **fallbacks}, original, cases)
