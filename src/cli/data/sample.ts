@@ -10,7 +10,7 @@ export type Sample = Readonly<Record<string, Values>>;
 /** An array as a file holds it: row-major, with one sample or several. */
 export interface StoredArray {
   readonly dims: Shape;
-  readonly data: Values & { slice(start: number, end: number): Values };
+  readonly data: Values & { slice(start: number, end: number): Values; subarray?(start: number, end: number): Values };
 }
 
 /** The headings of a tensor's elements in a table. */
@@ -53,12 +53,13 @@ export function* splitSamples(
     const counts = parts.map(({ name, count }) => `${JSON.stringify(name)} has ${count}`);
     throw new PretickError(`the arrays differ in their number of samples: ${counts.join(", ")}`);
   }
-  for (let sample = 0; sample < samples; sample++) {
-    yield Object.fromEntries(
-      parts.map(({ name, data, size, count }) => {
-        const start = (sample % count) * size;
-        return [name, data.slice(start, start + size)];
-      }),
-    );
+  const blank: Sample = Object.fromEntries(parts.map(({ name }) => [name, []]));
+  for (let index = 0; index < samples; index++) {
+    const sample = { ...blank };
+    for (const { name, data, size, count } of parts) {
+      const start = (index % count) * size;
+      sample[name] = data.subarray?.(start, start + size) ?? data.slice(start, start + size);
+    }
+    yield sample;
   }
 }
