@@ -1,7 +1,7 @@
 // The functions of a C library that answer a series of rows.
 import { bytesPer, sizeOf } from "../../base/tensor.ts";
+import type { SeriesPort } from "../../runtime/executable.ts";
 import { type Manifest, SERIES_ENTRIES, SERIES_FIELDS, type StreamManifest } from "../../runtime/manifest.ts";
-import type { SeriesPort } from "../../runtime/series.ts";
 import { call, handle, refuseUnset, withIdentifiers } from "./library-api.ts";
 import { asComment, type CFunction, type CHandle, enumOf } from "./library-text.ts";
 import { scalarType } from "./scalars.ts";
