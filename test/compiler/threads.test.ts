@@ -6,7 +6,7 @@ import { translate } from "../../src/compiler/translate.ts";
 import { interpret } from "../../src/graph/interpreter.ts";
 import type { ModelGraph, Node } from "../../src/graph/node.ts";
 import { hostMachine } from "../../src/runtime/host.ts";
-import { compileGraph, differences } from "../support/compiled.ts";
+import { compileGraph, differences, runCompiled } from "../support/compiled.ts";
 import { forSeeds, Random } from "../support/random.ts";
 import { GraphMaker, randomStreamModel } from "../support/random-graph.ts";
 import { scheduleInC } from "../support/schedules.ts";
@@ -41,7 +41,7 @@ function heavyGraph(
 const PIPELINE = ["causalConvolution", "scan", "scan", "branches"];
 
 describe("with threads", () => {
-  it("random graphs agree with the interpreter, and give the same bits on every run", () =>
+  it("random graphs agree with the interpreter, and give the bits of one thread on every run", () =>
     forSeeds(6, async (random) => {
       const graph = heavyGraph(random);
       const x = random.floats(graph.inputs[0].shape);
@@ -51,6 +51,7 @@ describe("with threads", () => {
       expect(
         differences([{ ...model.outputs[0], data: first }], interpret(graph, [x]), { atol: 3e-5, rtol: 3e-5 }),
       ).toEqual([]);
+      expect((await runCompiled(graph, [x]))[0].data).toEqual(first);
       for (const _ of range(100)) {
         session.inputs.x.reverse();
         session.run();
