@@ -1,7 +1,7 @@
 import { EVENT_BYTES, EventBuffer } from "../events.ts";
 import { createMarkets } from "../market.ts";
 import type { PipelinePlan } from "./load.ts";
-import { asOneFeed, type Feeds } from "./pipeline.ts";
+import { asOneFeed, type Feeds } from "./playing.ts";
 
 const EVENTS_TOGETHER = 1 << 14;
 

@@ -1,7 +1,10 @@
-// Copies a pipeline's state out of its memory and back, by the spans that its code lists.
+// A pipeline's snapshot: the spans of memory that its code lists, and its model's stream.
 import { PretickError } from "../../base/errors.ts";
 import { range, total } from "../../base/lists.ts";
+import type { TypedArray } from "../../base/tensor.ts";
 import type { PipelineManifest } from "../../runtime/pipeline-manifest.ts";
+import { decodeSnapshot, encodeSnapshot } from "../../runtime/snapshot.ts";
+import type { Stream } from "../../runtime/stream.ts";
 import type { PipelineMemory } from "./executable.ts";
 
 function spansOf(memory: PipelineMemory, { spans }: PipelineManifest): Uint8Array[] {
@@ -12,16 +15,30 @@ function spansOf(memory: PipelineMemory, { spans }: PipelineManifest): Uint8Arra
 }
 
 /** Call it after the entry `spans`. */
-export const readState = (memory: PipelineMemory, manifest: PipelineManifest): Uint8Array =>
-  Buffer.concat(spansOf(memory, manifest));
-
-/** Changes nothing if the state does not fit, or if `accept` throws. */
-export function writeState(
+export const takeSnapshot = (
   memory: PipelineMemory,
   manifest: PipelineManifest,
-  state: Uint8Array,
-  accept: () => void,
+  stream: Stream<TypedArray> | undefined,
+): Uint8Array =>
+  encodeSnapshot(manifest.identity, [Buffer.concat(spansOf(memory, manifest)), stream?.snapshot() ?? new Uint8Array()]);
+
+/** `settle` is called before the model is changed. */
+export function restoreSnapshot(
+  memory: PipelineMemory,
+  manifest: PipelineManifest,
+  stream: Stream<TypedArray> | undefined,
+  snapshot: Uint8Array,
+  settle: () => void,
 ): void {
+  const [state, model] = decodeSnapshot(manifest.identity, snapshot);
+  if (model === undefined || (stream !== undefined) !== model.length > 0)
+    throw new PretickError("this snapshot is of a pipeline with another kind of model");
+  settle();
+  writeState(memory, manifest, state, () => stream?.restore(model));
+}
+
+/** Changes nothing if the state does not fit, or if `accept` throws. */
+function writeState(memory: PipelineMemory, manifest: PipelineManifest, state: Uint8Array, accept: () => void): void {
   const [offset, length] = manifest.spans.first;
   const first = memory.bytes.subarray(offset, offset + length);
   const before = first.slice();
