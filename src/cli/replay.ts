@@ -28,6 +28,8 @@ interface ReplayFlags {
   readonly json?: boolean;
 }
 
+const STUDY_FLAGS = ["json", "latency", "thresholds", "service", "compare", "report", "tradesOut"] as const;
+
 export async function replay(path: string, data: readonly string[], flags: ReplayFlags): Promise<void> {
   const { synthetic: seed, compare = [], signalsOut, featuresOut, contextOut, eventsOut } = flags;
   const synthetic = seed !== undefined;
@@ -38,6 +40,20 @@ export async function replay(path: string, data: readonly string[], flags: Repla
   const generated = synthetic ? syntheticFeed(undefined, seed === true ? undefined : seed) : undefined;
   const feedOf = ({ config }: PipelinePlan): Feed => generated ?? recordingsFeed(config, data);
 
+  const [plan, ...others] = plans;
+  const writeFiles = async (): Promise<void> => {
+    if (signalsOut) await writeSignals(signalsOut, plan, feedOf(plan));
+    if (featuresOut) await writeFeatures(featuresOut, plan, feedOf(plan));
+    if (contextOut) await writeContext(contextOut, plan, feedOf(plan));
+    if (eventsOut) await writeEvents(eventsOut, plan, feedOf(plan));
+  };
+  const written = [signalsOut, featuresOut, contextOut, eventsOut].filter((file) => file !== undefined);
+  // The study plays the data tick by tick, more than once, and takes far longer than the writing.
+  if (written.length > 0 && STUDY_FLAGS.every((flag) => flags[flag] === undefined)) {
+    await writeFiles();
+    return report({ written }, false, () => [printable(`wrote ${written.join(", ")}`)]);
+  }
+
   const options = {
     latencies: flags.latency,
     thresholds: flags.thresholds,
@@ -45,16 +61,12 @@ export async function replay(path: string, data: readonly string[], flags: Repla
   };
   // The first pipeline to be timed would otherwise pay for compiling the JavaScript that all share.
   if (plans.length > 1) await studyLatency(plans[0], feedOf(plans[0]), { latencies: [] });
-  const [plan, ...others] = plans;
   const studies = [
     await withTradesFile(flags.tradesOut, (onTrade) => studyLatency(plan, feedOf(plan), { ...options, onTrade })),
   ];
   for (const other of others) studies.push(await studyLatency(other, feedOf(other), options));
 
-  if (signalsOut) await writeSignals(signalsOut, plan, feedOf(plan));
-  if (featuresOut) await writeFeatures(featuresOut, plan, feedOf(plan));
-  if (contextOut) await writeContext(contextOut, plan, feedOf(plan));
-  if (eventsOut) await writeEvents(eventsOut, plan, feedOf(plan));
+  await writeFiles();
   if (flags.report)
     await replaceFile(flags.report, (draft) => writeFile(draft, htmlReport(sourceOf(data), studies), { flush: true }));
 

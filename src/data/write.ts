@@ -23,6 +23,8 @@ export interface TableWriter {
   readonly columns: readonly ColumnValues[];
   readonly row: number;
   next(): void;
+  /** Adds the rows from `start` to `end` of some columns, each of its field's type. */
+  append(source: readonly ColumnValues[], start: number, end: number): void;
 }
 
 interface BatchEncoder {
@@ -90,7 +92,12 @@ const parquet: OpenEncoder = async (fields, write) => {
   };
   return {
     add(columns) {
-      const columnData = columns.map((data, at) => ({ name: fields[at].name, data: data as Float64Array }));
+      const columnData = columns.map((data, at) => ({
+        name: fields[at].name,
+        data: data as Float64Array,
+        // Floats and times seldom repeat, and finding that out takes longer than writing them.
+        encoding: /^(float|int64)/.test(fields[at].type) ? ("PLAIN" as const) : undefined,
+      }));
       file.write({ columnData, rowGroupSize: columns[0].length });
       flush();
     },
@@ -168,6 +175,11 @@ export function writeBytes(path: string, fill: (write: ByteSink) => Promise<void
   });
 }
 
+function copyRows(source: ColumnValues, start: number, end: number, target: ColumnValues, at: number): void {
+  if (Array.isArray(target)) for (let row = start; row < end; row++) target[at + row - start] = source[row] as string;
+  else (target as Float64Array).set((source as Float64Array).subarray(start, end), at);
+}
+
 /** A name whose ending says nothing gets CSV. */
 export function writeTable(
   path: string,
@@ -187,6 +199,15 @@ export function writeTable(
       row: 0,
       next(): void {
         if (++writer.row === capacity) flush();
+      },
+      append(source: readonly ColumnValues[], start: number, end: number): void {
+        for (let from = start; from < end; ) {
+          const to = Math.min(end, from + capacity - writer.row);
+          for (const [i, column] of columns.entries()) copyRows(source[i], from, to, column, writer.row);
+          writer.row += to - from;
+          from = to;
+          if (writer.row === capacity) flush();
+        }
       },
     };
     await fill(writer);

@@ -15,13 +15,13 @@ export function defineReplay(program: Command): void {
     .option("--service <time>", "how long a tick occupies the pipeline; default: measured", parse.duration)
     .option("--compare <pipelines>", "other pipelines to show beside it", parse.names)
     .option("--report <file>", "write an HTML report with charts")
-    .optionsGroup("Writing:")
+    .option("--trades-out <file>", "each trade of the study, as .csv, .parquet, .feather or .jsonl")
+    .optionsGroup("Writing (alone, these skip the study):")
     .option("--signals-out <file>", "every tick's status and signal, as .csv, .parquet, .feather or .jsonl")
     .option(
       "--features-out <file>",
       "features and forward-looking labels for training, as .csv, .parquet, .feather or .jsonl",
     )
-    .option("--trades-out <file>", "each trade of the study, as .csv, .parquet, .feather or .jsonl")
     .option("--context-out <file>", "a snapshot of past states for the feature context()")
     .option("--events-out <file>", "the decoded events, for C or Python to read, as .events")
     .action(async (pipeline, data, flags) => (await import("../replay.ts")).replay(pipeline, data, flags));

@@ -1,6 +1,7 @@
 // Writes what a pipeline makes of a recording: training data, signals, a context file, or its events.
 import { writeFile } from "node:fs/promises";
 import { PretickError } from "../../base/errors.ts";
+import { range } from "../../base/lists.ts";
 import { seededUniform } from "../../base/random.ts";
 import { type TableField, writeBytes, writeTable } from "../../data/write.ts";
 import { replaceFile } from "../../runtime/files.ts";
@@ -14,24 +15,32 @@ import type { PipelineTable } from "../pipeline/table.ts";
 const TIME: TableField = { name: "time_ns", type: "int64" };
 const floats = (...names: string[]): TableField[] => names.map((name) => ({ name, type: "float64" }));
 
+function isUsable({ status, labels }: PipelineTable, row: number): boolean {
+  for (const label of labels) if (Number.isNaN(label[row])) return false;
+  return status[row] === 0;
+}
+
 /**
- * Plays the feeds through the features alone, and emits each ready row that has all its labels. `afterBreak` says that
- * it does not directly follow the last one. Returns the time of the last row of all.
+ * Plays the feeds through the features alone, and emits the runs of ready rows that have all their labels. `afterBreak`
+ * says that one does not directly follow the last. Returns the time of the last row of all.
  */
 async function trainingRows(
   plan: PipelinePlan,
   feeds: Feeds,
-  emit: (table: PipelineTable, row: number, afterBreak: boolean) => void,
+  emit: (table: PipelineTable, start: number, end: number, afterBreak: boolean) => void,
 ): Promise<bigint> {
   const pipeline = plan.create({ withModel: false });
   let emitted = false;
   let broken = false;
   await pipeline.processFeed(feeds, (table) => {
-    for (let row = 0; row < table.rows; row++) {
-      const usable = table.status[row] === 0 && table.labels.every((label) => !Number.isNaN(label[row]));
-      broken ||= !usable || (table.modelEvents[row] & MODEL_EVENTS.reset) !== 0;
-      if (!usable) continue;
-      emit(table, row, emitted && broken);
+    const resets = (row: number): boolean => (table.modelEvents[row] & MODEL_EVENTS.reset) !== 0;
+    for (let start = 0, end = 1; start < table.rows; start = end++) {
+      if (!isUsable(table, start)) {
+        broken = true;
+        continue;
+      }
+      while (end < table.rows && isUsable(table, end) && !resets(end)) end++;
+      emit(table, start, end, emitted && (broken || resets(start)));
       emitted = true;
       broken = false;
     }
@@ -45,17 +54,13 @@ async function trainingRows(
 export function writeFeatures(path: string, plan: PipelinePlan, feeds: Feeds): Promise<void> {
   const { features, labels } = plan.manifest;
   return writeTable(path, [TIME, ...floats(...features, ...labels)], async (writer) => {
-    const { columns } = writer;
-    await trainingRows(plan, feeds, (table, row, afterBreak) => {
+    await trainingRows(plan, feeds, (table, start, end, afterBreak) => {
       if (afterBreak) {
-        for (const [i, column] of columns.entries()) column[writer.row] = i === 0 ? table.time[row] : Number.NaN;
+        for (const [i, column] of writer.columns.entries())
+          column[writer.row] = i === 0 ? table.time[start] : Number.NaN;
         writer.next();
       }
-      let at = 0;
-      columns[at++][writer.row] = table.time[row];
-      for (const feature of table.features) columns[at++][writer.row] = feature[row];
-      for (const label of table.labels) columns[at++][writer.row] = label[row];
-      writer.next();
+      writer.append([table.time, ...table.features, ...table.labels], start, end);
     });
   });
 }
@@ -63,15 +68,8 @@ export function writeFeatures(path: string, plan: PipelinePlan, feeds: Feeds): P
 export function writeSignals(path: string, plan: PipelinePlan, feeds: Feeds): Promise<void> {
   return writeTable(path, [TIME, { name: "status", type: "text" }, ...floats("mid", "score", "side")], (writer) =>
     plan.create().processFeed(feeds, ({ rows, time, status, bid, ask, score, side }) => {
-      const [times, statuses, mids, scores, sides] = writer.columns;
-      for (let row = 0; row < rows; row++) {
-        times[writer.row] = time[row];
-        statuses[writer.row] = STATUSES[status[row]];
-        mids[writer.row] = (bid[row] + ask[row]) / 2;
-        scores[writer.row] = score[row];
-        sides[writer.row] = side[row];
-        writer.next();
-      }
+      const statuses = range(rows).map((row) => STATUSES[status[row]]);
+      writer.append([time, statuses, bid.map((price, row) => (price + ask[row]) / 2), score, side], 0, rows);
     }),
   );
 }
@@ -86,11 +84,13 @@ export async function writeContext(path: string, plan: PipelinePlan, feeds: Feed
   const states: number[][] = [];
   const uniform = seededUniform(1);
   let seen = 0;
-  const end = await trainingRows(plan, feeds, (table, row) => {
-    const slot = seen < MAX_STATES ? seen : Math.floor(uniform() * (seen + 1));
-    if (slot < MAX_STATES) states[slot] = [...table.features, table.labels[0]].map((column) => column[row]);
-    seen++;
+  const last = await trainingRows(plan, feeds, (table, start, end) => {
+    for (let row = start; row < end; row++) {
+      const slot = seen < MAX_STATES ? seen : Math.floor(uniform() * (seen + 1));
+      if (slot < MAX_STATES) states[slot] = [...table.features, table.labels[0]].map((column) => column[row]);
+      seen++;
+    }
   });
-  const file: ContextFile = { version: 2, define, features, asOf: Number(end / 1_000_000_000n) + 1, states };
+  const file: ContextFile = { version: 2, define, features, asOf: Number(last / 1_000_000_000n) + 1, states };
   await replaceFile(path, (draft) => writeFile(draft, JSON.stringify(file)));
 }
