@@ -1,50 +1,57 @@
 """A pipeline as a notebook uses it: built from a file or a dict, run over history, pickled and saved."""
 
+import itertools
 import json
 import os
-import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from time import monotonic
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from ._arrow import ArrowTable, import_arrow
-from ._bundle import PIPELINE_FORMAT, Json, PretickError, _open, read_pipeline_bundle
-from ._checkpoint import CHECKPOINT, Checkpoint, books_after, decode_checkpoint, encode_checkpoint
+from ._bundle import (
+    MAGIC,
+    PIPELINE_FORMAT,
+    Json,
+    PretickError,
+    _open,
+    bytes_of,
+    read_pipeline_bundle,
+)
+from ._checkpoint import (
+    CHECKPOINT,
+    Checkpoint,
+    books_after,
+    decode_checkpoint,
+    encode_checkpoint,
+)
 from ._events import Events
 from ._model import start_model
 from ._native import Executable
+from ._pipeline_data import Sources
 from ._pipeline_host import PipelineHost
-from ._progress import SECONDS_BETWEEN_UPDATES, Progress
+from ._ports import Values
+from ._progress import StatusLine
+from ._rebuilding import replace_file
 from ._recipe import Recipe
 from ._snapshot import decode_snapshot, encode_snapshot, open_snapshot
-from ._sources import Sources
+from ._source import FilePath, as_list
 from ._study import Study, study_options, study_pipeline
 
-_BUNDLE_MAGIC = b"PTKB"
 # Of the JSON that follows a snapshot's parts, and of a pickle.
 _TRAILER_VERSION = 1
 _PICKLE_VERSION = 1
 
 
-class _Playing(Progress):
+def _with_progress(pieces: Iterable[Events], line: StatusLine) -> Iterator[Events]:
     """Nobody knows a recording's length before it is decoded, so this shows the time that it has reached."""
-
-    def __init__(self) -> None:
-        super().__init__("", 0)
-
-    def watch(self, pieces: Iterable[Events]) -> Iterator[Events]:
-        count = 0
-        for piece in pieces:
-            yield piece
-            count += len(piece)
-            if len(piece) and monotonic() >= self._due:
-                self._due = monotonic() + SECONDS_BETWEEN_UPDATES
-                line = f"{count:,} events, up to {np.datetime64(int(piece['time'][-1]) // 10**9, 's')}"
-                self._width = len(line)
-                self._show(line)
+    count = 0
+    for piece in pieces:
+        yield piece
+        count += len(piece)
+        if len(piece):
+            line.show(f"{count:,} events, up to {np.datetime64(int(piece['time'][-1]) // 10**9, 's')}")
 
 
 class Pipeline(PipelineHost):
@@ -67,18 +74,20 @@ class Pipeline(PipelineHost):
         It begins at `start`, a snapshot or a checkpoint; else at the one last restored; else with no history.
         So a call that is repeated gives the same table. Afterwards, the pipeline stands at the data's end.
         """
-        import_arrow()
-        rows, playing = self._new_rows(), _Playing()
-        start = self._start if start is None else start
-        with self._alone(), playing:
-            after = None if start is None else self._positions_in(start)
+        rows, origin = self._new_rows(), self._start if start is None else start
+        with self._alone(), StatusLine() as line:
+            after = None if origin is None else self._positions_in(origin)
             with Sources(self.instruments, self._file, after) as sources:
                 pieces = sources.open(data, instruments)
-                if start is None:
+                # Now, while the decoders start.
+                import_arrow()
+                if origin is None:
                     self._reset()
                 else:
-                    self._restore(start)
-                self._tabulate(playing.watch(pieces), rows.append, rows.to_arrow)
+                    self._restore(origin)
+                if start is None and self._stream and self._set_since_start:
+                    self._stream.set(self._set_since_start)
+                self._tabulate(_with_progress(pieces, line), rows.append, rows.to_arrow)
                 self._positions = sources.positions
         return rows.to_arrow()
 
@@ -104,8 +113,8 @@ class Pipeline(PipelineHost):
             books = Pipeline(self._bundle, instruction_set=self._wanted_set)
             books.restore(start)
             start = books.snapshot()
-        with _Playing() as playing, Sources(self.instruments, self._file, after) as sources:
-            events = playing.watch(sources.open(data, instruments))
+        with StatusLine() as line, Sources(self.instruments, self._file, after) as sources:
+            events = _with_progress(sources.open(data, instruments), line)
             return study_pipeline(self._bundle, start and bytes(start), sources, events, self._names[0], options)
 
     def checkpoint(self, data: object = None, /, *, start: bytes | None = None, **instruments: object) -> bytes:
@@ -116,10 +125,10 @@ class Pipeline(PipelineHost):
         earlier = None if start is None else self._checkpoint_in(start)
         if start is not None and earlier is None:
             raise PretickError("a checkpoint starts from another checkpoint, and this is a snapshot")
-        playing = _Playing()
-        with playing, Sources(self.instruments, self._file, earlier.positions if earlier else None) as sources:
-            parts = ([earlier.events] if earlier else [], playing.watch(sources.open(data, instruments)))
-            events = books_after((piece for part in parts for piece in part), len(self.instruments))
+        after, before = (earlier.positions, [earlier.events]) if earlier else (None, [])
+        with StatusLine() as line, Sources(self.instruments, self._file, after) as sources:
+            pieces = itertools.chain(before, _with_progress(sources.open(data, instruments), line))
+            events = books_after(pieces, len(self.instruments))
             return encode_checkpoint(self._names, Checkpoint(events, sources.positions))
 
     def snapshot(self) -> bytes:
@@ -132,48 +141,42 @@ class Pipeline(PipelineHost):
         """Takes up where the same pipeline stood, or the books of a checkpoint. Bytes that are refused change nothing."""
         with self._alone():
             self._restore(snapshot)
-            self._start = bytes(snapshot)
+            self._start, self._set_since_start = bytes(snapshot), {}
 
     def reset(self) -> None:
         """Forgets all events, and what was restored. Early inputs keep their values."""
         with self._alone():
             self._reset()
-            self._start, self._positions = None, {}
+            self._start, self._set_since_start, self._positions = None, {}, {}
 
-    def save(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        emit: Literal["bundle", "c"] = "bundle",
-        name: str | None = None,
-        targets: Sequence[str] | None = None,
-    ) -> None:
-        """Writes a bundle, or a folder with the source of a C library. By default it has the code that runs here."""
-        targets = [targets] if isinstance(targets, str) else targets
-        if emit not in ("bundle", "c"):
-            raise PretickError(f'emit is "bundle" or "c", not {emit!r}')
-        if name is not None and emit != "c":
-            raise PretickError('name is for a C library: add emit="c"')
-        if emit == "bundle" and not targets:
-            _replace_bundle(Path(path), self._bundle)
-        elif self._recipe is None:
-            raise PretickError("this pipeline is a bundle, which is compiled already: create it from its file or dict")
-        elif emit == "c":
-            self._recipe.save_library(Path(path), name, targets or [self.instruction_set])
-        else:
-            _replace_bundle(Path(path), self._recipe.bundle(targets or ()))
+    def set(self, values: Values) -> None:
+        """Gives some or all of the model's early inputs their values."""
+        super().set(values)
+        self._set_since_start |= {name: np.array(value) for name, value in values.items()}
+
+    def save(self, path: FilePath, *, targets: str | Sequence[str] | None = None) -> None:
+        """Writes a bundle: of the code that runs here or, given `targets`, of new builds for those instruction sets."""
+        if os.path.isfile(path) and not _is_pipeline_bundle(Path(path)):
+            raise PretickError(f"{path} exists, and is not a pipeline's bundle: choose another name, or remove it")
+        wanted = as_list(targets)
+        replace_file(path, self._recipe_for("other targets").bundle(wanted) if wanted else self._bundle)
+
+    def save_library(self, folder: FilePath, *, name: str | None = None, target: str | None = None) -> None:
+        """Writes the source of a C library. By default it is for the instruction set that runs here, with the same bits."""
+        self._recipe_for("a C library").save_library(Path(folder), name, target or self.instruction_set)
 
     def __getstate__(self) -> Json:
         """The code goes with it, so that the process that takes it needs no compiler. `pin` stays behind."""
         code = {"bundle": self._bundle, "recipe": self._recipe, "instruction_set": self._wanted_set}
-        return {"version": _PICKLE_VERSION, **code, "snapshot": self.snapshot(), "start": self._start}
+        state = {"snapshot": self.snapshot(), "start": self._start, "set_since_start": self._set_since_start}
+        return {"version": _PICKLE_VERSION, **code, **state}
 
     def __setstate__(self, state: Json) -> None:
         if state["version"] != _PICKLE_VERSION:
             raise PretickError(f"this pickle has format {state['version']}, and this Pretick reads format 1: upgrade it")
         self._load(state["bundle"], state["recipe"], state["instruction_set"], ())
         self._restore(state["snapshot"])
-        self._start = state["start"]
+        self._start, self._set_since_start = state["start"], state["set_since_start"]
 
     def _load(self, bundle: bytes, recipe: Recipe | None, instruction_set: str | None, pin: Sequence[int]) -> None:
         code, model, score = read_pipeline_bundle(bundle, instruction_set)
@@ -184,6 +187,13 @@ class Pipeline(PipelineHost):
         self._file: Json = _open(bundle)[0]["pipeline"]["file"]
         self._names = [instrument.name for instrument in self.instruments]
         self._start: bytes | None = None
+        # A snapshot has early inputs of its own, which must not replace these each time that `run` goes back to it.
+        self._set_since_start: dict[str, Any] = {}
+
+    def _recipe_for(self, purpose: str) -> Recipe:
+        if self._recipe is None:
+            raise PretickError(f"for {purpose}, create the pipeline from its file or dict: a bundle has only its code")
+        return self._recipe
 
     def _checkpoint_in(self, start: object) -> Checkpoint | None:
         parts, _ = open_snapshot(start)
@@ -213,33 +223,14 @@ def _read(source: object) -> tuple[Recipe | None, bytes]:
         return None, source
     if not isinstance(source, str | os.PathLike):
         raise PretickError(f"a pipeline is a file, a dict or a bundle, not a {type(source).__name__}")
-    try:
-        content = Path(source).read_bytes()
-    except OSError as error:
-        raise PretickError(f"cannot read the pipeline {source}: {error.strerror}") from error
-    return (None, content) if content.startswith(_BUNDLE_MAGIC) else (Recipe(Path(source), content), b"")
+    content = bytes_of(source, "pipeline")
+    return (None, content) if content.startswith(MAGIC) else (Recipe(Path(source), content), b"")
 
 
-def _replace_bundle(path: Path, bundle: bytes) -> None:
-    """The file appears whole, or stays as it was. A slip of the name must not cost the pipeline's file or its model."""
-    draft = Path(f"{path}.{secrets.token_hex(8)}.part")
-    try:
-        if path.is_file() and path.stat().st_size and not _holds_pipeline(path):
-            raise PretickError(f"{path} exists, and is not a pipeline's bundle: choose another name, or remove it")
-        with draft.open("xb") as file:
-            file.write(bundle)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise PretickError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _holds_pipeline(path: Path) -> bool:
+def _is_pipeline_bundle(path: Path) -> bool:
+    """Or is empty. A slip of the name must not cost the pipeline's file or its model."""
     with path.open("rb") as file:
-        return file.read(8) == _BUNDLE_MAGIC + PIPELINE_FORMAT.to_bytes(4, "little")
+        return file.read(8) in (b"", MAGIC + PIPELINE_FORMAT.to_bytes(4, "little"))
 
 
 def load_pipeline(

@@ -1,6 +1,7 @@
 """What a pipeline is built from, and the building of it by src/cli/python/build-pipeline.ts."""
 
 import contextlib
+import hashlib
 import json
 import os
 import tempfile
@@ -13,8 +14,11 @@ import numpy as np
 from ._bundle import HOST_PLATFORM, Json, PretickError, _host_features
 from ._cache import Entry, Missing, digest_of
 from ._compiler import run_module
+from ._model import Model
 
 _BUILDER = "cli/python/build-pipeline.js"
+# What a `Model` is called as a file, and in messages.
+_MODEL = "pretick.Model"
 
 
 def _digest_if_present(path: str) -> str | None:
@@ -39,7 +43,12 @@ class Recipe:
         self._path = source.absolute() if isinstance(source, Path) else None
         self._folder = self._path.parent if self._path else Path.cwd()
         self._digests: dict[str, str | None] = {}
-        self._models: dict[str, bytes] = {}
+        self._model_files: dict[str, bytes] = {}
+        self._model_target: str | None = None
+        if isinstance(source, Mapping) and source.get("model") is not None:
+            source = {**source, "model": self._model_entry(source["model"], source.get("features"))}
+        elif isinstance(source, Mapping):
+            source = {key: value for key, value in source.items() if key != "model"}
         try:
             self._file: Json = json.loads(content if self._path else json.dumps(source, default=_as_json, allow_nan=False))
         except (TypeError, ValueError) as error:
@@ -51,8 +60,10 @@ class Recipe:
 
     def first_bundle(self, instruction_set: str | None) -> bytes:
         """For this machine. It comes from the cache unless one of its files has changed."""
+        instruction_set = instruction_set or self._model_target
+        models = [hashlib.sha256(data).hexdigest() for data in self._model_files.values()]
         machine = [instruction_set, HOST_PLATFORM, _host_features(), os.environ.get("CC")]
-        entry = Entry("bundle", [self._file, str(self._folder), machine])
+        entry = Entry("bundle", [self._file, str(self._folder), models, machine])
         with contextlib.suppress(Missing):
             listed, bundle = entry.read()
             self._digests = json.loads(listed)
@@ -71,8 +82,27 @@ class Recipe:
     def bundle(self, targets: Sequence[str]) -> bytes:
         return self._bundle(targets)[0]
 
-    def save_library(self, folder: Path, name: str | None, targets: Sequence[str]) -> None:
-        self._build({"emit": "c", "output": str(folder), "name": name, "targets": targets})
+    def save_library(self, folder: Path, name: str | None, target: str) -> None:
+        self._build({"emit": "c", "output": str(folder), "name": name, "targets": [target]})
+
+    def _model_entry(self, given: object, features: object) -> Json:
+        """The key `model` as a file has it. A `Model` becomes files, from its original where it has one."""
+        entry = dict(given) if isinstance(given, Mapping) else {"file": given}
+        model = entry.get("file")
+        if not isinstance(model, Model):
+            if model is not None and not isinstance(model, str | os.PathLike):
+                raise PretickError(f"the model is a {type(model).__name__}: give a path, or what pretick.compile() returns")
+            return entry
+        if entry.get("options"):
+            raise PretickError("model.options are for a file: give a Model its options in pretick.compile()")
+        model._executable.require_loaded()
+        source = model._source if model._source and not model._source.preprocessing else None
+        self._model_target = model.instruction_set
+        self._model_files = {_MODEL: source.model if source else model._bundle}
+        # A model without names takes the features in the order in which its caller lists them here.
+        if names := (source and source.feature_names) if model.feature_names else features:
+            self._model_files[f"{_MODEL}.features.json"] = json.dumps(names, default=_as_json).encode()
+        return {**entry, "file": _MODEL, "options": source.options if source else {}}
 
     def _bundle(self, targets: Sequence[str] | None) -> tuple[bytes, list[str]]:
         with tempfile.TemporaryDirectory(prefix="pretick-") as folder:
@@ -87,9 +117,14 @@ class Recipe:
         """Returns the paths of the files that it read."""
         if changed := self._changed():
             raise PretickError(f"{changed[0]} has changed since this pipeline was built: create the pipeline again")
-        request = {**request, "file": self._file, "folder": str(self._folder)}
-        try:
-            paths: list[str] = json.loads(run_module(_BUILDER, stdin=json.dumps(request).encode()))
-        except PretickError as error:
-            raise PretickError(f"{self._path}: {str(error).removeprefix('pipeline: ')}" if self._path else error) from None
-        return paths
+        with tempfile.TemporaryDirectory(prefix="pretick-") as folder:
+            for name, data in self._model_files.items():
+                Path(folder, name).write_bytes(data)
+            model = str(Path(folder, _MODEL)) if self._model_files else None
+            request = {**request, "file": self._file, "folder": str(self._folder), "model": model}
+            try:
+                paths: list[str] = json.loads(run_module(_BUILDER, stdin=json.dumps(request).encode()))
+            except PretickError as error:
+                message = str(error).replace(folder + os.sep, "")
+                raise PretickError(f"{self._path}: {message.removeprefix('pipeline: ')}" if self._path else message) from None
+        return [path for path in paths if not path.startswith(folder)]

@@ -39,7 +39,6 @@ class Rows:
 
     def __init__(self, manifest: Json, label: Callable[[Words], None]) -> None:
         self.count = 0
-        self.last_time = 0
         self._features: list[str] = manifest["features"]
         self._labels: list[str] = manifest["labels"]
         self._label = label
@@ -58,7 +57,6 @@ class Rows:
         self._block[:, self._used : self._used + added] = written
         self._used += added
         self.count += added
-        self.last_time = int(written[_TIME, -1])
 
     def to_numpy(self) -> Table:
         whole = np.concatenate(self._blocks(), axis=1)

@@ -15,8 +15,8 @@ from ._arrow import ArrowTable, import_arrow
 from ._bundle import Json, PretickError
 from ._compiler import run_module
 from ._events import Events
+from ._pipeline_data import Sources
 from ._rows import STATUSES
-from ._sources import Sources
 from ._tables import as_arrow
 
 _MODULE = "cli/study/python.js"

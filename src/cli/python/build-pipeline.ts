@@ -10,19 +10,21 @@ import { partsOfModel } from "../paths/inputs.ts";
 import { answerRequest } from "./request.ts";
 
 interface BuildRequest {
-  /** A path, or what such a file holds. */
-  readonly file: string | PipelineFile;
+  readonly file: PipelineFile;
   /** What its paths count from. */
   readonly folder: string;
+  /** Where the model lies, if not where the file says. */
+  readonly model: string | null;
   readonly output: string;
   readonly emit: "bundle" | "c";
   readonly name: string | null;
   readonly targets: readonly InstructionSet[] | null;
 }
 
-await answerRequest(async ({ file, folder, output, emit, name, targets }: BuildRequest) => {
+await answerRequest(async ({ file, folder, model: moved, output, emit, name, targets }: BuildRequest) => {
   for (const instructionSet of targets ?? []) checkAgainst(LOAD_RULES, { instructionSet });
-  const source = { ...readPipeline(file), folder };
+  const found = moved === null ? file : { ...file, model: { ...file.model, file: moved } };
+  const source = { ...readPipeline(found), folder, written: file };
   if (emit === "c") {
     await savePipelineLibrary(output, source, { name: name ?? undefined, targets: targets ?? undefined });
   } else {
