@@ -57,6 +57,10 @@ def _with_progress(pieces: Iterable[Events], line: StatusLine) -> Iterator[Event
 class Pipeline(PipelineHost):
     """Books, statuses, features and model, from recordings or events to signals."""
 
+    _start: bytes | None
+    # A snapshot has early inputs of its own, which must not replace these each time that `run` goes back to it.
+    _set_since_start: dict[str, Any]
+
     def __init__(
         self,
         source: str | os.PathLike[str] | bytes | Mapping[str, Any],
@@ -186,9 +190,7 @@ class Pipeline(PipelineHost):
         self._wanted_set = instruction_set
         self._file: Json = _open(bundle)[0]["pipeline"]["file"]
         self._names = [instrument.name for instrument in self.instruments]
-        self._start: bytes | None = None
-        # A snapshot has early inputs of its own, which must not replace these each time that `run` goes back to it.
-        self._set_since_start: dict[str, Any] = {}
+        self._start, self._set_since_start = None, {}
 
     def _recipe_for(self, purpose: str) -> Recipe:
         if self._recipe is None:

@@ -43,8 +43,8 @@ class Sources(contextlib.ExitStack):
         if data is not None and named:
             raise PretickError("give the data either alone, or for each instrument by its name")
         if isinstance(data, Mapping) and any(name in names or _is_path(value) for name, value in data.items()):
-            data, named = None, data
-        if data is not None:
+            named = data
+        elif data is not None:
             return self._feed(self._instruments[0] if len(names) == 1 else None, data, "the data")
         if strangers := [name for name in named if name not in names]:
             known = f", only {', '.join(names)}" if any(names) else ": give its data with no name"
