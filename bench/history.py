@@ -12,13 +12,14 @@ from time import perf_counter
 
 import architectures
 import numpy as np
-import onnxruntime
 import openvino
 import pretick
 import torch
 from export import CASES, Case, Tensors, roughen
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import nn
+
+import onnxruntime
 
 EXPORTS = Path(__file__).parent / "zoo/models/batched"
 WINDOW_BATCHES = (1, 8, 32, 128, 1024)

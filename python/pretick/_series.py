@@ -28,12 +28,12 @@ CHUNK_BYTES = 1 << 20
 _AnswerRange = Callable[[int, int], None]
 
 
-def _address(array: Array) -> int:
+def _address(array: Any) -> int:
     try:
         return ctypes.addressof(ctypes.c_char.from_buffer(array))
     except (TypeError, ValueError):
         # The quicker way refuses arrays that are read-only or empty.
-        return array.ctypes.data
+        return int(array.ctypes.data)
 
 
 def _at_row(row: int, message: object) -> PretickError:
@@ -205,7 +205,7 @@ class Predictor(_Driver):
         if self._layout and not self._layout["logs"]:
             return model.create_stream().run(rows)
         total = count - self._reader.window + 1
-        answers = self._allocate(total if total > 0 else 0)
+        answers = self._allocate(max(0, total))
         if total > 0 and self._blocks:
             self._answer_in_blocks(series, answers, total, int(threads), self._blocks["threadBytes"])
         elif total > 0:

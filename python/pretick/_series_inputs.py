@@ -40,8 +40,9 @@ def _convert(what: str, values: Array, target: Array) -> None:
 def _headings(table: Any) -> Sequence[Any] | None:
     """Of an Arrow, pandas or polars table, or of a structured array."""
     if isinstance(table, np.ndarray):
-        return table.dtype.names
-    headings = table.column_names if hasattr(table, "column_names") else getattr(table, "columns", None)
+        headings = table.dtype.names
+    else:
+        headings = table.column_names if hasattr(table, "column_names") else getattr(table, "columns", None)
     return None if headings is None else list(headings)
 
 
