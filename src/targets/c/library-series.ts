@@ -1,12 +1,17 @@
 // The functions of a C library that answer a series of rows.
 import { bytesPer, sizeOf } from "../../base/tensor.ts";
-import type { SeriesPort } from "../../runtime/executable.ts";
-import { type Manifest, SERIES_ENTRIES, SERIES_FIELDS, type StreamManifest } from "../../runtime/manifest.ts";
+import {
+  type Manifest,
+  type Port,
+  SERIES_ENTRIES,
+  SERIES_FIELDS,
+  type StreamManifest,
+} from "../../runtime/manifest.ts";
 import { call, handle, refuseUnset, withIdentifiers } from "./library-api.ts";
 import { asComment, type CFunction, type CHandle, enumOf } from "./library-text.ts";
 import { scalarType } from "./scalars.ts";
 
-const rowBytes = ({ dims, dtype }: SeriesPort): number => sizeOf(dims) * bytesPer(dtype);
+const rowBytes = ({ dims, dtype }: Port): number => sizeOf(dims) * bytesPer(dtype);
 
 function inputsOf({ stream, inputs }: Manifest) {
   const ports = stream?.inputs ?? inputs.map((port) => ({ ...port, role: { kind: "tick" } as const }));
