@@ -94,6 +94,13 @@ class Test(unittest.TestCase):
                 [theirs["label"], theirs["fillRate"], theirs["edgeBp"], theirs["edgeBpInterval"][1], theirs["baseline"]["edgeBp"]],
             )
 
+    def test_stale_prices_are_not_traded(self):
+        quotes = random_quotes(200)
+        words = pl.Series(["stale"] * 100 + ["ready"] * 100)
+        for status in (words, words.cast(pl.Categorical)):
+            trades = pretick.study_scores(quotes.with_columns(status=status), latencies="0").trades
+            self.assertEqual(trades["time"].cast(pa.int64())[0].as_py(), quotes[100:].drop_nans()["time"][0])
+
     def test_a_study_without_trades_has_the_same_columns(self):
         quotes = random_quotes(200)
         frame = quotes.with_columns(pl.col("time").cast(pl.Datetime("ns")).dt.cast_time_unit("ms")).to_pandas()

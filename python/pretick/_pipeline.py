@@ -26,7 +26,7 @@ from ._checkpoint import (
     decode_checkpoint,
     encode_checkpoint,
 )
-from ._events import Events
+from ._events import EVENT, Events
 from ._model import start_model
 from ._native import Executable
 from ._pipeline_data import Sources
@@ -120,6 +120,11 @@ class Pipeline(PipelineHost):
         with StatusLine() as line, Sources(self.instruments, self._file, after) as sources:
             events = _with_progress(sources.open(data, instruments), line)
             return study_pipeline(self._bundle, start and bytes(start), sources, events, self._names[0], options)
+
+    def decode(self, data: object = None, /, **instruments: object) -> Events:
+        """The events that `run` takes from this data, merged, for C or for `process`. The pipeline does not change."""
+        with StatusLine() as line, Sources(self.instruments, self._file, None) as sources:
+            return np.concatenate([np.empty(0, EVENT), *_with_progress(sources.open(data, instruments), line)])
 
     def checkpoint(self, data: object = None, /, *, start: bytes | None = None, **instruments: object) -> bytes:
         """The books at the end of this data, for any pipeline with these instruments to start from.

@@ -182,8 +182,15 @@ def _statuses(table: ArrowTable) -> NDArray[np.float64]:
     column = _column(table, "status")
     if pa.types.is_integer(column.type):
         return _numbers(table, "status")
-    words = column.cast(pa.large_string()).combine_chunks().dictionary_encode(null_encoding="encode")
-    names = words.dictionary.to_pylist()
-    if others := [name for name in names if name not in STATUSES]:
-        raise PretickError(f"status is {others[0]!r}, not one of {', '.join(STATUSES)}: drop the column if it is your own")
-    return np.array([STATUSES.index(name) for name in names], np.float64).take(words.indices.to_numpy())
+    return np.concatenate([np.empty(0), *map(_places_of, column.chunks)])
+
+
+def _places_of(chunk: Any) -> NDArray[np.float64]:
+    # Arrow cannot decode the dictionaries that polars makes, so their words are looked up here.
+    words = chunk if hasattr(chunk, "dictionary") else chunk.cast("large_string").dictionary_encode()
+    names, indices = [*words.dictionary.to_pylist(), None], words.indices.cast("int64").fill_null(-1).to_numpy()
+    places = np.array([STATUSES.index(name) if name in STATUSES else -1 for name in names], np.float64)[indices]
+    if (places < 0).any():
+        name = names[indices[places.argmin()]]
+        raise PretickError(f"status is {name!r}, not one of {', '.join(STATUSES)}: drop the column if it is your own")
+    return np.asarray(places)
