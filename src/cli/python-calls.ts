@@ -35,7 +35,7 @@ const hasPreprocessing = ({ folder }: Request): boolean => existsSync(join(folde
 /** The model's graph. The steps of a scikit-learn pipeline that come before a booster are a file of their own. */
 async function graphOf(request: Request): Promise<DescribedGraph> {
   const { folder, options } = request;
-  const { graph } = await readModel(openModelFile(join(folder, "model")), options);
+  const { graph } = await readModel(openModelFile(join(folder, "model")), { predict: true, ...options });
   if (!hasPreprocessing(request)) return graph;
   const { graph: first } = await readModel(openModelFile(join(folder, "preprocessing")), { batch: options.batch });
   const [[rows], [{ dtype, shape }]] = [first.outputs, graph.inputs];
@@ -49,7 +49,7 @@ async function graphOf(request: Request): Promise<DescribedGraph> {
 async function build(request: Request): Promise<object> {
   const { folder, targets } = request;
   // Python cannot run WebAssembly, which would otherwise stand in for a missing C compiler.
-  const options: CompileOptions = { backend: "native", ...request.options };
+  const options: CompileOptions = { backend: "native", predict: true, ...request.options };
   const bundle = join(folder, "bundle");
   if (targets || hasPreprocessing(request))
     await saveBundle(bundle, (await buildGraph(await graphOf(request), options, targets)).artifacts);
@@ -59,7 +59,7 @@ async function build(request: Request): Promise<object> {
 
 async function library(request: Request): Promise<object> {
   const { options, library: folder, prefix: name, targets } = request;
-  return { files: await saveLibrary(folder, await graphOf(request), { ...options, name, targets }) };
+  return { files: await saveLibrary(folder, await graphOf(request), { predict: true, ...options, name, targets }) };
 }
 
 async function quantize(request: Request): Promise<object> {

@@ -102,7 +102,7 @@ describe("predict", () => {
     );
     const rows = ticks(100);
     const robbed = model.predict(rows);
-    structuredClone(rows.ticks, { transfer: [rows.ticks.buffer] });
+    structuredClone(rows.ticks, { transfer: [rows.ticks.buffer as ArrayBuffer] });
     await expect(robbed).rejects.toThrow("transferred");
     const late = model.predict(ticks(100));
     model.dispose();

@@ -5,7 +5,8 @@ import type { DataOptions } from "../../data/table.ts";
 import type { Feed } from "../market.ts";
 import { type BinanceOptions, binanceFeed } from "./binance/live.ts";
 import { mergedFeed } from "./merged.ts";
-import { recordedFeed, type TableListener } from "./recording.ts";
+import type { TableListener } from "./play-options.ts";
+import { recordedFeed } from "./recording.ts";
 
 type Address = Pick<BinanceOptions, "symbol" | "venue" | "streamUrl" | "depthUrl">;
 

@@ -3,25 +3,10 @@ import { located, requireReadable } from "../../data/place.ts";
 import type { DataOptions } from "../../data/table.ts";
 import { readBytes, readHead } from "../../data/unpack.ts";
 import type { Feed, Market } from "../market.ts";
-import type { BinancePosition } from "./binance/decoder.ts";
 import { BinanceRecording } from "./binance/recording.ts";
 import { refuseColumns } from "./columns.ts";
-import type { DatabentoPosition } from "./databento/records.ts";
-import type { TableListener, TablePlayer } from "./tables.ts";
-
-export type { TableListener };
-
-/** Where the decoders stand after some recordings: what they need in order to go on, and to notice a missing day. */
-export interface RecordingPosition {
-  readonly binance?: BinancePosition;
-  readonly databento?: DatabentoPosition;
-}
-
-export interface PlayOptions {
-  readonly onTable?: TableListener;
-  /** Give it if the pipeline has taken events before. It is empty if nobody knows how they were decoded. */
-  readonly after?: RecordingPosition;
-}
+import type { PlayOptions, RecordingPosition, TableListener } from "./play-options.ts";
+import type { TablePlayer } from "./tables.ts";
 
 const BYBIT_MESSAGE = /^\s*\{\s*"topic"\s*:/;
 const MESSAGE = /^\s*[\d.]*\s*\{/;

@@ -10,11 +10,8 @@ import { isDatabento, playDatabentoCsv } from "./databento/csv.ts";
 import { DbnReader } from "./databento/dbn.ts";
 import { DatabentoDecoder } from "./databento/records.ts";
 import { isLobster, playLobster } from "./lobster.ts";
-import type { PlayOptions } from "./recording.ts";
+import type { PlayOptions } from "./play-options.ts";
 import { isTardis, playTardis, type TardisFile } from "./tardis.ts";
-
-/** Hears how a table was understood, before its first tick. */
-export type TableListener = (reading: TableReading, path: string) => void;
 
 export class TablePlayer {
   databento: DatabentoDecoder | undefined;
