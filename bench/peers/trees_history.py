@@ -81,8 +81,9 @@ def main(folder: Path, seconds: float, shape: str, given: str | None = None) -> 
 
     compiled = lleaves.Model(model_file=str(path))
     built = folder / f"lleaves-{hashlib.sha256(path.read_bytes()).hexdigest()[:16]}.o"
-    # With 1,000 trees inlined into one function, LLVM had not finished after seven minutes.
-    compiled.compile(cache=str(built), finline=compiled.num_trees() < 1000)
+    # With 50,000 leaves inlined into one function, LLVM had not finished after five minutes.
+    leaves = sum(tree["num_leaves"] for tree in booster.dump_model()["tree_info"])
+    compiled.compile(cache=str(built), finline=leaves < 30_000)
     np.testing.assert_allclose(compiled.predict(rows, n_jobs=1), expected, atol=1e-6)
     times = {
         "lightgbm": microseconds_per_row(lambda x: booster.predict(x, num_threads=1), rows, seconds),

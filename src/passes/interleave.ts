@@ -10,14 +10,16 @@ const ENOUGH_SUMS = 64;
 const LANES = 8;
 const FEWEST_TERMS = 32;
 
+/** It has vectors along its result. Any other sum probably has its terms side by side in memory. */
+const isMatrixProduct = (node: Node): boolean =>
+  node.op === "contract" && node.inputs.some((x) => node.shape.some((_, axis) => !variesAlong(x, axis)));
+
 /** Into how many partial sums a node's terms should be dealt. */
-function waysFor(node: Node, terms: number): number {
-  const sums = sizeOf(node.shape);
-  // A matrix product has vectors along its result. Any other sum probably has its terms side by side in memory.
-  const isMatrixProduct =
-    node.op === "contract" && node.inputs.some((x) => node.shape.some((_, axis) => !variesAlong(x, axis)));
-  const wanted = 2 ** Math.ceil(Math.log2(ENOUGH_SUMS / sums));
-  if (isMatrixProduct && wanted <= 4) return terms >= (FEWEST_TERMS / 2) * wanted ? wanted : 1;
+function waysFor(node: Node): number {
+  const terms = sizeOf(trailingAxes(node));
+  if (terms < FEWEST_TERMS) return 1;
+  const wanted = 2 ** Math.ceil(Math.log2(ENOUGH_SUMS / sizeOf(node.shape)));
+  if (isMatrixProduct(node) && wanted <= 4) return terms >= (FEWEST_TERMS / 2) * wanted ? wanted : 1;
   // The partial sums are added up in order too, so there are no more of them than each has terms.
   return Math.max(LANES, Math.min(wanted, 2 ** Math.floor(Math.log2(terms) / 2)));
 }
@@ -25,28 +27,31 @@ function waysFor(node: Node, terms: number): number {
 function interleaved(node: Node, ops: Ops): Node {
   const isSum = node.op === "contract" || (node.op === "reduce" && node.fn === "add");
   if (!isSum || !isFloat(node.dtype) || node.known) return node;
-  const { shape } = node.inputs[0];
   const rank = node.shape.length;
-  const depth = shape.length - rank;
-  const sum = ([a, b]: readonly Node[]): Node => (b ? ops.contract(a, b, depth) : ops.reduce("add", a, depth));
-  // The longest loop goes innermost.
-  const order = range(shape.length).sort((a, b) => (Math.min(a, b) < rank ? a - b : shape[a] - shape[b]));
-  const operands = node.inputs.map((x) => ops.transpose(x, order));
-  const last = shape.length - 1;
-  const length = shape[order[last]];
-  const terms = sizeOf(trailingAxes(node));
-  const ways = terms < FEWEST_TERMS ? 1 : waysFor(node, terms);
-  if (ways <= 1 || length < ways) return sum(operands);
-
-  const dealt = length - (length % ways);
-  const partial = sum(
-    operands.map((x) => {
-      const rounds = ops.reshape(ops.slice(x, last, 0, dealt), [...x.shape.slice(0, -1), dealt / ways, ways]);
-      return ops.moveAxis(rounds, last + 1, rank);
-    }),
+  const sum = ([a, b]: readonly Node[], kept = rank): Node =>
+    b ? ops.contract(a, b, a.shape.length - kept) : ops.reduce("add", a, a.shape.length - kept);
+  // A product's longest loop goes innermost.
+  const given = node.inputs[0].shape;
+  const order = range(given.length).sort((a, b) =>
+    isMatrixProduct(node) && Math.min(a, b) >= rank ? given[a] - given[b] : a - b,
   );
-  const total = interleaved(ops.reduce("add", partial, 1), ops);
-  return dealt === length ? total : ops.add(total, sum(operands.map((x) => ops.slice(x, last, dealt, length - dealt))));
+  const operands = node.inputs.map((x) => ops.transpose(x, order));
+  const ways = waysFor(node);
+  if (ways <= 1) return sum(operands);
+
+  // Each partial sum has one index of the axes after `axis`, and every so many of its own.
+  const { shape } = operands[0];
+  const axis = shape.findLastIndex((_, own) => sizeOf(shape.slice(own)) >= ways);
+  const every = Math.floor(ways / sizeOf(shape.slice(axis + 1)));
+  const left = shape[axis] % every;
+  const dealt = shape[axis] - left;
+  const [folded, kept] = [range(axis + 1).slice(rank), range(shape.length + 1).slice(axis + 1)];
+  const rounds = operands.map((x) => {
+    const split = ops.reshape(ops.slice(x, axis, 0, dealt), shape.toSpliced(axis, 1, dealt / every, every));
+    return ops.transpose(split, [...range(rank), ...kept, ...folded]);
+  });
+  const total = interleaved(sum([sum(rounds, rank + kept.length)]), ops);
+  return left === 0 ? total : ops.add(total, sum(operands.map((x) => ops.slice(x, axis, dealt, left))));
 }
 
 /** Deals the terms of long sums out to several partial sums, so that they run fast in order. It must come before batching. */

@@ -9,6 +9,7 @@ import { FOREST_BLOCK_ROWS } from "../graph/trees.ts";
 import { allNodes, countFlops } from "../graph/work.ts";
 import type { Role } from "../runtime/manifest.ts";
 import { type Handover, joined } from "./stream/cut.ts";
+import { inOneScan } from "./stream/open-windows.ts";
 import type { StreamPlan } from "./stream/plan.ts";
 import { graphFor } from "./stream/taint.ts";
 
@@ -36,7 +37,6 @@ const RECURRENCE = { rows: 24, bytes: 8 << 20, share: 0.1 };
 const FOREST = { rows: FOREST_BLOCK_ROWS, bytes: 64 << 20 };
 
 function blockRowsFor(graph: Graph): number {
-  if (process.env.ROWS) return Number(process.env.ROWS);
   const nodes = [...allNodes(graph, ({ known }) => known)].filter(({ op }) => op !== "view");
   const largest = nodes.reduce((most, { shape, dtype }) => Math.max(most, sizeOf(shape) * bytesPer(dtype)), 0);
   if (nodes.some(({ op }) => op === "forest") && FOREST.rows * largest <= FOREST.bytes) return FOREST.rows;
@@ -59,12 +59,12 @@ export function planBatch(graph: Graph): BlockPlan {
 }
 
 /** A stream's work on one window as one graph over its rings: the outputs, and then the guards. */
-function wholeWindow({ outputs, guard, prepared, lookAhead, open }: StreamPlan, ops: Ops): Node[] {
+function wholeWindow({ outputs, guard, prepared, lookAhead, open, rings }: StreamPlan, ops: Ops): Node[] {
   const ranges = [...(lookAhead?.settled ?? []), ...(lookAhead?.recent ?? [])].map(({ input, source, start }) => ({
     input,
     value: ops.slice(source, 0, start, input.shape[0]),
   }));
-  const recurrences = open?.results.map(({ input, cold }) => ({ input, value: cold })) ?? [];
+  const recurrences = open ? inOneScan(open, rings, ops) : [];
   return [prepared, lookAhead?.ahead ?? [], ranges, recurrences].reduce(
     (later, handovers) => joined(later, handovers, ops),
     [...outputs, ...[guard, lookAhead?.guard].flatMap((own) => own ?? [])],

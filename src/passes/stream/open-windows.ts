@@ -1,7 +1,7 @@
 import { defined, invariant } from "../../base/errors.ts";
-import { leastBy } from "../../base/lists.ts";
+import { leastBy, unique } from "../../base/lists.ts";
 import { bytesPer, sizeOf } from "../../base/tensor.ts";
-import { type Node, type NodeOf, topological, usersOf } from "../../graph/node.ts";
+import { baseOf, mapOf, type Node, type NodeOf, topological, usersOf } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { countFlops } from "../../graph/work.ts";
 import type { Handover } from "./cut.ts";
@@ -97,4 +97,44 @@ export function openWindows(
     return { steps: count, states: stretch.states, tables: stretch.tables, rows };
   });
   return { length, states: block.states, tables: block.tables, results, stretches, outputs: rest };
+}
+
+/**
+ * The results from one scan, each step of which goes through all the layers. For many windows at once, that keeps their
+ * rows in the cache, where a scan for each layer would write them all out.
+ */
+export function inOneScan(open: OpenWindows, rings: readonly Ring[], ops: Ops): Handover[] {
+  const { length, states, results } = open;
+  const step = defined(open.stretches.find(({ steps }) => steps === 1));
+  const outputs = [...step.states.map(({ next }) => next), ...step.rows];
+  const operands = [...outputs, ...topological(outputs).flatMap((node) => (node.op === "view" ? [] : node.inputs))];
+  const ringRows = unique(operands.filter((x) => rings.some(({ older }) => older === baseOf(x))));
+  const sequences = [
+    ...ringRows.map((row) => {
+      const coordinates = mapOf(row).coordinates.map(({ offset, steps }, axis) =>
+        axis === 0 ? { offset: offset - (length - 1), steps: [1, ...steps] } : { offset, steps: [0, ...steps] },
+      );
+      return ops.view(baseOf(row), { shape: [length, ...row.shape], coordinates });
+    }),
+    ...step.tables.map(({ input, value }) =>
+      ops.reshape(ops.slice(value, 0, BLOCK - 1, length), [length, ...input.shape]),
+    ),
+  ];
+  const leaves = [...step.states.map(({ input }) => input), ...ringRows, ...step.tables.map(({ input }) => input)];
+  const scanned = ops.scan(
+    length,
+    states.map(({ first }) => first),
+    sequences,
+    (now) => {
+      const given = [...now.states, ...now.rows];
+      const next = ops.substitute(outputs, new Map(leaves.map((leaf, i) => [leaf, given[i]])));
+      return { states: next.slice(0, states.length), rows: next.slice(states.length) };
+    },
+  );
+  const stacks = results.filter(({ state }) => !state);
+  return results.map((result) => {
+    const { input, state } = result;
+    const value = state ? scanned.states[states.indexOf(state)] : scanned.rows[stacks.indexOf(result)];
+    return { input, value: ops.reshape(value, input.shape) };
+  });
 }

@@ -18,8 +18,9 @@ export const BLOCK = 4;
 export interface OpenState {
   readonly input: NodeOf<"input">;
   readonly next: Node;
-  /** For one window, on its first step. */
+  /** For the window that takes its first step now, and for the one that ends next. */
   readonly initial: Node;
+  readonly first: Node;
 }
 
 export interface StepChoice {
@@ -81,7 +82,7 @@ export class ScanSteps {
     // A block's windows that have not begun or have ended take steps too, on values that could fail a check.
     if (across === "windows" && canFail({ inputs, outputs })) return false;
     this.taken.set(scan, {
-      states: inputs.map((input, i) => ({ input, next: outputs[i], initial: initial[i] })),
+      states: inputs.map((input, i) => ({ input, next: outputs[i], initial: initial[i], first: states[i] })),
       outputs,
     });
     return true;
