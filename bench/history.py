@@ -29,6 +29,8 @@ WHOLE_SERIES_ROWS = (512, 4096, 16384)
 PAST_THE_BEST = 1.15
 LONGEST_CALL_SECONDS = 1.0
 LONGEST_SERIES_BYTES = 64 << 20
+# A history is many windows long.
+FEWEST_ANSWERS = 1000
 TOLERANCE = 2e-4
 
 Run = Callable[[], list[np.ndarray]]
@@ -157,7 +159,7 @@ def time_ours(case: Case, model: pretick.Model, seconds: float) -> list[float]:
     trial = random_series(case, 256)
     rough = median_seconds(lambda: model.predict(trial), 0) / 256
     row_bytes = max(rows[0].nbytes for label, rows in trial.items() if case.window in (None, label))
-    answers = max(256, min(round(seconds / rough), LONGEST_SERIES_BYTES // row_bytes))
+    answers = max(FEWEST_ANSWERS, min(round(seconds / rough), LONGEST_SERIES_BYTES // row_bytes))
     series = random_series(case, answers)
     return [median_seconds(lambda n=threads: model.predict(series, threads=n), seconds) / answers for threads in (1, 2)]
 
