@@ -212,6 +212,8 @@ class Model:
         features = executable.manifest.get("features", {})
         named = features.get("spelling", "automatic") != "automatic"
         self.feature_names: tuple[str, ...] | None = tuple(features["names"]) if named else None
+        classes = executable.manifest.get("classes")
+        self.classes: tuple[str | float, ...] | None = tuple(classes) if classes else None
         self.quantization: Json | None = None
         self.inputs = describe(executable.manifest["inputs"])
         self.outputs = describe(executable.manifest["outputs"])

@@ -10,7 +10,7 @@ import { formatGraph } from "../graph/print.ts";
 import { type Floor, measureFloor } from "../measure/floor.ts";
 import { PASSES } from "../passes/order.ts";
 import { hostMachine } from "../runtime/host.ts";
-import type { KernelReport, Note, Phase, TensorInfo } from "../runtime/manifest.ts";
+import type { Classes, KernelReport, Note, Phase, TensorInfo } from "../runtime/manifest.ts";
 import type { Explanation } from "../runtime/model.ts";
 import { compileOptions, type ModelFlags } from "./arguments.ts";
 import { openModel, refuseForBundle } from "./open.ts";
@@ -41,6 +41,7 @@ interface Listings {
 interface Result extends Explanation, Listings {
   readonly inputs: readonly TensorInfo[];
   readonly outputs: readonly TensorInfo[];
+  readonly classes?: Classes;
   readonly floor: Floor;
   readonly passes: readonly { readonly name: string; readonly about: string; readonly enabled: boolean }[];
 }
@@ -59,6 +60,7 @@ export async function inspect(path: string, flags: InspectFlags): Promise<boolea
   const result: Result = {
     inputs: model.inputs,
     outputs: model.outputs,
+    classes: model.classes,
     ...explanation,
     ...(flags.graph || flags.code ? listings(path, options, flags) : {}),
     floor: await measureFloor(explanation, options),
@@ -66,6 +68,7 @@ export async function inspect(path: string, flags: InspectFlags): Promise<boolea
   };
   report(result, flags.json, ({ inputs, outputs, kernels, stream, passes, graphs = [], code = [] }) => [
     table([...inputs.map((input) => portRow("input", input)), ...outputs.map((output) => portRow("output", output))]),
+    result.classes ? table([["class", ""], ...result.classes.map((name, i) => [`${i}`, `${name}`])]) : "",
     facts(result),
     ...(stream ? streamFacts(stream) : []),
     table([["pass", ""], ...passes.map(({ name, about, enabled }) => [enabled ? name : `${name} (off)`, about])]),

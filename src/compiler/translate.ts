@@ -102,6 +102,7 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
       kernels,
     },
     features: model.features,
+    classes: model.classes,
     stream: linkedStream?.manifest,
     seriesRefusal: model.seriesRefusal,
     batches: model.batches,

@@ -69,6 +69,8 @@ export interface Graph {
 /** A graph as its user sees it, with a name for each output. */
 export interface ModelGraph extends Graph {
   readonly outputNames: readonly string[];
+  /** A classifier's classes, in the order of its scores. Where they are words, its label is an index into them. */
+  readonly classes?: readonly string[] | readonly number[];
 }
 
 /** One rule per primitive, so that a missing rule fails type checking. */

@@ -104,6 +104,8 @@ export const shapesForBatch = (
     tensors.map(({ name, dims }, i) => [name, dims.map((extent, axis) => (axes[i]?.includes(axis) ? size : extent))]),
   );
 
+export type Classes = readonly string[] | readonly number[];
+
 /** What a model calls the features in a row of its input. */
 export interface FeatureNames {
   readonly names: readonly string[];
@@ -127,6 +129,8 @@ export interface Manifest {
   readonly profileOffset?: number;
   readonly report: Report;
   readonly features?: FeatureNames;
+  /** A classifier's classes, in the order of its scores. Where they are words, its label is an index into them. */
+  readonly classes?: Classes;
   readonly stream?: StreamManifest;
   readonly series?: SeriesManifest;
   /** Why the model must not be given a series of rows, if it must not. */

@@ -2,7 +2,7 @@ import { PretickError } from "../base/errors.ts";
 import type { Machine } from "../base/machine.ts";
 import type { TypedArray } from "../base/tensor.ts";
 import type { Executable } from "./executable.ts";
-import type { Report, Role, StreamReport, TensorInfo } from "./manifest.ts";
+import type { Classes, Report, Role, StreamReport, TensorInfo } from "./manifest.ts";
 import { type Arrays, describe } from "./ports.ts";
 import { type LateBuilder, type PredictOptions, Predictor } from "./predictor.ts";
 import { Session } from "./session.ts";
@@ -30,6 +30,8 @@ export interface Explanation extends Report {
 export class Model {
   readonly inputs: readonly TensorInfo[];
   readonly outputs: readonly TensorInfo[];
+  /** A classifier's classes, in the order of its scores. Where they are words, its label is an index into them. */
+  readonly classes: Classes | undefined;
   readonly #executable: Executable;
   readonly #predictor: Predictor;
 
@@ -38,6 +40,7 @@ export class Model {
     this.#executable = executable;
     this.inputs = describe(executable.manifest.inputs);
     this.outputs = describe(executable.manifest.outputs);
+    this.classes = executable.manifest.classes?.slice();
   }
 
   /** `Data` is the type of the session's arrays: name another for a model that is not all float32. */

@@ -1,0 +1,55 @@
+// Models that users of such tools report trouble with, in every format.
+import { join } from "node:path";
+import { expect, it } from "vitest";
+import { PretickError } from "../../src/base/errors.ts";
+import { compile } from "../../src/compiler/compile.ts";
+import { runNamed } from "../support/compiled.ts";
+import { describeShared, loadCases, mismatches, SHARED } from "../support/shared.ts";
+
+const REFUSED = new Set([
+  // CatBoost
+  "catboost_cbm",
+  "catboost_json",
+
+  // scikit-learn
+  "isolation_forest",
+  "one_hot_default",
+  "ordinal_encoder",
+  "string_labels",
+  "svm_classifier",
+  "svm_regressor",
+
+  // PyTorch
+  "boolean_mask_update",
+  "dynamo_lstm_free_length",
+  "scripted_loop_list",
+
+  // ONNX Runtime
+  "quantized_operator_format",
+  "saved_by_onnxruntime",
+
+  // Large sizes
+  "long_spectrum",
+  "top_of_large_universe",
+
+  // Its answers are random.
+  "sampling_policy",
+]);
+
+describeShared("reported models", () => {
+  for (const example of loadCases(join(SHARED, "reports/models"))) {
+    // WebAssembly builds in a fraction of a C compiler's time.
+    const build = () => compile(example.path, { shapes: example.shapes, instructionSet: "wasm" });
+    if (REFUSED.has(example.name))
+      it(`${example.name} is refused`, () => expect(build()).rejects.toThrow(PretickError));
+    else
+      it(`${example.name} equals its source`, async () => {
+        const model = await build();
+        const wrong = example.runs.flatMap(({ inputs, outputs }) =>
+          mismatches(runNamed(model, inputs), outputs, example),
+        );
+        model.dispose();
+        expect(wrong).toEqual([]);
+      });
+  }
+});
