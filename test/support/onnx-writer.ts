@@ -52,6 +52,8 @@ export interface NodeSpec {
 }
 
 export interface GraphSpec {
+  /** ONNX Runtime needs one for a subgraph. */
+  readonly name?: string;
   readonly inputs?: Record<string, InputSpec>;
   readonly initializers?: Record<string, TensorSpec>;
   readonly nodes: readonly NodeSpec[];
@@ -64,6 +66,8 @@ export interface FunctionSpec extends NodeSpec {
 
 export interface ModelSpec extends GraphSpec {
   readonly opset?: number;
+  /** The opsets of other domains than the standard one. */
+  readonly domains?: Record<string, number>;
   readonly functions?: readonly FunctionSpec[];
 }
 
@@ -136,9 +140,10 @@ function writeNode({ operator, inputs, outputs, attributes, name, metadata }: No
   });
 }
 
-function writeGraph({ nodes, initializers, inputs, outputs }: GraphSpec): Uint8Array {
+function writeGraph({ name, nodes, initializers, inputs, outputs }: GraphSpec): Uint8Array {
   return encode({
     1: nodes.map(writeNode),
+    2: name,
     5: each(initializers, writeTensor),
     11: each(inputs, writeInput),
     12: outputs.map((name) => encode({ 1: name })),
@@ -161,7 +166,7 @@ export function writeModel(spec: ModelSpec): Uint8Array {
   return encode({
     1: 10,
     7: writeGraph(spec),
-    8: encode({ 2: spec.opset ?? 20 }),
+    8: [encode({ 2: spec.opset ?? 20 }), ...each(spec.domains, (domain, opset) => encode({ 1: domain, 2: opset }))],
     25: spec.functions?.map(writeFunction),
   });
 }
