@@ -35,7 +35,7 @@ export class Assembler {
   private readonly weights = new Weights();
   private readonly kernels = new Map<string, TiledKernel>();
   private readonly stages = new Map<Call<Placement>, Stage>();
-  private readonly threads: number;
+  readonly threads: number;
   private readonly forests = new Map<string, Kernel>();
   private readonly machine: Machine;
   private readonly open: Repeat[] = [];

@@ -146,7 +146,7 @@ export const ENTRIES = {
   prepare: "pretick_prepare",
   /** Does one slice of the work ahead. Returns `MORE_TO_PREPARE`, or 0 when none is left. See `StreamManifest.sliced`. */
   prepareStep: "pretick_prepare_step",
-  /** Hands that work to another thread, and returns 0; or does it, and returns -1. Other entries wait for it. */
+  /** Hands that work to another thread, and returns 0; or does it, and returns -1. Other entries take it back. */
   prepareInBackground: "pretick_prepare_in_background",
   tick: "pretick_tick",
   push: "pretick_push",
@@ -171,6 +171,17 @@ export const MAX_SERIES_THREADS = 256;
 
 /** What `predict` calls, on a block's memory. After `answer` has returned `rejected`, its rows must be answered one by one. */
 export const BLOCK_ENTRIES = { set: "pretick_block_set", push: "pretick_block_push", answer: "pretick_block" } as const;
+
+/**
+ * What a background thread calls in place of `prepareStep`, where a stream has them. After `step` has returned `DETACHED`,
+ * other threads may use the stream during `detached`. Unless one did, `keep` follows.
+ */
+export const BACKGROUND_ENTRIES = {
+  step: "pretick_background_step",
+  detached: "pretick_background_detached",
+  keep: "pretick_background_keep",
+} as const;
+export const DETACHED = -5;
 
 /** With threads: `void (const int32_t *cpus, int32_t count)` starts them, the first `count` each pinned to its CPU. */
 export const START_THREADS = "pretick_start_threads";

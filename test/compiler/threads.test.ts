@@ -64,9 +64,14 @@ describe("with threads", () => {
     const options = { machine: hostMachine(), threads: 3, window: { x: 0 } };
     const translation = translate(heavyGraph(new Random(1), PIPELINE), options);
     expect(translation.sources[0].match(/run_job\(&/g)?.length).toBeGreaterThan(1);
+    expect(translation.sources[0]).toContain("do_pretick_background_detached, guarded_");
+    // Every third row comes while the other thread works on its copies.
+    const eachRow = `if (row % 18 == 0) pretick_run(weights, memory);
+      if (row % 3 == 0) pretick_prepare_in_background(weights, stream);
+      while (row % 3 == 0 && pool.background_memory && !pool.detached) sched_yield();`;
     const calls = `pretick_start_threads((int32_t[]){0, 0}, 2);
       pretick_start_threads((int32_t[]){1, 1}, 2);
-      ${scheduleInC(translation.manifest, 200, "if (row % 18 == 0) pretick_run(weights, memory);")}`;
+      ${scheduleInC(translation.manifest, 200, eachRow)}`;
     runUnderSanitizer("thread", translation, calls);
     runUnderSanitizer("address", translation, calls);
   });

@@ -1,6 +1,6 @@
 // A stream's entry points.
 import type { Machine } from "../../base/machine.ts";
-import { ENTRIES, MORE_TO_PREPARE, TICK_STATUS } from "../../runtime/manifest.ts";
+import { BACKGROUND_ENTRIES, DETACHED, ENTRIES, MORE_TO_PREPARE, TICK_STATUS } from "../../runtime/manifest.ts";
 import type { Assembler } from "../assembler.ts";
 import type { Routine } from "../ir.ts";
 import type { Placement } from "../storage.ts";
@@ -78,18 +78,25 @@ export function streamMachine(work: StreamRoutines, assembler: Assembler, machin
 
   const prepare = routine(ENTRIES.prepare, scheduler.prepare(catchUp));
   const set = work.early.map((early) => [...invoke(early.take), ...when(early.changed, scheduler.takeChange(early))]);
+  const more = assign([status, choose(both(succeeded, scheduler.hasMore), MORE_TO_PREPARE, status)]);
+  const isDetached = control.word();
+  const background = scheduler.inBackground(isDetached);
+  const backgroundEntries = background
+    ? [
+        routine(BACKGROUND_ENTRIES.step, background.step, more, assign([status, choose(isDetached, DETACHED, status)])),
+        routine(BACKGROUND_ENTRIES.detached, invoke(work.open?.detachedStep?.compute)),
+        routine(BACKGROUND_ENTRIES.keep, background.keep, assign([status, MORE_TO_PREPARE])),
+      ]
+    : [];
   const entries = [
     tick,
     prepare,
-    routine(
-      ENTRIES.prepareStep,
-      scheduler.step(),
-      assign([status, choose(both(succeeded, scheduler.hasMore), MORE_TO_PREPARE, status)]),
-    ),
+    routine(ENTRIES.prepareStep, scheduler.step(), more),
     routine(ENTRIES.push, ...(windowRows > 0 ? [log, scheduler.takeRow(0), warming] : [invoke(tick)])),
     routine(ENTRIES.set, ...set, scheduler.interrupt()),
     routine(ENTRIES.prepareInBackground, when(isZero(scheduler.prepared), invoke(prepare))),
     routine(ENTRIES.reset, assign([rows, 0]), scheduler.reset(), invoke(work.forget), invoke(work.blank)),
+    ...backgroundEntries,
   ];
   return { entries, rows, windowRows, forEachTick: scheduler.forEachTick };
 }

@@ -8,6 +8,7 @@ import { placementIn } from "../lower.ts";
 import { whole } from "../slots.ts";
 import { movedBy, type Placement } from "../storage.ts";
 import type { Control, Word } from "./control.ts";
+import { type DetachedWork, lowerDetached } from "./detached.ts";
 import { oneOf, type StreamLowering, type Work } from "./lowering.ts";
 import { OpenBlocks } from "./open-blocks.ts";
 import { copyTo, targetAt } from "./ring-buffer.ts";
@@ -19,6 +20,8 @@ export interface OpenRoutines {
   /** Computes one step of a block, and then makes it the block's state. */
   readonly step: Work;
   readonly keepStep: Work;
+  /** The same for a background thread, if there can be one. */
+  readonly detachedStep: DetachedWork | undefined;
   /** Each gives the results of the window that ends next: by reading them off its block, or from the rings alone. */
   readonly collect: Work;
   readonly recompute: Work;
@@ -74,14 +77,20 @@ export function lowerOpenWindows(
     const first = movedBy(movedBy(all, blocks.block, BLOCK * perWindow), blocks.step, perRow);
     return { ...first, steps: [perWindow + perRow, ...steps] };
   });
+  const [stepped, steppedTo] = [
+    [...states.map(({ next }) => next), ...histories.map(({ row }) => row)],
+    [...ofBlock, ...diagonals],
+  ];
   let keep = (): void => {};
   const step = lowering.routine("step_block", () => {
-    keep = lowerStep(
-      [...states.map(({ next }) => next), ...histories.map(({ row }) => row)],
-      [...ofBlock, ...diagonals],
-    );
+    keep = lowerStep(stepped, steppedTo);
   });
   const keepStep = lowering.routine("keep_step", keep);
+
+  const detachedStep =
+    assembler.threads > 1
+      ? lowerDetached("detached_step", lowering, stepped, steppedTo, ringRows(blocks.rowsAgo))
+      : undefined;
 
   const nearest = historiesOf(blocks.nearest);
   const targets = results.map(({ input }) => {
@@ -121,6 +130,7 @@ export function lowerOpenWindows(
     begin,
     step,
     keepStep,
+    detachedStep,
     recompute,
     collect: copyOut("collect", resultOf),
     isolate: copyOut("isolate_window", () => true),

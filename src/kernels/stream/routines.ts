@@ -190,6 +190,7 @@ export class StreamRoutines {
   lasting(): Buffer[] {
     return [
       this.control.buffer,
+      ...(this.open?.detachedStep?.buffers ?? []),
       ...[...this.inputs, ...this.outputs, ...this.lowering.kept].map((slot) => placementIn(slot).buffer),
     ];
   }

@@ -69,6 +69,8 @@ export class StreamScheduler {
   readonly #work: StreamRoutines;
   readonly #runner: TaskRunner;
   readonly #select: Work;
+  /** The number of the task that is a block's step. */
+  readonly #blockStep: number;
   /** For each of `work.derive`: it must run again. */
   readonly #outdated: readonly Word[];
   readonly #words: SchedulerWords;
@@ -103,6 +105,7 @@ export class StreamScheduler {
     );
     const rings = this.#ringTasks();
     const windows = open && this.#windowTasks(open);
+    this.#blockStep = windows?.step ?? 0;
     const prepare = this.#task(work.prepare, assign([this.prepared, 1]), { everyTick: true });
     const oneFurther = assign([windowsAhead, plus(windowsAhead, 1)]);
     const lookAhead = ahead ? this.#task(ahead.work, oneFurther, { everyTick: true }) : 0;
@@ -182,6 +185,27 @@ export class StreamScheduler {
       ...this.#run(false),
       ...this.#work.control.times(isZero(this.#assembler.status), this.#next()),
     ];
+  }
+
+  /**
+   * For a background thread. In place of a block's step that the next tick can do without, `step` only makes copies and
+   * sets `isDetached`. If no call has come while the thread worked on those, it runs `keep`.
+   */
+  inBackground(isDetached: Word): { step: Steps; keep: Steps } | undefined {
+    const { control, open } = this.#work;
+    if (!open?.detachedStep) return undefined;
+    const { copyIn, copyOut } = open.detachedStep;
+    const isLaterStep = both(nonzero(this.prepared), isZero(minus(this.#runner.current, this.#blockStep)));
+    const begin = control.times(open.blocks.begins, invoke(open.begin));
+    return {
+      step: [
+        this.#next(),
+        assign([isDetached, isLaterStep]),
+        control.times(isDetached, this.confine(), begin, invoke(copyIn), this.interrupt()),
+        control.times(isZero(isDetached), this.step()),
+      ].flat(),
+      keep: [...this.confine(), ...invoke(copyOut), ...open.blocks.finishStep()],
+    };
   }
 
   get hasMore(): WordFormula {
@@ -310,7 +334,7 @@ export class StreamScheduler {
     ].flat();
   }
 
-  #windowTasks(open: OpenRoutines): Record<"next" | "later", TaskCase> {
+  #windowTasks(open: OpenRoutines): Record<"next" | "later", TaskCase> & { step: number } {
     const { control, ahead } = this.#work;
     const { collected, urgent, windowsAhead } = this.#words;
     const { blocks } = open;
@@ -329,6 +353,7 @@ export class StreamScheduler {
     const isBehind = both(blocks.anyBehind, isZero(blocks.distance));
     const comesFirst = ahead ? either(atMost(blocks.distance, windowsAhead), atMost(ahead.windows, windowsAhead)) : 1;
     return {
+      step,
       next: [isZero(collected), choose(isBehind, choose(urgent, atOnce, step), collect)],
       later: [both(blocks.anyBehind, comesFirst), step],
     };

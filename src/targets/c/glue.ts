@@ -45,5 +45,5 @@ static inline float_mode flush_denormals(void) {
 }
 #define ENTRY(name) GUARDED(name) \\
   EXPORT int32_t name(const char *weights, char *memory) { settle(memory); return guarded_##name(weights, memory); }
-#define BACKGROUND_ENTRY(name, step) GUARDED(name) \\
-  EXPORT int32_t name(const char *weights, char *memory) { return post(guarded_##name, guarded_##step, weights, memory); }`;
+#define BACKGROUND_ENTRY(name, ...) GUARDED(name) \\
+  EXPORT int32_t name(const char *weights, char *memory) { return post(guarded_##name, (&(struct background){__VA_ARGS__}), weights, memory); }`;

@@ -13,7 +13,7 @@ import {
   type Step,
   type Task,
 } from "../../kernels/ir.ts";
-import { ENTRIES, RELAY } from "../../runtime/manifest.ts";
+import { BACKGROUND_ENTRIES, ENTRIES, RELAY } from "../../runtime/manifest.ts";
 import { PRELUDE } from "./glue.ts";
 import { countUp, indent, printBody, signature } from "./kernel.ts";
 import { defineInSections, PARAMETERS } from "./sections.ts";
@@ -126,9 +126,17 @@ function printRoutines({ entries, threads, profile, series }: Program, names: Re
       steps.map((step) => print(step, [])),
     );
   const routines = allRoutines(entries).flatMap(define);
-  const exported = entries.map(({ name }) =>
-    name === ENTRIES.prepareInBackground ? `BACKGROUND_ENTRY(${name}, ${ENTRIES.prepareStep})` : `ENTRY(${name})`,
-  );
+  const { step, detached, keep } = BACKGROUND_ENTRIES;
+  const background = entries.some(({ name }) => name === step)
+    ? `guarded_${step}, do_${detached}, guarded_${keep}`
+    : `guarded_${ENTRIES.prepareStep}, 0, 0`;
+  // The last of these refers to the others.
+  const exported = [
+    ...entries.flatMap(({ name }) => (name === ENTRIES.prepareInBackground ? [] : `ENTRY(${name})`)),
+    ...entries.flatMap(({ name }) =>
+      name === ENTRIES.prepareInBackground ? `BACKGROUND_ENTRY(${name}, ${background})` : [],
+    ),
+  ];
   const relay = `EXPORT int32_t ${RELAY}(int32_t entry(const char *, char *), ${PARAMETERS}) { return entry(weights, memory); }`;
   return [
     threads > 1 ? `#define THREADS ${threads}\n${THREAD_POOL}` : NO_THREADS,

@@ -1,7 +1,7 @@
-import { MORE_TO_PREPARE, SETTLE, START_THREADS } from "../../runtime/manifest.ts";
+import { DETACHED, MORE_TO_PREPARE, SETTLE, START_THREADS } from "../../runtime/manifest.ts";
 
 export const NO_THREADS = `#define settle(memory)
-#define post(task, step, weights, memory) (task(weights, memory), -1)`;
+#define post(task, background, weights, memory) (task(weights, memory), -1)`;
 
 /**
  * Runs a job's lanes on spinning threads. Any thread may take any lane's next task, and does when that lane's own
@@ -17,6 +17,9 @@ enum { PATIENT_SPINS = 128, SPINS_BEFORE_YIELD = 4096, IDLE_NANOS = 2000000, CYC
 enum { TRIAL_RUNS = 12, MOST_RUNS_BETWEEN_TRIALS = 8192 };
 
 typedef int32_t entry(const char *weights, char *memory);
+
+// See BACKGROUND_ENTRIES. The last two may be null.
+struct background { entry *step; void (*detached)(const char *weights, char *memory); entry *keep; };
 
 struct job {
   void (*task)(int task, const char *weights, char *memory);
@@ -42,8 +45,10 @@ static struct {
   _Atomic int stopping;
   // One background task at a time. Only who sets its memory may fill in the rest.
   _Alignas(128) char *_Atomic background_memory;
-  _Atomic int posted, recalled;
-  entry *background;
+  // While its work is detached, a call can take the stream back at once. The worker still needs its memory to exist.
+  char *_Atomic detached_memory;
+  _Atomic int posted, recalled, detached;
+  struct background background;
   const char *background_weights;
   _Alignas(128) _Atomic int taken, spinning, sleeping, workers, pinned;
   int64_t last_missed;
@@ -140,6 +145,22 @@ static void run_job(const struct job *job, const char *weights, char *memory) {
   atomic_store_explicit(&pool.taken, 0, memory_order_release);
 }
 
+static void work_in_background(struct background background, const char *weights, char *memory) {
+  int32_t status;
+  do {
+    status = background.step(weights, memory);
+    if (status != ${DETACHED} || !background.detached) continue;
+    pool.detached_memory = memory;
+    pool.detached = 1;
+    background.detached(weights, memory);
+    int is_ours = atomic_exchange(&pool.detached, 0);
+    pool.detached_memory = 0;
+    if (!is_ours) return;
+    status = background.keep(weights, memory);
+  } while (status == ${MORE_TO_PREPARE} && !pool.recalled && !pool.stopping);
+  pool.background_memory = 0;
+}
+
 static void *work(void *argument) {
   int lane = (intptr_t)argument;
   uint64_t seen = 0;
@@ -151,11 +172,10 @@ static void *work(void *argument) {
       struct run run = {pool.job, pool.weights, pool.memory, seen = epoch, pool.lanes, 0};
       finish(&run, lane, 0);
       spins = 0;
-    } else if (pool.posted && atomic_exchange(&pool.posted, 0)) {
+    } else if (pool.posted && !pool.detached_memory && atomic_exchange(&pool.posted, 0)) {
       pool.spinning--;
-      while (pool.background(pool.background_weights, pool.background_memory) == ${MORE_TO_PREPARE} && !pool.recalled && !pool.stopping);
+      work_in_background(pool.background, pool.background_weights, pool.background_memory);
       pool.spinning++;
-      pool.background_memory = 0;
       spins = 0;
     } else if (spins <= SPINS_BEFORE_YIELD || nanos() - idle_since < IDLE_NANOS) {
       if (spins == SPINS_BEFORE_YIELD) idle_since = nanos();
@@ -201,21 +221,27 @@ __attribute__((destructor)) static void stop_threads(void) {
   for (int i = 0; i < pool.workers; i++) pthread_join(pool.threads[i], 0);
 }
 
-// Takes background work back, at once if it has not begun and else after the step under way.
+// Takes background work back, at once if it has not begun or is detached, and else after the slice under way.
 static inline void settle(char *memory) {
   for (int64_t spins = 0; atomic_load_explicit(&pool.background_memory, memory_order_acquire) == memory; spins++)
-    if (pool.posted && atomic_exchange(&pool.posted, 0)) pool.background_memory = 0; else pool.recalled = 1, back_off(spins);
+    if ((pool.posted && atomic_exchange(&pool.posted, 0)) || (pool.detached && atomic_exchange(&pool.detached, 0))) pool.background_memory = 0;
+    else pool.recalled = 1, back_off(spins);
 }
 
-EXPORT void ${SETTLE}(char *memory) { settle(memory); }
+EXPORT void ${SETTLE}(char *memory) {
+  settle(memory);
+  for (int64_t spins = 0; pool.detached_memory == memory; spins++) back_off(spins);
+}
 
-// Has a worker call \`step\` for as long as more is left. With none free, it calls \`task\` itself.
-static inline int32_t post(entry *task, entry *step, const char *weights, char *memory) {
+// Has a worker take steps for as long as more is left. With none free, it calls \`task\` itself.
+static inline int32_t post(entry *task, const struct background *background, const char *weights, char *memory) {
   char *nobody = 0;
   settle(memory);
-  if (!pool.workers || !atomic_compare_exchange_strong(&pool.background_memory, &nobody, memory)) return task(weights, memory), -1;
+  // The host keeps only the last stream's memory alive.
+  char *busy = pool.detached_memory;
+  if (!pool.workers || (busy && busy != memory) || !atomic_compare_exchange_strong(&pool.background_memory, &nobody, memory)) return task(weights, memory), -1;
   pool.recalled = 0;
-  pool.background = step;
+  pool.background = *background;
   pool.background_weights = weights;
   pool.posted = 1;
   if (pool.sleeping) wake_workers();
