@@ -1,4 +1,5 @@
 import { PretickError } from "../../base/errors.ts";
+import type { Row } from "../../data/batch.ts";
 import { barLengths } from "../../data/series/bar-ends.ts";
 import type { Clock } from "../../data/series/clock.ts";
 import { TableInstruments } from "../../data/series/instruments.ts";
@@ -7,31 +8,18 @@ import { openSeries } from "../../data/series/open.ts";
 import { RowOrder } from "../../data/series/row-order.ts";
 import type { DataOptions, Table } from "../../data/table.ts";
 import type { Market } from "../market.ts";
+import type { Census } from "../replay/census.ts";
 import { ColumnWriter } from "./columns.ts";
+import type { Reading } from "./play-options.ts";
 import { type Prices, pricesOf } from "./prices.ts";
 import { Spool } from "./spool.ts";
-
-/** How a table was understood. */
-export interface TableReading {
-  /** A vendor's, or "table" or "bars". */
-  readonly layout: string;
-  readonly holds: Prices["holds"];
-  /**
-   * Where in its bar the file puts a row's time. Bars stamped at their start are played at their end. If it is unknown,
-   * they are played at their own time, and cannot be merged with another feed. Undefined if rows are not bars.
-   */
-  readonly barStamp: BarStamp | "unknown" | undefined;
-  readonly used: readonly string[];
-  readonly ignored: readonly string[];
-}
 
 /** What a recording knows of a table, beyond its content. */
 export interface TableContext {
   readonly path?: string;
   /** Shared by the files of one recording. */
   readonly instruments?: TableInstruments;
-  /** Called before the table's first tick. */
-  readonly onReading?: (reading: TableReading) => void;
+  readonly census?: Census;
 }
 
 /** Plays bars, or any table with a time in each row, oldest first. The whole file is checked before the first tick. */
@@ -40,11 +28,12 @@ export async function playBars(
   options: DataOptions,
   market: Market,
   onTick: () => void,
-  { path, instruments = new TableInstruments(options), onReading }: TableContext = {},
-): Promise<void> {
+  { path, instruments = new TableInstruments(options), census }: TableContext = {},
+): Promise<Reading> {
   const { layout, table, sample, headings, clock } = await openSeries(file, options, market.columnNames, path);
   const prices = pricesOf(headings, sample, layout, market.depth > 0);
   const filter = instruments.filterFor(headings);
+  const nameOf = (row: Row): string => [...new Set(filter.columns.map((column) => row.text(column)))].join(" ");
   const features = market.columnNames.map((name) => table.require(name));
   const barStamp = barStampOf(clock, prices, options.barStamp, layout.barStamp);
   if (barStamp === "unknown" && market.merging) {
@@ -59,7 +48,7 @@ export async function playBars(
   const values = new Float64Array(2 + features.length + prices.width);
   try {
     await table.forEach((row) => {
-      if (!filter.accepts(row)) return;
+      if (!(census ? census.admits(nameOf(row), () => filter.accepts(row)) : filter.accepts(row))) return;
       const { seconds, nanos } = order.take(row);
       values[0] = seconds;
       values[1] = nanos;
@@ -71,14 +60,6 @@ export async function playBars(
     if (order.rows === 0) throw instruments.absent();
     if (prices.holds === "bars" && market.depth > 0) order.requireOneInstrument();
     const lengthOf = barStamp === "start" ? barLengths(options.barLength, order.steps) : () => 0;
-    const used = new Set([...clock.columns, ...filter.columns, ...features, ...prices.columns]);
-    onReading?.({
-      layout: layout.name,
-      holds: prices.holds,
-      barStamp,
-      used: table.header.filter((_, column) => used.has(column)),
-      ignored: table.header.filter((_, column) => !used.has(column)),
-    });
 
     market.resolution = order.steps.least;
     const columns = new ColumnWriter(market);
@@ -113,10 +94,14 @@ export async function playBars(
   } finally {
     spool.close();
   }
+  const read = new Set([...clock.columns, ...filter.columns, ...features, ...prices.columns]);
+  const used = table.header.filter((_, column) => read.has(column));
+  const ignored = table.header.filter((_, column) => !read.has(column));
+  return { layout: layout.name, holds: prices.holds, barStamp, columns: { used, ignored } };
 }
 
 /** A column of ends is exact, so it comes first; then the user's word, the heading's and the vendor's. */
-function barStampOf(clock: Clock, prices: Prices, stated?: BarStamp, vendors?: BarStamp): TableReading["barStamp"] {
+function barStampOf(clock: Clock, prices: Prices, stated?: BarStamp, vendors?: BarStamp): Reading["barStamp"] {
   if (clock.stamp === "end") return "end";
   return stated ?? clock.stamp ?? vendors ?? (prices.holds === "bars" || clock.byDate ? "unknown" : undefined);
 }

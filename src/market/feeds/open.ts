@@ -5,7 +5,7 @@ import type { DataOptions } from "../../data/table.ts";
 import type { Feed } from "../market.ts";
 import { type BinanceOptions, binanceFeed } from "./binance/live.ts";
 import { mergedFeed } from "./merged.ts";
-import type { TableListener } from "./play-options.ts";
+import type { ReadingListener } from "./play-options.ts";
 import { recordedFeed } from "./recording.ts";
 
 type Address = Pick<BinanceOptions, "symbol" | "venue" | "streamUrl" | "depthUrl">;
@@ -28,15 +28,15 @@ export type LiveOptions = Omit<BinanceOptions, keyof Address>;
 const NAMED_FILE = /^([A-Za-z_]\w*)=(.*)$/s;
 
 /** Plays arguments such as `eth=FILE btc=FILE eth=FILE2`. The files of a pipeline with one instrument need no name. */
-export function recordingsFeed(config: FeedSources, args: readonly string[], onTable?: TableListener): Feed {
+export function recordingsFeed(config: FeedSources, args: readonly string[], onReading?: ReadingListener): Feed {
   const instruments = config.instruments ?? {};
   const names = Object.keys(instruments);
   const files = args.map((argument) => namedFile(argument, names));
   const feedOf = (name?: string): Feed => {
     const paths = files.filter((file) => file.name === name).map(({ path }) => path);
-    if (name === undefined) return recordedFeed(paths, config.data, onTable);
+    if (name === undefined) return recordedFeed(paths, config.data, onReading);
     if (paths.length === 0) throw new PretickError(`the instrument ${name} has no recording: add ${name}=FILE`);
-    return recordedFeed(paths, { ...config.data, ...instruments[name].data }, onTable);
+    return recordedFeed(paths, { ...config.data, ...instruments[name].data }, onReading);
   };
   return names.length < 2
     ? feedOf(names.at(0))

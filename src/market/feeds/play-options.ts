@@ -1,9 +1,29 @@
-import type { TableReading } from "./bars.ts";
+import type { BarStamp } from "../../data/series/layouts.ts";
+import type { Census } from "../replay/census.ts";
 import type { BinancePosition } from "./binance/decoder.ts";
 import type { DatabentoPosition } from "./databento/records.ts";
 
-/** Hears how a table was understood, before its first tick. */
-export type TableListener = (reading: TableReading, path: string) => void;
+export interface ColumnUse {
+  readonly used: readonly string[];
+  readonly ignored: readonly string[];
+}
+
+/** How a file was understood. Every reader returns one. */
+export interface Reading {
+  /** A vendor's, or "table" or "bars". */
+  readonly layout: string;
+  readonly holds: "messages" | "orders" | "levels" | "quotes" | "trades" | "bars" | "prices" | "features";
+  /**
+   * Where in its bar the file puts a row's time. Bars stamped at their start are played at their end. If it is unknown,
+   * they are played at their own time, and cannot be merged with another feed. Undefined if rows are not bars.
+   */
+  readonly barStamp?: BarStamp | "unknown";
+  /** A table's. */
+  readonly columns?: ColumnUse;
+}
+
+/** Hears how each file was understood, once all have been played. */
+export type ReadingListener = (reading: Reading, path: string) => void;
 
 /** Where the decoders stand after some recordings: what they need in order to go on, and to notice a missing day. */
 export interface RecordingPosition {
@@ -12,7 +32,9 @@ export interface RecordingPosition {
 }
 
 export interface PlayOptions {
-  readonly onTable?: TableListener;
+  readonly onReading?: ReadingListener;
+  /** With it, a file of several instruments is not refused: all are counted, and one is played. */
+  readonly census?: Census;
   /** Give it if the pipeline has taken events before. It is empty if nobody knows how they were decoded. */
   readonly after?: RecordingPosition;
 }

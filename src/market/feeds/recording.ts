@@ -5,7 +5,7 @@ import { readBytes, readHead } from "../../data/unpack.ts";
 import type { Feed, Market } from "../market.ts";
 import { BinanceRecording } from "./binance/recording.ts";
 import { refuseColumns } from "./columns.ts";
-import type { PlayOptions, RecordingPosition, TableListener } from "./play-options.ts";
+import type { PlayOptions, Reading, ReadingListener, RecordingPosition } from "./play-options.ts";
 import type { TablePlayer } from "./tables.ts";
 
 const BYBIT_MESSAGE = /^\s*\{\s*"topic"\s*:/;
@@ -15,9 +15,9 @@ const TABLE_ROW = /^\s*\{(?![^\n]*[{[])[^\n]*"(ts|t|unix|ts_\w+|[^"]*([Tt]ime|[D
 const BINANCE_EVENT = /"e"\s*:/;
 
 /** Plays files one after another, each in the format that its content shows, as fast as they can be read. */
-export function recordedFeed(paths: readonly string[], options: DataOptions = {}, onTable?: TableListener): Feed {
+export function recordedFeed(paths: readonly string[], options: DataOptions = {}, onReading?: ReadingListener): Feed {
   return async (market, onTick) => {
-    await playRecordings(paths, options, market, onTick, { onTable });
+    await playRecordings(paths, options, market, onTick, { onReading });
   };
 }
 
@@ -27,28 +27,32 @@ export async function playRecordings(
   options: DataOptions,
   market: Market,
   onTick: () => void,
-  { onTable, after }: PlayOptions,
+  { onReading, census, after }: PlayOptions,
 ): Promise<RecordingPosition> {
   let binance: BinanceRecording | undefined;
   let tables: TablePlayer | undefined;
-  const play = async (path: string): Promise<void> => {
+  const play = async (path: string): Promise<Reading> => {
     const head = (await readHead(path, 4096)).toString();
     if (BYBIT_MESSAGE.test(head)) {
       throw new PretickError("it holds Bybit's messages, which cannot be read; save its quotes or trades as a table");
     }
     if (!MESSAGE.test(head) || (TABLE_ROW.test(head) && !BINANCE_EVENT.test(head))) {
       // Loading the readers of tables takes as long as decoding some minutes of messages.
-      tables ??= new (await import("./tables.ts")).TablePlayer(options, market, onTick, { onTable, after });
+      tables ??= new (await import("./tables.ts")).TablePlayer(options, market, onTick, { census, after });
       return tables.play(path, head);
     }
     if (!binance) {
       binance = new BinanceRecording(refuseColumns(market));
       if (after) binance.decoder.resume(after.binance);
     }
-    return binance.play(readBytes(path), onTick);
+    await binance.play(census?.sift(readBytes(path), options.symbol) ?? readBytes(path), onTick);
+    return { layout: "Binance", holds: "messages" };
   };
   for (const path of paths) requireReadable(path);
-  for (const path of paths) await play(path).catch((error: unknown) => Promise.reject(located(error, path)));
+  const readings: Reading[] = [];
+  for (const path of paths)
+    readings.push(await play(path).catch((error: unknown) => Promise.reject(located(error, path))));
   await tables?.finish(paths.length);
+  for (const [at, reading] of readings.entries()) onReading?.(reading, paths[at]);
   return { binance: binance?.decoder.position, databento: tables?.databento?.position };
 }

@@ -4,17 +4,17 @@ import { TableInstruments } from "../../data/series/instruments.ts";
 import { type DataOptions, openTable } from "../../data/table.ts";
 import { readBytes } from "../../data/unpack.ts";
 import type { Market } from "../market.ts";
-import { playBars, type TableReading } from "./bars.ts";
+import { WatchedDatabento, WatchedTable } from "../replay/watched.ts";
+import { playBars } from "./bars.ts";
 import { refuseColumns } from "./columns.ts";
 import { isDatabento, playDatabentoCsv } from "./databento/csv.ts";
 import { DbnReader } from "./databento/dbn.ts";
-import { DatabentoDecoder } from "./databento/records.ts";
 import { isLobster, playLobster } from "./lobster.ts";
-import type { PlayOptions } from "./play-options.ts";
+import type { PlayOptions, Reading } from "./play-options.ts";
 import { isTardis, playTardis, type TardisFile } from "./tardis.ts";
 
 export class TablePlayer {
-  databento: DatabentoDecoder | undefined;
+  databento: WatchedDatabento | undefined;
   /** Set aside, to be played together: its trades and its books are in separate files. */
   readonly #tardis: TardisFile[] = [];
   readonly #options: DataOptions;
@@ -32,20 +32,30 @@ export class TablePlayer {
   }
 
   /** `head` is the start of the file's content. */
-  async play(path: string, head: string): Promise<void> {
+  async play(path: string, head: string): Promise<Reading> {
     const [options, market, onTick] = [this.#options, this.#market, this.#onTick];
-    if (head.startsWith("DBN"))
-      return new DbnReader(this.#databentoDecoder(), options.symbol).play(readBytes(path), onTick);
-    if (isLobster(path)) return playLobster(path, refuseColumns(market), onTick);
+    const { census } = this.#playing;
+    if (head.startsWith("DBN")) {
+      await new DbnReader(this.#databentoDecoder(), options.symbol).play(readBytes(path), onTick);
+      return this.#databentoDecoder().reading("DBN");
+    }
+    if (isLobster(path)) {
+      await playLobster(path, refuseColumns(market), onTick);
+      return { layout: "LOBSTER", holds: "orders" };
+    }
 
     const table = (await openTable(path, { decimal: options.decimal })).withHeader(options.header);
-    if (isDatabento(table)) return playDatabentoCsv(table, options, this.#databentoDecoder(), onTick);
-    if (!isTardis(table)) {
-      const onReading = (reading: TableReading): void => this.#playing.onTable?.(reading, path);
-      return playBars(table, options, market, onTick, { path, instruments: this.#instruments, onReading });
+    const columns = new WatchedTable(table);
+    if (isDatabento(table)) {
+      await playDatabentoCsv(columns, options, this.#databentoDecoder(), onTick);
+      return this.#databentoDecoder().reading("table", columns);
     }
+    if (!isTardis(table))
+      return playBars(table, options, market, onTick, { path, instruments: this.#instruments, census });
     refuseColumns(market);
-    this.#tardis.push({ path, table });
+    this.#tardis.push({ path, table: columns.countBy(census, options) });
+    const holds = table.find("bid_price") >= 0 ? "quotes" : table.find("side") < 0 ? "levels" : "trades";
+    return { layout: "Tardis", holds: table.find("is_snapshot") >= 0 ? "levels" : holds, columns };
   }
 
   /** Call it after the last of the recording's `files`. */
@@ -55,10 +65,10 @@ export class TablePlayer {
     await playTardis(this.#tardis, this.#options, this.#market, this.#onTick);
   }
 
-  #databentoDecoder(): DatabentoDecoder {
+  #databentoDecoder(): WatchedDatabento {
     if (this.databento) return this.databento;
     const { after } = this.#playing;
-    this.databento = new DatabentoDecoder(this.#market);
+    this.databento = new WatchedDatabento(this.#market, this.#playing.census);
     if (after) this.databento.resume(after.databento);
     return this.databento;
   }
