@@ -35,8 +35,14 @@ export async function readModel(
   const externals = new Map<string, Uint8Array>();
   const readExternal = (location: string): Uint8Array =>
     getOrAdd(externals, location, () => file.readExternal(location));
-  const graph = readGraph({ ...file, readExternal }, options);
-  const features = featureNamesIn(file);
+  // The graph is read first, since its reader says best what is wrong with a file.
+  let found: Pick<DescribedGraph, "features"> | undefined;
+  const findNames = () => {
+    found ??= { features: featureNamesIn(file) };
+    return found.features;
+  };
+  const graph = readGraph({ ...file, readExternal }, options, () => findNames()?.names);
+  const features = findNames();
   const identity = await snapshotIdentity([file.bytes, ...externals.values()], graph, options);
   const seriesRefusal = options.predict ? await seriesRefusalFor(file, options) : undefined;
   return {

@@ -1,6 +1,6 @@
 // A model's graph and identity, from its bytes. Browsers run this too.
 import { PretickError } from "../base/errors.ts";
-import { readOnnx } from "../formats/onnx/read.ts";
+import { type OnnxOptions, readOnnx } from "../formats/onnx/read.ts";
 import { readBooster } from "../formats/trees/read.ts";
 import { batchGraph } from "../graph/batch.ts";
 import type { ModelGraph } from "../graph/node.ts";
@@ -8,11 +8,15 @@ import { rolesOf } from "../passes/stream/roles.ts";
 import type { CompileOptions, ReadOptions } from "./options.ts";
 import type { ModelFile } from "./source.ts";
 
-export function readGraph({ bytes, readExternal }: ModelFile, given: ReadOptions): ModelGraph {
+export function readGraph(
+  { bytes, readExternal }: ModelFile,
+  given: ReadOptions,
+  featureNames?: OnnxOptions["featureNames"],
+): ModelGraph {
   const trees = readBooster(bytes, given);
   if (trees) return trees;
   const { shapes, constants, batch } = given;
-  const options = { shapes, constants, readExternal };
+  const options = { shapes, constants, readExternal, featureNames };
   try {
     return readOnnx(bytes, { ...options, batch });
   } catch (error) {

@@ -172,14 +172,14 @@ export class Builder {
     return this.fold({ op: "contract", bytes }, "add", [a, b], depth);
   }
 
-  gather(data: Node, index: Node): Node {
+  gather(data: Node, index: Node, failure?: string): Node {
     const { shape } = index;
     requireIndex(index);
     requireShapes(data.shape.slice(0, -1), shape);
     if (shape.includes(0)) return this.literal(zeros(data.dtype, shape));
     if (data.shape.includes(0)) throw new PretickError("cannot pick from an empty axis");
     return this.withoutRepeats([data, index], shape, [], (narrowed, kept) =>
-      this.intern({ op: "gather" }, "", narrowed, data.dtype, select(shape, kept)),
+      this.intern({ op: "gather", failure }, failure ?? "", narrowed, data.dtype, select(shape, kept)),
     );
   }
 
@@ -408,7 +408,7 @@ const REBUILD: Rules<[Builder, readonly Node[]], Node> = {
   },
   reduce: (node, b, [x]) => b.reduce(node.fn, x, depthOf(node)),
   contract: (node, b, [x, y]) => b.contract(x, y, depthOf(node), node.bytes),
-  gather: (_, b, [data, index]) => b.gather(data, index),
+  gather: (node, b, [data, index]) => b.gather(data, index, node.failure),
   forest: (node, b, [x]) => b.forest(x, node.trees),
   scatter: (node, b, [data, index, updates]) => b.scatter(node.fn, data, index, updates),
   scan: () => {

@@ -66,12 +66,13 @@ function foldedOffsets(node: Node, { steps }: Strided): Int32Array {
   return offsets;
 }
 
-export function indexError(origin: string, extent: number): string {
-  return `node "${origin}" got an index outside ${-extent}..${extent - 1}`;
+export function indexError(node: Node, extent: number): string {
+  if (node.op === "gather" && node.failure) return node.failure;
+  return `node "${node.origin}" got an index outside ${-extent}..${extent - 1}`;
 }
 
 function checkedIndex(node: Node, index: Scalar, extent: number): number {
-  if (index < -extent || index >= extent) throw new PretickError(indexError(node.origin, extent));
+  if (index < -extent || index >= extent) throw new PretickError(indexError(node, extent));
   return (Number(index) + extent) % extent;
 }
 

@@ -28,8 +28,8 @@ export interface Primitives {
    * integers that multiply one by one: those of `b` are signed.
    */
   contract: { readonly bytes?: Bytes };
-  /** `data[i, index[i]]`. A negative index counts from the end; one out of range fails the run. */
-  gather: object;
+  /** `data[i, index[i]]`. A negative index counts from the end; one out of range fails the run, with `failure` for its message. */
+  gather: { readonly failure?: string };
   /** Sums, in float64, the leaf that each tree gives the row of float32 `x[i, :]`. */
   forest: { readonly trees: readonly Tree[] };
   /** A copy of `data[i, :]` in which, for each `k` in turn, `updates[i, k]` lands at `index[i, k]`. */

@@ -3,7 +3,7 @@ import { getOrAdd, range, total } from "../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../base/machine.ts";
 import { bytesPer, type DType, type Shape, sizeOf, type Tensor, tensorOf } from "../base/tensor.ts";
 import { indexError } from "../graph/interpreter.ts";
-import type { NodeOf } from "../graph/node.ts";
+import type { Node, NodeOf } from "../graph/node.ts";
 import { productsPerTerm } from "../graph/work.ts";
 import type { KernelReport } from "../runtime/manifest.ts";
 import { forestKernel } from "./forest/kernel.ts";
@@ -96,8 +96,8 @@ export class Assembler {
     return this.weights.placementOf(value);
   }
 
-  failureFor(origin: string, extent: number): number {
-    return this.failures.push(indexError(origin, extent));
+  failureFor(node: Node, extent: number): number {
+    return this.failures.push(indexError(node, extent));
   }
 
   write(formula: Formula, target: Target): void {
@@ -110,7 +110,7 @@ export class Assembler {
     const extent = node.shape[node.shape.length - 1];
     const described = operands.map(({ buffer, steps }) => ({ dtype: buffer.dtype, steps }));
     const kernel = emitScatter(
-      { fn: node.fn, shape, extent, operands: described, failure: this.failureFor(node.origin, extent) },
+      { fn: node.fn, shape, extent, operands: described, failure: this.failureFor(node, extent) },
       this.lanes,
     );
     const report = { layers: [node.origin], summary: `scatter of ${shape.join("×")}`, flops: 0, weightBytesRead: 0 };

@@ -151,7 +151,7 @@ class Lowering {
 
   write(value: Node, target: Target): void {
     const placementOf = (node: Node): Placement | undefined => this.placements.get(node);
-    const failureFor = (node: Node, extent: number): number => this.assembler.failureFor(node.origin, extent);
+    const failureFor = (node: Node, extent: number): number => this.assembler.failureFor(node, extent);
     this.assembler.write(formulaOf(value, { placementOf, failureFor }, this.assembler.ordered), target);
   }
 

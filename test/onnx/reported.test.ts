@@ -11,14 +11,6 @@ const REFUSED = new Set([
   "catboost_cbm",
   "catboost_json",
 
-  // scikit-learn
-  "isolation_forest",
-  "one_hot_default",
-  "ordinal_encoder",
-  "string_labels",
-  "svm_classifier",
-  "svm_regressor",
-
   // PyTorch
   "boolean_mask_update",
   "dynamo_lstm_free_length",

@@ -5,6 +5,7 @@ import type { Ops } from "../../graph/ops.ts";
 import { elementType, type OnnxValue } from "./element-types.ts";
 import type { TensorProto } from "./schema.ts";
 import { type ReadExternal, tensorFrom } from "./tensor.ts";
+import { STRING, storedWords } from "./words.ts";
 
 /** A Constant node up to this size is taken for a coefficient that the exporter wrote, not for a weight. */
 const SMALL_CONSTANT = 16;
@@ -49,6 +50,7 @@ export class Constants {
 
   private load(proto: TensorProto, name: string, largestLiteral: number): OnnxValue {
     return getOrAdd(this.values, proto, () => {
+      if (proto.type === STRING) return storedWords(this.ops, proto);
       const tensor = tensorFrom(proto, this.readExternal);
       const trained = tensor.data.length > largestLiteral && holdsWeights(tensor);
       return {

@@ -13,6 +13,8 @@ export interface ElementType {
 export interface OnnxValue {
   readonly node: Node;
   readonly half?: HalfFormat;
+  /** A tensor of strings holds indices into these. */
+  readonly words?: readonly string[];
 }
 
 /** By their numbers in ONNX. A string names a type that is not supported. */

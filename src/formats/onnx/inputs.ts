@@ -14,6 +14,10 @@ import type { Ops } from "../../graph/ops.ts";
 import { at, check, checkedShape, refuse } from "../checks.ts";
 import { elementType, type OnnxValue } from "./element-types.ts";
 import type { DimensionProto, GraphProto, ValueInfoProto } from "./schema.ts";
+import { STRING } from "./words.ts";
+
+const NO_TEXT =
+  "element type string is not supported as an input; give each word a number, and train the model on those";
 
 export interface ConstantInput {
   readonly data: ArrayLike<Scalar>;
@@ -55,6 +59,7 @@ export function bindInputs(ops: Ops, graph: GraphProto, options: InputOptions): 
   const shapeOf = shapeResolver(inputs, shapes, options.batch ?? 1);
   const bind = (input: ValueInfoProto): OnnxValue => {
     check(input.type?.tensor, "it is not a tensor; export the model with plain tensors as inputs");
+    check(input.type.tensor.element !== STRING, NO_TEXT);
     const { dtype, half } = elementType(input.type.tensor.element);
     const shape = checkedShape(shapeOf(input));
     const constant = constants.get(input.name);

@@ -23,6 +23,7 @@ export const TENSOR = message({
   type: single(2, integer, 0),
   floats: repeated(4, float),
   int32s: repeated(5, integer),
+  strings: repeated(6, string),
   int64s: repeated(7, int64),
   name: single(8, string, ""),
   raw: single(9, bytes, undefined),

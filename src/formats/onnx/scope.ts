@@ -22,6 +22,7 @@ import {
   type TensorProto,
 } from "./schema.ts";
 import { requireKnown } from "./static-values.ts";
+import { withSharedWords, wordsThrough } from "./words.ts";
 
 /** How many nodes inlined functions and unrolled loops may add to those in the file. */
 export const MAX_EXPANSION = 200_000;
@@ -116,11 +117,16 @@ class Scope implements OperatorContext {
       `its subgraph takes ${graph.inputs.length} inputs, but is given ${args.length}`,
     );
     const frame = { ...this.frame, depth: this.frame.depth + 1, outer: this };
-    return new Scope(
+    const results = new Scope(
       this.shared,
       frame,
       graph.inputs.map(({ name }, i) => [name, args[i]]),
     ).lowerGraph(graph);
+    check(
+      !results.some(({ words }) => words),
+      "its subgraph gives strings; export the model with integers in their place",
+    );
+    return results;
   }
 
   private lowerNodes(nodes: readonly NodeProto[], outputs: readonly string[]): OnnxValue[] {
@@ -155,12 +161,14 @@ class Scope implements OperatorContext {
   private callOperator(node: NodeProto, inputs: readonly (OnnxValue | undefined)[]): readonly Result[] {
     const lowering = OPERATORS.get(qualifiedName(node)) ?? refuse(unsupportedOperators(this.shared, node));
     check(this.opset > 0 || !isStandardDomain(node.domain), "the model does not state its opset; export it again");
-    const call = new OperatorCall(this, inputs, node.outputs, this.attributesOf(node));
+    const values = withSharedWords(this.shared.ops, inputs);
+    const words = wordsThrough(qualifiedName(node), values);
+    const call = new OperatorCall(this, values, node.outputs, this.attributesOf(node));
     const results = [lowering(this.shared.ops, call)].flat();
     const unread = [...call.unread].filter((name) => !name.startsWith("_"));
     if (unread.length > 0)
       refuse(`attribute ${quoted(unread)} is not supported here; export the model with another opset, 7 or later`);
-    return results;
+    return words ? results.map((result) => ({ ...("node" in result ? result : { node: result }), words })) : results;
   }
 
   private callFunction(fn: FunctionProto, node: NodeProto, inputs: readonly (OnnxValue | undefined)[]): OnnxValue[] {

@@ -31,7 +31,7 @@ export interface LibraryContents {
   /** The C that the handles' functions rely on. */
   readonly glue: readonly string[];
   readonly handles: readonly CHandle[];
-  /** Comments for the end of the header. */
+  /** Comments and macros for the end of the header. */
   readonly notes?: readonly string[];
 }
 
@@ -206,6 +206,16 @@ export function printFiles(prefix: string, contents: LibraryContents): Map<strin
   ]);
 }
 
+function classNames(prefix: string, { classes }: Manifest): string[] {
+  if (!classes) return [];
+  const upper = prefix.toUpperCase();
+  return [
+    `/* The classes as UTF-8 text, in the order of their scores. Where they are words, a label is an index into them. */
+#define ${upper}_CLASS_COUNT ${classes.length}
+#define ${upper}_CLASSES {${classes.map((name) => quote(`${name}`)).join(", ")}}`,
+  ];
+}
+
 export function printLibrary(prefix: string, model: CModel): Map<string, string> {
   const { manifest } = model;
   const { stream } = manifest;
@@ -225,6 +235,6 @@ export function printLibrary(prefix: string, model: CModel): Map<string, string>
       ...(stream ? [SNAPSHOT_GLUE] : []),
     ],
     handles: [sessionHandle(prefix, manifest), ...streams, ...predictor.handles],
-    notes: predictor.notes,
+    notes: [...classNames(prefix, manifest), ...predictor.notes],
   });
 }

@@ -6,6 +6,7 @@ import { check } from "../../checks.ts";
 import type { Family, Lowering, OperatorCall } from "../call.ts";
 import { convert, elementType } from "../element-types.ts";
 import { peekScalar } from "../static-values.ts";
+import { STRING } from "../words.ts";
 import { clamp, isNaNAt, power } from "./common.ts";
 import { logarithm } from "./logarithms.ts";
 
@@ -127,6 +128,8 @@ export const arithmetic: Family = {
 
     Cast: (ops, call) => {
       call.ignore(...FLOAT8_ATTRIBUTES);
+      if (call.value(0).words && call.int("to") === STRING) return call.value(0);
+      check(!call.value(0).words, "it cannot read numbers from strings; export the model with numbers in their place");
       return convert(ops, call.input(0), elementType(call.int("to")));
     },
     CastLike: (ops, call) => {

@@ -8,8 +8,8 @@ import { at, check, choose, refuse } from "../../checks.ts";
 import { identity, type Link, logistic, softmax } from "../../trees/booster.ts";
 import { sumTrees } from "../../trees/columns.ts";
 import { counted, type Described, entry, MAX_OUTPUTS, type SplitTree, TreeBuilder } from "../../trees/splits.ts";
-import type { Family, OperatorCall } from "../call.ts";
-import { asRows, classify, integerLabels, postTransform } from "./classical.ts";
+import type { Family, OperatorCall, Result } from "../call.ts";
+import { asRows, classify, labelsOf, postTransform, probit, softmaxOfNonzero } from "./classical.ts";
 
 /** In the order of their numbers. A mode that is `negated` is another with its sides swapped. */
 const MODES = {
@@ -162,8 +162,8 @@ function withTies(ops: Ops, shares: Node, weights: readonly number[]): Node {
   return ops.where(ops.apply("le", ops.mul(most, 1 - rounding), shares), most, shares);
 }
 
-function classifier(ops: Ops, call: OperatorCall): Node[] {
-  const labels = integerLabels(call, "classlabels_int64s");
+function classifier(ops: Ops, call: OperatorCall): Result[] {
+  const labels = labelsOf(call, "classlabels_int64s");
   const classes = counted(labels.length, "the number of classes", 1, MAX_OUTPUTS);
   const shared = classes === 2 && new Set(call.get("ints", "class_ids")).size === 1;
   const sums = shared ? listedSums(ops, call, "class", 1, () => 0) : listedSums(ops, call, "class", classes);
@@ -185,7 +185,13 @@ function membershipSets(call: OperatorCall): number[][] {
   return sets;
 }
 
-const TRANSFORMS: Readonly<Record<number, Link>> = { 0: identity, 1: softmax, 2: logistic };
+const TRANSFORMS: Readonly<Record<number, Link>> = {
+  0: identity,
+  1: softmax,
+  2: logistic,
+  3: softmaxOfNonzero,
+  4: probit,
+};
 
 function ensemble(ops: Ops, call: OperatorCall): Node {
   const x = rowsOf(ops, call);
@@ -229,7 +235,7 @@ function ensemble(ops: Ops, call: OperatorCall): Node {
   return ops.cast(transform(ops, averages ? ops.div(sums, roots.length) : sums), x.dtype);
 }
 
-const LIMITS = "Sums and averages, with no transform, a logistic or a softmax. See [trees.md](trees.md).";
+const LIMITS = "Sums and averages. See [trees.md](trees.md).";
 
 export const ensembles: Family = {
   title: "Tree ensembles",
@@ -240,7 +246,7 @@ export const ensembles: Family = {
   },
   notes: {
     "ai.onnx.ml.TreeEnsemble": LIMITS,
-    "ai.onnx.ml.TreeEnsembleClassifier": `Integer labels. One score s for two classes becomes [-s, s], or [1 - s, s] if it is a probability. ${LIMITS}`,
+    "ai.onnx.ml.TreeEnsembleClassifier": `A label that is a word comes out as its index. One score s for two classes becomes [-s, s], or [1 - s, s] if it is a probability. ${LIMITS}`,
     "ai.onnx.ml.TreeEnsembleRegressor": LIMITS,
   },
 };

@@ -6,6 +6,7 @@ import { attentions } from "./attentions.ts";
 import { classical } from "./classical.ts";
 import { control } from "./control.ts";
 import { convolutions } from "./convolutions.ts";
+import { encoders } from "./encoders.ts";
 import { ensembles } from "./ensembles.ts";
 import { indexing } from "./indexing.ts";
 import { layout } from "./layout.ts";
@@ -18,6 +19,7 @@ import { reductions } from "./reductions.ts";
 import { resampling } from "./resampling.ts";
 import { signals } from "./signals.ts";
 import { sources } from "./sources.ts";
+import { supportVectors } from "./support-vectors.ts";
 
 export const FAMILIES: readonly Family[] = [
   arithmetic,
@@ -37,6 +39,8 @@ export const FAMILIES: readonly Family[] = [
   control,
   quantized,
   classical,
+  encoders,
+  supportVectors,
   ensembles,
 ];
 
