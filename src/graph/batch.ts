@@ -43,6 +43,7 @@ const BATCHED: Rules<[Ops, readonly Node[], number], Node[]> = {
   contract: sameRule,
   gather: sameRule,
   forest: sameRule,
+  sort: sameRule,
   scatter: sameRule,
   scan: batchScan,
   result: (node, _, results) => [results[node.index]],

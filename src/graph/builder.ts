@@ -38,6 +38,7 @@ import {
   type NodeOf,
   type Op,
   type Operation,
+  type Ranks,
   type Rules,
   scanOperands,
   topological,
@@ -189,6 +190,17 @@ export class Builder {
     if (x.shape.includes(0) || trees.length === 0) return this.full("float64", shape, total(trees.map(Number)));
     return this.withoutRepeats([x], shape, [], (narrowed, kept) =>
       this.create({ op: "forest", trees }, narrowed, "float64", select(shape, kept)),
+    );
+  }
+
+  sort(x: Node, { descending, start, count }: Ranks): Node {
+    const last = x.shape.length - 1;
+    invariant(start >= 0 && count >= 0 && start + count <= x.shape[last], "ranks lie within the sorted axis");
+    const shape = x.shape.with(last, count);
+    if (shape.includes(0) || x.shape[last] === 1) return this.full("int32", shape, 0);
+    const operation = { op: "sort", descending, start, count } as const;
+    return this.withoutRepeats([x.dtype === "bool" ? this.cast(x, "int32") : x], shape, [last], (narrowed, kept) =>
+      this.intern(operation, `${descending} ${start}`, narrowed, "int32", select(shape, kept)),
     );
   }
 
@@ -410,6 +422,7 @@ const REBUILD: Rules<[Builder, readonly Node[]], Node> = {
   contract: (node, b, [x, y]) => b.contract(x, y, depthOf(node), node.bytes),
   gather: (node, b, [data, index]) => b.gather(data, index, node.failure),
   forest: (node, b, [x]) => b.forest(x, node.trees),
+  sort: (node, b, [x]) => b.sort(x, node),
   scatter: (node, b, [data, index, updates]) => b.scatter(node.fn, data, index, updates),
   scan: () => {
     throw new Error("internal error: a scan is rebuilt with rescan()");

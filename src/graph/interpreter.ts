@@ -107,6 +107,10 @@ function dotOfBytes(a: number, b: number, bytes: Bytes): number {
   return sum;
 }
 
+/** NaN is the greatest value. */
+const compare = (a: Scalar, b: Scalar): number =>
+  a < b ? -1 : a > b ? 1 : Number(Number.isNaN(a)) - Number(Number.isNaN(b));
+
 function runScan(scan: NodeOf<"scan">, operands: readonly Strided[]): Strided {
   const { sequences, fixed, states: initial } = scanOperands(scan, operands);
   const rows = scan.body.outputs.slice(scan.states);
@@ -182,6 +186,17 @@ const MEANING: Rules<[readonly Strided[]], Strided> = {
     const step = x.steps[node.shape.length];
     const sumFor = summing(node.trees);
     return tabulate(node, [x], ([at]) => sumFor((feature) => x.data[at + step * feature] as number));
+  },
+  sort: (node, [x]) => {
+    const result = blank(node);
+    const last = node.shape.length - 1;
+    const sign = node.descending ? -1 : 1;
+    forEachIndex(node.shape.slice(0, last), [x], ([at], position) => {
+      const values = range(node.inputs[0].shape[last]).map((i) => x.data[at + i * x.steps[last]]);
+      const order = range(values.length).sort((i, j) => sign * compare(values[i], values[j]));
+      for (const rank of range(node.count)) result.data[position * node.count + rank] = order[node.start + rank];
+    });
+    return result;
   },
   scatter: (node, [data, index, updates]) => {
     const result = copy(node.shape, data, blank(node));

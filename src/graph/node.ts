@@ -5,6 +5,13 @@ import { dependsOn, type IndexMap, identityMap } from "./index-map.ts";
 import type { Constant } from "./packed-format.ts";
 import type { Tree } from "./trees.ts";
 
+/** A stretch of a sorted row. */
+export interface Ranks {
+  readonly descending: boolean;
+  readonly start: number;
+  readonly count: number;
+}
+
 /**
  * The primitives. Nothing broadcasts or transposes by itself: views do all such work, so a matrix product is a
  * `contract` of two views of shape [rows, columns, depth], and a convolution is one whose first view slides.
@@ -32,6 +39,11 @@ export interface Primitives {
   gather: { readonly failure?: string };
   /** Sums, in float64, the leaf that each tree gives the row of float32 `x[i, :]`. */
   forest: { readonly trees: readonly Tree[] };
+  /**
+   * The int32 positions of the elements of `x[i, :]` that a stable sort puts at `count` ranks from `start` on.
+   * NaN is the greatest value.
+   */
+  sort: Ranks;
   /** A copy of `data[i, :]` in which, for each `k` in turn, `updates[i, k]` lands at `index[i, k]`. */
   scatter: { readonly fn: Reducer | "replace" };
   /**

@@ -13,7 +13,7 @@ import {
 import { Builder } from "./builder.ts";
 import { type Arithmetic, identityOf, type Reducer } from "./elementwise.ts";
 import { type Affine, along, identityMap, pickAxes } from "./index-map.ts";
-import { type Node, variesAlong } from "./node.ts";
+import { type Node, type Ranks, variesAlong } from "./node.ts";
 
 /** A number stands for a literal of the other operands' type. */
 export type Operand = Node | number;
@@ -186,6 +186,12 @@ export class Ops extends Builder {
       return { states: next, rows: next };
     });
     return this.moveAxis(rows[0], 0, axis);
+  }
+
+  /** The positions along `axis` of the elements at these ranks. */
+  argsort(x: Node, axis: number, ranks: Ranks): Node {
+    const last = x.shape.length - 1;
+    return this.moveAxis(this.sort(this.moveAxis(x, axis, last), ranks), last, axis);
   }
 
   /** Einstein summation, with one label per axis. An extent of 1 broadcasts; a label used twice takes a diagonal. */

@@ -18,6 +18,10 @@ function pointwise(node: Node, box: Box, ops: Ops, fetch: Fetch): Node {
   );
 }
 
+/** All of each operand's last axis, for the rows in the box. */
+const wholeRows = (node: Node, box: Box, fetch: Fetch): Node[] =>
+  node.inputs.map((x) => fetch(x, withTrailingAxes(boxMap(box.slice(0, -1)), x.shape.slice(-1))));
+
 /** The smallest box of a run of axes that is flat in memory and covers an interval of their merged axis. */
 function covering([start, end]: Interval, extents: readonly number[]): Box {
   const inner = sizeOf(extents.slice(1));
@@ -71,9 +75,12 @@ const PART: Rules<[Box, Ops, Fetch], Node> = {
   contract: pointwise,
   gather: pointwise,
   forest: pointwise,
+  sort: (node, box, ops, fetch) => {
+    const [from, to] = box[box.length - 1];
+    return ops.rebuild({ ...node, start: node.start + from, count: to - from }, wholeRows(node, box, fetch));
+  },
   scatter: (node, box, ops, fetch) => {
-    const rows = node.inputs.map((x) => fetch(x, withTrailingAxes(boxMap(box.slice(0, -1)), x.shape.slice(-1))));
-    const scattered = ops.rebuild(node, rows);
+    const scattered = ops.rebuild(node, wholeRows(node, box, fetch));
     return itself(scattered, wholeBox(scattered.shape).with(-1, box[box.length - 1]), ops);
   },
   scan: needsWholeScan,

@@ -21,6 +21,7 @@ const HEADS: Rules<[], string> = {
   contract: ({ bytes }) => (bytes ? `contract ${bytes} bytes` : "contract"),
   gather: () => "gather",
   forest: ({ trees }) => `forest of ${trees.length}`,
+  sort: ({ descending, start, count }) => `sort ${descending ? "down" : "up"}, ${count} ranks from ${start}`,
   scatter: ({ fn }) => `scatter ${fn}`,
   scan: ({ length, states, sequences }) => `scan of ${length} steps, ${states} states, ${sequences} sequences`,
   result: ({ index }) => `result ${index}`,

@@ -62,6 +62,9 @@ function alike(node: Node, batch: Batch, operands: readonly Part[], freeAxes = n
   return [{ node: batch.ops.rebuild(node, narrowed), place }];
 }
 
+const alikeInRows = (node: Node, batch: Batch, operands: readonly Part[]): Part[] =>
+  alike(node, batch, operands, node.shape.length - 1);
+
 /** A view's map for one sample, with the axis of `to` split in two around the samples, if they go from `from` to there. */
 function mapWithin(map: IndexMap, source: Shape, from: Place, to: Place, count: number): IndexMap | undefined {
   const digitsOf = (shape: Shape, { axis, stride }: Place): number[] => [shape[axis] / (count * stride), count, stride];
@@ -155,7 +158,8 @@ const PARTS: Rules<[Batch, readonly Part[]], Part[]> = {
   contract: alike,
   gather: alike,
   forest: alike,
-  scatter: (node, batch, operands) => alike(node, batch, operands, node.shape.length - 1),
+  sort: alikeInRows,
+  scatter: alikeInRows,
   scan: scanParts,
   result: (node, _, results) => [results[node.index]],
 };

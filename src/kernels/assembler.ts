@@ -14,6 +14,7 @@ import type { Call, Kernel, Repeat, Routine, Step } from "./ir.ts";
 import { axesOf, foldsOf, volume } from "./nest.ts";
 import { packedSize } from "./packing.ts";
 import type { Slot, Target } from "./slots.ts";
+import { sortKernel } from "./sort/kernel.ts";
 import { CALL_CYCLES, type Stage, StagePlanner, spansOf } from "./stages.ts";
 import { currentRow, type Placement } from "./storage.ts";
 import { summarize } from "./summary.ts";
@@ -37,6 +38,7 @@ export class Assembler {
   private readonly stages = new Map<Call<Placement>, Stage>();
   readonly threads: number;
   private readonly forests = new Map<string, Kernel>();
+  private readonly sorts = new Map<string, Kernel>();
   private readonly machine: Machine;
   private readonly open: Repeat[] = [];
   /** The steps so far at the top level, and in each open scan. */
@@ -123,6 +125,14 @@ export class Assembler {
     const buffer = { dtype: "int32", size: scratch, depth: this.open.length } as const;
     const args = [sums, rows, { buffer, offset: 0, steps: [], repeats: [] }, ...tables.map((t) => this.constant(t))];
     this.call(getOrAdd(this.forests, key, emit), args, this.open.length, report, cycles);
+  }
+
+  /** Each of the `rows` must be contiguous. */
+  sort(node: NodeOf<"sort">, positions: Placement, rows: Placement): void {
+    const { key, emit, scratch, report, cycles } = sortKernel(node, rows.steps, this.lanes);
+    const depth = this.open.length;
+    const work = scratch.map((buffer) => ({ buffer: { ...buffer, depth }, offset: 0, steps: [], repeats: [] }));
+    this.call(getOrAdd(this.sorts, key, emit), [positions, rows, ...work], depth, report, cycles);
   }
 
   private emit(stage: Stage): void {

@@ -218,22 +218,36 @@ function lowerScan(scan: NodeOf<"scan">, lowering: Lowering): void {
   );
 }
 
+function denseSlot({ dtype, shape }: Node, { assembler }: Lowering): Slot {
+  const slot = assembler.slot(dtype, shape);
+  return { ...slot, home: homeFor(slot, denseLayout(shape)) };
+}
+
+function denseCopy(x: Node, lowering: Lowering): Placement {
+  const slot = denseSlot(x, lowering);
+  lowering.write(x, whole(slot));
+  return placementIn(slot);
+}
+
+function lowerSort(node: NodeOf<"sort">, lowering: Lowering): void {
+  const [x] = node.inputs;
+  const stored = lowering.isFused(x) ? undefined : lowering.locate(x);
+  const rows = stored?.steps.at(-1) === 1 ? stored : denseCopy(x, lowering);
+  const positions = denseSlot(node, lowering);
+  lowering.assembler.sort(node, placementIn(positions), rows);
+  lowering.settle(node, positions);
+}
+
 function lowerForest(node: NodeOf<"forest">, lowering: Lowering): void {
-  const denseSlot = ({ dtype, shape }: Node): Slot => {
-    const slot = lowering.assembler.slot(dtype, shape);
-    return { ...slot, home: homeFor(slot, denseLayout(shape)) };
-  };
   const [x] = node.inputs;
   const inRows = (): Placement => {
     // The columns that the forests of several classes share need no copy, if they lie in rows already.
     const stored = baseOf(x).op === "concat" ? lowering.locate(x) : undefined;
     const rowAxes = node.shape.filter((extent) => extent > 1).length;
     if (stored?.steps.at(-1) === 1 && rowAxes <= 1 && stored.steps.every((step) => step >= 0)) return stored;
-    const rows = denseSlot(x);
-    lowering.write(x, whole(rows));
-    return placementIn(rows);
+    return denseCopy(x, lowering);
   };
-  const sums = denseSlot(node);
+  const sums = denseSlot(node, lowering);
   lowering.assembler.forest(node, placementIn(sums), inRows());
   lowering.settle(node, sums);
 }
@@ -249,6 +263,7 @@ const LOWER: Rules<[Lowering], void> = {
   contract: ownKernel,
   gather: ownKernel,
   forest: lowerForest,
+  sort: lowerSort,
   merge: (node, lowering) => {
     const [operand] = node.inputs;
     lowering.write(operand, { slot: lowering.slotFor(node), position: mergePosition(operand.shape, node.groups) });

@@ -20,10 +20,12 @@ import { type Fetch, partOf } from "../graph/parts.ts";
 /** Two boxes are computed as one if that wastes no more than this share. */
 const TOLERATED_WASTE = 0.1;
 const MAX_BOXES = 8;
+/** Each part of a sort goes through whole rows again. */
+const MAX_SORTED_BOXES = 2;
 
 const volumeOf = (box: Box): number => sizeOf(boxShape(box));
 
-function withBox(boxes: readonly Box[], box: Box): Box[] {
+function withBox(boxes: readonly Box[], box: Box, most: number): Box[] {
   const near = boxes.find(
     (other) => volumeOf(hull(other, box)) <= (1 + TOLERATED_WASTE) * (volumeOf(other) + volumeOf(box)),
   );
@@ -31,8 +33,9 @@ function withBox(boxes: readonly Box[], box: Box): Box[] {
     return withBox(
       boxes.filter((other) => other !== near),
       hull(near, box),
+      most,
     );
-  return boxes.length < MAX_BOXES ? [...boxes, box] : [boxes.reduce(hull, box)];
+  return boxes.length < most ? [...boxes, box] : [boxes.reduce(hull, box)];
 }
 
 /** Computes only the parts of each tensor that the outputs need: often the last row of many. */
@@ -48,7 +51,8 @@ export function sliceToDemand(graph: Graph): Graph {
   const scratch = new Ops();
   const demand: Fetch = (operand, map) => {
     const base = baseOf(operand);
-    if (!isLeaf(base)) demands.set(base, withBox(demands.get(base) ?? [], image(compose(mapOf(operand), map))));
+    const most = base.op === "sort" ? MAX_SORTED_BOXES : MAX_BOXES;
+    if (!isLeaf(base)) demands.set(base, withBox(demands.get(base) ?? [], image(compose(mapOf(operand), map)), most));
     return scratch.full(operand.dtype, map.shape, 0);
   };
   wholeOutputs(demand);

@@ -22,7 +22,6 @@ const REFUSED = new Set([
 
   // Large sizes
   "long_spectrum",
-  "top_of_large_universe",
 
   // Its answers are random.
   "sampling_policy",

@@ -15,6 +15,7 @@ export const MAX_CONSTANT_WORK = { base: 2 ** 27, perStoredElement: 64 };
 export function workOf(node: Node): number {
   if (node.op === "input" || node.op === "constant" || node.op === "view") return 0;
   if (node.op === "scan") return node.length * (1 + runTimeWork(node.body));
+  if (node.op === "sort") return sizeOf(node.inputs[0].shape) * Math.ceil(Math.log2(node.inputs[0].shape.at(-1) ?? 1));
   const folds = node.op === "reduce" || node.op === "contract";
   const updates = node.op === "scatter" ? sizeOf(node.inputs[1].shape) : 0;
   return sizeOf(folds ? node.inputs[0].shape : node.shape) + updates;

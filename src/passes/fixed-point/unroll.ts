@@ -84,6 +84,7 @@ const rulesOf = <T>(algebra: Algebra<T>): Rules<[readonly Elements<T>[]], Elemen
       return algebra.gather?.(node, table, index) ?? missing(node);
     }),
   forest: (node, [x]) => perResult<T>(node, (row) => algebra.forest?.(node, row(x)) ?? missing(node)),
+  sort: missing,
   scatter: missing,
   scan: missing,
   result: missing,

@@ -105,5 +105,7 @@ export const GRADIENTS: Rules<[Point], readonly (Factors | undefined)[]> = {
   },
   // Trees are flat almost everywhere.
   forest: none,
+  // It gives positions. The gradient of sorted values goes through the gather that reads them.
+  sort: none,
   scatter: (node, point) => scatterGradient(node.fn, point),
 };

@@ -12,6 +12,7 @@ export interface WindowInput {
 /** The axis of each operand that goes with an axis of a node's result, for nodes that treat its rows alike. */
 export function operandAxis(node: Node, axis: number): number | undefined {
   if (isPointwise(node) || (node.op === "concat" && node.axis !== axis)) return axis;
+  if (node.op === "sort" && axis < node.shape.length - 1) return axis;
   const run = node.op === "merge" ? runsOf(range(node.inputs[0].shape.length), node.groups)[axis] : [];
   return run.length === 1 ? run[0] : undefined;
 }

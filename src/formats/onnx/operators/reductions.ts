@@ -5,12 +5,9 @@ import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
 import { axesIn, axisIn, type Family, type Lowering, type OperatorCall } from "../call.ts";
-import { addAxis, axesFrom, isNaNAt, positions } from "./common.ts";
-import { putAlong, takeAlong } from "./indexing.ts";
+import { axesFrom, isNaNAt, positions } from "./common.ts";
 import { logarithm, logSumExp } from "./logarithms.ts";
-
-/** TopK compares every pair of elements along its axis. */
-const MAX_RANKED = 4096;
+import { topK } from "./top-k.ts";
 
 /** Folds `axes`, which stay with extent 1. */
 type Fold = (ops: Ops, x: Node, axes: readonly number[]) => Node;
@@ -89,29 +86,6 @@ function running(fn: Reducer): Lowering {
   };
 }
 
-/** An element's place in the sorted order is the number of elements that come before it. NaN is the greatest. */
-function topK(ops: Ops, call: OperatorCall): Node[] {
-  call.ignore("sorted");
-  const x = call.input(0);
-  const axis = call.axis(x, -1);
-  const k = call.optional(1) ? call.integer(1, "K") : call.int("k");
-  check(x.shape[axis] <= MAX_RANKED, `it ranks ${x.shape[axis]} elements, past the limit of ${MAX_RANKED}`);
-  const below = (a: Node, b: Node): Node => {
-    const less = ops.apply("lt", a, b);
-    return isFloat(x.dtype) ? ops.apply("or", less, ops.apply("and", ops.apply("eq", a, a), isNaNAt(ops, b))) : less;
-  };
-  const [own, other] = ops.broadcastAll([addAxis(ops, x, axis + 1), addAxis(ops, x, axis)]);
-  const [beaten, beats] = call.flag("largest", true)
-    ? [below(own, other), below(other, own)]
-    : [below(other, own), below(own, other)];
-  const otherIsEarlier = ops.apply("lt", positions(ops, own.shape, axis + 1), positions(ops, own.shape, axis));
-  const precedes = ops.where(otherIsEarlier, ops.not(beats), beaten);
-  const places = ops.reduceAxes("add", ops.cast(precedes, "int32"), [axis + 1]);
-  const order = putAlong(ops, "replace", ops.full("int32", x.shape, 0), axis, places, positions(ops, x.shape, axis));
-  const best = ops.slice(order, axis, 0, k);
-  return [takeAlong(ops, x, axis, best), ops.cast(best, "int64")];
-}
-
 export const reductions: Family = {
   title: "Reductions",
   operators: {
@@ -146,5 +120,7 @@ export const reductions: Family = {
     CumProd: running("mul"),
     TopK: topK,
   },
-  notes: { TopK: `Time is quadratic in the axis, which may hold at most ${MAX_RANKED} elements.` },
+  notes: {
+    TopK: "NaN is the greatest value, and equal values keep their order. The result is sorted even with `sorted=0`.",
+  },
 };
