@@ -5,7 +5,8 @@ import { range } from "../base/lists.ts";
 import { formatShape, type Shape, sizeOf, type TypedArray } from "../base/tensor.ts";
 import { reading } from "../runtime/files.ts";
 import type { TableColumn, TableSource } from "./batch.ts";
-import { isNpz, readWhole } from "./unpack.ts";
+import { openRecords } from "./records.ts";
+import { isNpz, npzEntries, readBytes, readHead, readWhole } from "./unpack.ts";
 
 /** Row-major. */
 export interface NumpyArray {
@@ -56,8 +57,19 @@ export const encodeNpy = ({ data, dims }: NumpyArray): Uint8Array => new Uint8Ar
 export const encodeNpz = (arrays: readonly (readonly [string, NumpyArray])[]): Uint8Array =>
   zipSync(Object.fromEntries(arrays.map(([name, array]) => [`${name}.npy`, encodeNpy(array)])), { level: 0 });
 
+/** A file of one array whose rows lie one after another is never held whole. */
+async function openByRows(path: string): Promise<TableSource | undefined> {
+  if (!isNpz(await readHead(path, 1024))) return openRecords(() => readBytes(path));
+  const [entry, other] = await npzEntries(path);
+  if (!entry || other) return undefined;
+  const name = entry.name.replace(/\.npy$/, "");
+  return openRecords(() => readBytes(path, entry), name === UNNAMED ? undefined : name);
+}
+
 /** The first axis counts the rows. An array with more axes gives the columns `name[0]`, `name[1]`, ... */
 export async function openNumpy(path: string): Promise<TableSource> {
+  const byRows = await openByRows(path);
+  if (byRows) return byRows;
   const arrays = await readNumpy(path);
   const [rows] = [...arrays.values()][0].dims;
   const header: string[] = [];

@@ -109,7 +109,10 @@ export function parseTime(text: string, { dateOrder, timeZone }: TimeOptions = {
     return { seconds: Number(whole.slice(0, split)), nanos: nanosOf(whole.slice(split) + decimals) };
   }
   const clock = date && matchClock(date.clock);
-  if (!date || !clock) throw new PretickError(`${JSON.stringify(text)} is not a time; write it as 2024-01-31 13:45:00`);
+  if (!date || !clock)
+    throw new PretickError(
+      `${JSON.stringify(text)} is not a time; write it as 2024-01-31 13:45:00, or set data.timeFormat`,
+    );
 
   const { first, second, year: yearText } = date.parts;
   if (first !== undefined && !dateOrder) {

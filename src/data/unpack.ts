@@ -1,9 +1,11 @@
 // A file's bytes or lines, with gzip, Zstandard or zip around them removed.
-import { closeSync, createReadStream, openSync, readSync, statSync } from "node:fs";
+import { closeSync, createReadStream, openSync, type ReadStream, readSync, statSync } from "node:fs";
+import { basename } from "node:path";
 import { pipeline } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import { crc32, createGunzip } from "node:zlib";
+import { createGunzip } from "node:zlib";
 import { PretickError } from "../base/errors.ts";
+import { readZipEntry, type ZipEntry, zipEntries } from "./zip.ts";
 import { isZstd, unzstd } from "./zstd.ts";
 
 export const MAX_LINE_CHARS = 1 << 26;
@@ -27,35 +29,20 @@ export const isNpz = (head: Buffer): boolean =>
   head.toString("hex", 0, 4) === ZIP &&
   head.toString("utf8", ZIP_NAME_OFFSET, ZIP_NAME_OFFSET + head.readUInt16LE(26)).endsWith(".npy");
 
-async function* unzip(file: AsyncIterable<Buffer>, path: string): AsyncGenerator<Buffer> {
-  const { Unzip, UnzipInflate } = await import("fflate");
-  const chunks: Buffer[] = [];
-  let name: string | undefined;
-  let checksum = 0;
-  const archive = new Unzip((entry) => {
-    if (WORKBOOK_PART.test(entry.name)) throw new PretickError("it is a workbook; save it as CSV");
-    if (NOT_DATA.test(entry.name)) return;
-    if (name) throw new PretickError(`it is a zip archive of several files, ${name} and ${entry.name}; unpack it`);
-    name = entry.name;
-    entry.ondata = (error, bytes) => {
-      if (error) throw error;
-      if (bytes.length > 0) checksum = crc32(bytes, checksum);
-      chunks.push(Buffer.from(bytes));
-    };
-    entry.start();
-  });
-  archive.register(UnzipInflate);
-  for await (const chunk of file) {
-    archive.push(chunk);
-    yield* chunks.splice(0);
-  }
-  archive.push(new Uint8Array(0), true);
-  yield* chunks;
-  // fflate skips checksums. The directory at the archive's end lists the right one.
-  const directory = await buffer(createReadStream(path, { start: Math.max(0, statSync(path).size - 2 * CHUNK_BYTES) }));
-  const listed = Buffer.alloc(4);
-  listed.writeUInt32LE(checksum);
-  if (!directory.includes(listed, directory.indexOf("PK\x01\x02"))) throw new Error("its checksum does not match");
+/** The one file of data in a zip archive. A .txt file of the same name as another is a note about that one. */
+async function dataEntry(path: string): Promise<ZipEntry> {
+  const files = (await zipEntries(path)).filter(({ name }) => !NOT_DATA.test(name));
+  if (files.some(({ name }) => WORKBOOK_PART.test(name))) throw new PretickError("it is a workbook; save it as CSV");
+  const notes = new Set(files.flatMap(({ name }) => (/\.csv$/i.test(name) ? `${name.slice(0, -4)}.txt` : [])));
+  const [entry, other] = files.filter(({ name }) => !notes.has(name));
+  if (other) throw new PretickError(`it is a zip archive of several files, ${entry.name} and ${other.name}; unpack it`);
+  if (!entry) throw new PretickError("it is a zip archive with no file in it");
+  return entry;
+}
+
+function damaged(cause: unknown): PretickError {
+  if (cause instanceof PretickError) return cause;
+  return new PretickError(`it is damaged or cut short: ${(cause as Error).message}`, { cause });
 }
 
 async function packingOf(path: string): Promise<"gzip" | "zip" | "zstd" | undefined> {
@@ -66,21 +53,31 @@ async function packingOf(path: string): Promise<"gzip" | "zip" | "zstd" | undefi
   return isZstd(head) ? "zstd" : undefined;
 }
 
-/** A file's content in constant memory. */
-export async function* readBytes(path: string): AsyncGenerator<Buffer> {
-  const packing = await packingOf(path);
-  const file = createReadStream(path, { highWaterMark: CHUNK_BYTES });
+/** A file's content in constant memory, or that of one `entry` of a zip archive. */
+export async function* readBytes(path: string, entry?: ZipEntry): AsyncGenerator<Buffer> {
+  const packing = entry ? "zip" : await packingOf(path);
+  let file: ReadStream | undefined;
   try {
+    if (packing === "zip") return yield* readZipEntry(path, entry ?? (await dataEntry(path)));
+    file = createReadStream(path, { highWaterMark: CHUNK_BYTES });
     // An error on the way reaches the reader through the last stream.
     if (packing === "gzip") yield* pipeline(file, createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
-    else if (packing === "zip") yield* unzip(file, path);
     else yield* packing === "zstd" ? unzstd(file) : file;
   } catch (cause) {
-    if (cause instanceof PretickError) throw cause;
-    throw new PretickError(`it is damaged or cut short: ${(cause as Error).message}`, { cause });
+    throw damaged(cause);
   } finally {
-    file.destroy();
+    file?.destroy();
   }
+}
+
+/** The file's own name or, for a zip archive, that of the file in it. */
+export async function contentName(path: string): Promise<string> {
+  return basename((await packingOf(path)) === "zip" ? (await dataEntry(path)).name : path);
+}
+
+/** The arrays of a .npz file. One inside further packing has none that can be read alone. */
+export async function npzEntries(path: string): Promise<ZipEntry[]> {
+  return (await packingOf(path)) ? [] : zipEntries(path).catch((cause: unknown) => Promise.reject(damaged(cause)));
 }
 
 export const readWhole = (path: string): Promise<Buffer> => buffer(readBytes(path));

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
+import { zipSync } from "fflate";
 import { describe, expect, test } from "vitest";
 import type { Reading } from "../../src/market/feeds/play-options.ts";
 import { type DataOptions, loadPipeline, recordedFeed } from "../../src/market/index.ts";
@@ -38,6 +39,19 @@ describe("the time of a row", () => {
       { timeFormat: "%a %d%b%Y %I.%M.%S.%f %p%z" },
     ],
     ["time,end_time,price / 1706693400.25,1706799999,1 / 1706708700,1706799999,2"],
+    ["time,price / 760008600250000000,1 / 760023900000000000,2", { timeFormat: "ns since 2000-01-01" }],
+    ["time,price / 45322.3958362269,1 / 45322.5729166667,2", { timeFormat: "days since 1899-12-30" }],
+    ["time,price / 16200.25,1 / 31500,2", { timeFormat: "s since 2024-01-31", timeZone: "America/New_York" }],
+    ["time,price / 34200.25,1 / 49500,2", { timeFormat: "s since 2024-01-31T00:00Z", timeZone: "Asia/Tokyo" }],
+    ["date,time,price / 31/01/2024,34200.25,1 / 31/01/2024,49500,2", { timeFormat: "s since midnight" }],
+    [
+      "ms_of_day,price,date / 34200250,1,20240131 / 49500000,2,20240131",
+      { timeColumn: "ms_of_day", timeFormat: "ms since midnight" },
+    ],
+    ["time,price / 09:30:00.25,1 / 13:45:00.0,2", { timeFormat: "%T.%f on 2024-01-31" }],
+    ["time,price / 2024-031 09:30:00.25,1 / 2024-031 13:45:00.0,2", { timeFormat: "%Y-%j %T.%f" }],
+    ["time,close_time,close / 0,34200.25,1 / 34201,49500,2", { timeFormat: "s since 2024-01-31" }],
+    ["Time (EET),price / 2024.01.31 11:30:00.250,1 / 2024.01.31 15:45:00,2"],
     ["d,t,price / 20240131,09:30:00.25,1 / 20240131,13:45:00,2", { timeColumn: "t", roles: { date: "d" } }],
   ])("%s", async (rows, options) =>
     expect(await played(fileOf(rows), options)).toEqual(["2024-01-31T09:30:00.250 1", "2024-01-31T13:45 2"]),
@@ -176,6 +190,12 @@ describe("the prices of a row", () => {
     [`time,symbol,price / ${T},A,1`, 'no row has data.symbol, "a"', { symbol: "a" }],
     [`start,high,low,close / ${T},2,1,1`, "set data.barLength"],
     [`${T},5,5,5,5,1 / ${T + 60},4,6,5,5,1`, "name the columns with data.header"],
+    [`${T},9,11 / ${T + 1},9.5,11.25 / ${T + 2},9,11`, "name the columns with data.header"],
+    [`${T},3,100 / ${T + 1},50,100.5`, "name the columns with data.header"],
+    ["20240131 093000;10;12;9;11 / 20240131 093100;10;12;9;12", "name the columns with data.header"],
+    ["date,time,price / 2024-01-31,86400,1", "does not fit", { timeFormat: "s since midnight" }],
+    ["time,price / 1,1", "must count one of", { timeFormat: "weeks since 2024-01-31" }],
+    ['{"arg":{"channel":"trades"},"data":[{"px":"1"}]}', "nor the messages of a known exchange"],
     [`${T},9,11`, "name the columns with data.header"],
     [`time,close / ${T},"1,234"`, "name the decimal mark with data.decimal"],
     [`time,close,conditions / ${T},1.125,"1,81"`, "name the decimal mark with data.decimal"],
@@ -197,6 +217,64 @@ test.each([
 ])("the trade in %s is a %s at %d", async (rows, kind, price) =>
   expect((await bookAfter(recordedFeed([fileOf(rows)]))).trades).toMatchObject([{ kind, price, size: 3 }]),
 );
+
+describe("a vendor's layout", () => {
+  const T = 1706693400;
+  const NS = `${T}000000000`;
+  const twoBars = (times: string[], tail = "2,3,1,2,0") => times.map((time) => `${time},${tail}`).join(" / ");
+  const COMPACT = twoBars(["20240131 042900", "20240131 043000"]).replaceAll(",", ";");
+
+  test.each<[string, string, string, string?, DataOptions?]>([
+    ["Bybit spot trades", `id,timestamp,price,volume,side,rpi / 1,${T}000,10,3,sell,0`, "10 flow -3"],
+    ["Dukascopy ticks", "Time (EET),Ask,Bid,AskVolume,BidVolume / 2024.01.31 11:30:00.000,11,9,2,1", "9x1 11x2"],
+    [
+      "Dukascopy bars",
+      `Time (UTC),Open,High,Low,Close,Volume / ${twoBars(["31.01.2024 09:29:00", "31.01.2024 09:30:00"])}`,
+      "2",
+    ],
+    ["HistData bars", COMPACT, "2", "DAT_NT_EURUSD_M1_2024.csv"],
+    ["HistData bars", twoBars(["EURUSD,202401310429", "EURUSD,202401310430"]), "2", "DAT_MS_EURUSD_M1_2024.csv"],
+    ["HistData ticks", "20240131 043000;1.0354;0", "1.0354", "DAT_NT_AUDCAD_T_LAST_202401.csv"],
+    ["Kraken trades", `${T},42000.1,0.5 / ${T},42000.2,0.02`, "42000.1"],
+    ["Kraken trades", `10,3,${T}.0,s,m,,77`, "10 flow -3"],
+    ["MetaTrader bars", twoBars(["2024.01.31 09:29", "2024.01.31 09:30"], "2,3,1,2,5,0"), "2"],
+    [
+      "MetaTrader ticks",
+      `time,bid,ask,last,volume,time_msc,flags,volume_real / ${T + 7200},9,11,0,0,${T + 7200}000,6,0`,
+      "9 11",
+      "data.csv",
+      { timeZone: "Europe/Athens" },
+    ],
+    ["NinjaTrader bars", "20240131 093000;2;3;1;2;5", "2", "ES 03-24.Last.txt"],
+    ["NinjaTrader ticks", "20240131 093000;10;3", "10", "ES 03-24.Last.txt"],
+    ["NinjaTrader ticks", "20240131 093000;10;9;11;3 / 20240131 093001;10;9;11;25", "9 11"],
+    ["Polygon bars", `v,vw,o,c,h,l,t,n / 5,2,2,2.5,3,1,${T - 60}000,1 / 5,2,2,2,3,1,${T}000,1`, "2.5"],
+    [
+      "Polygon currency quotes",
+      `ticker,ask_exchange,ask_price,bid_exchange,bid_price,participant_timestamp / C:EUR-USD,48,11,48,9,${NS}`,
+      "9 11",
+    ],
+    [
+      "Polygon crypto trades",
+      `ticker,conditions,exchange,id,participant_timestamp,price,size / X,1,1,7,${NS},10,3`,
+      "10",
+    ],
+    ["table", `exchange,symbol,timestamp,local_timestamp,last_price / x,A,${T}000000,${T}000000,10`, "10"],
+  ])("%s: %s", async (layout, rows, tick, name, options) => {
+    const path = fileOf(rows, name);
+    const layouts: string[] = [];
+    await bookAfter(recordedFeed([path], options, (reading) => layouts.push(reading.layout)));
+    expect([...layouts, (await played(path, options))[0]]).toEqual([layout, `2024-01-31T09:30 ${tick}`]);
+  });
+
+  test("HistData's archive is known by the file in it, beside which is a report", async () => {
+    const files = {
+      "DAT_ASCII_EURUSD_M1_2024.txt": Buffer.from("Gap of 61s found"),
+      "DAT_ASCII_EURUSD_M1_2024.csv": Buffer.from(COMPACT.replace(" / ", "\n")),
+    };
+    expect(await played(scratchFile("data.zip", zipSync(files)))).toEqual(["2024-01-31T09:30 2", "2024-01-31T09:31 2"]);
+  });
+});
 
 test("a blank size empties its side", async () => {
   const path = fileOf("time,bid,ask,bid_size,ask_size / 1706693400,9,11,1,2 / 1706693401,9,11,,2");
@@ -227,7 +305,6 @@ describeShared("reported files", () => {
 
   const refusals: Record<string, string> = {
     depth_rows_as_prices: "the levels or orders of a book",
-    bybit_book: "it holds Bybit's messages",
   };
   const names = readdirSync(report("market"));
 
@@ -260,10 +337,15 @@ describeShared("reported files", () => {
     ["um-bookTicker", "2024-01-01T00:00:00.015 100x3 100.1x1", "2024-01-01T00:00:01.015 100x4 100.1x1"],
     ["um-klines", "2025-01-01T00:59:59.999 105", "2025-01-01T01:59:59.999 110"],
     ["um-trades", "2025-01-01T00:00:00.010 100.1 flow 2", "2025-01-01T00:00:01.010 100 flow -1"],
-  ])("Binance's %s, with and without a header", async (name, ...ticks) => {
+  ])("Binance's %s, zipped, with and without a header, in ms and µs", async (name, ...ticks) => {
     const path = report("other/binance_archive", `${name}.csv`);
     expect(await played(path)).toEqual(ticks);
-    expect(await played(fileOf(readFileSync(path, "utf8").replace(/^[a-z].*\n/, "")))).toEqual(ticks);
+    const text = readFileSync(path, "utf8");
+    const bare = text.replace(/^[a-z].*\n/, "");
+    const inMicros = (rows: string) => rows.replace(/\b1\d{12}\b/g, "$&000");
+    for (const rows of [text, bare, inMicros(text), inMicros(bare)]) {
+      expect(await played(scratchFile("data.zip", zipSync({ [`${name}.csv`]: Buffer.from(rows) })))).toEqual(ticks);
+    }
   });
 
   test("Parquet's dates and times of day are joined", async () =>

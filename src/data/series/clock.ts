@@ -4,7 +4,7 @@ import { range, unique } from "../../base/lists.ts";
 import type { Row } from "../batch.ts";
 import { looksNumeric } from "../numbers.ts";
 import type { Instant } from "../time.ts";
-import { type DateOrder, dateOrderOf, dayOf, looksLikeTime, parseTime, type TimeOptions } from "../time.ts";
+import { type DateOrder, dateOrderOf, dayOf, isTimeZone, looksLikeTime, parseTime, type TimeOptions } from "../time.ts";
 import type { Headings, SampledRows } from "./headings.ts";
 import type { BarStamp } from "./layouts.ts";
 import { respelling } from "./time-format.ts";
@@ -54,6 +54,9 @@ const TIME_HEADINGS = [
   "ts",
   ...END_HEADINGS,
 ];
+const CLOSE_HEADINGS = ["close", "close_price"];
+/** Other abbreviations, such as IST and BST, stand for several zones. */
+const ZONE_IN_HEADING = /\((UTC|GMT|[WCE]ET|[A-Z]\w+\/[\w/+-]+)\)$/;
 const TIMELIKE_KEY = /time|clock|^ts|^unix|^epoch|^(hour|min|minute|sec|second)s?$|^tod$/;
 /** Columns that hold the part of a second, with the nanoseconds in their unit. */
 const FRACTIONS: readonly (readonly [key: RegExp, nanos: number])[] = [
@@ -146,7 +149,7 @@ class TimeColumns {
     if (chosen === this.day && time >= 0 && this.first(time) !== "" && !isWhole(time)) {
       throw new PretickError(
         `${headings.nameOf(time)} is ${JSON.stringify(this.first(time))}, which is not a time of day such as 13:45:00; ` +
-          "to go by the dates alone, name their column with data.timeColumn",
+          "describe it with data.timeFormat or, to go by the dates alone, name their column with data.timeColumn",
       );
     }
     return chosen;
@@ -199,6 +202,12 @@ function refines(finer: Clock["read"], coarse: Clock["read"], sample: SampledRow
   }
 }
 
+/** The zone in a heading such as "Time (EET)". */
+function zoneIn(heading: string): string | undefined {
+  const zone = ZONE_IN_HEADING.exec(heading)?.[1];
+  return zone !== undefined && !/^(UTC|GMT)$/.test(zone) && isTimeZone(zone) ? zone : undefined;
+}
+
 function stampOf(column: number, headings: Headings): BarStamp | undefined {
   if (headings.all(START_HEADINGS).includes(column)) return "start";
   return headings.all(END_HEADINGS).includes(column) ? "end" : undefined;
@@ -209,7 +218,7 @@ async function clockIn(column: number, times: TimeColumns, headings: Headings, o
   const columns = times.isClock(column) ? [times.day, column] : [column];
   const text = times.textOf(column);
   const own = {
-    timeZone: options.timeZone,
+    timeZone: options.timeZone ?? zoneIn(headings.nameOf(column)),
     dateOrder: options.dateOrder ?? (await findDateOrder(headings, columns[0])),
   };
   const stamp = stampOf(column, headings);
@@ -244,16 +253,25 @@ function notBefore(clock: Clock, end: Clock): Clock {
 }
 
 /** The user's format describes the column of times, after that of dates and a space if there is one. */
-function formattedClock(format: string, headings: Headings, options: TimeOptions): Clock {
+async function formattedClock(format: string, headings: Headings, options: TimeOptions): Promise<Clock> {
   const respell = respelling(format);
   const column = headings.find("time", TIME_HEADINGS);
   if (column < 0) throw new PretickError("it has no column of times; name one with data.timeColumn");
   const isDate = headings.named("time") < 0 && headings.keys[column] === "date";
-  const parts = isDate ? [column, ...headings.all(["time"])] : [headings.named("date"), column];
-  const columns = unique(parts).filter((part) => part >= 0);
-  const text: TimeText = (row) => columns.map((part) => row.text(part)).join(" ");
-  const read = (row: Row): Instant => parseTime(respell(text(row)), options);
-  return { columns, stamp: stampOf(column, headings), byDate: !/%[HI]/.test(format), text, read };
+  const needsDate = format.endsWith(" since midnight");
+  const day = isDate ? column : headings.find("date", needsDate ? ["date"] : []);
+  if (needsDate && day < 0) throw new PretickError("it has no column of dates; name one with data.roles.date");
+  const dateOrder = options.dateOrder ?? (needsDate ? await findDateOrder(headings, day) : undefined);
+  const clockWith = (time = -1): Clock => {
+    const columns = unique([day, time]).filter((part) => part >= 0);
+    const own = { dateOrder, timeZone: options.timeZone ?? zoneIn(headings.nameOf(column)) };
+    const text: TimeText = (row) => columns.map((part) => row.text(part)).join(" ");
+    const read = (row: Row): Instant => parseTime(respell(text(row)), own);
+    return { columns, stamp: stampOf(column, headings), byDate: !/%[HIT]| since /.test(format), text, read };
+  };
+  const clock = clockWith(isDate ? headings.all(["time"])[0] : column);
+  const end = headings.find("endTime", headings.all(CLOSE_HEADINGS).length > 0 ? END_HEADINGS : []);
+  return end < 0 || clock.columns.includes(end) ? clock : notBefore(clock, clockWith(end));
 }
 
 export async function clockOf(
@@ -270,7 +288,7 @@ export async function clockOf(
 
   const end = headings.find("endTime", END_HEADINGS);
   // In other tables, an end may be that of a label or of a contract.
-  const hasBars = clock.stamp === "start" || headings.all(["close", "close_price"]).length > 0;
+  const hasBars = clock.stamp === "start" || headings.all(CLOSE_HEADINGS).length > 0;
   const endsBars = hasBars && end >= 0 && (looksLikeTime(times.first(end)) || times.isClock(end));
   if (!clock.columns.includes(end) && (endsBars || headings.named("endTime") >= 0)) {
     return notBefore(clock, await clockIn(end, times, headings, options));

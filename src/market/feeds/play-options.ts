@@ -1,6 +1,7 @@
 import type { BarStamp } from "../../data/series/layouts.ts";
 import type { Census } from "../replay/census.ts";
 import type { BinancePosition } from "./binance/decoder.ts";
+import type { BybitPosition } from "./bybit/decoder.ts";
 import type { DatabentoPosition } from "./databento/records.ts";
 
 export interface ColumnUse {
@@ -28,6 +29,7 @@ export type ReadingListener = (reading: Reading, path: string) => void;
 /** Where the decoders stand after some recordings: what they need in order to go on, and to notice a missing day. */
 export interface RecordingPosition {
   readonly binance?: BinancePosition;
+  readonly bybit?: BybitPosition;
   readonly databento?: DatabentoPosition;
 }
 

@@ -3,16 +3,16 @@ import { located, requireReadable } from "../../data/place.ts";
 import type { DataOptions } from "../../data/table.ts";
 import { readBytes, readHead } from "../../data/unpack.ts";
 import type { Feed, Market } from "../market.ts";
-import { BinanceRecording } from "./binance/recording.ts";
 import { refuseColumns } from "./columns.ts";
+import { EXCHANGES, type Exchange, type ExchangeRecording } from "./exchanges.ts";
 import type { PlayOptions, Reading, ReadingListener, RecordingPosition } from "./play-options.ts";
 import type { TablePlayer } from "./tables.ts";
 
-const BYBIT_MESSAGE = /^\s*\{\s*"topic"\s*:/;
 const MESSAGE = /^\s*[\d.]*\s*\{/;
-/** A flat object with a key for its time. Binance's messages are nested, or have keys of one letter. */
+/** A flat object with a key for its time. An exchange's messages are nested, or have keys of one letter. */
 const TABLE_ROW = /^\s*\{(?![^\n]*[{[])[^\n]*"(ts|t|unix|ts_\w+|[^"]*([Tt]ime|[Dd]ate(?!Id)|TIME|DATE)[^"]*)"\s*:/;
-const BINANCE_EVENT = /"e"\s*:/;
+/** The key of an event's type, or of the answer to a subscription. */
+const MESSAGE_KEY = /"(e|conn_id)"\s*:/;
 
 /** Plays files one after another, each in the format that its content shows, as fast as they can be read. */
 export function recordedFeed(paths: readonly string[], options: DataOptions = {}, onReading?: ReadingListener): Feed {
@@ -29,24 +29,23 @@ export async function playRecordings(
   onTick: () => void,
   { onReading, census, after }: PlayOptions,
 ): Promise<RecordingPosition> {
-  let binance: BinanceRecording | undefined;
+  const recordings = new Map<Exchange, ExchangeRecording>();
   let tables: TablePlayer | undefined;
   const play = async (path: string): Promise<Reading> => {
     const head = (await readHead(path, 4096)).toString();
-    if (BYBIT_MESSAGE.test(head)) {
-      throw new PretickError("it holds Bybit's messages, which cannot be read; save its quotes or trades as a table");
-    }
-    if (!MESSAGE.test(head) || (TABLE_ROW.test(head) && !BINANCE_EVENT.test(head))) {
+    if (!MESSAGE.test(head) || (TABLE_ROW.test(head) && !MESSAGE_KEY.test(head))) {
       // Loading the readers of tables takes as long as decoding some minutes of messages.
       tables ??= new (await import("./tables.ts")).TablePlayer(options, market, onTick, { census, after });
       return tables.play(path, head);
     }
-    if (!binance) {
-      binance = new BinanceRecording(refuseColumns(market));
-      if (after) binance.decoder.resume(after.binance);
+    const exchange = EXCHANGES.find(({ sign }) => sign.test(head));
+    if (!exchange) {
+      throw new PretickError("its lines are neither flat rows with a time nor the messages of a known exchange");
     }
-    await binance.play(census?.sift(readBytes(path), options.symbol) ?? readBytes(path), onTick);
-    return { layout: "Binance", holds: "messages" };
+    const recording = recordings.get(exchange) ?? exchange.open(refuseColumns(market), options, after);
+    recordings.set(exchange, recording);
+    await recording.play(census?.sift(readBytes(path), options.symbol) ?? readBytes(path), onTick);
+    return { layout: exchange.name, holds: "messages" };
   };
   for (const path of paths) requireReadable(path);
   const readings: Reading[] = [];
@@ -54,5 +53,6 @@ export async function playRecordings(
     readings.push(await play(path).catch((error: unknown) => Promise.reject(located(error, path))));
   await tables?.finish(paths.length);
   for (const [at, reading] of readings.entries()) onReading?.(reading, paths[at]);
-  return { binance: binance?.decoder.position, databento: tables?.databento?.position };
+  const positions = [...recordings.values()].map((recording) => recording.position());
+  return Object.assign({ databento: tables?.databento?.position }, ...positions);
 }

@@ -19,7 +19,14 @@ interface Waiting {
   readonly isChange: boolean;
 }
 
-export const isTardis = (table: Table): boolean => table.find("local_timestamp") >= 0 && table.find("exchange") >= 0;
+/** Its other files, such as tickers and bars, are read as any table is. */
+export const isTardis = (table: Table): boolean =>
+  [
+    ["local_timestamp"],
+    ["exchange"],
+    ["amount", "bid_amount", "bids[0].amount"],
+    ["side", "bid_price", "bids[0].price"],
+  ].every((names) => table.find(...names) >= 0);
 
 const holdsChanges = (table: Table): boolean => table.find("is_snapshot") >= 0;
 const holdsTrades = ({ table }: TardisFile): boolean => !holdsChanges(table) && table.find("side") >= 0;

@@ -1,6 +1,6 @@
 import type { Market } from "../../market.ts";
+import { LagMeter, type LagPosition } from "../lag.ts";
 import { Backlog } from "./backlog.ts";
-import { LagMeter, type LagPosition } from "./lag.ts";
 import { BinanceMessage, FIELD, type MessageKind } from "./message.ts";
 
 /** How long after the notice of a shutdown a trade may come twice, over the old connection and the new. */
@@ -119,7 +119,7 @@ export class BinanceDecoder {
       return this.#takeSnapshot(message);
     }
     if (message.has(FIELD.E)) {
-      this.#lag.measure(market, message);
+      this.#lag.measure(market, message.fields, FIELD.E);
       market.setLag(this.#lag.lag);
     }
     if (kind === "quote") return this.#takeQuote();

@@ -1,5 +1,6 @@
 // A stream's messages differ only in their numbers. A layout compares the other bytes eight at a time, and reads the
 // numbers four digits at a time. It reads only what is plain, and leaves all else, and every fault, to the full parser.
+import { POWERS_OF_TEN } from "../scanner.ts";
 
 /** What a layout fills in. */
 export interface MessageValues {
@@ -25,8 +26,6 @@ export interface Part {
 
 /** A layout may look at this many bytes after the message, of which the first must be no digit. */
 export const SLACK_BYTES = 8;
-
-export const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
 
 const STEP_WORDS = 6;
 const MISMATCH = -1;

@@ -1,13 +1,12 @@
 import { PretickError } from "../../../base/errors.ts";
-import { doubled } from "../../buffers.ts";
-import { MessageLayout, type MessageValues, PART, type Part, POWERS_OF_TEN, SLACK_BYTES } from "./layout.ts";
+import { MessageScanner } from "../scanner.ts";
+import { MessageLayout, type MessageValues, PART, type Part, SLACK_BYTES } from "./layout.ts";
 
 /** A `depth` message has changes, and a `partial` one the best 5, 10 or 20 levels. */
 export type MessageKind = "quote" | "depth" | "partial" | "snapshot" | "trade" | "aggTrade" | "shutdown" | "other";
 
 const code = (char: string): number => char.charCodeAt(0);
-const [QUOTE, COLON, DOT, ZERO, BACKSLASH, AT_SIGN] = Array.from('":.0\\@', code);
-const [OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COMMA, SPACE] = Array.from("[]{}, ", code);
+const [QUOTE, ZERO, AT_SIGN, OPEN_LIST, SPACE] = Array.from('"0@[ ', code);
 
 /** Past this many tries, messages that fit no layout are taken to have none. */
 const MAX_LAYOUT_TRIES = 32;
@@ -73,25 +72,16 @@ interface KnownLayout {
  * One of Binance's JSON messages, bare or in a combined stream's wrapper. The first of each layout is parsed in full,
  * and the others are read by that layout, without allocating.
  */
-export class BinanceMessage implements MessageValues {
+export class BinanceMessage extends MessageScanner implements MessageValues {
   readonly fields: Float64Array = new Float64Array(UNUSED_SLOT + 1);
-  /** Pairs of a price and a size. */
-  levels: Float64Array = new Float64Array(4096);
-  bidsStart = 0;
-  bidsEnd = 0;
-  asksStart = 0;
-  asksEnd = 0;
   buyerIsMaker = false;
   /** The first message's symbol, which all others must have. */
   symbol: Buffer | undefined;
   /** That of the first message to show it. Spot and futures share symbols, but not books. */
   #venue: "spot" | "futures" | undefined;
 
-  #bytes: Uint8Array = Buffer.alloc(0);
-  #end = 0;
   #kind: MessageKind | undefined;
   #seen = 0;
-  #levelCount = 0;
   /** What the name of its stream says of depth, if it has one. */
   #stream: StreamName = "unnamed";
   #streamStart = 0;
@@ -160,7 +150,7 @@ export class BinanceMessage implements MessageValues {
   #learn(kind: MessageKind, view: DataView, start: number, end: number): void {
     if (this.#layoutTries === MAX_LAYOUT_TRIES) return;
     this.#layoutTries++;
-    const layout = new MessageLayout(this.#bytes, start, end, this.#parts);
+    const layout = new MessageLayout(this.bytes, start, end, this.#parts);
     if (layout.read(view, start, end, this))
       this.#layouts.push({ layout, kind, seen: this.#seen, stream: this.#stream });
   }
@@ -171,23 +161,11 @@ export class BinanceMessage implements MessageValues {
 
   #parse(bytes: Uint8Array, start: number, end: number): MessageKind {
     this.#parts.length = 0;
-    this.#bytes = bytes;
-    this.#end = end;
+    this.begin(bytes, start, end);
     this.#kind = undefined;
     this.#seen = 0;
-    this.#levelCount = 0;
     this.#stream = "unnamed";
-    if (bytes[start] !== OPEN_OBJECT) this.#refuse("a JSON object", start);
-    let open = 0;
-    let at = start;
-    do {
-      if (at >= end) this.#refuse("the rest of the message", at);
-      const byte = bytes[at++];
-      if (byte === QUOTE) at = this.#member(at);
-      else if (byte === OPEN_OBJECT) open++;
-      else if (byte === CLOSE_OBJECT) open--;
-    } while (open > 0);
-    for (; at < end; at++) if (bytes[at] > SPACE) this.#refuse("the end of the message", at);
+    this.walk(start);
     return this.#classify();
   }
 
@@ -248,27 +226,21 @@ export class BinanceMessage implements MessageValues {
     );
   }
 
-  /** Reads the key that starts at `key` and, if it matters, its value. Returns where to go on. */
-  #member(key: number): number {
-    const bytes = this.#bytes;
-    const keyEnd = this.#textEnd(key);
-    let at = keyEnd + 1;
-    while (bytes[at] === SPACE) at++;
-    if (bytes[at] !== COLON || this.#kind === "other") return at;
-    do at++;
-    while (bytes[at] === SPACE);
+  protected member(key: number, keyEnd: number, at: number): number {
+    const { bytes } = this;
+    if (this.#kind === "other") return at;
     if (keyEnd - key === 1) return this.#lettered(bytes[key], at);
-    if (this.#spells(key, keyEnd, WORD.stream)) return this.#streamName(at);
-    if (this.#spells(key, keyEnd, WORD.symbol)) return this.#lettered(code("s"), at);
-    if (this.#spells(key, keyEnd, WORD.pu)) return this.#field(FIELD.pu, at);
-    if (this.#spells(key, keyEnd, WORD.lastUpdateId)) return this.#field(FIELD.lastUpdateId, at);
-    if (this.#spells(key, keyEnd, WORD.bids)) return this.#side(true, at);
-    return this.#spells(key, keyEnd, WORD.asks) ? this.#side(false, at) : at;
+    if (this.spells(key, keyEnd, WORD.stream)) return this.#streamName(at);
+    if (this.spells(key, keyEnd, WORD.symbol)) return this.#lettered(code("s"), at);
+    if (this.spells(key, keyEnd, WORD.pu)) return this.#field(FIELD.pu, at);
+    if (this.spells(key, keyEnd, WORD.lastUpdateId)) return this.#field(FIELD.lastUpdateId, at);
+    if (this.spells(key, keyEnd, WORD.bids)) return this.#side(true, at);
+    return this.spells(key, keyEnd, WORD.asks) ? this.#side(false, at) : at;
   }
 
   #lettered(letter: number, at: number): number {
     const slot = SLOT_OF_LETTER[letter];
-    const first = this.#bytes[at];
+    const first = this.bytes[at];
     this.#seen |= BIT_OF_LETTER[letter];
     if (first === OPEN_LIST && (slot === FIELD.b || slot === FIELD.a)) return this.#side(slot === FIELD.b, at);
     // Other events have a "t" that is no trade's id.
@@ -276,7 +248,7 @@ export class BinanceMessage implements MessageValues {
     if (letter === code("m") && (first === code("t") || first === code("f"))) return this.#maker(at);
     if (first >= ZERO && first <= ZERO + 9) return this.#value(UNUSED_SLOT, at);
     if (first !== QUOTE) return at;
-    const end = this.#textEnd(at + 1);
+    const end = this.textEnd(at + 1);
     if (letter === code("e")) this.#kind = this.#kindNamed(at + 1, end);
     else if (letter === code("s")) this.#checkSymbol(at + 1, end);
     else if (letter === code("X") && !this.#metOrders(at + 1, end)) this.#kind = "other";
@@ -284,9 +256,9 @@ export class BinanceMessage implements MessageValues {
   }
 
   #maker(at: number): number {
-    this.buyerIsMaker = this.#bytes[at] === code("t");
+    this.buyerIsMaker = this.bytes[at] === code("t");
     const word = this.buyerIsMaker ? WORD.true : WORD.false;
-    if (!this.#spells(at, at + word.length, word)) this.#refuse("true or false", at);
+    if (!this.spells(at, at + word.length, word)) this.refuse("true or false", at);
     this.#seen |= MAKER;
     this.#notePart(at, at + word.length, PART.maker);
     return at + word.length;
@@ -294,20 +266,20 @@ export class BinanceMessage implements MessageValues {
 
   /** Futures also report insurance-fund and deleveraging trades. RPI orders are hidden from depth, but they rest. */
   #metOrders(start: number, end: number): boolean {
-    return this.#spells(start, end, WORD.MARKET) || this.#spells(start, end, WORD.RPI);
+    return this.spells(start, end, WORD.MARKET) || this.spells(start, end, WORD.RPI);
   }
 
   /** Such as "btcusdt@depth5@100ms". */
   #streamName(at: number): number {
-    const bytes = this.#bytes;
-    const end = this.#textEnd(at + 1);
+    const bytes = this.bytes;
+    const end = this.textEnd(at + 1);
     this.#streamStart = at + 1;
     while (at < end && bytes[at] !== AT_SIGN) at++;
     this.#streamSymbolEnd = at;
-    const partial = this.#spells(at + 1, at + 6, WORD.depth) && bytes[at + 6] > ZERO && bytes[at + 6] <= ZERO + 9;
+    const partial = this.spells(at + 1, at + 6, WORD.depth) && bytes[at + 6] > ZERO && bytes[at + 6] <= ZERO + 9;
     this.#stream = partial ? "partial" : "named";
     // That is another book, with the RPI orders in it, which the snapshots and the quotes leave out.
-    if (this.#spells(at + 1, at + 9, WORD.rpiDepth)) this.#kind = "other";
+    if (this.spells(at + 1, at + 9, WORD.rpiDepth)) this.#kind = "other";
     return end + 1;
   }
 
@@ -315,27 +287,27 @@ export class BinanceMessage implements MessageValues {
   #checkStreamSymbol(): void {
     const start = this.#streamStart;
     const length = this.#streamSymbolEnd - start;
-    this.symbol ??= Buffer.from(this.#text(start, start + length).toUpperCase());
+    this.symbol ??= Buffer.from(this.text(start, start + length).toUpperCase());
     let same = length === this.symbol.length;
-    for (let i = 0; same && i < length; i++) same = (this.#bytes[start + i] | SPACE) === (this.symbol[i] | SPACE);
+    for (let i = 0; same && i < length; i++) same = (this.bytes[start + i] | SPACE) === (this.symbol[i] | SPACE);
     if (!same) this.#refuseSymbol(start, start + length);
   }
 
   #kindNamed(start: number, end: number): MessageKind {
-    if (this.#spells(start, end, WORD.bookTicker)) return "quote";
-    if (this.#spells(start, end, WORD.depthUpdate)) return "depth";
-    if (this.#spells(start, end, WORD.trade)) return "trade";
-    if (this.#spells(start, end, WORD.serverShutdown)) return "shutdown";
-    return this.#spells(start, end, WORD.aggTrade) ? "aggTrade" : "other";
+    if (this.spells(start, end, WORD.bookTicker)) return "quote";
+    if (this.spells(start, end, WORD.depthUpdate)) return "depth";
+    if (this.spells(start, end, WORD.trade)) return "trade";
+    if (this.spells(start, end, WORD.serverShutdown)) return "shutdown";
+    return this.spells(start, end, WORD.aggTrade) ? "aggTrade" : "other";
   }
 
   #checkSymbol(start: number, end: number): void {
-    this.symbol ??= Buffer.from(this.#bytes.subarray(start, end));
-    if (!this.#spells(start, end, this.symbol)) this.#refuseSymbol(start, end);
+    this.symbol ??= Buffer.from(this.bytes.subarray(start, end));
+    if (!this.spells(start, end, this.symbol)) this.#refuseSymbol(start, end);
   }
 
   #refuseSymbol(start: number, end: number): never {
-    const other = this.#text(start, end).toUpperCase();
+    const other = this.text(start, end).toUpperCase();
     throw new PretickError(`this message is about ${other}, not ${this.symbol}; a feed must hold one instrument`);
   }
 
@@ -345,91 +317,16 @@ export class BinanceMessage implements MessageValues {
   }
 
   #value(slot: number, at: number): number {
-    const end = this.#number(at, this.fields, slot);
-    const quotes = this.#bytes[at] === QUOTE ? 1 : 0;
+    const end = this.number(at, this.fields, slot);
+    const quotes = this.bytes[at] === QUOTE ? 1 : 0;
     this.#notePart(at + quotes, end - quotes, slot);
     return end;
   }
 
   #side(isBids: boolean, at: number): number {
-    const bytes = this.#bytes;
-    const start = this.#levelCount;
-    const first = at;
-    let count = start;
-    at = this.#after(OPEN_LIST, at);
-    while (bytes[at] !== CLOSE_LIST) {
-      if (count > start) at = this.#after(COMMA, at);
-      if (count === this.levels.length) this.levels = doubled(this.levels);
-      at = this.#number(this.#after(OPEN_LIST, at), this.levels, count++);
-      at = this.#number(this.#after(COMMA, at), this.levels, count++);
-      at = this.#after(CLOSE_LIST, at);
-    }
-    this.#notePart(first, at + 1, isBids ? PART.bids : PART.asks);
-    this.#levelCount = count;
+    const end = this.side(isBids, at);
+    this.#notePart(at, end, isBids ? PART.bids : PART.asks);
     this.#seen |= isBids ? BIDS : ASKS;
-    if (isBids) {
-      this.bidsStart = start;
-      this.bidsEnd = count;
-    } else {
-      this.asksStart = start;
-      this.asksEnd = count;
-    }
-    return at + 1;
-  }
-
-  /** Whole digits divided by an exact power of ten round just as `Number` does. */
-  #number(start: number, target: Float64Array, index: number): number {
-    const bytes = this.#bytes;
-    const quoted = bytes[start] === QUOTE;
-    const first = quoted ? start + 1 : start;
-    let at = first;
-    let digits = 0;
-    let decimals = 0;
-    let digit = bytes[at] - ZERO;
-    for (; digit >= 0 && digit <= 9; digit = bytes[++at] - ZERO) digits = digits * 10 + digit;
-    if (digit === DOT - ZERO) {
-      const point = at;
-      for (digit = bytes[++at] - ZERO; digit >= 0 && digit <= 9; digit = bytes[++at] - ZERO)
-        digits = digits * 10 + digit;
-      decimals = at - point - 1;
-    }
-    if (at === first || (quoted && bytes[at] !== QUOTE)) this.#refuse("a number", first);
-    const exact = digits <= Number.MAX_SAFE_INTEGER && decimals < POWERS_OF_TEN.length;
-    if (exact) target[index] = digits / POWERS_OF_TEN[decimals];
-    else target[index] = Number(this.#text(first, at));
-    return quoted ? at + 1 : at;
-  }
-
-  #after(byte: number, at: number): number {
-    const bytes = this.#bytes;
-    if (bytes[at] !== byte) this.#refuse(`"${String.fromCharCode(byte)}"`, at);
-    do at++;
-    while (bytes[at] === SPACE);
-    return at;
-  }
-
-  #textEnd(at: number): number {
-    const bytes = this.#bytes;
-    for (const end = this.#end; at < end; at++) {
-      const byte = bytes[at];
-      if (byte === QUOTE) return at;
-      if (byte === BACKSLASH) at++;
-    }
-    return this.#refuse("a closing quote", at);
-  }
-
-  #spells(start: number, end: number, word: Buffer): boolean {
-    if (end - start !== word.length) return false;
-    for (let i = 0; i < word.length; i++) if (this.#bytes[start + i] !== word[i]) return false;
-    return true;
-  }
-
-  #text(start: number, end: number): string {
-    return new TextDecoder().decode(this.#bytes.subarray(start, end));
-  }
-
-  #refuse(expected: string, at: number): never {
-    const found = this.#text(at, Math.min(this.#end, at + 24));
-    throw new PretickError(`expected ${expected}, but ${found ? `found ${found}` : "it is cut short"}`);
+    return end;
   }
 }

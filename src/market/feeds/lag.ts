@@ -1,5 +1,4 @@
-import type { Instant } from "../../market.ts";
-import { type BinanceMessage, FIELD } from "./message.ts";
+import type { Instant } from "../market.ts";
 
 /** An event time above this counts microseconds, which a stream gives on request, and not milliseconds. */
 const LEAST_MICROSECONDS = 1e14;
@@ -34,8 +33,9 @@ export class LagMeter {
     this.#runTransit = runTransit;
   }
 
-  measure({ seconds, nanos }: Instant, message: BinanceMessage): void {
-    const sent = message.fields[FIELD.E];
+  /** The exchange's time is `fields[slot]`. V8 would box it if it were passed as a number. */
+  measure({ seconds, nanos }: Instant, fields: Float64Array, slot: number): void {
+    const sent = fields[slot];
     const transit = nanos + (sent < LEAST_MICROSECONDS ? (seconds * 1e3 - sent) * 1e6 : (seconds * 1e6 - sent) * 1e3);
     const received = seconds * 1e9 + nanos;
     if (this.#messages < FIRST_MESSAGES) {

@@ -1,0 +1,53 @@
+// The exchanges whose own messages can be played.
+import { PretickError } from "../../base/errors.ts";
+import type { DataOptions } from "../../data/table.ts";
+import type { Market } from "../market.ts";
+import { BinanceRecording } from "./binance/recording.ts";
+import { BybitDecoder } from "./bybit/decoder.ts";
+import { MessageLines } from "./lines.ts";
+import type { RecordingPosition } from "./play-options.ts";
+
+/** Plays one file after another with the same decoder. */
+export interface ExchangeRecording {
+  play(chunks: AsyncIterable<Buffer>, onTick: () => void): Promise<void>;
+  position(): RecordingPosition;
+}
+
+export interface Exchange {
+  readonly name: string;
+  /** Something that the start of its recordings holds, and that of others does not. */
+  readonly sign: RegExp;
+  open(market: Market, options: DataOptions, after: RecordingPosition | undefined): ExchangeRecording;
+}
+
+function openBinance(market: Market, _: DataOptions, after: RecordingPosition | undefined): ExchangeRecording {
+  const lines = new BinanceRecording(market);
+  if (after) lines.decoder.resume(after.binance);
+  return {
+    play: (chunks, onTick) => lines.play(chunks, onTick),
+    position: () => ({ binance: lines.decoder.position }),
+  };
+}
+
+function openBybit(market: Market, { symbol }: DataOptions, after: RecordingPosition | undefined): ExchangeRecording {
+  const decoder = new BybitDecoder(market, symbol);
+  const lines = new MessageLines(market, decoder);
+  decoder.resume(after?.bybit);
+  async function play(chunks: AsyncIterable<Buffer>, onTick: () => void): Promise<void> {
+    await lines.play(chunks, onTick);
+    if (decoder.symbol !== undefined) return;
+    const about = symbol === undefined ? "" : ` and is about data.symbol, "${symbol}"`;
+    throw new PretickError(`no message has the topic orderbook.DEPTH or publicTrade${about}`);
+  }
+  return { play, position: () => ({ bybit: decoder.position }) };
+}
+
+/** The first that fits is taken. */
+export const EXCHANGES: readonly Exchange[] = [
+  { name: "Bybit", sign: /"topic"\s*:\s*"\w+\.|"(conn_id|cts)"\s*:/, open: openBybit },
+  {
+    name: "Binance",
+    sign: /"(stream|e|u|m|lastUpdateId)"\s*:|"result"\s*:\s*null|^\s*\d+\s*\{\s*"(asks|bids)"/,
+    open: openBinance,
+  },
+];

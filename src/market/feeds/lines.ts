@@ -1,0 +1,83 @@
+import { PretickError } from "../../base/errors.ts";
+import { located } from "../../data/place.ts";
+import type { Market } from "../market.ts";
+
+const NEWLINE = 0x0a;
+const SPACE = 0x20;
+const ZERO = 0x30;
+const BYTE_ORDER_MARK = Buffer.from("\ufeff");
+const SECONDS_DIGITS = 10;
+const MAX_LINE_BYTES = 1 << 24;
+
+const isDigit = (byte: number): boolean => byte >= ZERO && byte <= ZERO + 9;
+
+/** Turns an exchange's messages into events, for a recording or a live feed. Each says whether it makes a tick. */
+export interface MessageDecoder {
+  /** Takes a message, after `market.advance`. */
+  decode(bytes: Uint8Array, start: number, end: number): boolean;
+  /** Takes a message that has no receive time, at the time that the exchange gave it. */
+  decodeUnstamped?(bytes: Uint8Array, start: number, end: number): boolean;
+}
+
+/** Reads lines of a receive time, in ms, µs or ns since 1970, and a raw message. Files may continue each other. */
+export class MessageLines<Decoder extends MessageDecoder> {
+  readonly decoder: Decoder;
+  readonly #market: Market;
+  readonly #received = { seconds: Number.NaN, nanos: 0 };
+
+  constructor(market: Market, decoder: Decoder) {
+    this.#market = market;
+    this.decoder = decoder;
+  }
+
+  /** Returns whether the line makes a tick. */
+  takeLine(bytes: Buffer, start: number, end: number): boolean {
+    while (start < end && bytes[start] <= SPACE) start++;
+    if (start === end) return false;
+    // Nine digits fit an int32, which is quicker than a float, so the seconds' last digit is added apart.
+    let tens = 0;
+    let nanos = 0;
+    let at = start;
+    for (const last = start + SECONDS_DIGITS - 1; at < last && isDigit(bytes[at]); at++) {
+      tens = (Math.imul(tens, 10) + bytes[at] - ZERO) | 0;
+    }
+    const seconds = isDigit(bytes[at]) ? 10 * tens + bytes[at++] - ZERO : 0;
+    for (; at < end && isDigit(bytes[at]); at++) nanos = (Math.imul(nanos, 10) + bytes[at] - ZERO) | 0;
+    const decimals = at - start - SECONDS_DIGITS;
+    if (decimals !== 9 && decimals !== 6 && decimals !== 3) {
+      if (at === start && this.decoder.decodeUnstamped) return this.decoder.decodeUnstamped(bytes, start, end);
+      throw new PretickError("a line must start with its receive time, in ms, µs or ns since 1970");
+    }
+    this.#received.seconds = seconds;
+    this.#received.nanos = decimals === 9 ? nanos : nanos * (decimals === 6 ? 1e3 : 1e6);
+    this.#market.advance(this.#received);
+    while (at < end && bytes[at] <= SPACE) at++;
+    return this.decoder.decode(bytes, at, end);
+  }
+
+  async play(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, onTick: () => void): Promise<void> {
+    let line = 1;
+    let rest: Buffer = Buffer.alloc(0);
+    const take = (bytes: Buffer, start: number, end: number): void => {
+      const marked = line === 1 && BYTE_ORDER_MARK.equals(bytes.subarray(0, 3));
+      try {
+        if (this.takeLine(bytes, marked ? 3 : start, end)) onTick();
+      } catch (error) {
+        throw located(error, `line ${line}`);
+      }
+      line++;
+    };
+    for await (const chunk of chunks) {
+      const bytes = Buffer.concat([rest, chunk]);
+      let start = 0;
+      for (let end = bytes.indexOf(NEWLINE); end >= 0; end = bytes.indexOf(NEWLINE, start)) {
+        take(bytes, start, end);
+        start = end + 1;
+      }
+      rest = bytes.subarray(start);
+      if (rest.length > MAX_LINE_BYTES) throw new PretickError(`line ${line} is longer than 16 MiB`);
+      if (this.#market.merging?.isAhead) await this.#market.merging.turn();
+    }
+    take(rest, 0, rest.length);
+  }
+}
