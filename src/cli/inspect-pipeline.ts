@@ -30,7 +30,7 @@ function formatWarmUp({ rows, nanos }: PipelineManifest["warmUp"]): string {
   return parts.filter(Boolean).join(" and ") || "none";
 }
 
-export async function inspectPipeline(path: string, json: boolean | undefined): Promise<boolean> {
+export async function inspectPipeline(path: string, json: boolean | undefined): Promise<void> {
   const { name, manifest, targets, plugins = [] } = await describe(path);
   const { features, labels, warmUp, windows, memoryBytes } = manifest;
   const instruments = manifest.instruments.map(({ name, depth, columns }) => ({ name, depth, columns }));
@@ -62,5 +62,4 @@ export async function inspectPipeline(path: string, json: boolean | undefined): 
         )
       : "",
   ]);
-  return true;
 }

@@ -26,7 +26,7 @@ import {
   table,
 } from "./terminal.ts";
 
-interface InspectFlags extends ModelFlags {
+export interface InspectFlags extends ModelFlags {
   readonly batch?: number;
   readonly kernels?: boolean;
   readonly graph?: true | readonly string[];
@@ -46,7 +46,7 @@ interface Result extends Explanation, Listings {
   readonly passes: readonly { readonly name: string; readonly about: string; readonly enabled: boolean }[];
 }
 
-export async function inspect(path: string, flags: InspectFlags): Promise<boolean> {
+export async function inspect(path: string, flags: InspectFlags): Promise<void> {
   const options = { ...compileOptions(flags), batch: flags.batch };
   if (holdsPipeline(path)) {
     const { cache: _, shapes, instructionSet, ...others } = options;
@@ -80,7 +80,6 @@ export async function inspect(path: string, flags: InspectFlags): Promise<boolea
     ...graphs.map(({ after, text }) => `== after ${after} ==\n${text.split("\n").map(printable).join("\n")}`),
     ...code,
   ]);
-  return true;
 }
 
 /** The cache keeps neither graphs nor C, so this translates the model again. */

@@ -12,6 +12,8 @@ import { defineTrain } from "./flags/train.ts";
 const SAMPLING = ["run", "quantize", "train", "build", "replay", "serve", "rollout"];
 
 async function checkBeforeWork(command: Command): Promise<void> {
+  // Looking for a model's parts would read the whole recording into memory.
+  if (command.name() === "inspect" && (await (await import("./data-file.ts")).holdsData(command.args[0]))) return;
   await (await import("./paths/commands.ts")).checkPaths(command);
   if (SAMPLING.includes(command.name())) await (await import("./leading-axis.ts")).checkLeadingAxis(command);
 }

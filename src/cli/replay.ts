@@ -1,6 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { PretickError } from "../base/errors.ts";
 import { recordingsFeed } from "../market/feeds/open.ts";
+import type { Reading, ReadingListener } from "../market/feeds/play-options.ts";
 import { syntheticFeed } from "../market/feeds/synthetic.ts";
 import type { Feed } from "../market/market.ts";
 import { loadPipeline, type PipelinePlan } from "../market/pipeline/load.ts";
@@ -8,6 +9,7 @@ import { writeContext, writeEvents, writeFeatures, writeSignals } from "../marke
 import { studyLatency } from "../market/replay/study.ts";
 import { withTradesFile } from "../market/replay/trades-file.ts";
 import { replaceFile } from "../runtime/files.ts";
+import { formatReadings, plainReading } from "./reading.ts";
 import { htmlReport } from "./study/html.ts";
 import { sectionsOf, sourceOf } from "./study/sections.ts";
 import { printable, report, table } from "./terminal.ts";
@@ -38,9 +40,13 @@ export async function replay(path: string, data: readonly string[], flags: Repla
   if (synthetic === data.length > 0) throw new PretickError("give either recordings to play, or --synthetic");
   const plans = await Promise.all([path, ...compare].map((file) => loadPipeline(file)));
   const generated = synthetic ? syntheticFeed(undefined, seed === true ? undefined : seed) : undefined;
-  const feedOf = ({ config }: PipelinePlan): Feed => generated ?? recordingsFeed(config, data);
-
   const [plan, ...others] = plans;
+  const readings = new Map<string, Reading>();
+  const onReading: ReadingListener = (reading, file) => readings.set(file, reading);
+  const feedOf = (of: PipelinePlan): Feed =>
+    generated ?? recordingsFeed(of.config, data, of === plan ? onReading : undefined);
+  const understood = (): string[] => formatReadings(readings).map(printable);
+
   const writeFiles = async (): Promise<void> => {
     if (signalsOut) await writeSignals(signalsOut, plan, feedOf(plan));
     if (featuresOut) await writeFeatures(featuresOut, plan, feedOf(plan));
@@ -51,7 +57,7 @@ export async function replay(path: string, data: readonly string[], flags: Repla
   // The study plays the data tick by tick, more than once, and takes far longer than the writing.
   if (written.length > 0 && STUDY_FLAGS.every((flag) => flags[flag] === undefined)) {
     await writeFiles();
-    return report({ written }, false, () => [printable(`wrote ${written.join(", ")}`)]);
+    return report({ written }, false, () => [[...understood(), printable(`wrote ${written.join(", ")}`)].join("\n")]);
   }
 
   const options = {
@@ -71,8 +77,9 @@ export async function replay(path: string, data: readonly string[], flags: Repla
     await replaceFile(flags.report, (draft) => writeFile(draft, htmlReport(sourceOf(data), studies), { flush: true }));
 
   const [first, ...compared] = studies;
-  report({ synthetic, ...first, compared }, flags.json, () => [
-    printable(sourceOf(data)),
+  const files = [...readings].map(([file, reading]) => ({ file, ...plainReading(reading) }));
+  report({ synthetic, files, ...first, compared }, flags.json, () => [
+    synthetic ? sourceOf(data) : understood().join("\n"),
     ...sectionsOf(studies).flatMap(({ title, lead, rows, notes }) => [
       [title, ...lead].map(printable).join("\n"),
       table(rows, "l".padEnd(rows[0]?.length ?? 0, "r")),

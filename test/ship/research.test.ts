@@ -46,7 +46,9 @@ describeShared("on the recordings", () => {
       await writeEvents(at("orders.events"), await loadPipeline(EXAMPLE), orders);
       await pretick("replay", at("pair.json"), ...PAIR, "--events-out", at("pair.events"));
       const tables = ["--features-out", at("features.parquet"), "--signals-out", at("signals.parquet")];
-      expect((await pretick("replay", EXAMPLE, ...DAYS, ...tables)).stdout).toMatch(/^wrote .*features.parquet\n$/);
+      expect((await pretick("replay", EXAMPLE, ...DAYS, ...tables)).stdout).toMatch(
+        /^read .* as Binance.*\nwrote .*features.parquet\n$/,
+      );
 
       runPython(folder, ["-m", "unittest", "test_research"]);
 

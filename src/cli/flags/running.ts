@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import * as parse from "../arguments.ts";
 import { against, lazily, modelCommand, withCsvOptions } from "./common.ts";
+import { defineInspect } from "./inspect.ts";
 
 export function defineRunning(program: Command): void {
   const run = modelCommand(program, "run", "run a model on each sample in a file, or stream its rows")
@@ -32,10 +33,5 @@ export function defineRunning(program: Command): void {
     .addOption(against("measure another runtime too"))
     .action(lazily(async () => (await import("../bench.ts")).bench));
 
-  modelCommand(program, "inspect", "show what a model is, what it compiles to, and how fast it could be here")
-    .option("--batch <size>", "samples per run", parse.count)
-    .option("--kernels", "list the fused kernels")
-    .option("--graph [passes]", "print the graph after each pass, or after those named", parse.names)
-    .option("--code", "print the generated C")
-    .action(lazily(async () => (await import("../inspect.ts")).inspect));
+  defineInspect(program);
 }
