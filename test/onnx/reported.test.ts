@@ -16,10 +16,6 @@ const REFUSED = new Set([
   "dynamo_lstm_free_length",
   "scripted_loop_list",
 
-  // ONNX Runtime
-  "quantized_operator_format",
-  "saved_by_onnxruntime",
-
   // Large sizes
   "long_spectrum",
 

@@ -58,6 +58,8 @@ export class OperatorCall {
   readonly outputs: readonly string[];
   /** Attributes that the lowering has not asked for. Ignoring one could change the answer. */
   readonly unread: Set<string>;
+  /** Inputs that are given, and that the lowering has not asked for. */
+  readonly unreadInputs: Set<number>;
   private readonly attributes: ReadonlyMap<string, AttributeProto>;
 
   constructor(
@@ -65,12 +67,20 @@ export class OperatorCall {
     values: readonly (OnnxValue | undefined)[],
     outputs: readonly string[],
     attributes: ReadonlyMap<string, AttributeProto>,
+    unread = new Set(attributes.keys()),
   ) {
     this.surroundings = surroundings;
     this.values = values;
     this.outputs = outputs;
     this.attributes = attributes;
-    this.unread = new Set(attributes.keys());
+    this.unread = unread;
+    this.unreadInputs = new Set(range(values.length).filter((index) => values[index]));
+  }
+
+  /** The same attributes with other inputs, so that one lowering can build on another. */
+  withInputs(...inputs: (Node | undefined)[]): OperatorCall {
+    const values = inputs.map((node) => node && { node });
+    return new OperatorCall(this.surroundings, values, this.outputs, this.attributes, this.unread);
   }
 
   get opset(): number {
@@ -78,6 +88,7 @@ export class OperatorCall {
   }
 
   value(index: number): OnnxValue {
+    this.unreadInputs.delete(index);
     return this.values[index] ?? refuse(`input ${index} is missing`);
   }
 

@@ -2,7 +2,7 @@ import { getOrAdd } from "../../base/lists.ts";
 import { isFloat, type Tensor } from "../../base/tensor.ts";
 import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
-import { elementType, type OnnxValue } from "./element-types.ts";
+import { type OnnxValue, storageType } from "./element-types.ts";
 import type { TensorProto } from "./schema.ts";
 import { type ReadExternal, tensorFrom } from "./tensor.ts";
 import { STRING, storedWords } from "./words.ts";
@@ -53,10 +53,8 @@ export class Constants {
       if (proto.type === STRING) return storedWords(this.ops, proto);
       const tensor = tensorFrom(proto, this.readExternal);
       const trained = tensor.data.length > largestLiteral && holdsWeights(tensor);
-      return {
-        node: trained ? this.parameter(name, tensor) : this.ops.literal(tensor),
-        half: elementType(proto.type).half,
-      };
+      const { half, nibble } = storageType(proto.type);
+      return { node: trained ? this.parameter(name, tensor) : this.ops.literal(tensor), half, nibble };
     });
   }
 }

@@ -7,6 +7,8 @@ import { BFLOAT16, FLOAT16, type HalfFormat } from "../half-floats.ts";
 export interface ElementType {
   readonly dtype: DType;
   readonly half?: HalfFormat;
+  /** An integer of 4 bits, which is held in a byte. */
+  readonly nibble?: boolean;
 }
 
 /** A tensor of the model: its node, and the narrower format that the model gives it, if any. */
@@ -15,6 +17,7 @@ export interface OnnxValue {
   readonly half?: HalfFormat;
   /** A tensor of strings holds indices into these. */
   readonly words?: readonly string[];
+  readonly nibble?: boolean;
 }
 
 /** By their numbers in ONNX. A string names a type that is not supported. */
@@ -54,6 +57,14 @@ export function elementType(code: number): ElementType {
     ? refuse(`element type ${type} is not supported; export with float32 or an integer type`)
     : type;
 }
+
+const NIBBLES: Readonly<Record<number, ElementType>> = {
+  21: { dtype: "uint8", nibble: true },
+  22: { dtype: "int8", nibble: true },
+};
+
+/** Stored and quantized tensors may also be uint4 or int4, which no arithmetic takes. */
+export const storageType = (code: number): ElementType => NIBBLES[code] ?? elementType(code);
 
 const FLOAT32_EXPONENT_BITS = 0x7f800000;
 

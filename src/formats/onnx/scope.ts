@@ -29,6 +29,8 @@ export const MAX_EXPANSION = 200_000;
 /** How deep functions and subgraphs may nest. */
 export const MAX_DEPTH = 32;
 
+const READS_NIBBLES = /^(QuantizeLinear|DequantizeLinear|GatherBlockQuantized)$/;
+
 const signature = (target: NodeProto | FunctionProto): string => `${qualifiedName(target)}:${target.overload}`;
 const standardOpset = (opsets: readonly OpsetProto[]): number | undefined =>
   opsets.find(({ domain }) => isStandardDomain(domain))?.version;
@@ -161,6 +163,10 @@ class Scope implements OperatorContext {
   private callOperator(node: NodeProto, inputs: readonly (OnnxValue | undefined)[]): readonly Result[] {
     const lowering = OPERATORS.get(qualifiedName(node)) ?? refuse(unsupportedOperators(this.shared, node));
     check(this.opset > 0 || !isStandardDomain(node.domain), "the model does not state its opset; export it again");
+    check(
+      READS_NIBBLES.test(node.operator) || !inputs.some((input) => input?.nibble),
+      "it cannot read integers of 4 bits; dequantize them first",
+    );
     const values = withSharedWords(this.shared.ops, inputs);
     const words = wordsThrough(qualifiedName(node), values);
     const call = new OperatorCall(this, values, node.outputs, this.attributesOf(node));
@@ -208,6 +214,8 @@ class Scope implements OperatorContext {
 
 /** Names every operator that is missing, so that the user does not meet them one export at a time. */
 function unsupportedOperators({ allNodes, functions }: Shared, first: NodeProto): string {
+  if (first.domain === "com.microsoft.nchwc")
+    return "ONNX Runtime has laid out these weights for the processor that saved them, which the file does not name; compile the original model, or save it again at the level ORT_ENABLE_EXTENDED";
   const missing = new Set(allNodes.filter((node) => !functions.has(signature(node))).map(qualifiedName));
   const others = [...missing].filter((name) => !OPERATORS.has(name) && name !== qualifiedName(first));
   const also = others.length > 0 ? `, nor ${others.length > 1 ? "are" : "is"} ${others.join(", ")}` : "";

@@ -11,7 +11,7 @@ import {
 } from "../../base/tensor.ts";
 import { at, check, checkedShape } from "../checks.ts";
 import { decodeHalf } from "../half-floats.ts";
-import { elementType } from "./element-types.ts";
+import { storageType } from "./element-types.ts";
 import { decodeFile, TENSOR, type TensorProto } from "./schema.ts";
 
 /** Returns the whole of a file, given its path from the model's folder. */
@@ -24,13 +24,24 @@ export function readTensor(file: Uint8Array): Tensor {
 
 export function tensorFrom(proto: TensorProto, readExternal?: ReadExternal): Tensor {
   return at(`tensor "${proto.name}"`, () => {
-    const { dtype, half } = elementType(proto.type);
+    const { dtype, half, nibble } = storageType(proto.type);
     const dims = checkedShape(proto.dims);
+    if (nibble) return { dtype, dims, data: storedNibbles(proto, dtype, readExternal) };
     const stored = storedElements(proto, half ? "uint16" : dtype, readExternal);
     if (half)
       return { dtype, dims, data: new Float32Array(stored as Uint16Array).map((bits) => decodeHalf(bits, half)) };
     return { dtype, dims, data: dtype === "bool" ? (stored as Uint8Array).map(Math.sign) : stored };
   });
+}
+
+/** Two to a byte, the low half first. */
+function storedNibbles(proto: TensorProto, dtype: DType, readExternal?: ReadExternal): TypedArray {
+  const count = sizeOf(proto.dims);
+  const pairs = storedElements({ ...proto, dims: [Math.ceil(count / 2)] }, "uint8", readExternal) as Uint8Array;
+  const sign = dtype === "int8" ? 8 : 0;
+  const data = sign ? new Int8Array(count) : new Uint8Array(count);
+  for (let i = 0; i < count; i++) data[i] = (((pairs[i >> 1] >> (4 * (i & 1))) & 15) ^ sign) - sign;
+  return data;
 }
 
 function storedElements(proto: TensorProto, dtype: DType, readExternal?: ReadExternal): TypedArray {

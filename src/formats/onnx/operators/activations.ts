@@ -1,12 +1,14 @@
 import type { Node } from "../../../graph/node.ts";
 import type { Operand, Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
-import type { Family, Lowering } from "../call.ts";
+import type { Family, OperatorCall } from "../call.ts";
 import { clamp, power, scaled } from "./common.ts";
 
 export interface ActivationRule {
   /** The defaults of alpha and beta, for as many of them as the function takes. */
   readonly defaults: readonly number[];
+  /** What the coefficients are called, if not alpha and beta. */
+  readonly names?: readonly string[];
   readonly apply: (ops: Ops, x: Node, ...coefficients: number[]) => Node;
 }
 
@@ -31,9 +33,33 @@ export const ACTIVATIONS: Readonly<Record<string, ActivationRule>> = {
   HardSigmoid: { defaults: [0.2, 0.5], apply: hardSigmoid },
 };
 
-function standalone({ defaults, apply }: ActivationRule): Lowering {
-  return (ops, call) =>
-    apply(ops, call.input(0), ...defaults.map((value, i) => call.float(["alpha", "beta"][i], value)));
+export const SELU: ActivationRule = {
+  defaults: [1.6732632423543772, 1.0507009873554805],
+  names: ["alpha", "gamma"],
+  apply: (ops, x, alpha, gamma) => ops.mul(elu(ops, x, alpha), gamma),
+};
+
+export const HARD_SWISH: ActivationRule = {
+  defaults: [],
+  apply: (ops, x) => ops.mul(x, hardSigmoid(ops, x, 1 / 6, 0.5)),
+};
+
+export const swish = (ops: Ops, x: Node, alpha: number): Node =>
+  ops.mul(x, ops.apply("sigmoid", scaled(ops, x, alpha)));
+
+const gated = (ops: Ops, x: Node, curve: Node): Node => ops.mul(ops.mul(x, 0.5), ops.add(curve, 1));
+
+export const gelu = (ops: Ops, x: Node): Node => gated(ops, x, ops.apply("erf", ops.mul(x, Math.SQRT1_2)));
+
+export const tanhGelu = (ops: Ops, x: Node): Node =>
+  gated(ops, x, ops.apply("tanh", ops.mul(ops.add(x, ops.mul(power(ops, x, 3), 0.044715)), Math.sqrt(2 / Math.PI))));
+
+/** An activation of input 0, with its coefficients in the attributes whose names start with `prefix`. */
+export function standalone(
+  { defaults, names = ["alpha", "beta"], apply }: ActivationRule,
+  prefix = "",
+): (ops: Ops, call: OperatorCall) => Node {
+  return (ops, call) => apply(ops, call.input(0), ...defaults.map((value, i) => call.float(prefix + names[i], value)));
 }
 
 export const activations: Family = {
@@ -41,27 +67,16 @@ export const activations: Family = {
   operators: {
     ...Object.fromEntries(Object.entries(ACTIVATIONS).map(([name, activation]) => [name, standalone(activation)])),
     PRelu: (ops, call) => leaky(ops, call.input(0), call.input(1)),
-    Selu: (ops, call) =>
-      ops.mul(
-        elu(ops, call.input(0), call.float("alpha", 1.6732632423543772)),
-        call.float("gamma", 1.0507009873554805),
-      ),
+    Selu: standalone(SELU),
     Celu: (ops, call) => {
       const x = call.input(0);
       const alpha = call.float("alpha", 1);
       return elu(ops, x, alpha, scaled(ops, x, 1 / alpha));
     },
-    HardSwish: (ops, call) => ops.mul(call.input(0), hardSigmoid(ops, call.input(0), 1 / 6, 0.5)),
-    Swish: (ops, call) =>
-      ops.mul(call.input(0), ops.apply("sigmoid", scaled(ops, call.input(0), call.float("alpha", 1)))),
+    HardSwish: standalone(HARD_SWISH),
+    Swish: (ops, call) => swish(ops, call.input(0), call.float("alpha", 1)),
     Mish: (ops, call) => ops.mul(call.input(0), ops.apply("tanh", ops.apply("softplus", call.input(0)))),
-    Gelu: (ops, call) => {
-      const x = call.input(0);
-      const curve = call.choice("approximate", { none: false, tanh: true })
-        ? ops.apply("tanh", ops.mul(ops.add(x, ops.mul(power(ops, x, 3), 0.044715)), Math.sqrt(2 / Math.PI)))
-        : ops.apply("erf", ops.mul(x, Math.SQRT1_2));
-      return ops.mul(ops.mul(x, 0.5), ops.add(curve, 1));
-    },
+    Gelu: (ops, call) => call.choice("approximate", { none: gelu, tanh: tanhGelu })(ops, call.input(0)),
     Shrink: (ops, call) => {
       const x = ops.cast(call.input(0), call.input(0).dtype === "float32" ? "float32" : "float64");
       const [bias, threshold] = [call.float("bias", 0), call.float("lambd", 0.5)];

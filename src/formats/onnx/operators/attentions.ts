@@ -7,19 +7,26 @@ import { numbersOf, peek } from "../static-values.ts";
 import { addAxis, alongAxis, padOrCrop, positions, splitAxis } from "./common.ts";
 import { take } from "./indexing.ts";
 
+/** From [batch, rows, heads · width] to [batch, heads, rows, width]. */
+export const splitHeads = (ops: Ops, x: Node, heads: number): Node =>
+  ops.moveAxis(splitAxis(ops, x, 2, heads, x.shape[2] / heads), 2, 1);
+
+export function joinHeads(ops: Ops, x: Node): Node {
+  const [batch, heads, rows, width] = x.shape;
+  return ops.reshape(ops.moveAxis(x, 1, 2), [batch, rows, heads * width]);
+}
+
 /** An input as [batch, heads, rows, width], whether it comes so or as [batch, rows, heads · width]. */
 function byHead(ops: Ops, call: OperatorCall, index: number, headCount: string): Node {
   const x = call.input(index, 3, 4);
   call.ignore(headCount);
   if (x.shape.length === 4) return x;
-  const heads = call.count(headCount);
-  return ops.moveAxis(splitAxis(ops, x, 2, heads, x.shape[2] / heads), 2, 1);
+  return splitHeads(ops, x, call.count(headCount));
 }
 
 /** Undoes `byHead` for a result laid out like the first input. */
 function likeFirstInput(ops: Ops, call: OperatorCall, y: Node): Node {
-  const [batch, heads, rows, width] = y.shape;
-  return call.input(0).shape.length === 4 ? y : ops.reshape(ops.moveAxis(y, 1, 2), [batch, rows, heads * width]);
+  return call.input(0).shape.length === 4 ? y : joinHeads(ops, y);
 }
 
 /** Multiplies each head of `x` by the matrix of its group, since several heads may share a key and a value. */
@@ -108,7 +115,7 @@ function attention(ops: Ops, call: OperatorCall): Node[] {
   return [likeFirstInput(ops, call, orZeros(perGroup(ops, weights, values))), keys, values, shown];
 }
 
-function rotaryEmbedding(ops: Ops, call: OperatorCall): Node {
+export function rotaryEmbedding(ops: Ops, call: OperatorCall): Node {
   const x = byHead(ops, call, 0, "num_heads");
   const places = call.optional(3, 2, 2);
   const interleaved = call.flag("interleaved");

@@ -61,6 +61,9 @@ export function withChannelBias(ops: Ops, x: Node, bias: Node | undefined): Node
   return withBias(ops, x, bias && alongAxis(ops, bias, x.shape.length, 1));
 }
 
+export const conv = (ops: Ops, call: OperatorCall): Node =>
+  withChannelBias(ops, convolve(ops, call, call.input(0, 3), call.input(1, 3)), call.optional(2));
+
 /** Puts `stride - 1` zeros between neighbours along `axis`. */
 function spreadOut(ops: Ops, x: Node, axis: number, stride: number): Node {
   const spaced = padOrCrop(ops, addAxis(ops, x, axis + 1), axis + 1, 0, stride - 1, 0);
@@ -100,8 +103,7 @@ function convTranspose(ops: Ops, call: OperatorCall): Node {
 export const convolutions: Family = {
   title: "Convolutions",
   operators: {
-    Conv: (ops, call) =>
-      withChannelBias(ops, convolve(ops, call, call.input(0, 3), call.input(1, 3)), call.optional(2)),
+    Conv: conv,
     ConvTranspose: convTranspose,
   },
 };

@@ -7,10 +7,10 @@ import { alongAxis, axesFrom, power, splitAxis, withBias } from "./common.ts";
 import { normL1, normL2 } from "./reductions.ts";
 import { padded, windowsOf } from "./windows.ts";
 
-function inverseDeviation(ops: Ops, call: OperatorCall, variance: Node): Node {
+function inverseDeviation(ops: Ops, call: OperatorCall, variance: Node, epsilon = 1e-5): Node {
   // Statistics are always taken in float32 or better.
   call.ignore("stash_type");
-  return power(ops, ops.add(variance, call.float("epsilon", 1e-5)), -0.5);
+  return power(ops, ops.add(variance, call.float("epsilon", epsilon)), -0.5);
 }
 
 /** Two passes: the mean of squares less the squared mean is noise for prices that differ by cents. */
@@ -25,13 +25,37 @@ function standardized(
   call: OperatorCall,
   x: Node,
   firstAxis: number,
+  epsilon?: number,
 ): Record<"y" | "mean" | "inverse", Node> {
   const { mean, centred, variance } = moments(ops, x, axesFrom(x, firstAxis));
-  const inverse = inverseDeviation(ops, call, variance);
+  const inverse = inverseDeviation(ops, call, variance, epsilon);
   return { y: ops.mul(centred, inverse), mean, inverse };
 }
 
 const timesScale = (ops: Ops, x: Node, scale: Node): Node => ops.mul(x, ops.broadcast(scale, x.shape));
+
+/** Of input 0, with the scale and bias in inputs 1 and 2. `epsilon` is the attribute's default. */
+export function layerNormalization(
+  ops: Ops,
+  call: OperatorCall,
+  firstAxis: number,
+  epsilon?: number,
+): Record<"y" | "mean" | "inverse", Node> {
+  const { y, ...statistics } = standardized(ops, call, call.input(0), firstAxis, epsilon);
+  return { y: withBias(ops, timesScale(ops, y, call.input(1)), call.optional(2)), ...statistics };
+}
+
+/** Like `layerNormalization`, with no mean and no bias. */
+export function rmsNormalization(
+  ops: Ops,
+  call: OperatorCall,
+  firstAxis: number,
+  epsilon?: number,
+): Record<"y" | "inverse", Node> {
+  const x = call.input(0);
+  const inverse = inverseDeviation(ops, call, ops.mean(ops.square(x), axesFrom(x, firstAxis), true), epsilon);
+  return { y: timesScale(ops, ops.mul(x, inverse), call.input(1)), inverse };
+}
 
 /** Applies inputs 1 and 2, which hold a scale and a bias for each index of axis 1. */
 function affinePerChannel(ops: Ops, call: OperatorCall, x: Node): Node {
@@ -48,14 +72,10 @@ export const normalizations: Family = {
   title: "Normalization",
   operators: {
     LayerNormalization: (ops, call) => {
-      const { y, mean, inverse } = standardized(ops, call, call.input(0), call.axis(call.input(0), -1));
-      return [withBias(ops, timesScale(ops, y, call.input(1)), call.optional(2)), { node: mean }, { node: inverse }];
+      const { y, mean, inverse } = layerNormalization(ops, call, call.axis(call.input(0), -1));
+      return [y, { node: mean }, { node: inverse }];
     },
-    RMSNormalization: (ops, call) => {
-      const x = call.input(0);
-      const meanSquare = ops.mean(ops.square(x), axesFrom(x, call.axis(x, -1)), true);
-      return timesScale(ops, ops.mul(x, inverseDeviation(ops, call, meanSquare)), call.input(1));
-    },
+    RMSNormalization: (ops, call) => rmsNormalization(ops, call, call.axis(call.input(0), -1)).y,
     BatchNormalization: (ops, call) => {
       call.ignore("momentum");
       check(

@@ -32,7 +32,7 @@ function pool(ops: Ops, fn: Reducer, x: Node, slides: readonly Slide[]): Node {
   return ops.reduce(fn, windowsOf(ops, padded(ops, x, slides, fill), slides), slides.length);
 }
 
-function averagePool(ops: Ops, call: OperatorCall): Node {
+export function averagePool(ops: Ops, call: OperatorCall): Node {
   const x = call.input(0);
   const { stated, slides } = poolOf(call);
   const counted = call.flag("count_include_pad") ? stated : stated.map((slide) => ({ ...slide, before: 0, after: 0 }));
@@ -48,7 +48,7 @@ function averagePool(ops: Ops, call: OperatorCall): Node {
   return ops.div(sums, pool(ops, "add", ones, uncounted));
 }
 
-function maxPool(ops: Ops, call: OperatorCall): Node[] {
+export function maxPool(ops: Ops, call: OperatorCall): Node[] {
   const x = call.input(0);
   const { slides } = poolOf(call);
   const columnMajor = call.flag("storage_order");

@@ -6,10 +6,12 @@ import { check, MAX_RANK } from "../../checks.ts";
 import type { Family, OperatorCall } from "../call.ts";
 import { scaled, withBias } from "./common.ts";
 
-function gemm(ops: Ops, call: OperatorCall): Node {
-  const [a, b] = ["transA", "transB"].map((flag, i) =>
-    ops.transpose(call.input(i, 2, 2), call.flag(flag) ? [1, 0] : [0, 1]),
-  );
+/** Inputs 0 and 1, each transposed if its attribute says so. */
+export const gemmOperands = (ops: Ops, call: OperatorCall): Node[] =>
+  ["transA", "transB"].map((flag, i) => ops.transpose(call.input(i, 2, 2), call.flag(flag) ? [1, 0] : [0, 1]));
+
+export function gemm(ops: Ops, call: OperatorCall): Node {
+  const [a, b] = gemmOperands(ops, call);
   const alpha = call.float("alpha", 1);
   const beta = call.float("beta", 1);
   const bias = call.optional(2);

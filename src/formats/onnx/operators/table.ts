@@ -11,6 +11,10 @@ import { ensembles } from "./ensembles.ts";
 import { indexing } from "./indexing.ts";
 import { layout } from "./layout.ts";
 import { normalizations } from "./normalizations.ts";
+import { fusedLayers } from "./onnxruntime/fused.ts";
+import { quantizedLayers } from "./onnxruntime/quantized.ts";
+import { transformerLayers } from "./onnxruntime/transformers.ts";
+import { packedWeights } from "./onnxruntime/weights.ts";
 import { pools } from "./pools.ts";
 import { products } from "./products.ts";
 import { quantized } from "./quantized.ts";
@@ -38,6 +42,10 @@ export const FAMILIES: readonly Family[] = [
   signals,
   control,
   quantized,
+  fusedLayers,
+  transformerLayers,
+  quantizedLayers,
+  packedWeights,
   classical,
   encoders,
   supportVectors,
