@@ -22,7 +22,7 @@ const INSTRUMENTS_SHOWN = 20;
 const COLUMNS_SHOWN = 100;
 /** How readers refuse a table that is sound, but of something else. */
 const NO_PRICES = /no column of prices/;
-const NO_TIMES = /no column of times|neither a header nor|line 1: .*receive time/;
+const NO_TIMES = /no column of times|neither a header nor|neither flat rows with a time/;
 
 const GAP_NAMES = { silences: "silence", brokenBooks: "broken book", halts: "halt", breaks: "new contract" } as const;
 const LONG_UNITS = Object.entries({ d: 86_400e9, h: 3600e9, min: 60e9 });
@@ -88,7 +88,7 @@ function reportOutline(outline: Outline, data: DataOptions, json: boolean | unde
     ["ticks", formatCount(ticks) + (trades > 0 ? `, with ${formatCount(trades)} trades` : "")],
     ["columns used", formatNames(used, COLUMNS_SHOWN)],
     [reading.holds === "features" ? "for column()" : "columns ignored", formatNames(ignored, COLUMNS_SHOWN)],
-    ["silences", `${formatCount(gaps.silences.count)} of over ${formatLength(silenceNs)}`],
+    ["silences", ticks > 1 && `${formatCount(gaps.silences.count)} of over ${formatLength(silenceNs)}`],
     ["broken books", reading.columns && gaps.brokenBooks.count === 0 ? "" : formatCount(gaps.brokenBooks.count)],
     ["halts", gaps.halts.count > 0 && formatCount(gaps.halts.count)],
     ["new contracts", gaps.breaks.count > 0 && formatCount(gaps.breaks.count)],

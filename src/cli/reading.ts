@@ -1,6 +1,6 @@
 // How a data file was understood, in words.
 import { getOrAdd } from "../base/lists.ts";
-import type { Reading } from "../market/feeds/play-options.ts";
+import type { FileReading } from "../market/feeds/play-options.ts";
 
 const NAMES_SHOWN = 12;
 
@@ -16,13 +16,13 @@ export function formatNames(names: readonly string[], shown = NAMES_SHOWN): stri
   return first.join(", ") + (more > 0 ? ` and ${more} more` : "");
 }
 
-export function formatLayout({ layout, holds, barStamp }: Reading): string {
+export function formatLayout({ layout, holds, barStamp }: FileReading): string {
   const what = layout === "table" ? `a table of ${holds}` : layout.includes(holds) ? layout : `${layout}: ${holds}`;
   return barStamp ? `${what}, ${STAMPS[barStamp]}` : what;
 }
 
 /** Files that were read alike share a line. */
-export function formatReadings(readings: ReadonlyMap<string, Reading>): string[] {
+export function formatReadings(readings: ReadonlyMap<string, FileReading>): string[] {
   const files = new Map<string, string[]>();
   for (const [path, reading] of readings) {
     const { used = [], ignored = [] } = reading.columns ?? {};
@@ -34,7 +34,7 @@ export function formatReadings(readings: ReadonlyMap<string, Reading>): string[]
 }
 
 /** For JSON. */
-export const plainReading = ({ columns, ...reading }: Reading): object => ({
+export const plainReading = ({ columns, ...reading }: FileReading): object => ({
   ...reading,
   used: columns?.used,
   ignored: columns?.ignored,

@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { PretickError } from "../base/errors.ts";
 import { recordingsFeed } from "../market/feeds/open.ts";
-import type { Reading, ReadingListener } from "../market/feeds/play-options.ts";
+import type { FileReading, ReadingListener } from "../market/feeds/play-options.ts";
 import { syntheticFeed } from "../market/feeds/synthetic.ts";
 import type { Feed } from "../market/market.ts";
 import { loadPipeline, type PipelinePlan } from "../market/pipeline/load.ts";
@@ -41,7 +41,7 @@ export async function replay(path: string, data: readonly string[], flags: Repla
   const plans = await Promise.all([path, ...compare].map((file) => loadPipeline(file)));
   const generated = synthetic ? syntheticFeed(undefined, seed === true ? undefined : seed) : undefined;
   const [plan, ...others] = plans;
-  const readings = new Map<string, Reading>();
+  const readings = new Map<string, FileReading>();
   const onReading: ReadingListener = (reading, file) => readings.set(file, reading);
   const feedOf = (of: PipelinePlan): Feed =>
     generated ?? recordingsFeed(of.config, data, of === plan ? onReading : undefined);

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { zipSync } from "fflate";
 import { describe, expect, test } from "vitest";
-import type { Reading } from "../../src/market/feeds/play-options.ts";
+import type { FileReading } from "../../src/market/feeds/play-options.ts";
 import { type DataOptions, loadPipeline, recordedFeed } from "../../src/market/index.ts";
 import { scratchFile } from "../support/scratch.ts";
 import { describeShared, SHARED } from "../support/shared.ts";
@@ -125,14 +125,14 @@ describe("a bar is known at its end", () => {
     expect(await endsOf(months)).toEqual(["02", "03", "04"].map((month) => `2023-${month}-01T00:00`));
   });
 
-  test.each<[string, Reading["barStamp"], DataOptions?]>([
+  test.each<[string, FileReading["barStamp"], DataOptions?]>([
     [bars(`time,${OHLC}`, "1706693400"), "unknown"],
     ["date,close / 2024-01-31,1", "unknown"],
     [bars(`time,${OHLC}`, "1706693400"), "end", { barStamp: "end" }],
     [bars(`start,${OHLC}`, "1706693400", "1706693460"), "start"],
     ["time,bid,ask / 1706693400,1,2", undefined],
   ])("the reader reports of %s that the stamp is %s", async (rows, barStamp, options) => {
-    const readings: Reading[] = [];
+    const readings: FileReading[] = [];
     await bookAfter(recordedFeed([fileOf(rows)], options, (reading) => readings.push(reading)));
     expect(readings.map((reading) => reading.barStamp)).toEqual([barStamp]);
   });

@@ -10,7 +10,7 @@ import type { DataOptions, Table } from "../../data/table.ts";
 import type { Market } from "../market.ts";
 import type { Census } from "../replay/census.ts";
 import { ColumnWriter } from "./columns.ts";
-import type { Reading } from "./play-options.ts";
+import type { FileReading } from "./play-options.ts";
 import { type Prices, pricesOf } from "./prices.ts";
 import { Spool } from "./spool.ts";
 
@@ -29,7 +29,7 @@ export async function playBars(
   market: Market,
   onTick: () => void,
   { path, instruments = new TableInstruments(options), census }: TableContext = {},
-): Promise<Reading> {
+): Promise<FileReading> {
   const { layout, table, sample, headings, clock } = await openSeries(file, options, market.columnNames, path);
   const prices = pricesOf(headings, sample, layout, market.depth > 0);
   const filter = instruments.filterFor(headings);
@@ -101,7 +101,7 @@ export async function playBars(
 }
 
 /** A column of ends is exact, so it comes first; then the user's word, the heading's and the vendor's. */
-function barStampOf(clock: Clock, prices: Prices, stated?: BarStamp, vendors?: BarStamp): Reading["barStamp"] {
+function barStampOf(clock: Clock, prices: Prices, stated?: BarStamp, vendors?: BarStamp): FileReading["barStamp"] {
   if (clock.stamp === "end") return "end";
   return stated ?? clock.stamp ?? vendors ?? (prices.holds === "bars" || clock.byDate ? "unknown" : undefined);
 }

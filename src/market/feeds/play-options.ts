@@ -10,7 +10,7 @@ export interface ColumnUse {
 }
 
 /** How a file was understood. Every reader returns one. */
-export interface Reading {
+export interface FileReading {
   /** A vendor's, or "table" or "bars". */
   readonly layout: string;
   readonly holds: "messages" | "orders" | "levels" | "quotes" | "trades" | "bars" | "prices" | "features";
@@ -24,7 +24,7 @@ export interface Reading {
 }
 
 /** Hears how each file was understood, once all have been played. */
-export type ReadingListener = (reading: Reading, path: string) => void;
+export type ReadingListener = (reading: FileReading, path: string) => void;
 
 /** Where the decoders stand after some recordings: what they need in order to go on, and to notice a missing day. */
 export interface RecordingPosition {

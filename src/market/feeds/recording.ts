@@ -5,7 +5,7 @@ import { readBytes, readHead } from "../../data/unpack.ts";
 import type { Feed, Market } from "../market.ts";
 import { refuseColumns } from "./columns.ts";
 import { EXCHANGES, type Exchange, type ExchangeRecording } from "./exchanges.ts";
-import type { PlayOptions, Reading, ReadingListener, RecordingPosition } from "./play-options.ts";
+import type { FileReading, PlayOptions, ReadingListener, RecordingPosition } from "./play-options.ts";
 import type { TablePlayer } from "./tables.ts";
 
 const MESSAGE = /^\s*[\d.]*\s*\{/;
@@ -31,7 +31,7 @@ export async function playRecordings(
 ): Promise<RecordingPosition> {
   const recordings = new Map<Exchange, ExchangeRecording>();
   let tables: TablePlayer | undefined;
-  const play = async (path: string): Promise<Reading> => {
+  const play = async (path: string): Promise<FileReading> => {
     const head = (await readHead(path, 4096)).toString();
     if (!MESSAGE.test(head) || (TABLE_ROW.test(head) && !MESSAGE_KEY.test(head))) {
       // Loading the readers of tables takes as long as decoding some minutes of messages.
@@ -48,7 +48,7 @@ export async function playRecordings(
     return { layout: exchange.name, holds: "messages" };
   };
   for (const path of paths) requireReadable(path);
-  const readings: Reading[] = [];
+  const readings: FileReading[] = [];
   for (const path of paths)
     readings.push(await play(path).catch((error: unknown) => Promise.reject(located(error, path))));
   await tables?.finish(paths.length);

@@ -11,19 +11,19 @@ import { isDatabento, playDatabentoCsv } from "./databento/csv.ts";
 import { DbnReader } from "./databento/dbn.ts";
 import { HftbacktestPlayer, isHftbacktest } from "./hftbacktest.ts";
 import { isLobster, playLobster } from "./lobster.ts";
-import type { PlayOptions, Reading } from "./play-options.ts";
+import type { FileReading, PlayOptions } from "./play-options.ts";
 import { isTardis, playTardis, type TardisFile } from "./tardis.ts";
 
 /** Files that are known before they are opened as a table. `head` is the start of the content. */
 interface FileFormat {
   matches(path: string, head: string): boolean;
-  play(path: string): Promise<Reading>;
+  play(path: string): Promise<FileReading>;
 }
 
 /** Tables whose rows need a decoder of their own. Those that need only the roles of their columns are in layouts.ts. */
 interface TableFormat {
   matches(table: Table): boolean;
-  play(table: WatchedTable, path: string): Promise<Reading> | Reading;
+  play(table: WatchedTable, path: string): Promise<FileReading> | FileReading;
 }
 
 export class TablePlayer {
@@ -55,7 +55,7 @@ export class TablePlayer {
     this.#onTick = onTick;
   }
 
-  async play(path: string, head: string): Promise<Reading> {
+  async play(path: string, head: string): Promise<FileReading> {
     const options = this.#options;
     const fileFormat = this.#fileFormats.find(({ matches }) => matches(path, head));
     if (fileFormat) return fileFormat.play(path);
@@ -73,28 +73,28 @@ export class TablePlayer {
     await playTardis(this.#tardis, this.#options, this.#market, this.#onTick);
   }
 
-  async #playDbn(path: string): Promise<Reading> {
+  async #playDbn(path: string): Promise<FileReading> {
     await new DbnReader(this.#databentoDecoder(), this.#options.symbol).play(readBytes(path), this.#onTick);
     return this.#databentoDecoder().reading("DBN");
   }
 
-  async #playLobster(path: string): Promise<Reading> {
+  async #playLobster(path: string): Promise<FileReading> {
     await playLobster(path, refuseColumns(this.#market), this.#onTick);
     return { layout: "LOBSTER", holds: "orders" };
   }
 
-  async #playDatabento(columns: WatchedTable): Promise<Reading> {
+  async #playDatabento(columns: WatchedTable): Promise<FileReading> {
     await playDatabentoCsv(columns, this.#options, this.#databentoDecoder(), this.#onTick);
     return this.#databentoDecoder().reading("table", columns);
   }
 
-  async #playHftbacktest(columns: WatchedTable): Promise<Reading> {
+  async #playHftbacktest(columns: WatchedTable): Promise<FileReading> {
     const isResumed = this.#playing.after !== undefined;
     this.#hftbacktest ??= new HftbacktestPlayer(refuseColumns(this.#market), this.#onTick, isResumed);
     return { layout: "hftbacktest", ...(await this.#hftbacktest.play(columns)) };
   }
 
-  #setTardisAside(columns: WatchedTable, path: string): Reading {
+  #setTardisAside(columns: WatchedTable, path: string): FileReading {
     const has = (name: string): boolean => columns.find(name) >= 0;
     refuseColumns(this.#market);
     this.#tardis.push({ path, table: columns.countBy(this.#playing.census, this.#options) });

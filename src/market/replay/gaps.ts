@@ -3,21 +3,21 @@ import type { Instant } from "../../data/time.ts";
 
 const LISTED = 5;
 
-export interface Gap {
+export interface RecordingGap {
   readonly from: Instant;
   /** Undefined if it lasts to the end of the file. */
   readonly nanos: number | undefined;
 }
 
-const lengthOf = ({ nanos = Infinity }: Gap): number => nanos;
+const lengthOf = ({ nanos = Infinity }: RecordingGap): number => nanos;
 
 /** Counts gaps of one kind, and keeps the longest few. */
 export class Gaps {
   count = 0;
-  readonly longest: Gap[] = [];
+  readonly longest: RecordingGap[] = [];
   #open: Instant | undefined;
 
-  add(gap: Gap): void {
+  add(gap: RecordingGap): void {
     this.count++;
     const at = this.longest.findLastIndex((kept) => lengthOf(kept) >= lengthOf(gap)) + 1;
     this.longest.splice(at, 0, gap);

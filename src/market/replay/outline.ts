@@ -2,7 +2,7 @@
 import type { DataOptions } from "../../data/table.ts";
 import type { Instant } from "../../data/time.ts";
 import { EVENT_BYTES, EVENT_KINDS, EventBuffer } from "../events.ts";
-import type { Reading } from "../feeds/play-options.ts";
+import type { FileReading } from "../feeds/play-options.ts";
 import { playRecordings } from "../feeds/recording.ts";
 import { createMarkets } from "../market.ts";
 import { Census } from "./census.ts";
@@ -15,7 +15,7 @@ const SILENCE_NS = 5e9;
 const SILENCE_PERIODS = 1.5;
 
 export interface Outline {
-  readonly reading: Reading;
+  readonly reading: FileReading;
   readonly census: Census;
   readonly ticks: number;
   readonly trades: number;
@@ -55,7 +55,7 @@ export async function outlineOf(
       else if (kind === EVENT_KINDS.halt) gaps.halts.open(events);
       else if (kind === EVENT_KINDS.resume) gaps.halts.close(events);
       else if (kind === EVENT_KINDS.break) gaps.breaks.add({ from: now(), nanos: 0 });
-      else if (kind === EVENT_KINDS.period) period = event[2];
+      else if (kind === EVENT_KINDS.period) period = Number.isFinite(event[2]) ? event[2] : 0;
     }
     events.clear();
   };
@@ -77,7 +77,7 @@ export async function outlineOf(
 
   const [market] = createMarkets(events, [{ name: "", depth, columns: [] }]);
   const census = new Census();
-  const readings: Reading[] = [];
+  const readings: FileReading[] = [];
   await playRecordings([path], data, market, onTick, { census, onReading: (reading) => readings.push(reading) });
   takeEvents();
   gaps.brokenBooks.close();

@@ -4,7 +4,7 @@ import { type DataOptions, Table } from "../../data/table.ts";
 import { DatabentoInstruments, type SymbolsOf } from "../feeds/databento/instruments.ts";
 import type { DatabentoRecord, Schema } from "../feeds/databento/record.ts";
 import { DatabentoDecoder } from "../feeds/databento/records.ts";
-import type { ColumnUse, Reading } from "../feeds/play-options.ts";
+import type { ColumnUse, FileReading } from "../feeds/play-options.ts";
 import type { Market } from "../market.ts";
 import type { Census } from "./census.ts";
 
@@ -93,7 +93,7 @@ export class WatchedDatabento extends DatabentoDecoder {
   }
 
   /** Of the file that has just been played. */
-  reading(encoding: string, columns?: ColumnUse): Reading {
+  reading(encoding: string, columns?: ColumnUse): FileReading {
     const { name, holds = "levels" } = this.#schema ?? {};
     const layout = ["Databento", name, encoding].filter(Boolean).join(" ");
     return { layout, holds, barStamp: holds === "bars" ? "start" : undefined, columns };
