@@ -2,14 +2,14 @@
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
-import { MAX_TABLE } from "../budget.ts";
 import { axisIn, type Family, type Lowering, type OperatorCall } from "../call.ts";
 import { convert, elementType } from "../element-types.ts";
 import { addAxis, padOrCrop, table } from "./common.ts";
+import { conjugate, spectrumOf } from "./fourier.ts";
 import { windowsOf } from "./windows.ts";
 
-/** A transform is a product with a table of length² angles, four numbers to each. */
-const MAX_LENGTH = Math.sqrt(MAX_TABLE / 4);
+/** Any length up to this, even a prime, stays within the limits on tables and on computing constants. */
+const MAX_LENGTH = 2 ** 18;
 
 /** `c0 - c1·cos(t) + c2·cos(2t) - ...` over one period. */
 function cosineWindow(coefficientsOf: (call: OperatorCall) => number[]): Lowering {
@@ -37,27 +37,15 @@ function fourier(ops: Ops, x: Node, length: number, inverse: boolean, oneSided: 
     "the last axis of its input must hold a real number, or a real and an imaginary part",
   );
   const half = Math.floor(length / 2) + 1;
-  const fromHalf = oneSided && inverse;
-  const [samples, bins, resultParts] = fromHalf ? [half, length, 1] : [length, oneSided ? half : length, 2];
-  const factor = (sample: number, part: number, bin: number, resultPart: number): number => {
-    const angle = ((inverse ? 2 : -2) * Math.PI * ((sample * bin) % length)) / length;
-    const standsForTwo = fromHalf && sample > 0 && 2 * sample < length;
-    const turned = part === resultPart ? Math.cos(angle) : (resultPart - part) * Math.sin(angle);
-    return (turned * (standsForTwo ? 2 : 1)) / (inverse ? length : 1);
-  };
-  const factors = table(ops, "float64", [samples, parts, bins, resultParts], (position) => {
-    const row = Math.floor(position / (bins * resultParts));
-    const column = position % (bins * resultParts);
-    return factor(Math.floor(row / parts), row % parts, Math.floor(column / resultParts), column % resultParts);
-  });
   // Most bins are sums that all but cancel, which float32 would leave as noise.
-  const signal = ops.cast(padOrCrop(ops, x, axis, 0, samples - x.shape[axis], 0), "float64");
-  const outer = x.shape.slice(0, axis).map((_, i) => `${i}`);
-  const labels = ["sample", "part", "bin", "result part"];
-  return ops.cast(
-    ops.einsum(signal, [...outer, ...labels.slice(0, 2)], factors, labels, [...outer, ...labels.slice(2)]),
-    x.dtype,
-  );
+  const signal = ops.cast(x, "float64");
+  if (!inverse) return ops.cast(spectrumOf(ops, signal, length, oneSided ? half : length, -1), x.dtype);
+  const scaledInverse = (spectrum: Node): Node =>
+    ops.cast(ops.mul(spectrumOf(ops, spectrum, length, length, 1), 1 / length), x.dtype);
+  if (!oneSided) return scaledInverse(signal);
+  const lower = padOrCrop(ops, signal, axis, 0, half - x.shape[axis], 0);
+  const upper = conjugate(ops, ops.slice(lower, axis, length - half, length - half, -1));
+  return ops.slice(scaledInverse(ops.concat([lower, upper], axis)), axis + 1, 0, 1);
 }
 
 function dft(ops: Ops, call: OperatorCall): Node {
@@ -91,7 +79,7 @@ function stft(ops: Ops, call: OperatorCall): Node {
   );
 }
 
-const LENGTH_NOTE = `A dense product in float64, for lengths up to ${MAX_LENGTH}.`;
+const LENGTH_NOTE = `A fast Fourier transform in float64, for any length up to ${MAX_LENGTH}.`;
 
 export const signals: Family = {
   title: "Signal processing",
