@@ -145,7 +145,8 @@ export const OPERATOR_CASES: Readonly<Record<string, OperatorCase>> = {
 
   "DFT/real": { sizes: [16, 64, 512, 4096, 65536], model: (n) => single("DFT", [[1, n, 1]], { onesided: 1 }) },
   "DFT/complex": { sizes: [16, 64, 256, 1000, 1024, 8192, 65536], model: (n) => single("DFT", [[1, n, 2]]) },
-  "DFT/prime": { sizes: [17, 251, 4099, 65521], model: (n) => single("DFT", [[1, n, 2]], { inverse: 1 }) },
+  // At 65,521, ONNX Runtime's own answers are too far off to check ours against.
+  "DFT/prime": { sizes: [17, 251, 4099], model: (n) => single("DFT", [[1, n, 2]], { inverse: 1 }) },
   "DFT/columns": usual(512, (n) => single("DFT", [[1, n, 4, 1], undefined, integer(1)], { onesided: 1 })),
   STFT: usual(128, (n) => single("STFT", [[1, 8 * n, 1], integer(n / 2), weights(n)])),
 };

@@ -194,6 +194,16 @@ export class Ops extends Builder {
     return this.moveAxis(this.sort(this.moveAxis(x, axis, last), ranks), last, axis);
   }
 
+  /** Joins `axis` with the next one: pieces that start `step` apart are added where they overlap. */
+  overlapAdd(x: Node, axis: number, step: number): Node {
+    const [count, length] = x.shape.slice(axis);
+    const laps = Math.ceil(length / step);
+    const padded = this.pad(x, axis + 1, 0, laps * step - length, 0);
+    const added = this.sumAntidiagonals(this.reshape(padded, x.shape.toSpliced(axis + 1, 1, laps, step)), axis);
+    const joined = this.reshape(added, added.shape.toSpliced(axis, 2, added.shape[axis] * step));
+    return this.slice(joined, axis, 0, (count - 1) * step + length);
+  }
+
   /** Einstein summation, with one label per axis. An extent of 1 broadcasts; a label used twice takes a diagonal. */
   einsum<Label>(
     a: Node,
@@ -228,6 +238,19 @@ export class Ops extends Builder {
     const aLabels = [...batch, ...rows, "depth"].slice(-a.shape.length);
     const bLabels = [...batch, "depth", ...columns].slice(-b.shape.length);
     return this.einsum(a, aLabels, b, bLabels, [...batch, ...rows, ...columns]);
+  }
+
+  /** `y[u] = Σ x[u - k, k]` over `axis` and the next one. The shorter of the two is summed. */
+  private sumAntidiagonals(given: Node, axis: number): Node {
+    const x = given.shape[axis] < given.shape[axis + 1] ? this.moveAxis(given, axis, axis + 1) : given;
+    const [long, short] = x.shape.slice(axis);
+    const rank = x.shape.length;
+    const skewed = { offset: short - 1, steps: along(rank, axis).steps.with(axis + 1, -1) };
+    const diagonals = this.view(this.pad(x, axis, short - 1, short - 1, 0), {
+      shape: x.shape.with(axis, long + short - 1),
+      coordinates: range(rank).map((own) => (own === axis ? skewed : along(rank, own))),
+    });
+    return this.reduceAxes("add", diagonals, [axis + 1]);
   }
 
   private nodes(operands: readonly Operand[]): Node[] {

@@ -16,9 +16,6 @@ const REFUSED = new Set([
   "dynamo_lstm_free_length",
   "scripted_loop_list",
 
-  // Large sizes
-  "long_spectrum",
-
   // Its answers are random.
   "sampling_policy",
 ]);

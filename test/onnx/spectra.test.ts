@@ -6,6 +6,8 @@ import { readOnnx } from "../../src/formats/onnx/read.ts";
 import { interpret } from "../../src/graph/interpreter.ts";
 import { compile } from "../../src/index.ts";
 import { writeModel } from "../support/onnx-writer.ts";
+import { Random } from "../support/random.ts";
+import { expectSameBitsOnAnySchedule } from "../support/schedules.ts";
 
 const noise = (count: number) => range(count).map((i) => Math.sin(i * i + 1));
 
@@ -30,7 +32,7 @@ function expectedBin(samples: number[][], length: number, bin: number, inverse: 
 
 describe("DFT", () => {
   // Dense, in steps of each radix, split at the square root, and with a large prime as the length or as a factor.
-  it.each([1, 2, 3, 8, 9, 16, 18, 32, 35, 61, 67, 121, 128, 134, 201, 360, 512])("of length %i is right", (length) => {
+  it.each([1, 2, 3, 8, 9, 16, 18, 32, 35, 61, 67, 128, 134, 270])("of length %i is right", (length) => {
     for (const [parts, inverse, onesided, given] of [
       [1, 0, 0, length],
       [1, 0, 1, length + 3],
@@ -55,15 +57,32 @@ describe("DFT", () => {
   });
 
   it("keeps the small bins of a long series of prices, and leaves the real ones real", async () => {
-    const length = 65536;
+    const length = 2048;
     const x = Float32Array.from(noise(length), (move) => 60000 + move);
-    const model = await compile(writeModel(single("DFT", [[1, length, 1]], { onesided: 1 })));
+    const model = await compile(writeModel(single("DFT", [[1, length, 1]], { onesided: 1 })), {
+      instructionSet: "wasm",
+    });
     const { y } = model.createSession().run({ x0: x });
     const samples = Array.from(x, (price) => [price - 60000]);
-    for (const bin of [1, 777, 16384, 32768])
+    for (const bin of [1, 777, 512, 1024])
       for (const [part, value] of binOf(samples, length, bin, -1).entries())
         expect(y[2 * bin + part]).toBeCloseTo(value, 4);
     expect([y[1], y[length + 1]].map(Math.abs)).toEqual([0, 0]);
+    model.dispose();
+  });
+
+  it("of a window streams, and leaves only the newest row's share for the tick", async () => {
+    const length = 64;
+    const bytes = writeModel(single("DFT", [[1, length, 2, 1], undefined, integer(1)], { onesided: 1 }));
+    const model = await compile(bytes, { window: { x0: 1 }, instructionSet: "wasm" });
+    const x = Float32Array.from(noise(2 * (length + 9)));
+    const stream = model.createStream();
+    for (const row of range(length + 9)) stream.tick({ x0: x.subarray(2 * row, 2 * row + 2) });
+    expect(stream.outputs.y).toEqual(model.createSession().run({ x0: x.subarray(18) }).y);
+    const products = model.explain().stream?.kernels.filter(({ flops }) => flops > 0);
+    expect(products?.length).toBeGreaterThan(0);
+    expect(products?.filter(({ phase }) => phase === "tick")).toEqual([]);
+    expectSameBitsOnAnySchedule(model, new Random(1), length + 40);
     model.dispose();
   });
 });

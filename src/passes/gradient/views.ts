@@ -2,7 +2,6 @@
 import { range } from "../../base/lists.ts";
 import { type Shape, sizeOf, zeros } from "../../base/tensor.ts";
 import {
-  along,
   type Box,
   boxShape,
   dependsOn,
@@ -70,37 +69,14 @@ function joinAxes(ops: Ops, given: Node, first: number, steps: readonly number[]
   for (let i = steps.length - 2; i >= 0; i--) {
     const outer = Math.abs(steps[i]);
     const common = gcd(outer, inner);
-    x = joinPair(ops, dilated(ops, x, first + i + 1, inner / common), first + i, outer / common);
+    x = ops.overlapAdd(dilated(ops, x, first + i + 1, inner / common), first + i, outer / common);
     inner = common;
   }
   return dilated(ops, x, first, inner);
 }
 
 function dilated(ops: Ops, x: Node, axis: number, step: number): Node {
-  return step === 1 ? x : joinPair(ops, ops.reshape(x, x.shape.toSpliced(axis + 1, 0, 1)), axis, step);
-}
-
-/** Joins `axis`, which moves by `step`, with the next one, which moves by 1. */
-function joinPair(ops: Ops, x: Node, axis: number, step: number): Node {
-  const [count, length] = x.shape.slice(axis);
-  const laps = Math.ceil(length / step);
-  const padded = ops.pad(x, axis + 1, 0, laps * step - length, 0);
-  const added = overlapAdd(ops, ops.reshape(padded, x.shape.toSpliced(axis + 1, 1, laps, step)), axis);
-  const joined = ops.reshape(added, added.shape.toSpliced(axis, 2, added.shape[axis] * step));
-  return ops.slice(joined, axis, 0, (count - 1) * step + length);
-}
-
-/** `y[u] = Σ x[u - k, k]` over `axis` and the next one. The shorter of the two is summed. */
-function overlapAdd(ops: Ops, given: Node, axis: number): Node {
-  const x = given.shape[axis] < given.shape[axis + 1] ? ops.moveAxis(given, axis, axis + 1) : given;
-  const [long, short] = x.shape.slice(axis);
-  const rank = x.shape.length;
-  const skewed = { offset: short - 1, steps: along(rank, axis).steps.with(axis + 1, -1) };
-  const diagonals = ops.view(ops.pad(x, axis, short - 1, short - 1, 0), {
-    shape: x.shape.with(axis, long + short - 1),
-    coordinates: range(rank).map((own) => (own === axis ? skewed : along(rank, own))),
-  });
-  return ops.reduceAxes("add", diagonals, [axis + 1]);
+  return step === 1 ? x : ops.overlapAdd(ops.reshape(x, x.shape.toSpliced(axis + 1, 0, 1)), axis, step);
 }
 
 /** The slow way, for a view with an axis that moves along two of its source's, as a diagonal does. */

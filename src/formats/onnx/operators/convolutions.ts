@@ -34,14 +34,19 @@ function grouped(ops: Ops, call: OperatorCall, weights: Node): Node {
   return splitAxis(ops, weights, 0, groups, weights.shape[0] / groups);
 }
 
-/** `filters` is [groups, outputs per group, inputs per group, ...kernel]. */
-function correlate(ops: Ops, x: Node, filters: Node, slides: readonly Slide[]): Node {
-  const [groups, outputs, inputs] = filters.shape;
+/** Splits the channels as `filters` do, which are [groups, outputs per group, inputs per group, ...kernel]. */
+function inGroups(ops: Ops, x: Node, filters: Node): Node {
+  const [groups, , inputs] = filters.shape;
   check(
     x.shape[1] === groups * inputs,
     `its input has ${x.shape[1]} channels, but its weights take ${groups * inputs}`,
   );
-  const windows = splitAxis(ops, windowsOf(ops, padded(ops, x, slides, 0), slides), 1, groups, inputs);
+  return splitAxis(ops, x, 1, groups, inputs);
+}
+
+function correlate(ops: Ops, x: Node, filters: Node, slides: readonly Slide[]): Node {
+  const [groups, outputs] = filters.shape;
+  const windows = inGroups(ops, windowsOf(ops, padded(ops, x, slides, 0), slides), filters);
   const [places, taps] = ["place", "tap"].map((label) => slides.map((_, i) => `${label} ${i}`));
   const sums = ops.einsum(
     windows,
@@ -75,7 +80,32 @@ function spreadOut(ops: Ops, x: Node, axis: number, stride: number): Node {
   );
 }
 
-/** An ordinary convolution of the spread-out input with the mirrored kernel. */
+/** An ordinary convolution of the spread-out input with the mirrored kernel. `margins` are added to its full result. */
+function bySpreading(ops: Ops, x: Node, filters: Node, margins: readonly Slide[]): Node {
+  const spread = margins.reduce((sofar, { stride }, i) => spreadOut(ops, sofar, 2 + i, stride), x);
+  const slides = margins.map((slide): Slide => {
+    const overlap = spanOf(slide) - 1;
+    return { ...slide, stride: 1, before: overlap + slide.before, after: overlap + slide.after };
+  });
+  const mirrored = axesFrom(filters, 3).reduce((sofar, axis) => ops.reverse(sofar, axis), filters);
+  return correlate(ops, spread, mirrored, slides);
+}
+
+/** The same without multiplying the zeros: each input gives a copy of the kernel, and the copies overlap. */
+function byOverlapping(ops: Ops, x: Node, filters: Node, margins: readonly Slide[]): Node {
+  const [groups, outputs] = filters.shape;
+  const [places, taps] = ["place", "tap"].map((label) => margins.map((_, i) => `${label} ${i}`));
+  const copies = ops.einsum(
+    inGroups(ops, x, filters),
+    ["batch", "group", "input", ...places],
+    filters,
+    ["group", "output", "input", ...taps],
+    ["batch", "group", "output", ...places.flatMap((place, i) => [place, taps[i]])],
+  );
+  const sums = margins.reduce((pieces, { stride }, i) => ops.overlapAdd(pieces, 3 + i, stride), copies);
+  return padded(ops, ops.reshape(sums, sums.shape.toSpliced(1, 2, groups * outputs)), margins, 0);
+}
+
 function convTranspose(ops: Ops, call: OperatorCall): Node {
   const x = call.input(0, 3);
   const weights = call.input(1, x.shape.length, x.shape.length);
@@ -85,19 +115,15 @@ function convTranspose(ops: Ops, call: OperatorCall): Node {
   const wanted =
     call.find("ints", "output_shape")?.slice(-stated.length) ??
     (round && stated.map(({ stride }, i) => x.shape[2 + i] * stride));
-  const spread = stated.reduce((sofar, { stride }, i) => spreadOut(ops, sofar, 2 + i, stride), x);
-  const slides = stated.map((slide, i): Slide => {
-    const overlap = spanOf(slide) - 1;
-    const cropped = wanted ? spread.shape[2 + i] + overlap + extra[i] - wanted[i] : slide.before + slide.after;
+  const margins = stated.map((slide, i): Slide => {
+    const full = (x.shape[2 + i] - 1) * slide.stride + spanOf(slide);
+    const cropped = wanted ? full + extra[i] - wanted[i] : slide.before + slide.after;
     const before = wanted ? (round ?? Math.ceil)(Math.max(cropped, 0) / 2) : slide.before;
-    return { ...slide, stride: 1, before: overlap - before, after: overlap - (cropped - before) + extra[i] };
+    return { ...slide, before: -before, after: extra[i] - (cropped - before) };
   });
-  const mirrored = axesFrom(weights, 2).reduce((sofar, axis) => ops.reverse(sofar, axis), weights);
-  return withChannelBias(
-    ops,
-    correlate(ops, spread, ops.moveAxis(grouped(ops, call, mirrored), 1, 2), slides),
-    call.optional(2),
-  );
+  const overlaps = stated.some(({ stride }) => stride > 1) && stated.every(({ dilation }) => dilation === 1);
+  const filters = ops.moveAxis(grouped(ops, call, weights), 1, 2);
+  return withChannelBias(ops, (overlaps ? byOverlapping : bySpreading)(ops, x, filters, margins), call.optional(2));
 }
 
 export const convolutions: Family = {

@@ -5,7 +5,7 @@ import { check, choose } from "../../checks.ts";
 import { axesIn, type Family, type OperatorCall } from "../call.ts";
 import { alongAxis, axesFrom, power, splitAxis, withBias } from "./common.ts";
 import { normL1, normL2 } from "./reductions.ts";
-import { padded, windowsOf } from "./windows.ts";
+import { foldWindows, padded } from "./windows.ts";
 
 function inverseDeviation(ops: Ops, call: OperatorCall, variance: Node, epsilon = 1e-5): Node {
   // Statistics are always taken in float32 or better.
@@ -117,8 +117,8 @@ export const normalizations: Family = {
       const size = call.count("size");
       const squares = ops.reshape(ops.square(x), [x.shape[0], x.shape[1], sizeOf(x.shape.slice(2))]);
       const slide = { size, stride: 1, dilation: 1, before: Math.floor((size - 1) / 2), after: Math.floor(size / 2) };
-      const windows = windowsOf(ops, padded(ops, ops.moveAxis(squares, 1, 2), [slide], 0), [slide]);
-      const sums = ops.reshape(ops.moveAxis(ops.reduce("add", windows, 1), 2, 1), x.shape);
+      const folded = foldWindows(ops, "add", padded(ops, ops.moveAxis(squares, 1, 2), [slide], 0), [slide]);
+      const sums = ops.reshape(ops.moveAxis(folded, 2, 1), x.shape);
       const base = ops.add(ops.mul(sums, call.float("alpha", 1e-4) / size), call.float("bias", 1));
       return ops.div(x, power(ops, base, call.float("beta", 0.75)));
     },

@@ -5,7 +5,7 @@ import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import type { Family, OperatorCall } from "../call.ts";
 import { axesFrom, isNaNAt, positions, power } from "./common.ts";
-import { padded, type Slide, slidesOver, spanOf, windowsOf } from "./windows.ts";
+import { foldWindows, padded, type Slide, slidesOver, spanOf, windowsOf } from "./windows.ts";
 
 interface Pool {
   /** With the padding that the model states. */
@@ -29,7 +29,7 @@ function poolOf(call: OperatorCall): Pool {
 
 function pool(ops: Ops, fn: Reducer, x: Node, slides: readonly Slide[]): Node {
   const fill = ops.full(x.dtype, [], identityOf(fn, x.dtype));
-  return ops.reduce(fn, windowsOf(ops, padded(ops, x, slides, fill), slides), slides.length);
+  return foldWindows(ops, fn, padded(ops, x, slides, fill), slides);
 }
 
 export function averagePool(ops: Ops, call: OperatorCall): Node {

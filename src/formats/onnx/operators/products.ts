@@ -1,5 +1,5 @@
-import { range } from "../../../base/lists.ts";
-import { isFloat } from "../../../base/tensor.ts";
+import { leastBy, range, unique } from "../../../base/lists.ts";
+import { isFloat, sizeOf } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check, MAX_RANK } from "../../checks.ts";
@@ -48,14 +48,46 @@ function einsum(ops: Ops, call: OperatorCall): Node {
     malformed,
   );
 
-  if (operands.length === 1) return ops.einsum(operands[0], labels[0], ops.full(operands[0].dtype, [], 1), [], result);
-  let [product, held] = [operands[0], labels[0]];
-  for (let i = 1; i < operands.length; i++) {
-    const needed = new Set([...result, ...labels.slice(i + 1).flat()]);
-    const kept = [...needed].filter((label) => held.includes(label) || labels[i].includes(label));
-    [product, held] = [ops.einsum(product, held, operands[i], labels[i], kept), kept];
+  return sumOfProducts(
+    ops,
+    operands.map((node, i) => ({ node, labels: labels[i] })),
+    result,
+  );
+}
+
+interface Factor {
+  readonly node: Node;
+  readonly labels: readonly string[];
+}
+
+/** Sums what only one factor has, and then multiplies the cheapest pair until one factor is left. */
+function sumOfProducts(ops: Ops, given: readonly Factor[], result: readonly string[]): Node {
+  const extents = new Map<string, number>();
+  for (const { node, labels } of given)
+    for (const [axis, label] of labels.entries()) if (node.shape[axis] !== 1) extents.set(label, node.shape[axis]);
+  const volume = (labels: readonly string[]): number => sizeOf(labels.map((label) => extents.get(label) ?? 1));
+  const labelsIn = (factors: readonly Factor[]): string[] => unique(factors.flatMap(({ labels }) => labels));
+  const without = (all: readonly Factor[], some: readonly Factor[]): Factor[] => all.filter((x) => !some.includes(x));
+  const keptOf = (some: readonly Factor[], all: readonly Factor[]): string[] =>
+    unique([...result, ...labelsIn(without(all, some))]).filter((label) => labelsIn(some).includes(label));
+  const one: Factor = { node: ops.full(given[0].node.dtype, [], 1), labels: [] };
+  const product = ([a, b = one]: readonly Factor[], labels: readonly string[]): Factor => ({
+    node: ops.einsum(a.node, a.labels, b.node, b.labels, labels),
+    labels,
+  });
+
+  if (given.length === 1) return product(given, result).node;
+  let factors = given.map((factor) => {
+    const kept = keptOf([factor], given);
+    return kept.length < unique(factor.labels).length ? product([factor], kept) : factor;
+  });
+  while (factors.length > 1) {
+    const all = factors;
+    const pairs = all.flatMap((a, i) => all.slice(i + 1).map((b) => [a, b]));
+    const pair = leastBy(pairs, (each) => volume(labelsIn(each)) + volume(keptOf(each, all)));
+    factors = [product(pair, keptOf(pair, all)), ...without(all, pair)];
   }
-  return product;
+  return factors[0].node;
 }
 
 export const products: Family = {
@@ -65,5 +97,5 @@ export const products: Family = {
     Gemm: gemm,
     Einsum: einsum,
   },
-  notes: { Einsum: "Operands are multiplied from left to right." },
+  notes: { Einsum: "Of three or more operands, the cheapest pair is multiplied first." },
 };

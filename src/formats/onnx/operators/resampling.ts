@@ -109,7 +109,10 @@ function resize(ops: Ops, call: OperatorCall): Node {
     axes.map((axis) => shape[axis]),
   );
   checkedShape(stretches.map(({ to }) => to));
-  return stretches.reduce((x, stretch, i) => (stretch.scale === 1 ? x : resample(x, axes[i], stretch)), call.input(0));
+  // Axes that shrink go first, so that nothing in between is larger than both the input and the result.
+  const changed = range(axes.length).filter((i) => stretches[i].scale !== 1);
+  changed.sort((a, b) => Number(stretches[a].scale > 1) - Number(stretches[b].scale > 1));
+  return changed.reduce((x, i) => resample(x, axes[i], stretches[i]), call.input(0));
 }
 
 export const resampling: Family = {

@@ -1,5 +1,7 @@
 // The sliding windows of convolutions and pools. Tensors are [batch, channels, ...space].
-import { formatShape, type Shape } from "../../../base/tensor.ts";
+import { leastBy, range } from "../../../base/lists.ts";
+import { formatShape, type Shape, sizeOf } from "../../../base/tensor.ts";
+import type { Reducer } from "../../../graph/elementwise.ts";
 import { along } from "../../../graph/index-map.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Operand, Ops } from "../../../graph/ops.ts";
@@ -89,4 +91,30 @@ export function windowsOf(ops: Ops, x: Node, slides: readonly Slide[]): Node {
     steps: along(shape.length, 2 + i, stride).steps.with(2 + slides.length + i, dilation),
   }));
   return ops.view(x, { shape, coordinates: [along(shape.length, 0), along(shape.length, 1), ...sliding] });
+}
+
+/** Wide windows are folded from blocks of this many elements, which they share. */
+const BLOCK = 8;
+/** Blocks pay once each element lies in more windows than this. */
+const MOST_OVERLAP = 4 * BLOCK;
+
+const EACH: Slide = { size: 1, stride: 1, dilation: 1, before: 0, after: 0 };
+
+/** Folds every window of an input that is already padded. Time grows with the logarithm of a window's size, and nothing is subtracted. */
+export function foldWindows(ops: Ops, fn: Reducer, x: Node, slides: readonly Slide[]): Node {
+  const windows = windowsOf(ops, x, slides);
+  if (sizeOf(windows.shape) <= MOST_OVERLAP * sizeOf(x.shape)) return ops.reduce(fn, windows, slides.length);
+  const i = leastBy(range(slides.length), (own) => slides[own].stride / slides[own].size);
+  const axis = 2 + i;
+  const { size, dilation } = slides[i];
+  const width = Math.min(BLOCK, size);
+  const rest = size % width;
+  const onlyAlong = slides.map(() => EACH).with(i, { ...EACH, size: width, dilation });
+  const blocks = ops.reduce(fn, windowsOf(ops, x, onlyAlong), slides.length);
+  const fold = (source: Node, part: Partial<Slide>): Node =>
+    ops.slice(foldWindows(ops, fn, source, slides.with(i, { ...slides[i], ...part })), axis, 0, windows.shape[axis]);
+  const ofBlocks = fold(blocks, { size: (size - rest) / width, dilation: width * dilation });
+  if (rest === 0) return ofBlocks;
+  const start = (size - rest) * dilation;
+  return ops.map(fn, ofBlocks, fold(ops.slice(x, axis, start, x.shape[axis] - start), { size: rest }));
 }
