@@ -30,7 +30,7 @@ It refuses any other operator or attribute by name.
 | subject | rule |
 | --- | --- |
 | shapes | Fixed when compiling. Give symbolic dimensions in \`shapes\`; a leading one defaults to 1. Give an input that decides a shape in \`constants\`. |
-| types | float32, float64, bool, and signed and unsigned integers of 8 to 64 bits. No strings, sequences or complex numbers. |
+| types | float32, float64, bool, and signed and unsigned integers of 8 to 64 bits. No strings or complex numbers. Sequences and optionals only inside a model. |
 | float16, bfloat16 | Held and computed as float32, inputs and outputs included. A \`Cast\` to one of them rounds. |
 | external data | Read only from the model's folder or one below it. |
 | tensor size | At most ${figure(MAX_ELEMENTS)} elements and ${MAX_RANK} axes. A table built while reading, such as a \`Range\`, holds at most ${figure(MAX_TABLE)} elements, and all of them together ${figure(MAX_TABLES)}. |

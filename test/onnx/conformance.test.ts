@@ -11,6 +11,11 @@ const REFUSED: Readonly<Record<string, RegExp>> = {
 
 /** For operators that the cases in scope leave out. */
 const FURTHER_CASES = [
+  "test_compress_0",
+  "test_compress_1",
+  "test_compress_default_axis",
+  "test_compress_negative_axis",
+  "test_nonzero_example",
   "test_lrn",
   "test_upsample_nearest",
   "test_resize_upsample_scales_nearest",

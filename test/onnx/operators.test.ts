@@ -79,7 +79,7 @@ describe("control flow", () => {
   it("does not read a branch that is known not to be taken", async () => {
     const branches = {
       then_branch: subgraph([], [], ["x"]),
-      else_branch: subgraph([], [node("a", "NonZero", "x")], ["a"]),
+      else_branch: subgraph([], [node("a", "Unique", "x")], ["a"]),
     };
     expect(await outputsOf(floats([3]), [node("y", "If", "yes", branches)], { initializers })).toEqual([[3]]);
   });

@@ -38,12 +38,41 @@ const REFUSALS: Record<string, [Uint8Array, string | RegExp]> = {
   "an empty file": [new Uint8Array(), "not a whole ONNX model"],
   "a truncated file": [model([node("y", "Relu", "x")]).subarray(0, 20), "truncated, corrupt or not an ONNX model"],
   "every unsupported operator at once": [
-    model([
-      { ...node("a", "NonZero", "x"), name: "picker" },
-      node("b", "my.Magic", "a"),
-      node("y", "constructor", "b"),
-    ]),
-    'node "picker" (NonZero): this operator is not supported, nor are my.Magic, constructor',
+    model([{ ...node("a", "Unique", "x"), name: "picker" }, node("b", "my.Magic", "a"), node("y", "constructor", "b")]),
+    'node "picker" (Unique): this operator is not supported, nor are my.Magic, constructor',
+  ],
+  ...Object.fromEntries(
+    ["RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"].map(
+      (name) => [name, [model([node("y", name, "x")]), `${name} draws random numbers: export the deterministic model`]],
+    ),
+  ),
+  ...Object.fromEntries(
+    Object.entries({
+      "a PyTorch file": "PK\x03\x04\0\0\x08\x08model/data.pkl",
+      "a Keras model": "PK\x03\x04\x14\0metadata.json config.json model.weights.h5",
+      "an HDF5 file": "\x89HDF\r\n\x1a\n",
+      "a Python pickle or joblib file": "\x80\x04\x95\x10\0\0\0",
+      "a safetensors file": '\x08\0\0\0\0\0\0\0{"a":{}}',
+      "in ONNX Runtime's .ort format": "\x14\0\0\0ORTM",
+      "a TensorFlow SavedModel": "\x08\x01\x12\x02\n\0",
+    }).map(([what, start]) => [`a file that is ${what}`, [Buffer.from(start, "latin1"), `the file is ${what}`]]),
+  ),
+  "an output whose length depends on data": [
+    model([node("y", "NonZero", "x")]),
+    /output "y": its length depends on data.*torch\.where/,
+  ],
+  "a selection in an operator that cannot take one": [
+    model([node("a", "NonZero", "x"), node("y", "Trilu", "a")]),
+    "(Trilu): it cannot take a tensor whose length depends on data",
+  ],
+  "a sequence as an output": [model([node("y", "SequenceConstruct", "x")]), 'output "y": it is a sequence'],
+  "a sequence in place of a tensor": [
+    model([node("s", "SequenceConstruct", "x"), node("y", "Relu", "s")]),
+    "input 0 is a sequence, but must be a tensor",
+  ],
+  "a position outside a sequence": [
+    model([node("s", "SequenceConstruct", "x"), node("y", "SequenceAt", "s i")], { initializers: { i: integers(1) } }),
+    "position 1 is outside a sequence of 1",
   ],
   "an unknown attribute": [
     model([node("y", "Add", "x x", { broadcast: 1 })]),

@@ -11,11 +11,6 @@ const REFUSED = new Set([
   "catboost_cbm",
   "catboost_json",
 
-  // PyTorch
-  "boolean_mask_update",
-  "dynamo_lstm_free_length",
-  "scripted_loop_list",
-
   // Its answers are random.
   "sampling_policy",
 ]);

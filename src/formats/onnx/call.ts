@@ -7,9 +7,10 @@ import { check, choose, refuse } from "../checks.ts";
 import type { Constants } from "./constants.ts";
 import type { OnnxValue } from "./element-types.ts";
 import { ATTRIBUTE_KINDS, type AttributeProto, type GraphProto } from "./schema.ts";
+import { type AnyValue, asTensor, describeValue } from "./values.ts";
 
 /** A bare node has the float format of the operator's first float input. */
-export type Result = Node | OnnxValue;
+export type Result = Node | AnyValue;
 
 /** Expresses one ONNX operator in the primitives. */
 export type Lowering = (ops: Ops, call: OperatorCall) => Result | readonly Result[];
@@ -28,7 +29,7 @@ export interface OperatorContext {
   readonly constants: Constants;
   /** The elements of a node that decides a shape. `what` names it in the refusal. */
   requireKnown(node: Node, what: string): number[];
-  lowerSubgraph(graph: GraphProto, args: readonly OnnxValue[]): OnnxValue[];
+  lowerSubgraph(graph: GraphProto, args: readonly AnyValue[]): AnyValue[];
 }
 
 type Kind = keyof typeof ATTRIBUTE_KINDS;
@@ -54,6 +55,8 @@ export function axesIn(rank: number, axes: readonly number[]): number[] {
 export class OperatorCall {
   readonly surroundings: OperatorContext;
   /** An optional input that the node leaves out is undefined. */
+  readonly operands: readonly (AnyValue | undefined)[];
+  /** The operands that are tensors, in their places. */
   readonly values: readonly (OnnxValue | undefined)[];
   readonly outputs: readonly string[];
   /** Attributes that the lowering has not asked for. Ignoring one could change the answer. */
@@ -64,17 +67,18 @@ export class OperatorCall {
 
   constructor(
     surroundings: OperatorContext,
-    values: readonly (OnnxValue | undefined)[],
+    operands: readonly (AnyValue | undefined)[],
     outputs: readonly string[],
     attributes: ReadonlyMap<string, AttributeProto>,
     unread = new Set(attributes.keys()),
   ) {
     this.surroundings = surroundings;
-    this.values = values;
+    this.operands = operands;
+    this.values = operands.map(asTensor);
     this.outputs = outputs;
     this.attributes = attributes;
     this.unread = unread;
-    this.unreadInputs = new Set(range(values.length).filter((index) => values[index]));
+    this.unreadInputs = new Set(range(operands.length).filter((index) => operands[index]));
   }
 
   /** The same attributes with other inputs, so that one lowering can build on another. */
@@ -87,9 +91,15 @@ export class OperatorCall {
     return this.surroundings.opset;
   }
 
+  operand(index: number): AnyValue {
+    return this.operands[index] ?? refuse(`input ${index} is missing`);
+  }
+
   value(index: number): OnnxValue {
     this.unreadInputs.delete(index);
-    return this.values[index] ?? refuse(`input ${index} is missing`);
+    return (
+      this.values[index] ?? refuse(`input ${index} is ${describeValue(this.operand(index))}, but must be a tensor`)
+    );
   }
 
   input(index: number, minRank = 0, maxRank = Infinity): Node {
@@ -102,7 +112,7 @@ export class OperatorCall {
   }
 
   optional(index: number, minRank?: number, maxRank?: number): Node | undefined {
-    return this.values[index] && this.input(index, minRank, maxRank);
+    return this.operands[index] && this.input(index, minRank, maxRank);
   }
 
   /** All the inputs of an operator that takes one or more. */
@@ -112,6 +122,7 @@ export class OperatorCall {
 
   /** The elements of an input that must be known when compiling. */
   numbers(index: number, name: string): number[] {
+    check(!this.value(index).selection, `its input "${name}" has a length that depends on data, but must be fixed`);
     return this.surroundings.requireKnown(this.input(index), `its input "${name}"`);
   }
 

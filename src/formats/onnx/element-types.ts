@@ -11,10 +11,18 @@ export interface ElementType {
   readonly nibble?: boolean;
 }
 
+export interface MaskedAxis {
+  readonly axis: number;
+  /** One bool for each entry of the axis, in row-major order. It keeps its own axes, so that equal masks are one node. */
+  readonly mask: Node;
+}
+
 /** A tensor of the model: its node, and the narrower format that the model gives it, if any. */
 export interface OnnxValue {
   readonly node: Node;
   readonly half?: HalfFormat;
+  /** Set if only some entries of one axis count, as in x[mask]. */
+  readonly selection?: MaskedAxis;
   /** A tensor of strings holds indices into these. */
   readonly words?: readonly string[];
   readonly nibble?: boolean;

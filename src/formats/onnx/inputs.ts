@@ -42,6 +42,13 @@ export const fixedExtent = ({ extent }: DimensionProto): number | undefined =>
 const formatDims = (dims: readonly DimensionProto[]): string =>
   `[${dims.map((dim) => fixedExtent(dim) ?? (dim.symbol || "?")).join(", ")}]`;
 
+function describeType({ type }: ValueInfoProto): string {
+  if (type?.sequence) return "a sequence";
+  if (type?.map) return "a map";
+  if (type?.sparse) return "a sparse tensor";
+  return type?.optional ? "an optional" : "not a tensor";
+}
+
 /** Gives each input of the model its node: an input of fixed shape, or a literal where the user froze it. */
 export function bindInputs(ops: Ops, graph: GraphProto, options: InputOptions): Map<string, OnnxValue> {
   const shapes = new Map(Object.entries(options.shapes ?? {}));
@@ -58,7 +65,7 @@ export function bindInputs(ops: Ops, graph: GraphProto, options: InputOptions): 
 
   const shapeOf = shapeResolver(inputs, shapes, options.batch ?? 1);
   const bind = (input: ValueInfoProto): OnnxValue => {
-    check(input.type?.tensor, "it is not a tensor; export the model with plain tensors as inputs");
+    check(input.type?.tensor, `it is ${describeType(input)}; export the model with plain tensors as inputs`);
     check(input.type.tensor.element !== STRING, NO_TEXT);
     const { dtype, half } = elementType(input.type.tensor.element);
     const shape = checkedShape(shapeOf(input));

@@ -14,6 +14,7 @@ import {
   single,
   string,
 } from "../protobuf.ts";
+import { otherFormat } from "./other-formats.ts";
 
 export const ENTRY = message({ key: single(1, string, ""), value: single(2, string, "") });
 const OPSET = message({ domain: single(1, string, ""), version: single(2, integer, 0) });
@@ -36,7 +37,14 @@ export const TENSOR = message({
 const DIMENSION = message({ extent: single(1, integer, undefined), symbol: single(2, string, "") });
 const SHAPE = message({ dims: repeated(1, DIMENSION) });
 const TENSOR_TYPE = message({ element: single(1, integer, 0), shape: single(2, SHAPE, undefined) });
-const TYPE = message({ tensor: single(1, TENSOR_TYPE, undefined) });
+const TYPE = message({
+  tensor: single(1, TENSOR_TYPE, undefined),
+  // These are read only to be named in a refusal.
+  sequence: single(4, bytes, undefined),
+  map: single(5, bytes, undefined),
+  sparse: single(8, bytes, undefined),
+  optional: single(9, bytes, undefined),
+});
 export const VALUE_INFO = message({ name: single(1, string, ""), type: single(2, TYPE, undefined) });
 
 /** What an attribute's `kind` holds when the field of this name is the one in use. */
@@ -138,7 +146,22 @@ export function decodeFile<T>(type: ProtobufMessage<T>, file: Uint8Array, what: 
   }
 }
 
-export const decodeModel = (file: Uint8Array): ModelProto => decodeFile(MODEL, file, "an ONNX model");
+export function decodeModel(file: Uint8Array): ModelProto {
+  const refuseOtherFormat = (): void => {
+    const refusal = otherFormat(file);
+    if (refusal) throw new PretickError(refusal);
+  };
+  let model: ModelProto;
+  try {
+    model = decodeFile(MODEL, file, "an ONNX model");
+  } catch (error) {
+    refuseOtherFormat();
+    throw error;
+  }
+  // Other files can happen to decode, above all other protocol buffers.
+  if (!model.graph?.outputs.length) refuseOtherFormat();
+  return model;
+}
 
 export const isStandardDomain = (domain: string): boolean => domain === "" || domain === "ai.onnx";
 

@@ -7,6 +7,9 @@ import { OperatorCall, type OperatorContext, type Result } from "./call.ts";
 import type { Constants } from "./constants.ts";
 import type { OnnxValue } from "./element-types.ts";
 import { describeNode, layerNamer } from "./names.ts";
+import { containers } from "./operators/containers.ts";
+import type { LowerWhole } from "./operators/selected/rule.ts";
+import { lowerSelected, meetsSelection } from "./operators/selected/table.ts";
 import { OPERATORS } from "./operators/table.ts";
 import { executionOrder } from "./order.ts";
 import {
@@ -22,6 +25,8 @@ import {
   type TensorProto,
 } from "./schema.ts";
 import { requireKnown } from "./static-values.ts";
+import { unsupportedOperators } from "./unsupported.ts";
+import { type AnyValue, asTensor, isTensor } from "./values.ts";
 import { withSharedWords, wordsThrough } from "./words.ts";
 
 /** How many nodes inlined functions and unrolled loops may add to those in the file. */
@@ -30,6 +35,8 @@ export const MAX_EXPANSION = 200_000;
 export const MAX_DEPTH = 32;
 
 const READS_NIBBLES = /^(QuantizeLinear|DequantizeLinear|GatherBlockQuantized)$/;
+/** The operators that pass values on, and so see to a selection themselves. */
+const TAKES_ANY_VALUE: ReadonlySet<string> = new Set(["Identity", "If", "Loop", ...Object.keys(containers.operators)]);
 
 const signature = (target: NodeProto | FunctionProto): string => `${qualifiedName(target)}:${target.overload}`;
 const standardOpset = (opsets: readonly OpsetProto[]): number | undefined =>
@@ -65,7 +72,7 @@ export function lowerModel(
   model: ModelProto,
   graph: GraphProto,
   inputs: ReadonlyMap<string, OnnxValue>,
-): OnnxValue[] {
+): AnyValue[] {
   const allNodes = [graph, ...model.functions].flatMap(({ nodes }) => withSubgraphs(nodes));
   const shared: Shared = {
     ops,
@@ -86,10 +93,10 @@ class Scope implements OperatorContext {
   private readonly shared: Shared;
   private readonly frame: Frame;
   /** Undefined stands for an optional input that a function's caller left out. */
-  private readonly values: Map<string, OnnxValue | undefined>;
+  private readonly values: Map<string, AnyValue | undefined>;
   private readonly stored = new Map<string, TensorProto>();
 
-  constructor(shared: Shared, frame: Frame, inputs: Iterable<readonly [string, OnnxValue | undefined]>) {
+  constructor(shared: Shared, frame: Frame, inputs: Iterable<readonly [string, AnyValue | undefined]>) {
     check(
       frame.depth <= MAX_DEPTH,
       `functions and subgraphs nest more than ${MAX_DEPTH} deep; a function may not call itself`,
@@ -101,7 +108,7 @@ class Scope implements OperatorContext {
     this.values = new Map(inputs);
   }
 
-  lowerGraph({ nodes, initializers, outputs }: GraphProto): OnnxValue[] {
+  lowerGraph({ nodes, initializers, outputs }: GraphProto): AnyValue[] {
     for (const tensor of initializers) this.stored.set(tensor.name, tensor);
     return this.lowerNodes(
       nodes,
@@ -113,7 +120,7 @@ class Scope implements OperatorContext {
     return requireKnown(this.shared.ops, node, what, this.shared.modelInputs);
   }
 
-  lowerSubgraph(graph: GraphProto, args: readonly OnnxValue[]): OnnxValue[] {
+  lowerSubgraph(graph: GraphProto, args: readonly AnyValue[]): AnyValue[] {
     check(
       graph.inputs.length === args.length,
       `its subgraph takes ${graph.inputs.length} inputs, but is given ${args.length}`,
@@ -125,13 +132,13 @@ class Scope implements OperatorContext {
       graph.inputs.map(({ name }, i) => [name, args[i]]),
     ).lowerGraph(graph);
     check(
-      !results.some(({ words }) => words),
+      !results.some((value) => isTensor(value) && value.words),
       "its subgraph gives strings; export the model with integers in their place",
     );
     return results;
   }
 
-  private lowerNodes(nodes: readonly NodeProto[], outputs: readonly string[]): OnnxValue[] {
+  private lowerNodes(nodes: readonly NodeProto[], outputs: readonly string[]): AnyValue[] {
     const { shared } = this;
     shared.nodesLeft -= nodes.length + (this.frame.depth > 0 ? 1 : 0);
     check(shared.nodesLeft >= 0, `functions and unrolled loops add more than ${MAX_EXPANSION} nodes to the model`);
@@ -150,34 +157,47 @@ class Scope implements OperatorContext {
     const inputs = node.inputs.map((name) => this.lookUp(name));
     const fn = this.shared.functions.get(signature(node));
     const results = fn ? this.callFunction(fn, node, inputs) : this.callOperator(node, inputs);
-    const half = inputs.find((input) => input?.node.dtype === "float32")?.half;
     for (const [i, name] of node.outputs.entries()) {
       if (!name) continue;
-      const result = results[i] ?? refuse(`its output ${i} ("${name}") is not supported`);
-      const value = "node" in result ? result : { node: result, half: result.dtype === "float32" ? half : undefined };
-      checkedShape(value.node.shape);
+      const value = results[i] ?? refuse(`its output ${i} ("${name}") is not supported; export the model without it`);
+      if (isTensor(value)) checkedShape(value.node.shape);
       this.values.set(name, value);
     }
   }
 
-  private callOperator(node: NodeProto, inputs: readonly (OnnxValue | undefined)[]): readonly Result[] {
-    const lowering = OPERATORS.get(qualifiedName(node)) ?? refuse(unsupportedOperators(this.shared, node));
+  private callOperator(node: NodeProto, inputs: readonly (AnyValue | undefined)[]): readonly AnyValue[] {
+    const lowering = OPERATORS.get(qualifiedName(node)) ?? refuseOperator(this.shared, node);
     check(this.opset > 0 || !isStandardDomain(node.domain), "the model does not state its opset; export it again");
     check(
-      READS_NIBBLES.test(node.operator) || !inputs.some((input) => input?.nibble),
+      READS_NIBBLES.test(node.operator) || !inputs.some((input) => asTensor(input)?.nibble),
       "it cannot read integers of 4 bits; dequantize them first",
     );
-    const values = withSharedWords(this.shared.ops, inputs);
-    const words = wordsThrough(qualifiedName(node), values);
-    const call = new OperatorCall(this, values, node.outputs, this.attributesOf(node));
-    const results = [lowering(this.shared.ops, call)].flat();
+    const { ops } = this.shared;
+    const operator = qualifiedName(node);
+    const tensors = withSharedWords(ops, inputs.map(asTensor));
+    const words = wordsThrough(operator, tensors);
+    const operands = inputs.map((input, i) => tensors[i] ?? input);
+    const attributes = this.attributesOf(node);
+    const call = new OperatorCall(this, operands, node.outputs, attributes);
+    const half = call.values.find((input) => input?.node.dtype === "float32")?.half;
+    const toValue = (result: Result): AnyValue =>
+      "op" in result ? { node: result, half: result.dtype === "float32" ? half : undefined } : result;
+    const lower = (given: OperatorCall): AnyValue[] => [lowering(ops, given)].flat().map(toValue);
+    const whole: LowerWhole = (replaced = {}) => {
+      const plain = call.values.map(
+        (value, i) => value && { ...value, node: replaced[i] ?? value.node, selection: undefined },
+      );
+      return lower(new OperatorCall(this, plain, node.outputs, attributes, call.unread)).filter(isTensor);
+    };
+    const masked = !TAKES_ANY_VALUE.has(operator) && meetsSelection(ops, operator, call);
+    const results = masked ? lowerSelected(ops, operator, call, whole) : lower(call);
     const unread = [...call.unread].filter((name) => !name.startsWith("_"));
     if (unread.length > 0)
       refuse(`attribute ${quoted(unread)} is not supported here; export the model with another opset, 7 or later`);
-    return words ? results.map((result) => ({ ...("node" in result ? result : { node: result }), words })) : results;
+    return words ? results.map((result) => ({ ...result, words })) : results;
   }
 
-  private callFunction(fn: FunctionProto, node: NodeProto, inputs: readonly (OnnxValue | undefined)[]): OnnxValue[] {
+  private callFunction(fn: FunctionProto, node: NodeProto, inputs: readonly (AnyValue | undefined)[]): AnyValue[] {
     const frame: Frame = {
       opset: standardOpset(fn.opsets) ?? this.opset,
       depth: this.frame.depth + 1,
@@ -202,7 +222,7 @@ class Scope implements OperatorContext {
     return attributes;
   }
 
-  private lookUp(name: string): OnnxValue | undefined {
+  private lookUp(name: string): AnyValue | undefined {
     if (name === "" || this.values.has(name)) return this.values.get(name);
     const tensor = this.stored.get(name);
     if (tensor) return this.constants.initializer(tensor);
@@ -212,12 +232,8 @@ class Scope implements OperatorContext {
   }
 }
 
-/** Names every operator that is missing, so that the user does not meet them one export at a time. */
-function unsupportedOperators({ allNodes, functions }: Shared, first: NodeProto): string {
-  if (first.domain === "com.microsoft.nchwc")
-    return "ONNX Runtime has laid out these weights for the processor that saved them, which the file does not name; compile the original model, or save it again at the level ORT_ENABLE_EXTENDED";
+function refuseOperator({ allNodes, functions }: Shared, first: NodeProto): never {
   const missing = new Set(allNodes.filter((node) => !functions.has(signature(node))).map(qualifiedName));
   const others = [...missing].filter((name) => !OPERATORS.has(name) && name !== qualifiedName(first));
-  const also = others.length > 0 ? `, nor ${others.length > 1 ? "are" : "is"} ${others.join(", ")}` : "";
-  return `this operator is not supported${also}; export the model with the operators in docs/operators.md`;
+  return refuse(unsupportedOperators(qualifiedName(first), others));
 }

@@ -75,7 +75,7 @@ export function putAlong(ops: Ops, fn: Reducer | "replace", x: Node, axis: numbe
 }
 
 /** Turns the coordinates along the last axis of `tuples` into row-major positions within `extents`. */
-function flatPositions(ops: Ops, tuples: Node, extents: Shape): Node {
+export function flatPositions(ops: Ops, tuples: Node, extents: Shape): Node {
   const last = tuples.shape.length - 1;
   check(
     extents.length > 0 && extents.length === tuples.shape[last],
@@ -102,14 +102,14 @@ function gatherNd(ops: Ops, call: OperatorCall): Node {
   ]);
 }
 
-const reduction = (call: OperatorCall): Reducer | "replace" =>
+export const scatterReduction = (call: OperatorCall): Reducer | "replace" =>
   call.choice<Reducer | "replace">("reduction", { none: "replace", add: "add", mul: "mul", max: "max", min: "min" });
 
 function scatterElements(ops: Ops, call: OperatorCall): Node {
   const x = call.input(0);
   return putAlong(
     ops,
-    reduction(call),
+    scatterReduction(call),
     x,
     call.axis(x, 0),
     call.input(1),
@@ -126,7 +126,7 @@ function scatterNd(ops: Ops, call: OperatorCall): Node {
   const updates = ops.reshape(call.input(2), [sizeOf(flat.shape), width]);
   const index = ops.broadcast(alongAxis(ops, flat, 2, 0), updates.shape);
   return ops.reshape(
-    putAlong(ops, reduction(call), ops.reshape(x, [sizeOf(indexed), width]), 0, index, updates),
+    putAlong(ops, scatterReduction(call), ops.reshape(x, [sizeOf(indexed), width]), 0, index, updates),
     x.shape,
   );
 }

@@ -50,6 +50,11 @@ function split(ops: Ops, call: OperatorCall): Node[] {
     call.int("num_outputs", parts) === parts && sizes.length === parts,
     `it has ${parts} outputs, but splits its input into a different number of parts`,
   );
+  return splitInto(ops, x, axis, sizes);
+}
+
+export function splitInto(ops: Ops, x: Node, axis: number, sizes: readonly number[]): Node[] {
+  const extent = x.shape[axis];
   check(total(sizes) === extent, `parts of ${formatShape(sizes)} do not add up to the axis's ${extent}`);
   let end = 0;
   return sizes.map((size) => {

@@ -6,6 +6,7 @@ import { check, checkedShape, refuse } from "../../checks.ts";
 import type { Family, OperatorCall, Result } from "../call.ts";
 import { elementType } from "../element-types.ts";
 import { isParameter } from "../static-values.ts";
+import { isPlain } from "../values.ts";
 import { positions, table, vector } from "./common.ts";
 
 function constant(ops: Ops, call: OperatorCall): Result {
@@ -19,7 +20,8 @@ function constant(ops: Ops, call: OperatorCall): Result {
     if (one !== undefined) return ops.full(dtype, [], one);
     if (many) return vector(ops, dtype, many);
   }
-  return refuse("only dense constants of numbers are supported");
+  check(!call.unread.has("sparse_value"), "sparse tensors are not supported; export the model with dense weights");
+  return refuse("constants of strings are not supported; turn text into numbers before the model");
 }
 
 /** How far right of the main diagonal each element of a matrix lies. */
@@ -33,8 +35,9 @@ export const sources: Family = {
     Constant: constant,
     Identity: (_, call) => {
       // Exporters store equal weights once, and give the others their names through Identity.
-      const x = call.input(0);
-      return isParameter(x) ? call.surroundings.constants.parameter(call.outputs[0], x.value) : x;
+      const x = call.operand(0);
+      if (!isPlain(x) || !isParameter(x.node)) return x;
+      return call.surroundings.constants.parameter(call.outputs[0], x.node.value);
     },
     ConstantOfShape: (ops, call) => {
       const shape = checkedShape(call.integers(0, "shape"));
@@ -61,12 +64,8 @@ export const sources: Family = {
       const { dtype, half } = code === undefined ? { dtype: x.dtype, half: call.value(0).half } : elementType(code);
       return { node: ops.cast(ops.apply("eq", diagonals(ops, x.shape), call.int("k", 0)), dtype), half };
     },
-    OptionalHasElement: (ops, call) => ops.full("bool", [], call.optional(0) ? 1 : 0),
-    OptionalGetElement: (_, call) => call.input(0),
   },
   notes: {
     Constant: "Not sparse tensors or strings.",
-    OptionalGetElement: "On a plain tensor.",
-    OptionalHasElement: "On a plain tensor, or on no input.",
   },
 };

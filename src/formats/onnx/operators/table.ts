@@ -4,12 +4,14 @@ import { activations } from "./activations.ts";
 import { arithmetic } from "./arithmetic.ts";
 import { attentions } from "./attentions.ts";
 import { classical } from "./classical.ts";
+import { containers } from "./containers.ts";
 import { control } from "./control.ts";
 import { convolutions } from "./convolutions.ts";
 import { encoders } from "./encoders.ts";
 import { ensembles } from "./ensembles.ts";
 import { indexing } from "./indexing.ts";
 import { layout } from "./layout.ts";
+import { masks } from "./masks.ts";
 import { normalizations } from "./normalizations.ts";
 import { fusedLayers } from "./onnxruntime/fused.ts";
 import { quantizedLayers } from "./onnxruntime/quantized.ts";
@@ -31,6 +33,7 @@ export const FAMILIES: readonly Family[] = [
   sources,
   layout,
   indexing,
+  masks,
   reductions,
   products,
   convolutions,
@@ -41,6 +44,7 @@ export const FAMILIES: readonly Family[] = [
   resampling,
   signals,
   control,
+  containers,
   quantized,
   fusedLayers,
   transformerLayers,
