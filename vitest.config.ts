@@ -22,7 +22,7 @@ const LONG_TESTS = [
   "test/server/{serve,triton}.test.ts",
   "test/stream/{models,random-streams}.test.ts",
   "test/train/{command,gradients,pytorch}.test.ts",
-  "test/trees/{kernels,libraries,newest}.test.ts",
+  "test/trees/{catboost,kernels,libraries,newest}.test.ts",
   "test/wasm/browser.test.ts",
   "test/zoo.test.ts",
 ];

@@ -12,7 +12,7 @@ import { type Column, markdownTable, micros, ratio } from "./table.ts";
 /** The peers' script trains these from a seed. */
 const SHAPES = ["leafwise", "classes"];
 
-const command = new Command("npx tsx bench/trees-history.ts")
+const command = new Command("npm run bench:trees --")
   .argument("[models...]", `names in the zoo, folders, ${SHAPES.join(" or ")}`, ["gbt", ...SHAPES])
   .option("--seconds <number>", "how long each measurement lasts", nonNegative, 1)
   .option("--instruction-set <name>", "Pretick's; by default, the best that this machine has")

@@ -71,6 +71,16 @@ class Test(unittest.TestCase):
         self.assertEqual(self.answers_as(regressor.predict(FRAME), regressor).feature_names, NAMES)
         classifier = catboost.CatBoostClassifier(**CAT).fit(FRAME, SIDES)
         self.answers_as(classifier.predict_proba(FRAME)[:, 1], classifier)
+        plain = catboost.CatBoost({**CAT, "loss_function": "Poisson"}).fit(FRAME, TARGET.abs())
+        self.answers_as(plain.predict(FRAME, ntree_end=5), plain, iterations=5)
+
+    def test_catboost_takes_numbers_by_value_and_words_by_code(self):
+        random = np.random.default_rng(1)
+        frame = FRAME.assign(day=random.choice([5, 1, 30], len(FRAME)), side=pd.Categorical(SIDES))
+        trained = catboost.CatBoostRegressor(**CAT, cat_features=["day", "side"]).fit(frame, TARGET + frame["day"] / 9)
+        rows = frame.assign(side=frame["side"].cat.codes)
+        self.answers_as(trained.predict(frame), trained, frame[:50], rows)
+        self.answers_as(trained.predict(frame), trained, rows[:50], rows, categories={"side": ["buy", "sell"]})
 
     def test_scikit_learn(self):
         scaled = compose.make_column_transformer((preprocessing.StandardScaler(), ["mid price"]), remainder="passthrough")

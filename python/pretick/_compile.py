@@ -61,7 +61,7 @@ def compile(
     else:
         raise PretickError(
             f"cannot compile a {type(model).__name__}: give a torch.nn.Module, a LightGBM, XGBoost, CatBoost or "
-            "scikit-learn model, or the path of an ONNX, LightGBM or XGBoost file"
+            "scikit-learn model, or the path of an ONNX, LightGBM, XGBoost or CatBoost file"
         )
     return _first_that_matches(export, as_list(targets), pin, tolerance)
 

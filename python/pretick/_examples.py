@@ -44,7 +44,8 @@ def _column(frame: Any, name: Any, by_code: bool) -> Array:
         return np.where(column.cat.codes < 0, np.nan, column.cat.codes)
     values = np.asarray(column)
     if values.dtype.kind not in "biuf":
-        raise PretickError(f"column {name!r} holds {getattr(column, 'dtype', values.dtype)}, and a model takes numbers")
+        held = getattr(column, "dtype", values.dtype)
+        raise PretickError(f"column {name!r} holds {held}, and a model takes numbers, or the codes of a category column")
     return values
 
 

@@ -65,6 +65,7 @@ def _answers(model: Any, rows: Any, iterations: Any) -> Array:
         best = getattr(model, "best_iteration", -1) + 1 if library == "xgboost" else None
         rounds = {"best": best, "all": 0}.get(iterations, iterations)
         limit = {"iteration_range": (0, rounds)} if library == "xgboost" else {"num_iteration": rounds}
+        limit = {"ntree_end": rounds or 0} if library == "catboost" else limit
     if library == "xgboost" and not hasattr(model, "get_booster"):
         kinds = {"feature_names": model.feature_names, "feature_types": model.feature_types}
         matrix = require("xgboost", "this model").DMatrix(rows, enable_categorical=True, **kinds)
@@ -72,7 +73,8 @@ def _answers(model: Any, rows: Any, iterations: Any) -> Array:
     elif library == "xgboost" and model.objective == "multi:softmax":
         answer = model.predict(rows, **limit)
     elif library == "catboost" and len(model.classes_):
-        answer = model.predict(rows, prediction_type="Probability")
+        answer = model.predict(rows, prediction_type="Probability", **limit)
+        is_classifier = not model.get_all_params()["loss_function"].startswith("Multi")
     else:
         methods = ("predict_proba", "decision_function") if is_classifier else ()
         answer = getattr(model, next(filter(functools.partial(hasattr, model), (*methods, "predict", "transform"))))(
@@ -108,16 +110,13 @@ def _as_x_to_y(proto: Any, classes: int) -> bytes:
 
 
 def _catboost_file(model: Any) -> bytes:
-    onnx = require("onnx", "exporting from CatBoost")
+    if not len(model.classes_) and not isinstance(model, require("catboost", "this model").CatBoostRegressor):
+        # These classes predict raw scores, whatever their loss.
+        model = model.copy()
+        model.get_metadata()["loss_function"] = '{"type": "RMSE"}'
     with tempfile.TemporaryDirectory() as folder:
-        path = str(Path(folder, "model.onnx"))
-        model.save_model(path, format="onnx")
-        proto = onnx.load(path)
-    for node in proto.graph.node:
-        # The labels are not used, and may be words.
-        for labels in (each for each in node.attribute if each.name.startswith("classlabels_")):
-            labels.CopyFrom(onnx.helper.make_attribute("classlabels_int64s", list(range(len(model.classes_)))))
-    return _as_x_to_y(proto, len(model.classes_))
+        model.save_model(str(Path(folder, "model.cbm")))
+        return Path(folder, "model.cbm").read_bytes()
 
 
 def _by_place(step: Any) -> Any:
@@ -143,7 +142,7 @@ def _export(
     library = library_of(last)
     if library == "xgboost" and not np.isnan(getattr(last, "missing", np.nan)):
         raise PretickError(f"this model takes {last.missing} for a missing value, and only NaN can be: train it with NaN")
-    if library in ("lightgbm", "xgboost") and before:
+    if library != "sklearn" and before:
         options = {"features": "float64", **options}
     try:
         if library == "sklearn":
@@ -186,12 +185,16 @@ def from_estimator(model: Any, example: Any, options: Json) -> Export:
     count, names = _features(steps[0])
     if isinstance(example, dict | tuple) and len(example) == 1:
         (example,) = example.values() if isinstance(example, dict) else example
-    if example is None and options.get("categories") == "values":
+    hashed = steps[0].get_cat_feature_indices() if library_of(steps[0]) == "catboost" else []
+    if example is None and (hashed or options.get("categories") == "values"):
         raise PretickError("to check a model with categories, give some rows of its training frame as the example")
     columns = select_columns(example, names) if names and feature_names(example) else column_names(example)
     kinds = {name: example[name].dtype for name in columns or () if categories_of(example[name]) is not None}
     if kinds and len(steps) == 1 and library_of(steps[0]) in ("lightgbm", "xgboost"):
         options = {"categories": "values", **options}
+    lists = {str(place): kinds[name].categories for place, name in enumerate(columns or ()) if place in hashed and name in kinds}
+    if words := {place: list(map(str, each)) for place, each in lists.items() if each.dtype.kind not in "iuf"}:
+        options = {"categories": words, **options}
     by_code = options.get("categories") == "codes"
     given = np.random.default_rng(0).normal(size=(FURTHER_ROWS, count)) if example is None else example
     rows = np.atleast_2d(to_array(given, columns, by_code))[:MAX_ROWS]
@@ -200,7 +203,7 @@ def from_estimator(model: Any, example: Any, options: Json) -> Export:
     labels = columns if feature_names(example) else names
 
     def as_trained(table: Array) -> Any:
-        if not kinds and not (names and library_of(steps[0]) in ("sklearn", "xgboost")):
+        if not kinds and not hashed and not (names and library_of(steps[0]) in ("sklearn", "xgboost")):
             return table
         pandas = require("pandas", "a model that was trained on a frame")
         frame = pandas.DataFrame(table, columns=labels or columns)
@@ -208,6 +211,9 @@ def from_estimator(model: Any, example: Any, options: Json) -> Export:
             is_value = not by_code and kind.categories.dtype.kind in "iuf"
             codes = kind.categories.get_indexer(frame[name]) if is_value else frame[name].fillna(-1).astype(int)
             frame[name] = pandas.Categorical.from_codes(codes, dtype=kind)
+        for name in frame.columns[hashed].difference(kinds):
+            listed = options["categories"].get(str(name)) if isinstance(options.get("categories"), dict) else None
+            frame[name] = np.take(listed, frame[name].astype(int)) if listed else frame[name].astype(int)
         return frame.set_axis(names or frame.columns, axis=1)
 
     def original(inputs: Named) -> Named:

@@ -74,6 +74,16 @@ export function count(text: string): number {
 export const iterations = (text: string): number | "best" | "all" =>
   text === "best" || text === "all" ? text : count(text);
 
+/** The compiler checks what the lists hold. */
+export function categories(text: string): CompileOptions["categories"] {
+  if (text === "values" || text === "codes") return text;
+  try {
+    return JSON.parse(text);
+  } catch {
+    return refuse('values, codes, or lists in JSON, such as {"side":["buy","sell"]}');
+  }
+}
+
 export const counts = (text: string): number[] => names(text).map(count);
 
 export function nonNegative(text: string): number {

@@ -37,7 +37,7 @@ const KEYED_AS_GIVEN = [
 
 type ExternalDigests = CachedModel["externals"];
 
-/** Compiles an ONNX, LightGBM or XGBoost model for this machine, or takes it from the cache. */
+/** Compiles an ONNX, LightGBM, XGBoost or CatBoost model for this machine, or takes it from the cache. */
 export async function compile(source: ModelSource, given: CompileOptions = {}): Promise<Model> {
   checkOptions(given);
   // The code for `predict` may be built much later, and must be that of the same model.

@@ -47,6 +47,11 @@ const MAX_THREADS = 16;
 const isNames: Check = (value) => Array.isArray(value) && value.every((name) => typeof name === "string");
 const isScalar: Check = (value) => typeof value === "number" || typeof value === "bigint";
 
+const isCategory = (value: unknown): boolean => typeof value === "string" || Number.isSafeInteger(value);
+const isCategoryLists = (value: unknown): boolean =>
+  isRecord(value) &&
+  Object.values(value).every((list) => Array.isArray(list) && list.length > 0 && list.every(isCategory));
+
 const isConstant: Check = (value) =>
   isRecord(value) &&
   isShape(value.dims) &&
@@ -69,7 +74,10 @@ export const BUILD_RULES: Record<keyof CompileOptions, Rule> = {
     expected: '"best", "all", or a whole number, 1 or more',
     accepts: (value) => value === "best" || value === "all" || COUNT.accepts(value),
   },
-  categories: { expected: "values or codes", accepts: (value) => value === "values" || value === "codes" },
+  categories: {
+    expected: "values or codes, or for CatBoost a list of words for each of some features",
+    accepts: (value) => value === "values" || value === "codes" || isCategoryLists(value),
+  },
   window: { expected: "the number of an axis", accepts: Number.isSafeInteger, each: true },
   state: { expected: "the name of an output", accepts: (value) => typeof value === "string", each: true },
   early: { expected: "a list of the names of inputs", accepts: isNames },

@@ -7,10 +7,6 @@ import { runNamed } from "../support/compiled.ts";
 import { describeShared, loadCases, mismatches, SHARED } from "../support/shared.ts";
 
 const REFUSED = new Set([
-  // CatBoost
-  "catboost_cbm",
-  "catboost_json",
-
   // Its answers are random.
   "sampling_policy",
 ]);

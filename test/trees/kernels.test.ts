@@ -6,7 +6,7 @@ import { translate } from "../../src/compiler/translate.ts";
 import { leastAbove } from "../../src/formats/trees/thresholds.ts";
 import { interpret } from "../../src/graph/interpreter.ts";
 import type { NodeOf } from "../../src/graph/node.ts";
-import type { Tree } from "../../src/graph/trees.ts";
+import type { Comparison, Tree } from "../../src/graph/trees.ts";
 import { forestKernel } from "../../src/kernels/forest/kernel.ts";
 import { hostMachine } from "../../src/runtime/host.ts";
 import { compileGraph, differences, graphOf, RUNNABLE_SETS, runCompiled } from "../support/compiled.ts";
@@ -68,7 +68,8 @@ describe.each(RUNNABLE_SETS)("forests on %s", (instructionSet) => {
 
   it.each([8, 31, 255, 600])("give a row the same bits in a block as alone, with up to %d leaves", async (leaves) => {
     const random = new Random(leaves + lanes);
-    const width = random.int(1, 5 * lanes);
+    // On a narrow row, the widest machines sweep small trees sooner.
+    const width = random.int(1, 5 * lanes) + (leaves <= 8 ? 16 * lanes : 0);
     const rows = random.pick([0, 32 * lanes, 64 * lanes]) + random.pick([61, 90, 32 * lanes]);
     const { x, trees, graph } = randomForest(random, width, leaves, [rows]);
     expect(forestKernel(graph.outputs[0] as NodeOf<"forest">, machine).report.summary).toContain("bitwise");
@@ -83,6 +84,27 @@ describe.each(RUNNABLE_SETS)("forests on %s", (instructionSet) => {
     model.dispose();
     expect([...inBlocks.data]).toEqual(alone);
     expect([...interpret(graph, [x])[0].data]).toEqual(alone);
+  });
+
+  it.each([
+    { method: `symmetric, ${lanes} at a time`, width: lanes > 4 ? 2 * lanes + 1 : lanes + 1, depth: 6, rows: 3 },
+    { method: "symmetric, 1 at a time", width: 700, depth: 3, rows: 2 },
+    { method: "bitwise by levels", width: 300, depth: 9, rows: 32 * lanes + 61 },
+  ])("equal the interpreter on symmetric trees, by $method", async ({ method, width, depth, rows }) => {
+    const random = new Random(width);
+    const grow = ([test, ...below]: Comparison[]): Tree =>
+      test ? { test, left: grow(below), right: grow(below) } : randomTree(random, 1, width);
+    // Few columns of a wide row, which is where blocks pay on every machine.
+    const features = range(12).map(() => random.int(0, width - 1));
+    const randomTest = () => ({ feature: random.pick(features), threshold: random.pick(VALUES) });
+    const trees = range(60).map((i) => grow(range(i < 5 ? Math.min(i, depth) : depth).map(randomTest)));
+    const values = range(rows * width).map(() => random.pick(VALUES));
+    const x = tensorOf("float32", [rows, width], values);
+    const graph = graphOf([x], (ops, x) => ops.forest(x, trees));
+    const { summary } = forestKernel(graph.outputs[0] as NodeOf<"forest">, machine).report;
+    expect(summary).toContain(method);
+    const compiled = await runCompiled(graph, [x], { machine });
+    expect(differences(compiled, interpret(graph, [x]), { atol: 0, rtol: 0 })).toEqual([]);
   });
 
   // The sanitizers are part of the C compiler.

@@ -70,7 +70,12 @@ it.each<[string, string | Uint8Array, RegExp, ReadOptions?]>([
   ["a best iteration that is not recorded", XGBOOST, /records no best iteration/, { iterations: "best" }],
   ["more rounds than there are", LIGHTGBM, /5 iterations .* has 4/, { iterations: 5 }],
   ["another row width", LIGHTGBM, /cannot be \[1, 6\]/, { shapes: { x: [1, 6] } }],
-  ["a tree option on ONNX", FILES["BRANCH_LT.onnx"], /`iterations` is for LightGBM and XGBoost/, { iterations: 1 }],
+  [
+    "a tree option on ONNX",
+    FILES["BRANCH_LT.onnx"],
+    /`iterations` is for LightGBM, XGBoost and CatBoost/,
+    { iterations: 1 },
+  ],
 ])("refuses %s", (_, model, message, options) => {
   expect(() => read(model, options)).toThrow(message);
 });

@@ -24,7 +24,7 @@ export function modelCommand(program: Command, name: string, description: string
   return program
     .command(name)
     .description(description)
-    .argument("<model>", "an ONNX, LightGBM or XGBoost file, or a bundle")
+    .argument("<model>", "an ONNX, LightGBM, XGBoost or CatBoost file, or a bundle")
     .optionsGroup("Compiling:")
     .option("--shape <name=dims>", "an input's shape, such as past=1,50,20; repeat for more inputs", parse.shape)
     .option(
@@ -36,17 +36,16 @@ export function modelCommand(program: Command, name: string, description: string
     .option("--early <inputs>", "stream: these inputs are known before the tick", parse.names)
     .option("--threads <count>", "threads that a run may use, the caller's included", parse.count)
     .option("--pin <cpus>", "a CPU for each of the other threads", parse.cpus)
-    .addOption(new Option("--features <type>", "LightGBM, XGBoost: the input's type").choices(["float32", "float64"]))
+    .addOption(new Option("--features <type>", "trees: the input's type").choices(["float32", "float64"]))
     .option(
       "--iterations <count|best|all>",
-      "LightGBM, XGBoost: how many rounds to use; default: as the object that saved the file",
+      "trees: how many rounds to use; default: as the object that saved the file",
       parse.iterations,
     )
-    .addOption(
-      new Option("--categories <kind>", "LightGBM, XGBoost: what the input holds for category columns").choices([
-        "values",
-        "codes",
-      ]),
+    .option(
+      "--categories <values|codes|lists>",
+      'trees: what the input holds for category columns; CatBoost takes lists, as {"side":["buy","sell"]}',
+      parse.categories,
     )
     .option("--disable <passes>", "switch passes off, by the names that `inspect` lists", parse.names)
     .addOption(backendOption())

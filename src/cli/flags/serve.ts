@@ -40,7 +40,7 @@ export function defineServe(program: Command): void {
   const command = program
     .command("serve")
     .description("run pipelines on their feeds, or serve a model over the Open Inference Protocol")
-    .argument("<files...>", "pipeline files; or one ONNX, LightGBM or XGBoost file, or a bundle");
+    .argument("<files...>", "pipeline files; or one ONNX, LightGBM, XGBoost or CatBoost file, or a bundle");
   withPipelines(withListening(command, "for HTTP; default: 8000 for a model, none for pipelines"))
     .optionsGroup(SERVE_GROUPS.model)
     .option("--grpc-port <number>", "default: the one after --port", parse.port)

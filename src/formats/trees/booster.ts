@@ -1,10 +1,10 @@
-// What LightGBM's and XGBoost's models have in common, and the graph of one.
+// What the models of LightGBM, XGBoost and CatBoost have in common, and the graph of one.
 import { range } from "../../base/lists.ts";
 import { type DType, formatShape, type Shape, sameShape, tensorOf } from "../../base/tensor.ts";
 import type { ModelGraph, Node } from "../../graph/node.ts";
 import { Ops } from "../../graph/ops.ts";
 import { check } from "../checks.ts";
-import { type CodedColumn, withCodes } from "./categories.ts";
+import { type CodedColumn, type GivenCategories, withCodes } from "./categories.ts";
 import { sumTrees } from "./columns.ts";
 import { type LinearLeaf, sumLinearTrees } from "./linear-leaves.ts";
 import type { SplitTree } from "./splits.ts";
@@ -14,8 +14,11 @@ export interface BoosterOptions {
   readonly features?: "float32" | "float64";
   /** How many boosting rounds to use, from the first. By default, as many as the object that saved the file does. */
   readonly iterations?: number | "best" | "all";
-  /** What `x` holds for a data frame's category columns. It must be given where their values and codes differ. */
-  readonly categories?: "values" | "codes";
+  /**
+   * What `x` holds for a data frame's category columns. It must be given where their values and codes differ.
+   * CatBoost's files lack the categories, so in place of "codes" they take the lists that the codes count in.
+   */
+  readonly categories?: GivenCategories;
 }
 
 /** From raw scores of shape [rows, outputs] to predictions. */
@@ -44,6 +47,9 @@ export interface Booster {
   /** In place of trees: a row of weights for each feature, and then a row of biases. */
   readonly linear?: readonly number[];
   readonly codedColumns?: readonly CodedColumn[];
+  /** The columns that the trees read, where those are more than the features. */
+  derive?(ops: Ops, x: Node, categories: BoosterOptions["categories"]): Node;
+  readonly classes?: ModelGraph["classes"];
   /** A value that is as missing as NaN. */
   readonly missing?: number;
   /** How many rounds scored best, if the file says. */
@@ -61,7 +67,7 @@ function roundsToUse({ trees, bestRounds, stopsAtBest }: Booster, iterations: Bo
   const rounds = wanted === "best" ? bestRounds : wanted === "all" ? all : wanted;
   check(
     rounds !== undefined,
-    "the file records no best iteration. XGBoost writes one after early stopping; LightGBM saves only the rounds up to it",
+    "the file records no best iteration. XGBoost writes one after early stopping; LightGBM and CatBoost save only the rounds up to it",
   );
   check(rounds <= all, `${rounds} iterations were asked for, but the model has ${all}`);
   return rounds;
@@ -109,12 +115,17 @@ export function boosterGraph(booster: Booster, options: BoosterGraphOptions): Mo
   const ops = new Ops();
   const x = ops.input("x", options.features ?? dtype, inputShape(booster.features, options));
   ops.origin = "trees";
-  const coded = withCodes(ops, x, codedColumns, options.categories);
+  const coded = booster.derive?.(ops, x, options.categories) ?? withCodes(ops, x, codedColumns, options.categories);
   const rounded = dtype === "float32" ? ops.cast(coded, dtype) : coded;
   const rows = missing === undefined ? rounded : ops.where(ops.apply("eq", rounded, missing), Number.NaN, rounded);
   const sums = linear ? linearScores(ops, rows, linear) : treeScores(ops, rows, trees, baseScores.length);
   ops.origin = "link";
   const base = ops.parameter("base scores", tensorOf("float64", [baseScores.length], baseScores));
   const scores = ops.add(booster.averages ? ops.div(sums, rounds) : sums, base);
-  return { inputs: [x], outputs: [ops.cast(booster.link(ops, scores), dtype)], outputNames: ["y"] };
+  return {
+    inputs: [x],
+    outputs: [ops.cast(booster.link(ops, scores), dtype)],
+    outputNames: ["y"],
+    classes: booster.classes,
+  };
 }

@@ -4,6 +4,11 @@ import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { check } from "../checks.ts";
 
+/** By a feature's name or number, its categories in the order of their codes. */
+export type CategoryLists = Readonly<Record<string, readonly (string | number)[]>>;
+
+export type GivenCategories = "values" | "codes" | CategoryLists;
+
 /** A column whose categories are numbers other than their codes, so that a number in a row could mean either. */
 export interface CodedColumn {
   /** Undefined if the file leaves open which feature it is. */
@@ -31,7 +36,8 @@ function codesOf(ops: Ops, column: Node, { feature, values }: CodedColumn): Node
 }
 
 /** The rows as the trees read them. `given` is what the user says that the rows hold. */
-export function withCodes(ops: Ops, x: Node, columns: readonly CodedColumn[], given?: "values" | "codes"): Node {
+export function withCodes(ops: Ops, x: Node, columns: readonly CodedColumn[], given?: GivenCategories): Node {
+  check(typeof given !== "object", "only CatBoost takes lists of categories; for this model, say values or codes");
   if (columns.length === 0 || given === "codes") return x;
   const listed = ({ values }: CodedColumn): string =>
     values.slice(0, 5).join(", ") + (values.length > 5 ? ", ..." : "");

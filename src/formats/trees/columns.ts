@@ -171,9 +171,12 @@ function joined(ops: Ops, blocks: readonly Block[]): Block {
 /** For float rows `x` of shape [rows, features], the float64 sum of each list of trees: [rows, lists]. */
 export function sumTrees(ops: Ops, x: Node, lists: readonly (readonly SplitTree[])[]): Node {
   const alike = new Map<string, TreeSplit[]>();
+  // The forks of a symmetric tree share their splits.
+  const seen = new Set<TreeSplit>();
   const collect = (tree: SplitTree): void => {
     if (typeof tree === "number") return;
-    getOrAdd(alike, kindOf(tree.test), () => []).push(tree.test);
+    if (!seen.has(tree.test)) getOrAdd(alike, kindOf(tree.test), () => []).push(tree.test);
+    seen.add(tree.test);
     collect(tree.left);
     collect(tree.right);
   };

@@ -1,6 +1,10 @@
 import type { ModelGraph } from "../../graph/node.ts";
 import { at, check, refuse } from "../checks.ts";
 import { type Booster, type BoosterGraphOptions, boosterGraph } from "./booster.ts";
+import { catBoostBooster, catBoostFeatureNames } from "./catboost/booster.ts";
+import { readCbm } from "./catboost/cbm.ts";
+import { readCatBoostJson } from "./catboost/json.ts";
+import type { CatBoostModel } from "./catboost/model.ts";
 import { lightGbmFeatureNames, readLightGbm } from "./lightgbm.ts";
 import { parseUbjson } from "./ubjson.ts";
 import { readXgboost, xgboostFeatureNames } from "./xgboost.ts";
@@ -40,6 +44,14 @@ const xgboost = (start: RegExp, parse: (bytes: Uint8Array) => unknown): Format =
   featureNames: (bytes) => xgboostFeatureNames(parse(bytes)),
 });
 
+const catBoost = (start: RegExp, parse: (bytes: Uint8Array) => CatBoostModel): Format => ({
+  name: "CatBoost",
+  start,
+  automaticPrefix: "",
+  read: (bytes) => catBoostBooster(parse(bytes)),
+  featureNames: (bytes) => catBoostFeatureNames(parse(bytes)),
+});
+
 const FORMATS: readonly Format[] = [
   {
     name: "LightGBM",
@@ -48,6 +60,10 @@ const FORMATS: readonly Format[] = [
     read: (bytes) => readLightGbm(decode(bytes)),
     featureNames: (bytes) => lightGbmFeatureNames(decode(bytes)),
   },
+  catBoost(/^CBM1/, readCbm),
+  catBoost(/^\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees|scale_and_bias|trees)"/, (bytes) =>
+    readCatBoostJson(parseJson(decode(bytes))),
+  ),
   xgboost(/^\{[iUIlL]/, parseUbjson),
   xgboost(/^\s*[{[]\s*["{]/, (bytes) => parseJson(decode(bytes))),
 ];
@@ -55,7 +71,7 @@ const FORMATS: readonly Format[] = [
 const formatOf = (bytes: Uint8Array): Format | undefined =>
   FORMATS.find(({ start }) => start.test(decode(bytes.subarray(0, 64))));
 
-/** The names in a LightGBM or XGBoost file, and whether they only number the features; undefined if it is neither. */
+/** The names in a tree library's file, and whether they only number the features; undefined for any other file. */
 export function boosterFeatureNames(bytes: Uint8Array): { names: string[]; automatic: boolean } | undefined {
   const format = formatOf(bytes);
   if (!format) return undefined;
@@ -63,12 +79,12 @@ export function boosterFeatureNames(bytes: Uint8Array): { names: string[]; autom
   return { names, automatic: names.every((name, i) => name === `${i}` || name === format.automaticPrefix + i) };
 }
 
-/** The graph of a LightGBM or XGBoost model; undefined if the file is neither. */
+/** The graph of a LightGBM, XGBoost or CatBoost model; undefined for any other file. */
 export function readBooster(bytes: Uint8Array, options: BoosterGraphOptions = {}): ModelGraph | undefined {
   const format = formatOf(bytes);
   if (!format) {
     const misplaced = (["features", "iterations", "categories"] as const).find((name) => options[name] !== undefined);
-    check(!misplaced, `\`${misplaced}\` is for LightGBM and XGBoost files, and this is neither`);
+    check(!misplaced, `\`${misplaced}\` is for LightGBM, XGBoost and CatBoost files, and this is none of them`);
     return undefined;
   }
   const booster = at(`${format.name} model`, () => format.read(bytes));

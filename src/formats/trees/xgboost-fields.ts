@@ -1,28 +1,7 @@
-// The fields of XGBoost's document, and checked ways to read them.
-import { check, refuse } from "../checks.ts";
+// The fields of XGBoost's document.
+import { check } from "../checks.ts";
+import { isObject, text } from "./document.ts";
 import { counted } from "./splits.ts";
-
-const isObject = (value: unknown): value is Record<string, unknown> => typeof value === "object" && value !== null;
-
-export function find(document: unknown, path: string): unknown {
-  return path.split(".").reduce((parent, key) => (isObject(parent) ? parent[key] : undefined), document);
-}
-
-export function text(document: unknown, path: string, fallback?: string): string {
-  const value = find(document, path) ?? fallback;
-  return typeof value === "string" ? value : refuse(`"${path}" is missing, or is not a string`);
-}
-
-export function list(document: unknown, path: string, fallback?: unknown[]): unknown[] {
-  const value = find(document, path) ?? fallback;
-  return Array.isArray(value) ? value : refuse(`"${path}" is missing, or is not a list`);
-}
-
-/** Old versions write flags as booleans. */
-export const numbers = (document: unknown, path: string, fallback?: number[]): number[] =>
-  list(document, path, fallback).map((value) =>
-    typeof value === "object" ? refuse(`"${path}" must hold numbers`) : Number(value),
-  );
 
 /** Settings are numbers written as strings. */
 export const setting = (document: unknown, path: string, least: number, most: number, fallback?: string): number =>

@@ -3,8 +3,9 @@ import { range } from "../../base/lists.ts";
 import { at, check, choose, refuse } from "../checks.ts";
 import type { Booster } from "./booster.ts";
 import { type CodedColumn, codedColumn } from "./categories.ts";
+import { find, list, numbers, text } from "./document.ts";
 import { counted, entry, MAX_FEATURES, MAX_FORKS, MAX_OUTPUTS, type SplitTree, TreeBuilder } from "./splits.ts";
-import { find, list, numbers, refuseUnknownFields, setting, text } from "./xgboost-fields.ts";
+import { refuseUnknownFields, setting } from "./xgboost-fields.ts";
 import { objectiveOf, type XgboostObjective } from "./xgboost-objectives.ts";
 
 const NEWEST_MAJOR_VERSION = 3;

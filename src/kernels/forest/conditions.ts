@@ -33,6 +33,8 @@ export interface Conditions {
 
 /** The offset of a condition that no row meets. */
 export const NEVER = 0;
+/** How many tables `pack` gives. */
+export const CONDITION_TABLES = 4;
 
 /** Binary searches in flight, to hide each step's load. A power of two, and no more than 8. */
 const SEARCHES = 8;

@@ -10,6 +10,7 @@ import { bitwise } from "./bitwise.ts";
 import { descent } from "./descent.ts";
 import { type Forest, type Locator, rowByRow } from "./method.ts";
 import { sweep } from "./sweep.ts";
+import { symmetric, symmetricTrees } from "./symmetric.ts";
 
 /** A kernel whose arguments are the sums, the rows (`stride` apart), `scratch` int32 to work in, and the tables. */
 export interface ForestKernel {
@@ -40,8 +41,15 @@ export function forestKernel(
 ): ForestKernel {
   const { lanes, registers } = INSTRUCTION_SETS[machine.instructionSet];
   const rows = sizeOf(shape);
-  const forest: Forest = { trees: inSummingOrder(trees), rows, stride, width: x.shape[shape.length] };
-  const forOneRow = [descent(forest), sweep(forest, lanes, registers)];
+  const ordered = inSummingOrder(trees);
+  const forest: Forest = {
+    trees: ordered,
+    symmetric: symmetricTrees(ordered),
+    rows,
+    stride,
+    width: x.shape[shape.length],
+  };
+  const forOneRow = [descent(forest), sweep(forest, lanes, registers), symmetric(forest, lanes, registers)];
   const methods = [...forOneRow.map((method) => method && rowByRow(forest, method)), bitwise(forest, machine)].filter(
     (method) => method !== undefined,
   );

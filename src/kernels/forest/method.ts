@@ -1,13 +1,21 @@
 import { range } from "../../base/lists.ts";
 import type { DType, Tensor } from "../../base/tensor.ts";
-import type { Tree } from "../../graph/trees.ts";
+import type { Comparison, Tree } from "../../graph/trees.ts";
 import type { Emitter } from "../emitter.ts";
 import type { Address, Value } from "../ir.ts";
 import { pairwise } from "../math.ts";
 
+export interface SymmetricTree {
+  /** From the root down, which is from the highest bit of a leaf's number to the lowest. */
+  readonly tests: readonly Comparison[];
+  readonly leaves: readonly number[];
+}
+
 /** The trees of one `forest` node, in summing order, and the rows that they read. */
 export interface Forest {
   readonly trees: readonly Tree[];
+  /** The same trees, if all are symmetric. */
+  readonly symmetric?: readonly SymmetricTree[];
   readonly rows: number;
   readonly width: number;
   /** From one row to the next. */

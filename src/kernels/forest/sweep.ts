@@ -22,12 +22,15 @@ const MAX_CHAINS = 4;
 const FIRST_BOUND = 2;
 
 /** `vectors[index / lanes][index % lanes]` in each lane. Higher bits of the index are ignored. */
-function pick(code: Emitter, vectors: readonly Value[], index: Value): Value {
+export function pick(code: Emitter, vectors: readonly Value[], index: Value): Value {
   if (vectors.length <= 2) return code.apply("lookup", vectors[0], vectors[vectors.length - 1], index);
   const half = 2 ** Math.floor(Math.log2(vectors.length - 1));
   const isLow = code.apply("eq", code.apply("and", index, half * code.lanes), 0);
   return code.apply("select", isLow, pick(code, vectors.slice(0, half), index), pick(code, vectors.slice(half), index));
 }
+
+/** Only the widest machines look up in two vectors with one instruction. */
+export const cyclesToPick = (vectors: number, lanes: number): number => vectors * (lanes >= 16 ? 0.4 : 8 / lanes);
 
 /** Undefined where the row does not fit in the registers, or a tree is too large. */
 export function sweep({ trees, width }: Forest, lanes: number, registers: number): RowMethod | undefined {
@@ -120,8 +123,7 @@ export function sweep({ trees, width }: Forest, lanes: number, registers: number
     })[0];
   };
 
-  // Only the widest machines look up in two vectors with one instruction.
-  const cyclesPerVector = 2 + rowVectors * (lanes >= 16 ? 0.4 : 8 / lanes);
+  const cyclesPerVector = 2 + cyclesToPick(rowVectors, lanes);
   return {
     key: `sweep ${trees.length} ${isReordered}`,
     summary: `sweep, ${size} at a time`,
