@@ -75,10 +75,28 @@ def positions(x):
     }
 
 
+def experts(x):
+    """Rows that are routed to a layer, in the ways that mixtures of experts are written."""
+    tokens = x.reshape(-1, 3)
+    weights, choices = tokens.softmax(-1).topk(2)
+    rows, ranks = torch.where(choices == 0)
+    share = (tokens[rows] @ WEIGHT) * weights[rows, ranks, None]
+    mask, some = tokens[:, 0] > 0, x[x >= x.mean()]
+    return {
+        "index_add": tokens.index_add(0, rows, share),
+        "add": added(tokens, rows, share),
+        "nonzero": assigned(tokens, mask.nonzero().squeeze(1), 1.0),
+        "convolution": nn.functional.conv1d(tokens[mask][:, None], WEIGHT[:, None], padding=1).sum(0),
+        "gather": tokens[mask].gather(1, choices[mask]).sum(0),
+        "sort": (some.sort(descending=True).values * some).sum(),
+    }
+
+
 def older(x):
     """What only the TorchScript exporter can write."""
     steps = x[0, :, 1] > 0
     return {
+        "batch_norm": nn.functional.batch_norm(x[0][steps], WEIGHT[0], WEIGHT[2], WEIGHT[1], WEIGHT[0]).sum(0),
         "inner_axis": assigned(x, (slice(None), steps), x[:, steps] * 2),
         "masked_select": x.masked_select(x > 0.5).sum(),
     }
@@ -138,6 +156,6 @@ def write(name, module, names, dynamo):
 
 if __name__ == "__main__":
     write("lists", script(Lists()), ["levels", "parts"], dynamo=False)
-    for function in (older, assignments, reductions, spreads, positions):
+    for function in (older, assignments, reductions, spreads, positions, experts):
         for dynamo in (False,) if function is older else (False, True):
             write(function.__name__, Outputs(function), [f"y_{n}" for n in function(torch.randn(2, 4, 3))], dynamo)
