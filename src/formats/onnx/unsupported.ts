@@ -30,6 +30,16 @@ const ADVICE: readonly (readonly [RegExp, string])[] = [
     /^com\.microsoft\./,
     "is ONNX Runtime's own: give the model as it was before ONNX Runtime optimized it, or save it at the level ORT_ENABLE_BASIC",
   ],
+  [
+    /^(Log1p|Expm1|LogCumSumExp|(Swi|Ge)GLU|GroupedMatMul|LinearAttention|CausalConvWithState|ai\.onnx\.preview\.FlexAttention)$/,
+    "is a recent addition to ONNX: export with opset 23 or earlier, where it is written with other operators",
+  ],
+  [
+    /^(NegativeLogLikelihoodLoss|SoftmaxCrossEntropyLoss)$/,
+    "is a loss: export the model without its labels, so that it returns its predictions",
+  ],
+  [/^Det$/, "is a determinant: write out that of a small matrix as sums of products, or pass it in as an input"],
+  [/^MelWeightMatrix$/, "builds a filter bank: store the matrix in the model as a constant"],
   [/^ai\.onnx\.(preview\.)?training\./, "is a step of training: export the model for inference"],
 ];
 

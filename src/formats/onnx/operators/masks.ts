@@ -46,10 +46,6 @@ export const masks: Family = {
   notes: {
     Compress: "As `NonZero`.",
     NonZero:
-      "PyTorch writes it for `x[mask]`. One axis of a tensor may have a length that depends on data, if it ends in an assignment, " +
-      "a reduction or an index before it reaches an output. On the way it may pass through arithmetic, activations, changes of " +
-      "layout, gathers, `MatMul`, `Gemm`, layer normalizations, softmaxes, running sums, `TopK`, `If` and `Loop`, and, if it is the first axis, " +
-      "through convolutions, pools and batch, group and instance normalizations. The cost is that of the whole " +
-      "tensor. The mean of nothing is NaN. A run fails if lengths that must agree do not.",
+      "Its length may depend on data inside a model, but not in an output. See [masks](#pytorchs-masks-and-lists).",
   },
 };
