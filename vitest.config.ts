@@ -18,7 +18,7 @@ const LONG_TESTS = [
   "test/generate/{generator,loading,network,settings}.test.ts",
   "test/market/formulas/{examples,long-runs,random}.test.ts",
   "test/market/{replay,sampling,study}.test.ts",
-  "test/onnx/{conformance,fuzz,models,onnxruntime-files,reported}.test.ts",
+  "test/onnx/{conformance,fuzz,models,onnxruntime-files,reported,scikit-learn}.test.ts",
   "test/server/{serve,triton}.test.ts",
   "test/stream/{models,random-streams}.test.ts",
   "test/train/{command,gradients,pytorch}.test.ts",

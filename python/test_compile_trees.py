@@ -9,6 +9,7 @@ import pandas as pd
 import pretick
 import xgboost
 from sklearn import (
+    calibration,
     compose,
     decomposition,
     ensemble,
@@ -17,6 +18,7 @@ from sklearn import (
     neural_network,
     pipeline,
     preprocessing,
+    svm,
 )
 
 RANDOM = np.random.default_rng(0)
@@ -99,6 +101,38 @@ class Test(unittest.TestCase):
         self.answers_as(ridge.predict(FRAME), ridge)
         forest = ensemble.ExtraTreesClassifier(3, random_state=0).fit(FRAME, np.digitize(TARGET, [-1, 1]))
         self.answers_as(forest.predict_proba(FRAME), forest)
+
+    def test_encoders(self):
+        day = RANDOM.choice([5, 1, 30, 2.5, np.nan], len(FRAME), p=[0.5, 0.3, 0.03, 0.02, 0.15])
+        frame = FRAME.assign(day=day, venue=pd.Categorical(RANDOM.choice(["XNYS", "ARCX", "BATS"], len(FRAME))))
+        rows = frame.assign(venue=frame["venue"].cat.codes)
+        encoders = compose.make_column_transformer(
+            (preprocessing.OneHotEncoder(), ["venue"]),
+            (preprocessing.OneHotEncoder(drop="first", min_frequency=30, handle_unknown="infrequent_if_exist"), ["day"]),
+            (preprocessing.OrdinalEncoder(min_frequency=30, encoded_missing_value=-2), ["venue", "day"]),
+            (preprocessing.TargetEncoder(), ["day", "venue"]),
+        )
+        sides = RANDOM.choice(["sell", "hold", "buy"], len(frame))
+        trained = pipeline.make_pipeline(encoders, linear_model.LogisticRegression()).fit(frame, sides)
+        model = self.answers_as(trained.predict_proba(frame), trained, frame[:50], rows)
+        self.assertEqual(model.classes, ("buy", "hold", "sell"))
+        for name in ("day", "venue"):
+            with self.assertRaisesRegex(pretick.PretickError, f'unknown category in feature "{name}"'):
+                model.create_session().run({"x": np.asarray(rows.assign(**{name: 7}), float)[0]})
+
+    def test_support_vectors_and_outliers(self):
+        grades, rows = np.digitize(TARGET, [-1, 0, 1]), FRAME[["spread", "lead"]]
+        models = [
+            (svm.SVC(kernel="poly", coef0=1).fit(rows, grades), "decision_function"),
+            (svm.NuSVR(kernel="sigmoid", gamma=0.1).fit(rows, TARGET), "predict"),
+            (svm.OneClassSVM().fit(rows), "decision_function"),
+            (ensemble.IsolationForest(n_estimators=5, max_features=1).fit(rows), "decision_function"),
+            (calibration.CalibratedClassifierCV(svm.SVC(kernel="linear"), cv=2).fit(rows, grades), "predict_proba"),
+            (svm.SVC(probability=True, random_state=0).fit(rows, grades), "predict_proba"),
+        ]
+        for trained, method in models:
+            with self.subTest(repr(trained)):
+                self.answers_as(getattr(trained, method)(rows), trained, rows[:20], rows)
 
     def test_a_mismatch_is_refused_with_its_row(self):
         class Clipped(lightgbm.LGBMRegressor):

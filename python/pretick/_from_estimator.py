@@ -58,6 +58,14 @@ def _features(model: Any) -> tuple[int, list[str] | None]:
     return count, None if names is None or list(names) in numbered else list(names)
 
 
+def _classes(model: Any) -> list[Any] | None:
+    """As words or numbers. A model with several targets has a list for each, and gets none."""
+    classes = getattr(model, "classes_", None)
+    if not isinstance(classes, np.ndarray) or classes.ndim != 1 or len(classes) == 0:
+        return None
+    return [each + 0 for each in classes.tolist()] if classes.dtype.kind in "biuf" else list(map(str, classes))
+
+
 def _answers(model: Any, rows: Any, iterations: Any) -> Array:
     """The library's own answer: scores, not labels, with one column for two classes."""
     library, is_classifier, limit = library_of(model), hasattr(model, "classes_"), dict[str, Any]()
@@ -76,7 +84,7 @@ def _answers(model: Any, rows: Any, iterations: Any) -> Array:
         answer = model.predict(rows, prediction_type="Probability", **limit)
         is_classifier = not model.get_all_params()["loss_function"].startswith("Multi")
     else:
-        methods = ("predict_proba", "decision_function") if is_classifier else ()
+        methods = ("predict_proba", "decision_function") if is_classifier else ("decision_function",)
         answer = getattr(model, next(filter(functools.partial(hasattr, model), (*methods, "predict", "transform"))))(
             rows, **limit
         )
@@ -88,7 +96,7 @@ def _as_x_to_y(proto: Any, classes: int) -> bytes:
     """Gives a converter's ONNX model our names. Of a classifier's labels and scores, it keeps the scores."""
     onnx = require("onnx", "exporting to ONNX")
     graph, make = proto.graph, onnx.helper.make_node
-    answer = graph.output[-1 if classes else 0].name
+    answer = graph.output[-1 if classes or graph.output[-1].name == "scores" else 0].name
     for node in graph.node:
         if node.op_type == "ZipMap":
             answer = node.input[0]
@@ -240,11 +248,15 @@ def from_estimator(model: Any, example: Any, options: Json) -> Export:
         return runs
 
     def way(converter: Callable[[Sequence[Any], int, str], bytes], dtype: str) -> Callable[[], Source]:
-        return lambda: _export(steps, lambda some: converter(some, count, dtype), options, labels)
+        return lambda: _export(steps, lambda some: converter(some, count, dtype), options, labels)._replace(
+            classes=_classes(steps[-1])
+        )
 
     if len(steps) == 1 and library_of(steps[0]) != "sklearn":
         return Export({"its own file": way(export_steps, "float64")}, original, cases)
     # Some of skl2onnx's converters work only in float32.
     dtypes = [options.pop("features")] if "features" in options else ["float64", "float32"]
     fallbacks = {f"skl2onnx in {dtype}": way(_through_skl2onnx, dtype) for dtype in dtypes}
-    return Export({"Pretick's exporter": way(export_steps, dtypes[0]), **fallbacks}, original, cases)
+    words = {name: kind.categories for name, kind in kinds.items() if kind.categories.dtype.kind not in "iuf"}
+    own = way(functools.partial(export_steps, words=words), dtypes[0])
+    return Export({"Pretick's exporter": own, **fallbacks}, original, cases)

@@ -3,81 +3,19 @@
 skl2onnx, which takes the others, rounds thresholds to float32, and lags behind scikit-learn's releases.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ._bundle import PretickError
 from ._examples import Array
-from ._exporting import require
+from ._onnx_graph import Graph, Tree
+from ._sklearn_encoders import one_hot, ordinal, target
+from ._sklearn_svm import decision_function, support_vectors
 
-
-class Tree(NamedTuple):
-    """Arrays by node, the root first. A row goes left if its feature is at most the threshold."""
-
-    is_leaf: Array
-    feature: Array
-    threshold: Array
-    missing_goes_left: Array
-    left: Array
-    right: Array
-    value: Array
-    output: int
-
-
-class Graph:
-    def __init__(self) -> None:
-        self.onnx = require("onnx", "exporting from scikit-learn")
-        self.nodes: list[Any] = []
-
-    def tensor(self, values: Any) -> Any:
-        return self.onnx.numpy_helper.from_array(np.asarray(values))
-
-    def apply(self, operator: str, *operands: Any, **attributes: Any) -> str:
-        """An operand is a value's name, or a constant."""
-        names = [each if isinstance(each, str) else self.apply("Constant", value=self.tensor(each)) for each in operands]
-        name = f"{operator}{len(self.nodes)}"
-        self.nodes.append(self.onnx.helper.make_node(operator, names, [name], name, **attributes))
-        return name
-
-    def cast(self, x: str, dtype: str) -> str:
-        return self.apply("Cast", x, to=self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
-
-    def columns(self, x: str, places: Any) -> str:
-        return self.apply("Gather", x, np.asarray(places, np.int64), axis=1)
-
-    def affine(self, x: str, matrix: Any, offset: Any) -> str:
-        return self.apply("Add", self.apply("MatMul", x, np.asarray(matrix, float)), np.asarray(offset, float))
-
-    def forest(self, x: str, trees: Sequence[Tree]) -> str:
-        """The sum of the trees' leaves, for each output. ONNX numbers splits and leaves apart."""
-        lists: dict[str, list[Any]] = {}
-        splits = leaves = 0
-        for tree in trees:
-            if tree.is_leaf[0]:
-                zeros, ones = np.zeros(3, int), np.ones(3, int)
-                tree = Tree(np.arange(3) > 0, zeros, 0.0 * zeros, zeros, ones, 2 * ones, tree.value[zeros], tree.output)
-            is_leaf, is_split = tree.is_leaf, ~tree.is_leaf
-            number = np.where(is_leaf, leaves + is_leaf.cumsum(), splits + is_split.cumsum()) - 1
-            left, right = tree.left[is_split], tree.right[is_split]
-            for name, values in {
-                "tree_roots": number[:1],
-                "nodes_featureids": tree.feature[is_split],
-                "nodes_splits": tree.threshold[is_split],
-                "nodes_missing_value_tracks_true": tree.missing_goes_left[is_split].astype(int),
-                "nodes_truenodeids": number[left],
-                "nodes_trueleafs": is_leaf[left].astype(int),
-                "nodes_falsenodeids": number[right],
-                "nodes_falseleafs": is_leaf[right].astype(int),
-                "leaf_targetids": np.full(is_leaf.sum(), tree.output),
-                "leaf_weights": tree.value[is_leaf],
-            }.items():
-                lists.setdefault(name, []).extend(values.tolist())
-            splits, leaves = splits + is_split.sum(), leaves + is_leaf.sum()
-        tensors = {name: self.tensor(lists.pop(name)) for name in ("nodes_splits", "leaf_weights")}
-        modes, outputs = self.tensor(np.zeros(splits, np.uint8)), 1 + max(tree.output for tree in trees)
-        return self.apply("TreeEnsemble", x, domain="ai.onnx.ml", nodes_modes=modes, n_targets=outputs, **tensors, **lists)
+# The compiler gives an encoder of this producer a failed check for an unknown category.
+PRODUCER = "pretick.sklearn"
 
 
 def _scores(graph: Graph, raw: str, model: Any) -> str:
@@ -181,6 +119,48 @@ def _histogram_boosted(graph: Graph, x: str, model: Any) -> str | None:
     return _scores(graph, graph.apply("Add", graph.forest(x, trees), model._baseline_prediction), model)
 
 
+def _mean_path_length(count: Array) -> Array:
+    """Of a failed search in a random binary tree of so many rows."""
+    many = np.maximum(count, 3)
+    return np.where(count > 2, 2 * (np.log(many - 1) + np.euler_gamma - (many - 1) / many), count - 1.0)
+
+
+def _isolation_forest(graph: Graph, x: str, model: Any) -> str:
+    """Each leaf holds its share of the exponent, so that all the trees are one sum."""
+    scale = len(model.estimators_) * float(_mean_path_length(np.asarray(model.max_samples_)))
+    trees = []
+    for member, features in zip(model.estimators_, model.estimators_features_, strict=True):
+        lengths = member.tree_.compute_node_depths() - 1 + _mean_path_length(member.tree_.n_node_samples)
+        (tree,) = _trees_of(member.tree_, (lengths / scale if scale else lengths + 1 / len(model.estimators_))[:, None])
+        is_whole = len(features) == model.n_features_in_
+        trees.append(tree if is_whole else tree._replace(feature=features[np.maximum(tree.feature, 0)]))
+    anomaly = graph.apply("Exp", graph.apply("Mul", graph.forest(_rounded(graph, x), trees), -np.log(2)))
+    return graph.apply("Sub", -float(model.offset_), anomaly)
+
+
+def _margins(graph: Graph, x: str, model: Any) -> str | None:
+    """The `decision_function` of a linear model or a support-vector machine, which may end a pipeline."""
+    *before, last = steps_of(model)
+    for step in before:
+        x = _convert(graph, x, step)
+    rule = _rule_for(last)
+    if rule is _linear:
+        return graph.affine(x, np.atleast_2d(last.coef_).T, last.intercept_)
+    return decision_function(graph, x, last) if rule is support_vectors else None
+
+
+def _calibrated(graph: Graph, x: str, model: Any) -> str | None:
+    members = []
+    for member in model.calibrated_classifiers_:
+        margins = _margins(graph, x, member.estimator)
+        if margins is None or model.method != "sigmoid" or len(member.estimator.classes_) != len(model.classes_):
+            return None
+        slopes, offsets = -np.array([(each.a_, each.b_) for each in member.calibrators], float).T
+        shares = graph.apply("Sigmoid", graph.apply("Add", graph.apply("Mul", margins, slopes), offsets))
+        members.append(shares if len(slopes) == 1 else graph.apply("Div", shares, graph.apply("ReduceSum", shares, [1])))
+    return graph.apply("Mean", *members)
+
+
 Rule = Callable[[Graph, str, Any], str | None]
 
 # By the name of a class, or of one that it derives from. A rule gives None for settings that it does not cover.
@@ -198,6 +178,12 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("BaseDecisionTree", "ForestClassifier", "ForestRegressor"), _forest),
     "BaseGradientBoosting": _boosted,
     "BaseHistGradientBoosting": _histogram_boosted,
+    "OneHotEncoder": one_hot,
+    "OrdinalEncoder": ordinal,
+    "TargetEncoder": target,
+    "BaseLibSVM": support_vectors,
+    "IsolationForest": _isolation_forest,
+    "CalibratedClassifierCV": _calibrated,
 }
 
 
@@ -210,9 +196,13 @@ def steps_of(model: Any) -> list[Any]:
     return [] if model in (None, "passthrough") else [model]
 
 
+def _rule_for(step: Any) -> Rule | None:
+    return next((_RULES[each.__name__] for each in type(step).__mro__ if each.__name__ in _RULES), None)
+
+
 def _convert(graph: Graph, x: str, model: Any) -> str:
     for step in steps_of(model):
-        rule = next((_RULES[each.__name__] for each in type(step).__mro__ if each.__name__ in _RULES), None)
+        rule = _rule_for(step)
         result = rule(graph, x, step) if rule else None
         if result is None:
             raise PretickError(f"there is no rule for this {type(step).__name__}")
@@ -220,8 +210,8 @@ def _convert(graph: Graph, x: str, model: Any) -> str:
     return x
 
 
-def export_steps(steps: Sequence[Any], count: int, dtype: str) -> bytes:
-    graph = Graph()
+def export_steps(steps: Sequence[Any], count: int, dtype: str, words: Mapping[Any, Any] | None = None) -> bytes:
+    graph = Graph(words or {})
     helper, x = graph.onnx.helper, graph.cast("x", "float64")
     for step in steps:
         x = _convert(graph, x, step)
@@ -229,4 +219,4 @@ def export_steps(steps: Sequence[Any], count: int, dtype: str) -> bytes:
     nodes = [*graph.nodes, helper.make_node("Identity", [x], ["y"])]
     whole = helper.make_graph(nodes, "sklearn", [rows], [helper.make_empty_tensor_value_info("y")])
     versions = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 5)]
-    return bytes(helper.make_model(whole, opset_imports=versions, ir_version=10).SerializeToString())
+    return bytes(helper.make_model(whole, opset_imports=versions, ir_version=10, producer_name=PRODUCER).SerializeToString())

@@ -23,6 +23,7 @@ class Source(NamedTuple):
     feature_names: Sequence[str] | None = None
     # An ONNX model whose output `model` takes.
     preprocessing: bytes | None = None
+    classes: Sequence[str | float] | None = None
 
 
 def camel_case(options: Mapping[str, Any]) -> Json:
@@ -55,6 +56,7 @@ def call(name: str, source: Source, files: Mapping[str, bytes] | None = None, **
         for file, data in {**contents, **(files or {})}.items():
             if isinstance(data, bytes):
                 Path(folder, file).write_bytes(data)
+        request = {**request, "classes": source.classes}
         asked = json.dumps({"folder": folder, "options": source.options, **camel_case(request)}, default=_plain)
         try:
             report = json.loads(run_module("cli/python-calls.js", name, stdin=asked.encode()))

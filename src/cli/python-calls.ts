@@ -28,6 +28,8 @@ interface Request extends Pick<QuantizeOptions, "maxError" | "precision" | "prun
   /** The folder of a C library, and what its names begin with. */
   readonly library: string;
   readonly prefix?: string;
+  /** Those of the object that the model was exported from. */
+  readonly classes?: DescribedGraph["classes"];
 }
 
 const hasPreprocessing = ({ folder }: Request): boolean => existsSync(join(folder, "preprocessing"));
@@ -36,14 +38,15 @@ const hasPreprocessing = ({ folder }: Request): boolean => existsSync(join(folde
 async function graphOf(request: Request): Promise<DescribedGraph> {
   const { folder, options } = request;
   const { graph } = await readModel(openModelFile(join(folder, "model")), { predict: true, ...options });
-  if (!hasPreprocessing(request)) return graph;
+  const { classes = graph.classes } = request;
+  if (!hasPreprocessing(request)) return { ...graph, classes };
   const { graph: first } = await readModel(openModelFile(join(folder, "preprocessing")), { batch: options.batch });
   const [[rows], [{ dtype, shape }]] = [first.outputs, graph.inputs];
   if (sizeOf(rows.shape) !== sizeOf(shape))
     throw new PretickError(`the pipeline makes ${rows.shape.at(-1)} features, and its last step takes ${shape.at(-1)}`);
   const ops = new Ops();
   const outputs = ops.inline(graph, [ops.cast(ops.reshape(rows, shape), dtype)]);
-  return { ...first, outputs, outputNames: graph.outputNames };
+  return { ...first, outputs, outputNames: graph.outputNames, classes };
 }
 
 async function build(request: Request): Promise<object> {
