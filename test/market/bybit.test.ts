@@ -109,6 +109,7 @@ test.each([
   [textOf([SNAPSHOT]).slice(0, -20), "cut short"],
   [textOf([{ ...SNAPSHOT, type: undefined }]), "lacks one of type"],
   [textOf([{ ...SNAPSHOT, ts: undefined }]), "lacks its time"],
+  [textOf([{ ...SNAPSHOT, ts: T / 1e3 }]), "in milliseconds"],
   [textOf([trades(trade("Hold", "1"))]), "expected Buy or Sell"],
   [textOf([trades(trade("Buy", "1", { p: undefined }))]), "lacks one of S, p and v"],
   [textOf([{ topic: "tickers.ABCUSDT", data: {} }]), "no message has the topic"],

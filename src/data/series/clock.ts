@@ -204,7 +204,7 @@ function refines(finer: Clock["read"], coarse: Clock["read"], sample: SampledRow
 
 /** The zone in a heading such as "Time (EET)". */
 function zoneIn(heading: string): string | undefined {
-  const zone = ZONE_IN_HEADING.exec(heading)?.[1];
+  const zone = ZONE_IN_HEADING.exec(heading.normalize("NFKC"))?.[1];
   return zone !== undefined && !/^(UTC|GMT)$/.test(zone) && isTimeZone(zone) ? zone : undefined;
 }
 

@@ -79,7 +79,9 @@ export class BybitMessage extends MessageScanner {
   #classify(): BybitKind {
     const { fields } = this;
     if (!this.#isRead()) return "other";
-    if (Number.isNaN(fields[BYBIT_FIELD.ts])) throw new PretickError("this message lacks its time, ts");
+    if (!(fields[BYBIT_FIELD.ts] >= 1e12 && fields[BYBIT_FIELD.ts] < 1e13)) {
+      throw new PretickError("this message lacks its time, ts, in milliseconds since 1970");
+    }
     if (this.#topic === "trades") return this.tradesEnd > 0 ? "trades" : "other";
     if (this.#isWanted === false) return "other";
     if (!this.#isWanted || !this.#type || this.bidsEnd < 0 || this.asksEnd < 0 || !(fields[BYBIT_FIELD.u] >= 0)) {
