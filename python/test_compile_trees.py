@@ -46,6 +46,7 @@ class Test(unittest.TestCase):
         shuffled = EXAMPLE[list(NAMES[::-1])].assign(note="x")
         model = self.answers_as(trained.predict_proba(FRAME)[:, 1], trained, shuffled)
         self.assertEqual(model.feature_names, NAMES)
+        self.assertEqual(model.classes, ("buy", "sell"))
         with self.assertRaisesRegex(pretick.PretickError, "no column for the model's features 'lead'"):
             pretick.compile(trained, EXAMPLE.drop(columns="lead"))
 
@@ -119,6 +120,23 @@ class Test(unittest.TestCase):
         for name in ("day", "venue"):
             with self.assertRaisesRegex(pretick.PretickError, f'unknown category in feature "{name}"'):
                 model.create_session().run({"x": np.asarray(rows.assign(**{name: 7}), float)[0]})
+
+    def test_words_that_are_imputed_before_they_are_encoded(self):
+        trained_on = FRAME.assign(venue=RANDOM.choice(np.array(["XNYS", "ARCX", "BATS", np.nan], object), len(FRAME)))
+        # The codes are in another order than the encoder's, and one of them is new to it.
+        frame = trained_on.astype({"venue": pd.CategoricalDtype(["XNYS", "IEXG", "BATS", "ARCX"])})
+        rows = frame.assign(venue=frame["venue"].cat.codes.replace(-1, np.nan))
+        filled = [
+            pipeline.make_pipeline(impute.SimpleImputer(strategy=strategy), preprocessing.OneHotEncoder())
+            for strategy in ("most_frequent", "constant")
+        ]
+        encoders = compose.make_column_transformer(*[(each, ["venue"]) for each in filled], ("passthrough", ["lead"]))
+        trained = pipeline.make_pipeline(encoders, linear_model.Ridge()).fit(trained_on, TARGET)
+        model = self.answers_as(trained.predict(trained_on), trained, frame[:50], rows)
+        with self.assertRaisesRegex(pretick.PretickError, "unknown category"):
+            model.create_session().run({"x": [0, 0, 0, 1]})
+        with self.assertRaisesRegex(pretick.PretickError, "'venue' holds .* category column"):
+            pretick.compile(trained, trained_on[:50])
 
     def test_support_vectors_and_outliers(self):
         grades, rows = np.digitize(TARGET, [-1, 0, 1]), FRAME[["spread", "lead"]]

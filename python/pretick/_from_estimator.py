@@ -257,6 +257,10 @@ def from_estimator(model: Any, example: Any, options: Json) -> Export:
     # Some of skl2onnx's converters work only in float32.
     dtypes = [options.pop("features")] if "features" in options else ["float64", "float32"]
     fallbacks = {f"skl2onnx in {dtype}": way(_through_skl2onnx, dtype) for dtype in dtypes}
-    words = {name: kind.categories for name, kind in kinds.items() if kind.categories.dtype.kind not in "iuf"}
-    own = way(functools.partial(export_steps, words=words), dtypes[0])
+    word_codes = {
+        place: {word: code for code, word in enumerate(kinds[name].categories)}
+        for place, name in enumerate(columns or ())
+        if name in kinds and kinds[name].categories.dtype.kind not in "iuf"
+    }
+    own = way(functools.partial(export_steps, words=word_codes), dtypes[0])
     return Export({"Pretick's exporter": own, **fallbacks}, original, cases)

@@ -3,14 +3,14 @@
 skl2onnx, which takes the others, rounds thresholds to float32, and lags behind scikit-learn's releases.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ._bundle import PretickError
 from ._examples import Array
-from ._onnx_graph import Graph, Tree
+from ._onnx_graph import Graph, Tree, Words
 from ._sklearn_encoders import one_hot, ordinal, target
 from ._sklearn_svm import decision_function, support_vectors
 
@@ -39,8 +39,15 @@ def _min_max(graph: Graph, x: str, scaler: Any) -> str:
 def _imputer(graph: Graph, x: str, imputer: Any) -> str | None:
     if imputer.add_indicator or not np.isnan(imputer.missing_values):
         return None
-    fill = imputer.statistics_.astype(float)
-    return graph.columns(graph.apply("Where", graph.apply("IsNaN", x), fill, x), np.flatnonzero(~np.isnan(fill)))
+    words, fill = dict(graph.words.get(x, {})), imputer.statistics_.tolist()
+    kept = [place for place, each in enumerate(fill) if isinstance(each, str) or not np.isnan(each)]
+    for place in words.keys() & kept:
+        # A word that only the imputer gives has no code, so NaN goes on standing for it.
+        words[place] = {fill[place]: np.nan, **words[place]}
+        fill[place] = words[place][fill[place]]
+    filled = graph.apply("Where", graph.apply("IsNaN", x), np.asarray(fill, float), x)
+    graph.words[filled] = words
+    return graph.columns(filled, kept)
 
 
 def _pca(graph: Graph, x: str, pca: Any) -> str:
@@ -210,9 +217,10 @@ def _convert(graph: Graph, x: str, model: Any) -> str:
     return x
 
 
-def export_steps(steps: Sequence[Any], count: int, dtype: str, words: Mapping[Any, Any] | None = None) -> bytes:
-    graph = Graph(words or {})
+def export_steps(steps: Sequence[Any], count: int, dtype: str, words: Words | None = None) -> bytes:
+    graph = Graph()
     helper, x = graph.onnx.helper, graph.cast("x", "float64")
+    graph.words[x] = words or {}
     for step in steps:
         x = _convert(graph, x, step)
     rows = helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), ["rows", count])

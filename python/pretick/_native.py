@@ -8,6 +8,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +28,12 @@ _libc = ctypes.PyDLL(None)
 _HAS_MEMFD = sys.platform == "linux" and hasattr(_libc, "memfd_create")
 
 
-def _address(memory: Memory) -> ctypes.c_void_p:
-    return ctypes.c_void_p(memory.ctypes.data)
+def address_of(array: Any) -> int:
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError):
+        # The quicker way refuses arrays that are read-only or empty.
+        return int(array.ctypes.data)
 
 
 def _aligned(block: Memory, size: int, alignment: int) -> Memory:
@@ -43,7 +48,7 @@ def _place(weights: memoryview) -> Memory:
     """Large weights go on huge pages, where they do not evict each other from the L2 cache."""
     if len(weights) >= HUGE_PAGES_FROM and sys.platform == "linux":
         pages = np.frombuffer(mmap.mmap(-1, len(weights) + 2 * HUGE_PAGE, mmap.MAP_PRIVATE), np.uint8)
-        _libc.madvise(_address(pages), ctypes.c_size_t(pages.size), MADV_HUGEPAGE)
+        _libc.madvise(ctypes.c_void_p(address_of(pages)), ctypes.c_size_t(pages.size), MADV_HUGEPAGE)
         block = _aligned(pages, len(weights), HUGE_PAGE)
     else:
         block = allocate(len(weights))
@@ -104,7 +109,7 @@ class Executable:
         self.require_loaded()
         found, held = self._library[f"pretick_{name}"], self._held
         entry = ctypes.cast(found, ctypes.CFUNCTYPE(ctypes.c_int32)) if unlocked else found
-        weights, address = _address(held["weights"]), memory.ctypes.data_as(ctypes.c_void_p)
+        weights, address = ctypes.c_void_p(address_of(held["weights"])), memory.ctypes.data_as(ctypes.c_void_p)
 
         def call() -> int:
             if not held:

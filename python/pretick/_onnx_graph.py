@@ -22,10 +22,14 @@ class Tree(NamedTuple):
     output: int
 
 
+# For each column that stands for words, by its place: the number that a row holds for each word.
+Words = Mapping[int, Mapping[Any, float]]
+
+
 class Graph:
-    def __init__(self, words: Mapping[Any, Any]) -> None:
-        """`words` has the categories of each column whose rows hold codes, as a pandas index."""
-        self.words = words
+    def __init__(self) -> None:
+        # By the name of a value.
+        self.words: dict[str, Words] = {}
         self.onnx = require("onnx", "exporting from scikit-learn")
         self.nodes: list[Any] = []
 
@@ -43,14 +47,16 @@ class Graph:
         return self.apply("Cast", x, to=self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def columns(self, x: str, places: Any) -> str:
-        return self.apply("Gather", x, np.asarray(places, np.int64), axis=1)
+        chosen, words = self.apply("Gather", x, np.asarray(places, np.int64), axis=1), self.words.get(x, {})
+        self.words[chosen] = {new: words[old] for new, old in enumerate(places) if old in words}
+        return chosen
 
     def affine(self, x: str, matrix: Any, offset: Any) -> str:
         return self.apply("Add", self.apply("MatMul", x, np.asarray(matrix, float)), np.asarray(offset, float))
 
     def forest(self, x: str, trees: Sequence[Tree]) -> str:
         """The sum of the trees' leaves, for each output. ONNX numbers splits and leaves apart."""
-        lists: dict[str, list[Any]] = {}
+        lists: dict[str, Any] = {}
         splits = leaves = 0
         for tree in trees:
             if tree.is_leaf[0]:

@@ -1,6 +1,5 @@
 """`Model.predict` and `Stream.run`: any number of rows, in native calls that are short enough to be interrupted."""
 
-import ctypes
 import struct
 from collections.abc import Callable
 from time import perf_counter
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ._bundle import Json, PretickError
-from ._native import Executable, Memory, allocate
+from ._native import Executable, Memory, address_of, allocate
 from ._progress import Progress
 from ._series_inputs import Array, Converted, Input, Series, SeriesReader
 
@@ -26,14 +25,6 @@ CHUNK_BYTES = 1 << 20
 
 # Computes the answers from `first` up to `end`. It is called on consecutive ranges.
 _AnswerRange = Callable[[int, int], None]
-
-
-def _address(array: Any) -> int:
-    try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
-    except (TypeError, ValueError):
-        # The quicker way refuses arrays that are read-only or empty.
-        return int(array.ctypes.data)
 
 
 def _at_row(row: int, message: object) -> PretickError:
@@ -90,11 +81,11 @@ class _Loop:
             if rows is None:
                 fields += (0, 0)
             elif len(rows) == 1 and port.kind == "early":
-                fields += (_address(rows[:1]), 0)
+                fields += (address_of(rows[:1]), 0)
             else:
-                fields += (_address(rows[first : end + self._lead]), port.row_bytes)
+                fields += (address_of(rows[first : end + self._lead]), port.row_bytes)
         for array in answers.values():
-            fields.append(_address(array[first:] if first else array))
+            fields.append(address_of(array[first:] if first else array))
         self._fields.pack_into(self._table, 0, *fields)
         code = self._executable.borrow()
         try:

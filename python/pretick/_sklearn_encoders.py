@@ -15,26 +15,27 @@ def _is_missing(categories: Array) -> Array:
     return np.array([each is None or each != each for each in categories.tolist()])  # noqa: PLR0124 (true only of NaN)
 
 
-def _keys(graph: Graph, encoder: Any, place: int) -> Array:
+def _keys(graph: Graph, x: str, encoder: Any, place: int) -> Array:
     """What a row holds for each category: itself, or for a word its code in the example's column."""
-    categories = encoder.categories_[place]
-    if not any(isinstance(each, str) for each in categories):
-        return np.asarray(categories, float)
-    name = encoder.feature_names_in_[place] if hasattr(encoder, "feature_names_in_") else place
-    if name not in graph.words:
+    categories, codes = encoder.categories_[place], graph.words.get(x, {}).get(place)
+    if codes is None:
+        if not any(isinstance(each, str) for each in categories):
+            return np.asarray(categories, float)
+        name = encoder.feature_names_in_[place] if hasattr(encoder, "feature_names_in_") else place
         raise PretickError(
-            f"feature {name!r} of this {type(encoder).__name__} holds words: give the example as a frame in which "
-            "that column has the dtype category, and the model its codes"
+            f"feature {name!r} of this {type(encoder).__name__} holds words: give the example as a frame in which that "
+            "column has the dtype category, and let only a SimpleImputer come between that column and the encoder"
         )
-    codes = graph.words[name].get_indexer(categories).astype(float)
     # No row can hold a word that has no code.
-    return np.where(_is_missing(categories), np.nan, np.where(codes < 0, -np.inf, codes))
+    return np.where(_is_missing(categories), np.nan, [codes.get(each, -np.inf) for each in categories.tolist()])
 
 
 def _look_up(graph: Graph, x: str, encoder: Any, place: int, values: Array, unknown: float | None) -> str:
     """The value of a column's category. Without one for `unknown`, another category is a failed check."""
-    lists = {"keys_tensor": _keys(graph, encoder, place), "values_tensor": values, "default_tensor": [unknown]}
-    tensors = {name: graph.tensor(np.asarray(each, float)) for name, each in lists.items() if each[0] is not None}
+    lists: dict[str, Any] = {"keys_tensor": _keys(graph, x, encoder, place), "values_tensor": values}
+    if unknown is not None:
+        lists["default_tensor"] = [unknown]
+    tensors = {name: graph.tensor(np.asarray(each, float)) for name, each in lists.items()}
     return graph.apply("LabelEncoder", graph.columns(x, [place]), domain="ai.onnx.ml", **tensors)
 
 

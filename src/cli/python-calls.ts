@@ -1,6 +1,6 @@
 // What the Python module asks of the compiler. Its argument names a call, whose request and report are JSON on the
 // standard streams. The request's folder holds the model, and gets the bundle. See python/pretick/_source.py.
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { PretickError } from "../base/errors.ts";
@@ -15,6 +15,7 @@ import { openModelFile } from "../compiler/source.ts";
 import { Ops } from "../graph/ops.ts";
 import { streamFeeder } from "../measure/feeding.ts";
 import type { QuantizeOptions } from "../quantize/quantize.ts";
+import { decodeBundle } from "../runtime/bundle.ts";
 import { saveBundle } from "../runtime/files.ts";
 import type { Model } from "../runtime/model.ts";
 import { EXIT, report, showProgress } from "./terminal.ts";
@@ -38,15 +39,25 @@ const hasPreprocessing = ({ folder }: Request): boolean => existsSync(join(folde
 async function graphOf(request: Request): Promise<DescribedGraph> {
   const { folder, options } = request;
   const { graph } = await readModel(openModelFile(join(folder, "model")), { predict: true, ...options });
-  const { classes = graph.classes } = request;
-  if (!hasPreprocessing(request)) return { ...graph, classes };
+  if (!hasPreprocessing(request)) return graph;
   const { graph: first } = await readModel(openModelFile(join(folder, "preprocessing")), { batch: options.batch });
   const [[rows], [{ dtype, shape }]] = [first.outputs, graph.inputs];
   if (sizeOf(rows.shape) !== sizeOf(shape))
     throw new PretickError(`the pipeline makes ${rows.shape.at(-1)} features, and its last step takes ${shape.at(-1)}`);
   const ops = new Ops();
   const outputs = ops.inline(graph, [ops.cast(ops.reshape(rows, shape), dtype)]);
-  return { ...first, outputs, outputNames: graph.outputNames, classes };
+  return { ...first, outputs, outputNames: graph.outputNames };
+}
+
+/** The model's file has only scores. Its classes are added to the bundle, so that the cache need not know of them. */
+async function addClasses({ folder, classes }: Request): Promise<void> {
+  const bundle = join(folder, "bundle");
+  if (!classes || !existsSync(bundle)) return;
+  const artifacts = decodeBundle(readFileSync(bundle));
+  await saveBundle(
+    bundle,
+    artifacts.map((artifact) => ({ ...artifact, manifest: { ...artifact.manifest, classes } })),
+  );
 }
 
 async function build(request: Request): Promise<object> {
@@ -57,12 +68,15 @@ async function build(request: Request): Promise<object> {
   if (targets || hasPreprocessing(request))
     await saveBundle(bundle, (await buildGraph(await graphOf(request), options, targets)).artifacts);
   else await (await compile(join(folder, "model"), options)).save(bundle);
+  await addClasses(request);
   return {};
 }
 
 async function library(request: Request): Promise<object> {
   const { options, library: folder, prefix: name, targets } = request;
-  return { files: await saveLibrary(folder, await graphOf(request), { predict: true, ...options, name, targets }) };
+  const graph = await graphOf(request);
+  const { classes = graph.classes } = request;
+  return { files: await saveLibrary(folder, { ...graph, classes }, { predict: true, ...options, name, targets }) };
 }
 
 async function quantize(request: Request): Promise<object> {
@@ -78,6 +92,7 @@ async function quantize(request: Request): Promise<object> {
   const asked = { ...options, data, maxError, precision, prune, onProgress: showProgress };
   const result = await search.quantize(join(folder, "model"), asked);
   if (result.model) await result.save(join(folder, "bundle"), targets);
+  await addClasses(request);
   return result.report;
 }
 

@@ -6,7 +6,16 @@ from pathlib import Path
 
 import numpy as np
 from skl2onnx import to_onnx
-from sklearn import compose, ensemble, impute, linear_model, naive_bayes, pipeline, preprocessing, svm
+from sklearn import (
+    compose,
+    ensemble,
+    impute,
+    linear_model,
+    naive_bayes,
+    pipeline,
+    preprocessing,
+    svm,
+)
 
 warnings.simplefilter("ignore")
 RANDOM = np.random.default_rng(0)
@@ -43,7 +52,8 @@ classifier("words_linear", linear_model.LogisticRegression(), GRADES)
 classifier("words_bayes", naive_bayes.GaussianNB(), GRADES)
 classifier("words_forest", ensemble.RandomForestClassifier(3, max_depth=3, random_state=0), GRADES, zipmap=False, output_class_labels=True)
 classifier("words_svc", svm.SVC(probability=True, random_state=0), GRADES)
-classifier("svc_two_classes", svm.NuSVC(kernel="linear", probability=True, random_state=0), SIDES)
+# A smaller nu gives coefficients in the thousands, whose sum the file's float32 loses.
+classifier("svc_two_classes", svm.NuSVC(nu=0.8, kernel="linear", probability=True, random_state=0), SIDES)
 classifier("svc_margin", svm.SVC(kernel="sigmoid", coef0=-1), SIDES, lambda model: np.outer(model.decision_function(X), [1, -1]))
 classifier("svc_votes", svm.SVC(kernel="poly", coef0=1), np.digitize(TARGET, [-1, 1]) * 10 - 10, lambda model: model.decision_function(X))
 classifier("svc_pairs", svm.SVC(kernel="linear", decision_function_shape="ovo"), GRADES, lambda model: model.decision_function(X))
@@ -61,5 +71,6 @@ for name, encoder, seen in [
     ("ordinal", preprocessing.OrdinalEncoder(), CODES),
     ("ordinal_defaulting", preprocessing.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-7), CODES[:25]),
 ]:
-    columns = compose.make_column_transformer((encoder, [2, 0, 1]), sparse_threshold=0).fit(seen)
+    # skl2onnx forgets the order of a choice that has all the columns.
+    columns = compose.make_column_transformer((encoder, [2, 0]), (encoder, [1]), sparse_threshold=0).fit(seen)
     save(name, columns, [columns.transform(CODES).astype(float)], CODES)
