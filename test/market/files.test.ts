@@ -124,7 +124,9 @@ describe("bars and tables", () => {
   test("names a file that it cannot read", async () => {
     const messages = scratchFile("X_2024-01-31_0_1_message_1.csv", "1,1,1,1,1,1\n");
     await expect(ticksOf(`${messages}.gone`)).rejects.toThrow(`cannot read ${messages}.gone: ENOENT`);
-    await expect(ticksOf(messages)).rejects.toThrow(/cannot read .*_orderbook_1\.csv: ENOENT/);
+    await expect(ticksOf(messages)).rejects.toThrow(
+      /orderbook file must lie beside it, and .*_orderbook_1\.csv is missing/,
+    );
     await expect(ticksOf(scratchFolder())).rejects.toThrow(/cannot read .*: it is a folder/);
   });
 });

@@ -5,6 +5,7 @@ import { zipSync } from "fflate";
 import { describe, expect, test } from "vitest";
 import type { FileReading } from "../../src/market/feeds/play-options.ts";
 import { type DataOptions, loadPipeline, recordedFeed } from "../../src/market/index.ts";
+import { outlineOf } from "../../src/market/replay/outline.ts";
 import { scratchFile } from "../support/scratch.ts";
 import { describeShared, SHARED } from "../support/shared.ts";
 import { bookAfter, messagesOf, ticksOf } from "./support.ts";
@@ -144,6 +145,12 @@ describe("the prices of a row", () => {
     [`time,side,price,size / ${T},Sell,10,3`, "10 flow -3"],
     [`timestamp,price,qty,isBuyerMaker / ${T},10,3,False`, "10 flow 3"],
     [`time,dir,p,q / ${T},B,10,3`, "10 flow 3", { priceColumn: "p", roles: { side: "dir", size: "q" } }],
+    [
+      `time,b,a,p,q,s / ${T},9,11,9,3,S`,
+      "9 11 flow -3",
+      { priceColumn: "p", roles: { bid: "b", ask: "a", size: "q", side: "s" } },
+    ],
+    [`time,bid,ask,p / ${T},9,11,12`, "12", { priceColumn: "p" }],
     [`time,direction,price,amount / ${T},sell,10,3`, "10 flow -3"],
     [`time,level,price / ${T},4,10`, "10", { ignore: ["level"] }],
     [`time,sym,bid,ask,bsize,asize / ${T},A,9,11,1,2`, "9x1 11x2"],
@@ -162,6 +169,17 @@ describe("the prices of a row", () => {
     [`time,close / ${T},"1,234"`, "1234", { decimal: "." }],
   ])("%s", async (rows, tick, options) =>
     expect(await played(fileOf(rows), options)).toEqual([`2024-01-31T09:30 ${tick}`]),
+  );
+
+  test.each<[string, number, DataOptions?]>([
+    [`time,sym,price,size / ${T},A,10,3`, 1],
+    [`time,price,volume / ${T},10,3`, 0],
+    [`time,price,volume / ${T},10,3`, 1, { roles: { size: "volume" } }],
+    [`time,bid,ask,last,volume / ${T},9,11,10,3`, 0],
+    [`time,bid,ask,last,v / ${T},9,11,10,3 / ${T + 1},9,11,,`, 1, { roles: { size: "v" } }],
+    ["20240131 093000 0000000;10;9;11;3", 1],
+  ])("%s has %i trades without a side", async (rows, trades, options = {}) =>
+    expect(await outlineOf(fileOf(rows), options, { depth: 1 })).toMatchObject({ trades }),
   );
 
   test("a first row with few values is not taken for a title", async () => {

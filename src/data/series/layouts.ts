@@ -238,12 +238,14 @@ export const BARE_LAYOUTS: readonly VendorLayout[] = [
     cells: [/^\d{4}\.\d\d\.\d\d$/, /^\d\d?:\d\d$/],
     barStamp: "start",
   },
-  { name: "NinjaTrader ticks", headings: "time last bid ask volume", cells: [NINJATRADER_TIME], ticks: true },
-  { name: "NinjaTrader ticks", headings: "time price volume", cells: [NINJATRADER_TIME], ticks: true },
-  ...["time last bid ask volume", "time price volume"].flatMap((headings): VendorLayout[] => [
-    { name: "NinjaTrader ticks", headings, cells: [COMPACT_TIME], fileName: NINJATRADER_EXPORT, ticks: true },
-    { name: "NinjaTrader ticks", headings, cells: [COMPACT_TIME], isAmbiguous: true, ticks: true },
-  ]),
+  ...["time last bid ask volume", "time price volume"].flatMap((headings): VendorLayout[] => {
+    const layout = { name: "NinjaTrader ticks", headings, roles: { size: "volume" }, ticks: true };
+    return [
+      { ...layout, cells: [NINJATRADER_TIME] },
+      { ...layout, cells: [COMPACT_TIME], fileName: NINJATRADER_EXPORT },
+      { ...layout, cells: [COMPACT_TIME], isAmbiguous: true },
+    ];
+  }),
   {
     name: "NinjaTrader bars",
     headings: "time open high low close volume",

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { PretickError } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
@@ -42,6 +43,7 @@ export async function playLobster(path: string, market: Market, onTick: () => vo
   const [, date, part] = NAME.exec(basename(path)) ?? [];
   const open = async (name: string): Promise<Table> => {
     const file = join(dirname(path), basename(path).replace(`_${part}_`, `_${name}_`));
+    if (!existsSync(file)) throw new PretickError(`LOBSTER's ${name} file must lie beside it, and ${file} is missing`);
     requireReadable(file);
     return openTable(file);
   };

@@ -11,6 +11,8 @@ const PRICE_HEADINGS = ["close", "last", "close/last", "price", "mid", "close_pr
 /** In a table of quotes. */
 const TRADE_PRICE_HEADINGS = ["trade_price", "price", "last", "last_price"];
 const SIZE_HEADINGS = ["size", "qty", "quantity", "amount", "volume", "trade_size"];
+/** Beside one price, these make a row a trade even without a side. A volume may be a bar's, or the day's so far. */
+const TRADE_SIZE_HEADINGS = ["size", "qty", "quantity", "trade_size"];
 const SIDE_HEADINGS = ["side", "taker_side", "aggressor_side", "aggressor"];
 /** These hold sides only if they say buy or sell. */
 const LOOSE_SIDE_HEADINGS = ["direction", "type", "trade_type", "trade_side"];
@@ -130,7 +132,9 @@ function withTrades(
   const side = headings.named("side") >= 0 ? headings.named("side") : usual;
   const price = isQuote ? headings.find("price", TRADE_PRICE_HEADINGS) : prices.columns[0];
   const hasSide = side >= 0 || maker >= 0;
-  if (isQuote ? !hasSide || size < 0 : !hasSide && !ticks) return prices;
+  const isSized = !isQuote && headings.all(TRADE_SIZE_HEADINGS).includes(size) && headings.isUnclaimed(size);
+  const tellsOfTrades = hasSide || isSized || headings.named("size") >= 0 || (ticks && !isQuote);
+  if (!tellsOfTrades || (isQuote && size < 0)) return prices;
   if (size < 0 && hasSide) {
     const heading = headings.nameOf(Math.max(side, maker));
     throw new PretickError(
@@ -141,7 +145,7 @@ function withTrades(
   /** NaN for a row that is no trade. */
   function signOf(row: Row): number {
     if (maker >= 0) return table.choice(row, maker, BUYER_IS_MAKER);
-    if (side < 0) return 0;
+    if (side < 0) return isQuote && !(table.number(row, size) > 0) ? Number.NaN : 0;
     if (sideBits) {
       const bits = table.finite(row, side);
       const [buy, sell] = [bits & sideBits.buy, bits & sideBits.sell];
@@ -197,7 +201,9 @@ function refusingBooks(prices: Prices, headings: Headings, sample: SampledRows):
 /** Without `needed`, the table is one of features: it may have no prices, and any other columns. */
 export function pricesOf(headings: Headings, sample: SampledRows, layout: VendorLayout, needed: boolean): Prices {
   const column = headings.find("price", PRICE_HEADINGS);
-  const quotes = headings.named("price") < 0 ? quotesIn(headings, layout) : undefined;
+  // A named price is played in place of quotes, unless they are named too: then it is that of the trades.
+  const wantsQuotes = headings.named("price") < 0 || headings.named("bid") >= 0 || headings.named("ask") >= 0;
+  const quotes = wantsQuotes ? quotesIn(headings, layout) : undefined;
   const prices = quotes ?? (column >= 0 ? priceIn(headings, column) : undefined);
   if (!prices) {
     if (needed) throw new PretickError("it has no column of prices; name one with data.priceColumn");
