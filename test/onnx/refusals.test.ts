@@ -140,8 +140,8 @@ const REFUSALS: Record<string, [Uint8Array, string | RegExp]> = {
     "one run would take 1000000000000 operations",
   ],
   "a huge sliding window": [
-    model([node("y", "MaxPool", "x", { kernel_shape: [1e6] })], { inputs: { x: [1, 1, 2e6 - 1] } }),
-    "one run would take 1000000000000 operations",
+    model([node("y", "Conv", "x w")], { inputs: { x: [1, 1, 2e6 - 1], w: [1, 1, 1e6] } }),
+    "(Conv): a tensor of shape [1, 1, 1, 1000000, 1000000] is past the limit",
   ],
   "too many large tables": [
     model(

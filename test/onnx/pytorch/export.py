@@ -1,6 +1,7 @@
 """Writes the models beside this file, with PyTorch's own answers: masks and lists, from both exporters."""
 
 import json
+import math
 from pathlib import Path
 
 import onnx
@@ -127,7 +128,7 @@ class Lists(nn.Module):
 
 
 def described(tensor):
-    data = [value if value == value else "NaN" for value in tensor.flatten().tolist()]
+    data = ["NaN" if math.isnan(value) else value for value in tensor.flatten().tolist()]
     return {"dtype": str(tensor.dtype).removeprefix("torch."), "dims": list(tensor.shape), "data": data}
 
 
