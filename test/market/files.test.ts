@@ -121,6 +121,13 @@ describe("bars and tables", () => {
     expect(time).toBe(nanos("2024-01-31T05:00Z"));
   });
 
+  test.each([
+    '{"arg":{"channel":"books"},"action":"snapshot","data":[{"asks":[],"bids":[]}]}',
+    '{"channel":"spot.order_book_update","result":{"e":"depthUpdate","U":1,"u":2,"b":[],"a":[]}}',
+  ])("does not take another exchange's message for one that it knows: %s", (message) =>
+    expect(ticksOf(scratchFile("data", `1706693400000 ${message}\n`))).rejects.toThrow("of a known exchange"),
+  );
+
   test("names a file that it cannot read", async () => {
     const messages = scratchFile("X_2024-01-31_0_1_message_1.csv", "1,1,1,1,1,1\n");
     await expect(ticksOf(`${messages}.gone`)).rejects.toThrow(`cannot read ${messages}.gone: ENOENT`);

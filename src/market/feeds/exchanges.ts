@@ -47,7 +47,8 @@ export const EXCHANGES: readonly Exchange[] = [
   { name: "Bybit", sign: /"topic"\s*:\s*"\w+\.|"(conn_id|cts)"\s*:/, open: openBybit },
   {
     name: "Binance",
-    sign: /"(stream|e|u|m|lastUpdateId)"\s*:|"result"\s*:\s*null|^\s*\d+\s*\{\s*"(asks|bids)"/,
+    // Gate uses some of these keys too, in messages that name a channel.
+    sign: /^(?!.*"channel"\s*:)(.*"((stream|e|u|m|lastUpdateId)"\s*:|result"\s*:\s*null)|\s*\d+\s*\{\s*"(asks|bids)")/s,
     open: openBinance,
   },
 ];
