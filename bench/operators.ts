@@ -8,9 +8,9 @@ import { compile, type Model } from "../src/index.ts";
 import { Agreement } from "../src/measure/agreement.ts";
 import { measure, refresher, subjectOf } from "../src/measure/latency.ts";
 import { openOnnxRuntime } from "../src/measure/onnxruntime.ts";
-import { type ModelSpec, writeModel } from "../test/support/onnx-writer.ts";
-import { OPERATOR_CASES } from "./operator-cases.ts";
-import { installPeers, timeNativePeers } from "./peers.ts";
+import { writeModel } from "../test/support/onnx-writer.ts";
+import { OPERATOR_CASES, type OperatorCase } from "./operator-cases.ts";
+import { installPeers, timeOnnxRuntime } from "./peers.ts";
 import { type Column, markdownTable, micros, ratio } from "./table.ts";
 
 interface Row {
@@ -48,21 +48,25 @@ async function checkAnswers(model: Model, path: string): Promise<void> {
   }
 }
 
-async function race(name: string, spec: ModelSpec, peers: string, seconds: number): Promise<Row> {
+interface SizedCase {
+  readonly name: string;
+  readonly operator: OperatorCase;
+  readonly n: number;
+}
+
+async function race({ name, operator, n }: SizedCase, peers: string, seconds: number): Promise<Row> {
   const cache = await mkdtemp(join(tmpdir(), "pretick-bench-"));
   try {
-    const path = join(cache, "model.onnx");
-    await writeFile(path, writeModel(spec));
+    const [path, referencePath] = ["model.onnx", "reference.onnx"].map((file) => join(cache, file));
+    await writeFile(path, writeModel(operator.model(n)));
+    await writeFile(referencePath, writeModel((operator.reference ?? operator.model)(n)));
     const started = performance.now();
     const model = await compile(path, { cache });
     const compileSeconds = (performance.now() - started) / 1000;
-    await checkAnswers(model, path);
+    await checkAnswers(model, referencePath);
     const { p50 } = await measure(subjectOf(model), { seconds });
     model.dispose();
-    const times = timeNativePeers(peers, path, seconds);
-    const peer = times.find((time) => time.peer === "onnxruntime" && time.threads === 1);
-    if (!peer) throw new Error("ONNX Runtime gave no time");
-    return { name, pretick: p50, peer: peer.p50, compileSeconds };
+    return { name, pretick: p50, peer: timeOnnxRuntime(peers, path, seconds), compileSeconds };
   } finally {
     await rm(cache, { recursive: true });
   }
@@ -74,8 +78,8 @@ const command = new Command("npm run bench:operators --")
   .parse();
 const { seconds } = command.opts<{ seconds: number }>();
 
-const cases = Object.entries(OPERATOR_CASES).flatMap(([title, { sizes, model }]) =>
-  sizes.map((n) => ({ name: `${title}/${n}`, spec: () => model(n) })),
+const cases = Object.entries(OPERATOR_CASES).flatMap(([title, operator]) =>
+  operator.sizes.map((n): SizedCase => ({ name: `${title}/${n}`, operator, n })),
 );
 const matches = (name: string, choice: string): boolean => `${name}/`.startsWith(`${choice}/`);
 const unknown = command.args.find((choice) => !cases.some(({ name }) => matches(name, choice)));
@@ -83,12 +87,13 @@ if (unknown) command.error(`there is no case "${unknown}"; the cases are ${Objec
 
 const peers = installPeers();
 const rows: Row[] = [];
-for (const { name, spec } of cases) {
+for (const sized of cases) {
+  const { name } = sized;
   if (command.args.length > 0 && !command.args.some((choice) => matches(name, choice))) continue;
   try {
-    const row = await race(name, spec(), peers, seconds);
+    const row = await race(sized, peers, seconds);
     rows.push(row);
-    console.error(`${name}: ${row.pretick.toFixed(2)} µs`);
+    console.error(`${name}: ${row.pretick.toFixed(2)} µs, against ${row.peer.toFixed(2)} µs`);
   } catch (error) {
     console.error(`${name}: FAILED.`, (error as Error).message);
     process.exitCode = 1;

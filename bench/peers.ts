@@ -31,6 +31,11 @@ export function timeNativePeers(program: string, model: string, seconds: number)
   return timesFrom(program, [model, String(seconds)]);
 }
 
+/** The warm median of ONNX Runtime on one thread, without waiting for the other peers. */
+export function timeOnnxRuntime(program: string, model: string, seconds: number): number {
+  return timesFrom(program, [model, String(seconds), "--baseline"])[0].p50;
+}
+
 /** The warm median of the fastest native peer on up to `threads`. Infinite if all refuse the model. */
 export const bestMedian = (times: readonly PeerTime[], threads = Infinity): number =>
   Math.min(...times.filter((time) => (time.threads ?? 1) <= threads).map(({ p50 }) => p50));
