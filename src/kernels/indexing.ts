@@ -45,17 +45,25 @@ export function emitScatter({ fn, shape, extent, operands, failure }: Scatter, l
       index[axis] ? [[index[axis], operands[pointer].steps[axis]] as const] : [],
     ),
   });
-  const visit = (index: readonly (Value | undefined)[]): readonly Value[] => {
-    if (index.length < shape.length) return code.loop(shape[index.length], [], (counter) => visit([...index, counter]));
-    const target = at(
-      0,
-      index.with(-1, checkedIndex(code, code.load(at(1, index), false), extent, operands.length, failure)),
-    );
+  // Any order of the loops keeps the order within a row, so the one that suits the result's memory is taken.
+  const order = range(shape.length).sort((a, b) => Math.abs(operands[0].steps[b]) - Math.abs(operands[0].steps[a]));
+  // An index that a whole slice shares is checked once.
+  const indexDepth = order.findLastIndex((axis) => operands[1].steps[axis] !== 0) + 1;
+  const visit = (depth: number, index: readonly (Value | undefined)[], outer?: Value): readonly Value[] => {
+    const place =
+      depth === indexDepth
+        ? checkedIndex(code, code.load(at(1, index), false), extent, operands.length, failure)
+        : outer;
+    const axis = order[depth];
+    if (depth < order.length)
+      return code.loop(shape[axis], [], (counter) => visit(depth + 1, index.with(axis, counter), place));
+    const target = at(0, index.with(-1, place));
     const { dtype } = operands[0];
     const update = cast(code, code.load(at(2, index), false), dtype);
     code.store(target, fn === "replace" ? update : compute(code, fn, [code.load(target, false), update], dtype));
     return [];
   };
-  visit([]);
+  const outside = shape.map(() => undefined);
+  if (!shape.includes(0)) visit(0, outside);
   return code.finish();
 }

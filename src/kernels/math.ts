@@ -159,13 +159,13 @@ export const costOf = (fn: Elementwise | "fma"): number => FLOAT32[fn]?.cost ?? 
 
 /** Whether `fn`, from operands of type `from`, has a vector form. */
 export function vectorizes(fn: Elementwise | "fma", from: DType, to: DType): boolean {
-  if (fn === "select") return to === "float32";
+  if (fn === "select") return to === "float32" || to === "int32";
   if (fn === "bitcast") return [from, to].every((dtype) => dtype === "float32" || dtype === "int32");
   if (fn === "cast")
     return from === "int32" ? to === "float32" : [from, to].every((dtype) => dtype === "float32" || dtype === "bool");
   if (from === "float32") return fn in FLOAT32;
   return (
-    ["and", "or", "xor", ...(from === "int32" ? ["add", "sub", "mul", "shl", "shr"] : [])].includes(fn) &&
+    ["and", "or", "xor", ...(from === "int32" ? ["add", "sub", "mul", "max", "min", "shl", "shr"] : [])].includes(fn) &&
     (from === "int32" || from === "bool")
   );
 }

@@ -100,7 +100,7 @@ class Search {
   private allows(term: NestTerm, i: number, vectorAxes: readonly number[]): boolean {
     const { varies } = this.model;
     if (term.kind === "fold" && vectorAxes[term.inner] >= 0)
-      return term.dtype === "float32" || (term.dtype === "int32" && term.fn === "add");
+      return term.dtype === "float32" || (term.dtype === "int32" && term.fn !== "mul");
     const axis = vectorAxes[term.scope];
     if (!varies[i].includes(axis)) return axis < 0 || i < this.nest.terms.length - 1 || term.dtype === "float32";
     if (term.kind === "apply") return vectorizes(term.fn, this.nest.terms[term.args[0]].dtype, term.dtype);

@@ -6,6 +6,7 @@ import { type Interval, reach, wholeBox } from "../graph/index-map.ts";
 import { bind } from "./bind.ts";
 import { copyFormula, type Formula } from "./formula.ts";
 import type { Repeat } from "./ir.ts";
+import { vectorizes } from "./math.ts";
 import { type NestTerm, type Normalized, nestKey, normalize, steppedAxes } from "./nest.ts";
 import { panelWidth } from "./panels.ts";
 import { type Choice, chooseSchedule } from "./search.ts";
@@ -50,6 +51,7 @@ export class StagePlanner {
     const routes = this.routes(formula, target, open);
     const constrained = target.slot.home !== undefined || target.position.shape.length !== target.slot.shape.length;
     if (constrained && formula.terms.length > 1) routes.push(this.throughTemporary(formula, target, open));
+    if (endsInScalarCast(formula)) routes.push(this.castApart(formula, target, open));
     const { stages, home } = cheapest(routes);
     target.slot.home = home;
     return stages;
@@ -80,6 +82,17 @@ export class StagePlanner {
       [first],
       cheapest(this.routes(copyFormula(shape, first.home.placement, dtype, formula.layers), target, open)),
     );
+  }
+
+  /** Computes in float32, where vectors can be used, and then converts. */
+  private castApart(formula: Formula, target: Target, open: readonly Repeat[]): Route {
+    const { dtype } = target.slot;
+    const shape = formula.axes.map(({ extent }) => extent);
+    const floats = { ...formula, terms: formula.terms.slice(0, -1) };
+    const first = cheapest(this.routes(floats, whole({ dtype: "float32", shape, depth: open.length }), open));
+    const copy = copyFormula(shape, first.home.placement, "float32", formula.layers);
+    const cast: NestTerm = { kind: "apply", fn: "cast", args: [0], dtype, scope: 0 };
+    return after([first], cheapest(this.routes({ ...copy, terms: [...copy.terms, cast] }, target, open)));
   }
 
   /** Has each source that is not contiguous along `axis` copied first, outside every scan that it does not follow. */
@@ -190,6 +203,19 @@ export function spansOf(stage: Stage | undefined, lanes: number): (Interval | un
     const [start, end] = reach(operand, box);
     return [start + Math.min(0, ...offsets), end + Math.max(0, ...offsets) + (own.some(readsInVain) ? lanes : 0)];
   });
+}
+
+/** Whether it is elementwise work in float32, followed by a cast that has no vector form. */
+function endsInScalarCast({ axes, terms }: Formula): boolean {
+  const [work, last] = terms.slice(-2);
+  return (
+    axes.every(({ scope }) => scope === 0) &&
+    work.kind === "apply" &&
+    work.dtype === "float32" &&
+    last?.kind === "apply" &&
+    last.fn === "cast" &&
+    !vectorizes("cast", "float32", last.dtype)
+  );
 }
 
 const cheapest = (routes: readonly Route[]): Route => leastBy(routes, ({ cycles }) => cycles);

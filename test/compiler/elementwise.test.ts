@@ -1,10 +1,12 @@
 import { describe, expect, it } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { ARRAY_TYPES, bytesPer, type DType, isFloat, limitsOf, type Scalar, tensorOf } from "../../src/base/tensor.ts";
+import { indexOfExtreme } from "../../src/formats/onnx/operators/reductions.ts";
 import { type Arithmetic, accepts, scalarFunction } from "../../src/graph/elementwise.ts";
 import { interpret } from "../../src/graph/interpreter.ts";
 import { hostMachine } from "../../src/runtime/host.ts";
 import { differences, graphOf, RUNNABLE_SETS, runCompiled } from "../support/compiled.ts";
+import { Random } from "../support/random.ts";
 
 /** The greatest relative error of each approximated function, as docs/numerics.md states it. */
 const BOUNDS = { exp: 3e-7, log: 3e-7, tanh: 3e-7, sigmoid: 4e-7, softplus: 5e-7, erf: 5e-7 };
@@ -47,6 +49,26 @@ describe.each(RUNNABLE_SETS)("on %s", (instructionSet) => {
           fn,
         ).toBe(false);
     }
+  });
+
+  it("int32 extremes, positions of extremes and casts after float32 work are exact on long rows", async () => {
+    const random = new Random(1);
+    const [least, greatest] = limitsOf("int32").map(Number);
+    const shape = [3, 1001];
+    const whole = range(3003).map(() => random.pick([least, greatest, random.int(-99, 99), random.int(-99, 99)]));
+    const inputs = [random.floats(shape), tensorOf("int32", shape, whole)];
+    const graph = graphOf(inputs, (ops, x, n) => [
+      ...(["max", "min"] as const).flatMap((fn) => [
+        ops.reduceAxes(fn, ops.add(n, 7), [1]),
+        ops.cast(ops.apply(fn, n, ops.reverse(n, 1)), "float32"),
+        ...[false, true].map((last) => indexOfExtreme(ops, fn, ops.apply("round", x), 1, last)),
+      ]),
+      ...(["uint8", "int8", "int16", "int64", "float64"] as const).map((to) =>
+        ops.cast(ops.apply("round", ops.mul(x, 256)), to),
+      ),
+    ]);
+    const exactly = { atol: 0, rtol: 0 };
+    expect(differences(await runCompiled(graph, inputs, { machine }), interpret(graph, inputs), exactly)).toEqual([]);
   });
 
   const UNARY =

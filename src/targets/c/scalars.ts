@@ -101,7 +101,9 @@ function conversion(from: DType, to: DType, a: string): string {
   const plain = `(${scalarType(to)})${a}`;
   if (!isFloat(from) || isFloat(to)) return plain;
   const [least, greatest] = limitsOf(to).map((limit) => scalarLiteral(to, limit));
-  return `${a} != ${a} ? 0 : ${a} <= ${least} ? ${least} : ${a} >= ${greatest} ? ${greatest} : ${plain}`;
+  // Where the limits are exact as floats, a value that was clamped to one takes the usual way, and no branch is mispredicted.
+  const [below, above] = bytesPer(to) < 4 ? ["<", ">"] : ["<=", ">="];
+  return `${a} != ${a} ? 0 : ${a} ${below} ${least} ? ${least} : ${a} ${above} ${greatest} ? ${greatest} : ${plain}`;
 }
 
 /** The C for an instruction on scalars of type `from`, to be assigned to a variable of type `to`. */

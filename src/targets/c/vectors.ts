@@ -23,6 +23,8 @@ const PORTABLE = {
   "sqrt(a)": "({ floats r; for (int i = 0; i < LANES; i++) r[i] = __builtin_sqrtf(a[i]); r; })",
   "greater(a, b)": "v_select((a > b), a, b)",
   "lesser(a, b)": "v_select((a < b), a, b)",
+  "max(a, b)": "(a & (a > b)) | (b & (a <= b))",
+  "min(a, b)": "(a & (a < b)) | (b & (a >= b))",
   "eq(a, b)": "a == b",
   "lt(a, b)": "a < b",
   "le(a, b)": "a <= b",
@@ -54,6 +56,8 @@ function x86(bits: number): Partial<Intrinsics["macros"]> {
     // Through 16 bits, since the instruction that multiplies bytes directly saturates.
     "unsignedDot(a, b, c)": `c + (ints)${even} + (ints)${odd}`,
     "pairedDot(a, b, c)": `c + (ints)${call("madd_epi16", a, b)}`,
+    "max(a, b)": `(ints)${call("max_epi32", a, b)}`,
+    "min(a, b)": `(ints)${call("min_epi32", a, b)}`,
     "fma(a, b, c)": `_mm${bits}_fmadd_ps(a, b, c)`,
     "sqrt(a)": `_mm${bits}_sqrt_ps(a)`,
     "greater(a, b)": `_mm${bits}_max_ps(a, b)`,

@@ -83,6 +83,10 @@ export function vectorOperation(
       return op("f32x4.pmax", b, a);
     case "lesser":
       return op("f32x4.pmin", b, a);
+    // Floats use `greater` and `lesser` instead.
+    case "max":
+    case "min":
+      return op(`i32x4.${instruction}_s`, a, b);
     case "and":
     case "or":
     case "xor":
