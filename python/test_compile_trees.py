@@ -84,6 +84,8 @@ class Test(unittest.TestCase):
         rows = frame.assign(side=frame["side"].cat.codes)
         self.answers_as(trained.predict(frame), trained, frame[:50], rows)
         self.answers_as(trained.predict(frame), trained, rows[:50], rows, categories={"side": ["buy", "sell"]})
+        trained.save_model("trained.cbm")
+        self.answers_as(trained.predict(frame), "trained.cbm", rows[:1], rows, categories={"side": ["buy", "sell"]})
 
     def test_scikit_learn(self):
         scaled = compose.make_column_transformer((preprocessing.StandardScaler(), ["mid price"]), remainder="passthrough")

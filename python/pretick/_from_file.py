@@ -16,7 +16,7 @@ from ._exporting import Export, Window, require, split_samples, window_axes
 from ._model import Model
 from ._source import Source
 
-_TREES = re.compile(rb"\s*(tree\s|[{\[])")
+_TREES = re.compile(rb"CBM1|\s*(tree\s|[{\[])")
 
 
 def _parse(data: bytes, path: Path | None) -> Any:

@@ -4,9 +4,14 @@ import { PretickError } from "../base/errors.ts";
 import { isPipelineBundle } from "../runtime/bundle.ts";
 import { reading, readSource } from "../runtime/files.ts";
 
-/** XGBoost saves JSON too. */
-export const isPipeline = (path: string): boolean =>
-  extname(path).toLowerCase() === ".json" && !reading(path, () => readFileSync(path)).includes('"learner"');
+/** XGBoost and CatBoost save JSON too, with these keys. */
+const MODEL_KEYS = ['"learner"', '"features_info"'];
+
+export function isPipeline(path: string): boolean {
+  if (extname(path).toLowerCase() !== ".json") return false;
+  const bytes = reading(path, () => readFileSync(path));
+  return !MODEL_KEYS.some((key) => bytes.includes(key));
+}
 
 /** A pipeline's file, or its bundle. */
 export function holdsPipeline(path: string): boolean {

@@ -55,6 +55,8 @@ const REFUSALS: Record<string, [Uint8Array, string | RegExp]> = {
       compressed: "\x28\xb5\x2f\xfd\0\0",
       "a safetensors file": '\x08\0\0\0\0\0\0\0{"a":{}}',
       "in ONNX Runtime's .ort format": "\x14\0\0\0ORTM",
+      "a Core ML model": "\x08\x01\x12\x0b\n\x09\n\x03mid\x1a\x02\x12\0",
+      "CatBoost's export as source code": "###  Model data\nclass catboost_model(object):",
       "a TensorFlow SavedModel": "\x08\x01\x12\x02\n\0",
     }).map(([what, start]) => [`a file that is ${what}`, [Buffer.from(start, "latin1"), `the file is ${what}`]]),
   ),

@@ -1,4 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, it } from "vitest";
@@ -7,6 +7,7 @@ import { range } from "../../src/base/lists.ts";
 import { readCbm } from "../../src/formats/trees/catboost/cbm.ts";
 import { readBooster } from "../../src/formats/trees/read.ts";
 import { compile, type TypedArray } from "../../src/index.ts";
+import { pretick } from "../support/command.ts";
 import { Random } from "../support/random.ts";
 import { describeWith, execute } from "../support/tools.ts";
 import { type Case, errorsOn, numbers } from "./fixtures.ts";
@@ -56,6 +57,18 @@ describeWith([`${PYTHON} --version`], "CatBoost, from `.ci/python trees`", () =>
     expect((await compile(file("words for classes.cbm"), { backend })).classes).toEqual(["down", "up"]);
     expect(readBooster(file("classes.json"))?.classes).toEqual([0, 10, 20]);
     expect(readBooster(file("Lossguide.cbm"))?.classes).toBeUndefined();
+  });
+
+  it("the command takes its JSON, and lists of categories", async () => {
+    const { options, x, y } = caseOf("words.json");
+    const [input, expected] = [x.slice(0, 8), y.slice(0, 1)].map((row, i) => {
+      const path = join(folder, `${i}.csv`);
+      writeFileSync(path, `${numbers(row)}\n`);
+      return path;
+    });
+    const flags = ["--categories", JSON.stringify(options.categories), "--backend", backend];
+    const run = await pretick("run", join(folder, "words.json"), "--input", input, "--expect", expected, ...flags);
+    expect(run.stdout, run.stderr).toMatch(/^passed/m);
   });
 
   it("a code outside its list fails the run", async () => {

@@ -88,7 +88,7 @@ TYPES = ["Borders:TargetBorderCount=3", "Buckets:TargetBorderCount=2", "Binarize
 add_categorical("every CTR", regressor, MIXED, simple_ctr=TYPES, combinations_ctr=TYPES)
 TWINS = ["Borders:TargetBorderCount=1", "Borders:TargetBorderCount=4"]
 add_categorical("twin CTRs", regressor, MIXED, simple_ctr=TWINS, **CBM)
-add_categorical("words", regressor, MIXED, WORDS, options={"categories": {"0": WORDS[0], "7": WORDS[3]}}, **CBM)
+add_categorical("words", regressor, MIXED, WORDS, options={"categories": {"0": WORDS[0], "7": WORDS[3]}})
 add_categorical("large", regressor, MIXED, LARGE, options={"categories": "values", "features": "float64"}, **CBM)
 
 regressor(MIXED, table(NUMBERS, X, CODES), cat_features=[0, 5, 6, 7], simple_ctr=TWINS).save_model(

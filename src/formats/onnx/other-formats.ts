@@ -40,6 +40,16 @@ const FORMATS: readonly (readonly [string, string, string])[] = [
   ],
   ["^GGUF", "a GGUF file", "export the original model to ONNX"],
   ["^\x93NUMPY", "a NumPy array", "give the model's file"],
+  [
+    "^\x08[\x01-\x09]\x12.{1,5}\n.\n.[ -~]+\x1a.[\n\x12\x1a]",
+    "a Core ML model",
+    "give the original library's own file, such as CatBoost's .cbm, or export to ONNX",
+  ],
+  [
+    "^### +Model data\nclass catboost_model|^#include .*struct CatboostModel",
+    "CatBoost's export as source code",
+    'save the model with save_model("model.cbm")',
+  ],
   ["^\x08\x01\x12", "a TensorFlow SavedModel", withTf2onnx("--saved-model FOLDER")],
   [
     "^\n.{1,4}\n.*\x12(\x0bPlaceholder|\x05Const)",
