@@ -1,5 +1,6 @@
 import { range } from "../../src/base/lists.ts";
 import { sizeOf, type Tensor, tensorOf } from "../../src/base/tensor.ts";
+import { takeAlong } from "../../src/formats/onnx/operators/indexing.ts";
 import { along } from "../../src/graph/index-map.ts";
 import type { ModelGraph, Node } from "../../src/graph/node.ts";
 import { Ops } from "../../src/graph/ops.ts";
@@ -243,6 +244,13 @@ export class GraphMaker {
         this.ops.broadcast(data, [count, ...data.shape]),
         this.ops.broadcast(index, [count, ...data.shape.slice(0, -1)]),
       );
+    },
+    sort: (x) => {
+      const { ops, random } = this;
+      const axis = this.axis(x);
+      const count = random.int(1, x.shape[axis]);
+      const start = random.pick([0, random.int(0, x.shape[axis] - count)]);
+      return takeAlong(ops, x, axis, ops.argsort(x, axis, { descending: random.chance(), start, count }));
     },
     scatter: (x) => {
       const updates = this.linear(x, 3);
