@@ -2,19 +2,25 @@
 import type { Ranks } from "../../graph/node.ts";
 import type { Term } from "../emitter.ts";
 import type { Value } from "../ir.ts";
-import { countIf, forEach, int64, type Span } from "./memory.ts";
+import { countIf, forEach, int64, type MemorySpan } from "./memory.ts";
 import type { Sorter } from "./sorter.ts";
 
-export interface Bounds {
+export interface RankBounds {
   /** Elements. Those that go before `first` or after `last` are left out. */
   readonly first?: Value;
   readonly last?: Value;
   /** A quick test that all `size` elements of a block go after `last`, or with `orTie`, that none goes before it. */
-  readonly blocks?: { readonly size: number; areLate(block: Span, orTie: boolean): Value };
+  readonly blocks?: { readonly size: number; areLate(block: MemorySpan, orTie: boolean): Value };
 }
 
 /** Lists the elements within the bounds. Returns how many those are, and how many go before them. */
-function listWithin(sorter: Sorter, row: Span, length: number, end: number, bounds: Bounds): readonly Value[] {
+function listWithin(
+  sorter: Sorter,
+  row: MemorySpan,
+  length: number,
+  end: number,
+  bounds: RankBounds,
+): readonly Value[] {
   const { code } = sorter;
   const [first, last] = [bounds.first, bounds.last].map((bound) => bound && sorter.key(bound));
   const { blocks } = bounds;
@@ -60,10 +66,10 @@ function listWithin(sorter: Sorter, row: Span, length: number, end: number, boun
 /** The bounds are a guess: if some wanted rank lies outside them, the whole row is sorted. */
 export function sortWithin(
   sorter: Sorter,
-  row: Span,
+  row: MemorySpan,
   length: number,
   { start, count }: Ranks,
-  bounds: Bounds,
+  bounds: RankBounds,
 ): (rank: Term) => Value {
   const { code } = sorter;
   const elements = (position: Value): Value => row.get(position);

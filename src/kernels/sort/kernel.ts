@@ -4,7 +4,7 @@ import type { NodeOf } from "../../graph/node.ts";
 import type { KernelReport } from "../../runtime/manifest.ts";
 import { Emitter } from "../emitter.ts";
 import type { Kernel, Value } from "../ir.ts";
-import { forEach, Span } from "./memory.ts";
+import { forEach, MemorySpan } from "./memory.ts";
 import { methodsFor } from "./methods.ts";
 import { Sorter, wordsFor } from "./sorter.ts";
 
@@ -38,11 +38,11 @@ export function sortKernel(node: NodeOf<"sort">, steps: readonly number[], lanes
     ];
     const code = new Emitter(lanes, pointers);
     const [result, operand, words, spare] = pointers.map(
-      (_, pointer) => new Span(code, { pointer, offset: 0, terms: [] }),
+      (_, pointer) => new MemorySpan(code, { pointer, offset: 0, terms: [] }),
     );
     const sorter = new Sorter(code, words, dtype, length, descending);
     const strides = rowMajorStrides(shape);
-    const visit = (axis: number, positions: Span, row: Span): readonly Value[] => {
+    const visit = (axis: number, positions: MemorySpan, row: MemorySpan): readonly Value[] => {
       if (axis < rows.length)
         return forEach(code, rows[axis], [], (i) =>
           visit(axis + 1, positions.from(i, strides[axis]), row.from(i, steps[axis])),

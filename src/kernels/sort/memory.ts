@@ -20,7 +20,7 @@ export function forEach(
 }
 
 /** The elements from some address on. */
-export class Span {
+export class MemorySpan {
   private readonly code: Emitter;
   private readonly start: Address;
 
@@ -30,11 +30,11 @@ export class Span {
   }
 
   /** The span that starts `index` times `step` elements further on. */
-  from(index: Term, step = 1): Span {
+  from(index: Term, step = 1): MemorySpan {
     const { offset, terms } = this.start;
     const moved =
       typeof index === "number" ? { offset: offset + index * step } : { terms: [...terms, [index, step] as const] };
-    return new Span(this.code, { ...this.start, ...moved });
+    return new MemorySpan(this.code, { ...this.start, ...moved });
   }
 
   get(index: Term, vector = false): Value {

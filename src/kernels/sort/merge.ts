@@ -3,7 +3,7 @@ import { range } from "../../base/lists.ts";
 import { limitsOf } from "../../base/tensor.ts";
 import type { Emitter } from "../emitter.ts";
 import type { Value } from "../ir.ts";
-import { countIf, forEach, int64, type Span } from "./memory.ts";
+import { countIf, forEach, int64, type MemorySpan } from "./memory.ts";
 
 /** The most words that a network sorts in registers. A power of two. */
 const RUN = 8;
@@ -36,7 +36,7 @@ function network(code: Emitter, words: readonly Value[]): readonly Value[] {
  * Merges the two runs of `length` words at `from`. It takes `length` words from each end, which makes two chains
  * that the processor overlaps, and neither can run out of a run.
  */
-function mergePair(code: Emitter, from: Span, to: Span, length: Value): void {
+function mergePair(code: Emitter, from: MemorySpan, to: MemorySpan, length: Value): void {
   const zero = int64(code, 0);
   const last = code.apply("sub", length, 1);
   const end = code.apply("add", last, length);
@@ -77,7 +77,13 @@ function mergePair(code: Emitter, from: Span, to: Span, length: Value): void {
  * Sorts the `count` words of `list`, going back and forth between two places in `memory` that each have `roomFor`
  * them. The second may be the list itself. Returns the place that holds the result.
  */
-export function mergeSort(code: Emitter, list: Span, count: Value, memory: Span, places: readonly Value[]): Value {
+export function mergeSort(
+  code: Emitter,
+  list: MemorySpan,
+  count: Value,
+  memory: MemorySpan,
+  places: readonly Value[],
+): Value {
   const [runs, length] = code.while(
     [int64(code, 1), count],
     ([, length]) => code.apply("lt", RUN, length),

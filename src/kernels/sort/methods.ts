@@ -6,11 +6,11 @@ import type { Emitter, Term } from "../emitter.ts";
 import type { Value } from "../ir.ts";
 import { foldLanes } from "../lanes.ts";
 import { sortWithin } from "./filter.ts";
-import { forEach, int64, type Span } from "./memory.ts";
+import { forEach, int64, type MemorySpan } from "./memory.ts";
 import { mergeCycles } from "./merge.ts";
 import { isWide, type Sorter } from "./sorter.ts";
 
-export interface Selection extends Ranks {
+export interface RankSelection extends Ranks {
   readonly dtype: DType;
   /** Of a row. */
   readonly length: number;
@@ -18,10 +18,10 @@ export interface Selection extends Ranks {
 }
 
 interface Spans {
-  readonly row: Span;
-  readonly positions: Span;
+  readonly row: MemorySpan;
+  readonly positions: MemorySpan;
   /** Elements to work in. */
-  readonly spare: Span;
+  readonly spare: MemorySpan;
 }
 
 export interface SortMethod {
@@ -46,14 +46,14 @@ const MARGIN = 2.5;
 
 const sortCycles = (count: number): number => CYCLES.word * count + mergeCycles(count);
 
-function store(code: Emitter, positions: Span, { start, count }: Ranks, positionAt: (rank: Term) => Value): void {
+function store(code: Emitter, positions: MemorySpan, { start, count }: Ranks, positionAt: (rank: Term) => Value): void {
   forEach(code, count, [], (i) => {
     positions.set(i, code.convert("cast", positionAt(code.apply("add", i, start)), "int32"));
     return [];
   });
 }
 
-function merge(selection: Selection): SortMethod {
+function merge(selection: RankSelection): SortMethod {
   return {
     name: "merge",
     cycles: sortCycles(selection.length),
@@ -81,7 +81,7 @@ function inserted(code: Emitter, list: readonly Entry[], entry: Entry): Entry[] 
   });
 }
 
-function insertion({ dtype, length, start, count }: Selection): SortMethod | undefined {
+function insertion({ dtype, length, start, count }: RankSelection): SortMethod | undefined {
   const end = start + count;
   const width = isWide(dtype) ? 2 : 1;
   if (end * width > REGISTERS) return undefined;
@@ -107,7 +107,7 @@ function insertion({ dtype, length, start, count }: Selection): SortMethod | und
 }
 
 /** Deals the row out to groups. At least k elements are as good as the k-th best of the groups' bests. */
-function threshold(selection: Selection): SortMethod | undefined {
+function threshold(selection: RankSelection): SortMethod | undefined {
   const { dtype, length, descending, start, count } = selection;
   const end = start + count;
   const vector = dtype === "float32";
@@ -119,9 +119,9 @@ function threshold(selection: Selection): SortMethod | undefined {
   const reaching = GROUPS.reachingPerRank * end;
   const scans = length * (vector ? CYCLES.vectorScans : CYCLES.scalarScans);
   const visits = Math.min(reaching, length / tile.block) * (CYCLES.miss + CYCLES.filter * tile.block);
-  const load = (span: Span, size: number): Value[] => range(size / lanes).map((i) => span.get(i * lanes, vector));
+  const load = (span: MemorySpan, size: number): Value[] => range(size / lanes).map((i) => span.get(i * lanes, vector));
 
-  const findBests = (code: Emitter, row: Span, bests: Span): void => {
+  const findBests = (code: Emitter, row: MemorySpan, bests: MemorySpan): void => {
     forEach(code, groups / strip, [], (i) => {
       const columns = row.from(i, strip);
       // A best is never NaN: it does not start as one, and no NaN replaces it.
@@ -152,7 +152,7 @@ function threshold(selection: Selection): SortMethod | undefined {
       const last = bests(sorter.sort(bests, groups)(end - 1));
       const bound = vector ? code.splat(last) : last;
       const both = (a: Value, b: Value): Value => code.apply("and", a, b);
-      const areLate = (block: Span, orTie: boolean): Value => {
+      const areLate = (block: MemorySpan, orTie: boolean): Value => {
         const late = load(block, tile.block)
           .map((element) => code.apply(orTie ? "le" : "lt", ...(descending ? [element, bound] : [bound, element])))
           .reduce(both);
@@ -166,7 +166,7 @@ function threshold(selection: Selection): SortMethod | undefined {
 }
 
 /** Floyd and Rivest's selection: two elements of a sorted sample very likely bracket the ranks. */
-function sample(selection: Selection): SortMethod | undefined {
+function sample(selection: RankSelection): SortMethod | undefined {
   const { length, start, count } = selection;
   // An odd stride seldom falls in step with a pattern in the row.
   const stride = Math.floor(Math.cbrt(length)) | 1;
@@ -193,5 +193,5 @@ function sample(selection: Selection): SortMethod | undefined {
   };
 }
 
-export const methodsFor = (selection: Selection): SortMethod[] =>
+export const methodsFor = (selection: RankSelection): SortMethod[] =>
   [insertion, threshold, sample, merge].flatMap((method) => method(selection) ?? []);

@@ -2,7 +2,7 @@
 import { bytesPer, type DType, isFloat, limitsOf } from "../../base/tensor.ts";
 import type { Emitter, Term } from "../emitter.ts";
 import type { Value } from "../ir.ts";
-import { forEach, int64, type Span } from "./memory.ts";
+import { forEach, int64, type MemorySpan } from "./memory.ts";
 import { mergeSort, roomFor } from "./merge.ts";
 
 /** With more bits of position, the integers that round to one word differ by more than another word could hold. */
@@ -20,13 +20,13 @@ export type Elements = (position: Value) => Value;
 export class Sorter {
   readonly code: Emitter;
   /** The words to sort go here. */
-  readonly list: Span;
+  readonly list: MemorySpan;
   private readonly dtype: DType;
   private readonly descending: boolean;
   private readonly room: number;
   private readonly positionBits: number;
 
-  constructor(code: Emitter, memory: Span, dtype: DType, length: number, descending: boolean) {
+  constructor(code: Emitter, memory: MemorySpan, dtype: DType, length: number, descending: boolean) {
     this.code = code;
     this.list = memory;
     this.dtype = dtype;
@@ -89,7 +89,7 @@ export class Sorter {
   }
 
   /** Where the bits that words lost leave neighbours out of order, sorts all the words with that key again. */
-  private refine(elements: Elements, sorted: Span, count: Value, places: readonly Value[]): void {
+  private refine(elements: Elements, sorted: MemorySpan, count: Value, places: readonly Value[]): void {
     const { code } = this;
     const elementAt = (rank: Value): Value => elements(this.position(sorted.get(rank)));
 
