@@ -1,4 +1,4 @@
-// What a node adds to a tick: telemetry, a hot swap, and training beside it. And how soon it rolls back.
+// What a node adds to a tick: a hot swap, and training beside it. And how soon it rolls back.
 import { spawn } from "node:child_process";
 import { copyFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
@@ -9,22 +9,14 @@ import { Command } from "commander";
 import { defined } from "../src/base/errors.ts";
 import { range } from "../src/base/lists.ts";
 import { count } from "../src/cli/arguments.ts";
-import { Mailbox } from "../src/edge/hot/mailbox.ts";
-import { adoptionOf } from "../src/edge/hot/protocol.ts";
-import { TickRing } from "../src/edge/hot/ring.ts";
-import { TimedPipeline } from "../src/edge/hot/timed-pipeline.ts";
 import type * as Node from "../src/edge/index.ts";
-import { loadNative } from "../src/edge/release/native-model.ts";
 import { packPipeline } from "../src/edge/release/pack.ts";
 import { GATES } from "../src/edge/trial/gates.ts";
 import { TRAINING } from "../src/fleet/federation/protocol.ts";
 import type { TrainingProcess } from "../src/fleet/federation/training-process.ts";
 import { OnnxWriter } from "../src/formats/onnx/write.ts";
 import { compile } from "../src/index.ts";
-import { syntheticFeed } from "../src/market/feeds/synthetic.ts";
-import { loadFeatures, readPipeline } from "../src/market/pipeline/load.ts";
-import { Pipeline } from "../src/market/pipeline/pipeline.ts";
-import { scorerOf } from "../src/market/pipeline/scorer.ts";
+import { readPipeline } from "../src/market/pipeline/load.ts";
 import { percentile } from "../src/measure/latency.ts";
 import { Subprocess } from "../src/service/subprocess.ts";
 import { findModels, streamOptions } from "./models.ts";
@@ -47,43 +39,6 @@ const AROUND = 32;
 const folder = mkdtempSync(join(tmpdir(), "pretick-bench-"));
 const median = (values: readonly number[]): number => percentile(Float64Array.from(values).sort(), 0.5);
 
-async function telemetryNanos(): Promise<number[]> {
-  const source = readPipeline(EXAMPLE);
-  const [{ release, bundle }, features, feed] = [
-    await packPipeline(source),
-    await loadFeatures(source),
-    syntheticFeed(600),
-  ];
-  const { model } = loadNative(bundle);
-  const width = release.features.length;
-  const ring = TickRing.create(width);
-  const scorer = () => scorerOf(model, release.score, width);
-  const time = async (pipeline: Pipeline, record: () => void): Promise<number> => {
-    let ticks = 0;
-    const start = performance.now();
-    await pipeline.run(feed, () => {
-      ticks++;
-      record();
-    });
-    return (1e6 * (performance.now() - start)) / ticks;
-  };
-  const runs: number[][] = [[], []];
-  for (const _ of range(15)) {
-    const [mailbox, { engine }] = [new Mailbox(), scorer()];
-    const timed = new TimedPipeline(features, source.config, ring, mailbox);
-    const swap = { kind: "swap", number: 1, from: Infinity, sequence: 0, time: 0 } as const;
-    for (const command of [...adoptionOf(engine, release.score), swap]) {
-      mailbox.put(command);
-      timed.attend();
-    }
-    runs[0].push(await time(new Pipeline(features, scorer(), source.config), () => {}));
-    runs[1].push(await time(timed, () => timed.record()));
-    // The engine had to live until here.
-    engine.reset();
-  }
-  return runs.map(median);
-}
-
 async function startOn(pipeline: string) {
   const [latencies, occupied, conditions] = [1 << 20, 1 << 20, 1].map((length) =>
     new Float64Array(new SharedArrayBuffer(8 * length)).fill(1),
@@ -103,9 +58,9 @@ async function startOn(pipeline: string) {
   await sleep(1500);
   const [supervisor] = node.supervisors;
   const ticksDuring = async (work: Promise<unknown>): Promise<Float64Array> => {
-    const start = supervisor.runner.ring.refresh();
+    const start = supervisor.runner.threads[0].ring.refresh();
     await work;
-    return latencies.slice(start, supervisor.runner.ring.refresh()).sort();
+    return latencies.slice(start, supervisor.runner.threads[0].ring.refresh()).sort();
   };
   return { node, supervisor, latencies, occupied, conditions, ticksDuring };
 }
@@ -205,8 +160,6 @@ async function p99BesideTraining(): Promise<number[]> {
 }
 
 try {
-  const [plain, timed] = (await telemetryNanos()).map(Math.round);
-  console.log(`A tick of the example: ${plain} ns; on a node, with telemetry, ${timed}.`);
   const results = [await timeSwaps("example", EXAMPLE)];
   for (const entry of findModels(command.processedArgs[0]))
     results.push(await timeSwaps(entry.name, await pipelineFor(entry)));

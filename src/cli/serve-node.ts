@@ -11,6 +11,7 @@ const EXIT_MILLIS = 500;
 
 interface NodeFlags extends EndpointFlags, Omit<HotOptions, "synthetic">, Partial<Omit<JoinOptions, "federate">> {
   readonly name?: string;
+  readonly threads?: number;
   readonly cpus?: readonly number[];
   readonly dir?: string;
   readonly synthetic?: number | true;
@@ -63,6 +64,7 @@ export async function serveNode(pipelines: readonly string[], flags: NodeFlags):
     coalesce,
     allTicks,
     drift,
+    threads: flags.threads,
     cpus: flags.cpus,
     signedOnly: joining !== undefined,
   });

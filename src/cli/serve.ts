@@ -7,17 +7,24 @@ import { SERVE_GROUPS } from "./flags/common.ts";
 import { resumeHangups } from "./hangup.ts";
 import { isPipeline } from "./pipeline-file.ts";
 
-function refuseFlags(command: Command, groups: readonly string[], what: string): void {
+function refuseFlags(command: Command, groups: readonly string[], what: string, allowed?: string): void {
   const stray = command.options.find(
     (option) =>
-      groups.includes(option.helpGroupHeading ?? "") && command.getOptionValueSource(option.attributeName()) === "cli",
+      option.long !== allowed &&
+      groups.includes(option.helpGroupHeading ?? "") &&
+      command.getOptionValueSource(option.attributeName()) === "cli",
   );
   if (stray) throw new PretickError(`${stray.long} is not for ${what}`);
 }
 
 export async function serve(files: readonly string[], command: Command): Promise<void> {
   if (files.every(isPipeline)) {
-    refuseFlags(command, [SERVE_GROUPS.model, "Compiling:"], "a pipeline, whose file holds its model's options");
+    refuseFlags(
+      command,
+      [SERVE_GROUPS.model, "Compiling:"],
+      "a pipeline, whose file holds its model's options",
+      "--threads",
+    );
     // The variable is there for the fleet's commands too, and does not ask a node to join.
     if (command.getOptionValueSource("broker") === "env" && !command.opts().trust)
       command.setOptionValue("broker", undefined);

@@ -85,7 +85,11 @@ class Watcher {
 /** Watches one model's features, its scores, and how those turn out once the pipeline's horizon has passed. */
 export class DriftWatch {
   readonly #watchers: Readonly<Record<DriftKind, Watcher>>;
-  readonly #outcomes: Outcomes;
+  /** For each symbol. */
+  readonly #outcomes: Outcomes[] = [];
+  readonly #horizon: number;
+  readonly #score = new Float64Array(1);
+  readonly #outcome = new Float64Array(2);
   readonly #onChange: DriftWatchOptions["onChange"];
 
   constructor(config: PipelineConfig, options: DriftWatchOptions = {}) {
@@ -98,14 +102,15 @@ export class DriftWatch {
       outcomes: watcher("outcomes", ["error", "edge"]),
     };
     this.#onChange = options.onChange;
-    this.#outcomes = new Outcomes(1, horizonOf(config), ([score, label]) =>
-      this.#add("outcomes", [label - score, Math.sign(score) * label]),
-    );
+    this.#horizon = horizonOf(config);
   }
 
-  add(tick: ScoredTick): void {
-    const scored = Number.isFinite(tick.score) ? [tick.score] : undefined;
-    this.#outcomes.add(tick, scored);
+  /** The rows of all symbols are watched as one series. */
+  add(tick: ScoredTick, symbol = 0): void {
+    const scored = Number.isFinite(tick.score) ? this.#score : undefined;
+    this.#score[0] = tick.score;
+    this.#outcomes[symbol] ??= new Outcomes(1, this.#horizon, this.#addOutcome);
+    this.#outcomes[symbol].add(tick, scored);
     if (tick.status === "ready") this.#add("features", tick.row);
     if (scored) this.#add("predictions", scored);
   }
@@ -121,6 +126,14 @@ export class DriftWatch {
   calibrate(): Record<DriftKind, DriftReference> {
     return this.#each((watcher) => watcher.calibrate());
   }
+
+  readonly #addOutcome = (values: Float64Array): void => {
+    const score = values[0];
+    const label = values[1];
+    this.#outcome[0] = label - score;
+    this.#outcome[1] = Math.sign(score) * label;
+    this.#add("outcomes", this.#outcome);
+  };
 
   #each<T>(read: (watcher: Watcher) => T): Record<DriftKind, T> {
     return Object.fromEntries(DRIFT_KINDS.map((kind) => [kind, read(this.#watchers[kind])])) as Record<DriftKind, T>;

@@ -16,8 +16,8 @@ export { describeUserError } from "./user-error.ts";
 export const importNode = () => import("./node.ts");
 export const importSinks = () => import("./output/sinks.ts");
 export const importRoutes = () => import("./routes.ts");
-export const importFeatureFiles = () => import("./release/feature-files.ts");
+export const importFormulas = () => import("./release/formulas.ts");
 export const importPacker = () => import("./release/pack.ts");
 
-/** Builds the model of a pipeline file. */
+/** Makes a release of a pipeline's file. */
 export const packPipeline: typeof Pack.packPipeline = async (...args) => (await importPacker()).packPipeline(...args);

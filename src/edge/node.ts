@@ -13,6 +13,7 @@ import type { Moment } from "./hot/protocol.ts";
 import { LossError, Losses } from "./output/losses.ts";
 import { Outputs } from "./output/outputs.ts";
 import { listenerSink, type NodeSignal } from "./output/sinks.ts";
+import { type Placement, placeThreads } from "./placement.ts";
 import { AuditRecord } from "./record.ts";
 import { NAME } from "./release/release.ts";
 import { Supervisor, type SupervisorOptions, type SupervisorStatus } from "./supervisor.ts";
@@ -21,11 +22,9 @@ import { ONLY_SIGNED } from "./update/updater.ts";
 
 export const DEFAULT_DIR = "pretick-node";
 
-export interface NodeOptions extends Partial<Omit<SupervisorOptions, "cpu">> {
-  /** Pipeline files. Each gets a thread. */
+export interface NodeOptions extends Partial<Omit<SupervisorOptions, "threadCpus">>, Placement {
+  /** Pipeline files. Each gets a thread, or with `symbols` as many as `threads`. */
   readonly pipelines: readonly string[];
-  /** A CPU for each pipeline's thread. The rest of this process, and all that it starts, is kept off them. */
-  readonly cpus?: readonly number[];
   /** By default, the host's. */
   readonly name?: string;
   readonly log?: Logger;
@@ -40,7 +39,7 @@ export interface NodeOptions extends Partial<Omit<SupervisorOptions, "cpu">> {
 export interface NodeStatus {
   readonly node: string;
   readonly pipelines: readonly SupervisorStatus[];
-  /** What has been lost, and what cannot be written. */
+  /** What has been lost, what cannot be written, and which feeds are stale or silent. */
   readonly faults?: readonly string[];
 }
 
@@ -70,10 +69,11 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     if (sources.length === 0 || unique(sources.map((source) => source.name)).length < sources.length)
       throw new PretickError("a node takes one or more pipelines, each with a name of its own");
     this.name = validate(NAME, name, "the node's name");
-    const { cpus } = options;
-    if (cpus && cpus.length !== sources.length)
-      throw new PretickError(`give a CPU for each of the ${sources.length} pipelines`);
-    if (cpus) reserveCpus(cpus);
+    const placed = placeThreads(
+      sources.map(({ config }) => config),
+      options,
+    );
+    if (options.cpus) reserveCpus(options.cpus);
     mkdirSync(dir, { recursive: true, mode: 0o700 });
     this.dir = dir;
     this.log = log;
@@ -84,7 +84,9 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
       this.record = new AuditRecord(join(dir, "record.jsonl"), log);
       for (const [i, source] of sources.entries())
         supervisors.push(
-          new Supervisor(source, { ...options, dir, cpu: cpus?.[i] }, this).on("progress", () => this.emit("progress")),
+          new Supervisor(source, { ...options, dir, threadCpus: placed[i] }, this).on("progress", () =>
+            this.emit("progress"),
+          ),
         );
     } catch (error) {
       // Their threads would keep the process alive, and the caller has no node to close.
@@ -102,9 +104,11 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     this.ended.catch(() => {});
   }
 
-  /** What has been lost since the start, and what cannot be written at present. */
+  /** What has been lost since the start, and what is wrong at present. */
   get faults(): string[] {
-    return [this.#losses.summary, ...this.outputs.faults, this.record.fault].filter((fault) => fault !== undefined);
+    const feeds = this.supervisors.flatMap(({ feedFaults }) => feedFaults);
+    const all = [this.#losses.summary, ...this.outputs.faults, this.record.fault, ...feeds];
+    return all.filter((fault) => fault !== undefined);
   }
 
   onSignal(listener: (signal: NodeSignal) => unknown): void {
@@ -128,7 +132,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
   }
 
   /**
-   * Reads a pipeline's file again, and changes to its model if that works. Resolves to the id of that release, or to
+   * Reads a pipeline's file again, and changes to its features and model if they work, once they are ready. Resolves to the id of that release, or to
    * null if the file has no model any more.
    */
   async reload(pipeline: string, moment?: Moment): Promise<string | null> {
@@ -156,7 +160,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     await Promise.all(this.supervisors.map(({ runner }) => runner.close()));
   }
 
-  /** Rejects, once all is closed, if a signal or an entry of the record was lost. */
+  /** Rejects, once all is closed, if a signal or an entry of the record was lost, or a symbol has failed. */
   close(): Promise<void> {
     this.#closing ??= this.#close();
     return this.#closing;
@@ -168,7 +172,8 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     this.#losses.flush();
     await this.record.close();
     this.#unlock();
-    const lost = [this.#losses.summary, this.record.fault].filter(Boolean);
+    const failed = this.supervisors.flatMap(({ feedFaults }) => feedFaults);
+    const lost = [this.#losses.summary, this.record.fault, ...failed].filter(Boolean);
     if (lost.length > 0) throw new LossError(lost.join("; "));
   }
 }

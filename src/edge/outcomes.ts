@@ -35,6 +35,7 @@ export class Outcomes {
   readonly #horizon: number;
   readonly #emit: OutcomeListener;
   readonly #waiting: RowQueue;
+  readonly #emitting: Float64Array;
   #mid = Number.NaN;
   /** The last tick left a row. */
   #unbroken = false;
@@ -43,7 +44,8 @@ export class Outcomes {
   constructor(width: number, horizon: number, emit: OutcomeListener) {
     this.#horizon = horizon;
     this.#emit = emit;
-    this.#waiting = new RowQueue(VALUES + width + 1);
+    this.#waiting = new RowQueue(VALUES + width);
+    this.#emitting = new Float64Array(width + 1);
   }
 
   /** Every tick brings a price. One with a `row` gets an outcome too, if it is ready. */
@@ -57,17 +59,22 @@ export class Outcomes {
     if (!row || status !== "ready" || !priced) return;
     this.#unbroken = true;
     const at = waiting.append();
-    waiting.values.set([time, mid, Number(!follows)], at);
-    waiting.values.set(row, at + VALUES);
+    const { values } = waiting;
+    values[at + TIME] = time;
+    values[at + MID] = mid;
+    values[at + AFTER_BREAK] = Number(!follows);
+    for (let i = 0; i < row.length; i++) values[at + VALUES + i] = row[i];
   }
 
   /** The last mid held until `time`, so it settles every horizon that ended before then. */
   #emitBefore(time: number): void {
     const waiting = this.#waiting;
     while (waiting.length > 0 && waiting.values[waiting.start + TIME] + this.#horizon < time) {
-      const row = waiting.values.subarray(waiting.start, waiting.start + waiting.width);
-      row[row.length - 1] = BASIS_POINTS * (this.#mid / row[MID] - 1);
-      this.#emit(row.subarray(VALUES), this.#emitted && row[AFTER_BREAK] === 1);
+      const { values, start } = waiting;
+      const row = this.#emitting;
+      for (let i = 0; i < row.length - 1; i++) row[i] = values[start + VALUES + i];
+      row[row.length - 1] = BASIS_POINTS * (this.#mid / values[start + MID] - 1);
+      this.#emit(row, this.#emitted && values[start + AFTER_BREAK] === 1);
       this.#emitted = true;
       waiting.dropOldest();
     }

@@ -23,7 +23,9 @@ export class AuditRecord {
 
   add(pipeline: string, event: string, details: object): void {
     const entry = { pipeline, event, ...details };
-    this.#log[event === "lost" || event === "failed" ? "error" : "info"](entry, event);
+    // Hundreds of symbols change their release at once.
+    const usual = "symbol" in details && details.symbol !== undefined ? "debug" : "info";
+    this.#log[["lost", "failed", "stopped"].includes(event) ? "error" : usual](entry, event);
     if (this.#file.waiting >= MOST_WAITING) this.#dropped++;
     else this.#file.add(JSON.stringify({ format: 1, time: new Date().toISOString(), run: this.#run, ...entry }));
   }

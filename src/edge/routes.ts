@@ -17,7 +17,7 @@ export function nodeServer(node: EdgeNode, endpoint: Endpoint): HttpServer {
     .get("/health", { config: { probe: true } }, (_, reply) => {
       // It needs no token, so it gives no reasons.
       if (node.faults.length === 0) return { live: true };
-      return reply.code(503).send({ live: true, error: "output is lost or cannot be written: see /status" });
+      return reply.code(503).send({ live: true, error: "a feed is stale or silent, or output is lost: see /status" });
     })
     .get("/status", () => node.status())
     .get("/metrics", (_, reply) => {

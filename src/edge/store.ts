@@ -1,13 +1,21 @@
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { copyFile, readdir, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { z } from "zod";
 import { PretickError } from "../base/errors.ts";
 import { readJson } from "../base/json-file.ts";
 import { reading } from "../runtime/files.ts";
 import { writeDurably } from "../service/durable-file.ts";
 import { ORIGIN } from "./release/origin.ts";
-import { type FileRef, NAMED_FILE, requireIntact, VERIFIED } from "./release/release.ts";
+import {
+  type FileRef,
+  NAMED_FILE,
+  partsOf,
+  type Release,
+  type ReleaseFiles,
+  requireIntact,
+  VERIFIED,
+} from "./release/release.ts";
 
 export const REFUSAL = z.object({ attempt: z.int(), verdict: z.enum(["fail", "declined"]), reason: z.string() });
 export type RefusedAttempt = z.infer<typeof REFUSAL>;
@@ -97,6 +105,16 @@ export class Store {
     );
   }
 
+  filesOf({ bundle, checks, formulas }: Release): ReleaseFiles {
+    const archive = formulas?.archive && this.read(formulas.archive);
+    return { bundle: this.read(bundle), checks: this.read(checks), archive };
+  }
+
+  /** Where a release's archive is unpacked. */
+  folderFor({ hash }: FileRef): string {
+    return resolve(this.#folder, "features", hash);
+  }
+
   write(file: FileRef, bytes: Uint8Array): Promise<void> {
     return writeDurably(this.#pathOf(file.hash), requireIntact(file, bytes));
   }
@@ -104,8 +122,10 @@ export class Store {
   /** Removes the files that no good or scheduled release needs, and what a crash left half written. */
   async sweep(): Promise<void> {
     const { good, scheduled = [] } = this.state;
-    const needed = good.concat(scheduled).flatMap(({ release }) => [release.bundle.hash, release.checks.hash]);
-    for (const name of await readdir(this.#pathOf(""))) if (!needed.includes(name)) await rm(this.#pathOf(name));
+    const needed = good.concat(scheduled).flatMap(({ release }) => partsOf(release).map(([, { hash }]) => hash));
+    for (const folder of ["files", "features"].map((name) => join(this.#folder, name)))
+      for (const name of existsSync(folder) ? await readdir(folder) : [])
+        if (!needed.includes(name)) await rm(join(folder, name), { recursive: true });
   }
 
   get #statePaths(): string[] {

@@ -7,19 +7,21 @@ import type { Logger } from "../service/log.ts";
 import { COMPILING, Subprocess } from "../service/subprocess.ts";
 import type { DriftOptions } from "./drift/index.ts";
 import { type DriftStatus, DriftWatch } from "./drift-watch.ts";
+import { feedFaults } from "./feed-watch.ts";
 import type { HotOptions, Moment } from "./hot/protocol.ts";
-import type { Tick } from "./hot/ring.ts";
-import { HotThread } from "./hot-thread.ts";
+import type { Tick } from "./hot/tick.ts";
 import type { LoadedRelease } from "./loaded-release.ts";
+import { PipelineThreads } from "./pipeline-threads.ts";
 import type { AuditRecord } from "./record.ts";
-import { differingFile, featureFilesOf } from "./release/feature-files.ts";
+import type { FeatureSet } from "./release/feature-set.ts";
+import { requireReloadable } from "./release/keys.ts";
 import { isCurrent } from "./release/origin.ts";
 import type { ReleasePacker } from "./release/packer.ts";
-import { DRIFT_KINDS, type DriftKind, hashOf, isSigned, type NamedFile, shortId } from "./release/release.ts";
-import { needsRestart, requireReloadable } from "./reloadable.ts";
+import { DRIFT_KINDS, type DriftKind, hashOf, isSigned, shortId } from "./release/release.ts";
 import { Store } from "./store.ts";
 import { type NodeMetrics, Telemetry } from "./telemetry.ts";
 import type { UpdateProgress } from "./update/desired.ts";
+import { FeatureSets } from "./update/feature-sets.ts";
 import { Updater } from "./update/updater.ts";
 
 const STEP_MILLIS = 20;
@@ -35,9 +37,15 @@ export interface SupervisorStatus {
   readonly drift: Readonly<Record<DriftKind, DriftStatus>>;
   readonly wantsRetraining: boolean;
   readonly progress?: UpdateProgress;
+  /** A reloaded release that waits for its moment or warms up, and how many symbols it has not reached. */
+  readonly next?: { readonly release: string; readonly symbolsLeft: number };
+  /** Which of its feeds are stale, silent or have failed. */
+  readonly feedFaults?: readonly string[];
 }
 
-export interface SupervisorOptions extends HotOptions {
+export interface SupervisorOptions extends Omit<HotOptions, "cpu"> {
+  /** One for each thread: its CPU, or undefined if it may run anywhere. */
+  readonly threadCpus: readonly (number | undefined)[];
   readonly dir: string;
   readonly drift?: Partial<DriftOptions>;
 }
@@ -48,21 +56,20 @@ export interface Services {
   readonly metrics: NodeMetrics;
 }
 
-/** One pipeline on a node: its thread, its models, and what is watched of them. */
+/** One pipeline on a node: its threads, its releases, and what is watched of them. */
 export class Supervisor extends EventEmitter<{ progress: [] }> {
   readonly source: PipelineSource;
-  readonly runner: HotThread<LoadedRelease>;
+  readonly runner: PipelineThreads<LoadedRelease>;
+  readonly featureSets: FeatureSets;
   readonly store: Store;
   readonly updater: Updater;
   readonly #services: Services;
   readonly #options: SupervisorOptions;
   readonly #telemetry: Telemetry;
   readonly #packers = new Set<Subprocess<ReleasePacker>>();
-  readonly #created = Date.now() + 1;
-  #featureFiles: readonly NamedFile[] = [];
   /** Set once only signed releases may answer. Resolves when the thread has no other model. */
   #signedOnly: Promise<void> | undefined;
-  #watched: { readonly version?: LoadedRelease; readonly drift: DriftWatch };
+  #watched: { readonly version?: LoadedRelease; readonly features?: FeatureSet; readonly drift: DriftWatch };
   /** The failed checks that are recorded since the last swap. One may fail on every tick. */
   readonly #failedChecks = new Set<string>();
   #lastServed: string | undefined;
@@ -71,21 +78,24 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
 
   constructor(source: PipelineSource, options: SupervisorOptions, services: Services) {
     super();
-    const { feed, synthetic, speed, handler, coalesce, cpu } = options;
+    const { feed, synthetic, speed, handler, coalesce, threadCpus } = options;
     const { log, record, metrics } = services;
     const pipeline = source.name;
     this.source = source;
     this.#options = options;
     this.#services = services;
     this.#telemetry = new Telemetry(metrics, pipeline);
-    this.#watched = this.#watch(undefined);
+    this.#watched = this.#watch();
     this.store = new Store(join(options.dir, "pipelines", pipeline));
-    this.runner = new HotThread<LoadedRelease>(source, { feed, synthetic, speed, handler, coalesce, cpu })
-      .on("tick", (tick, version) => this.#take(tick, version))
-      .on("switched", (version, sequence) => this.#switched(version, sequence))
-      .on("failed", (reason, version, sequence) => this.#checkFailed(reason, version, sequence))
+    this.featureSets = new FeatureSets(source, this.store, ({ slowed: reason }) => {
+      if (reason) log.warn({ pipeline, reason }, "the features run as WebAssembly, which is slower");
+    });
+    this.runner = new PipelineThreads<LoadedRelease>(source, { feed, synthetic, speed, handler, coalesce }, threadCpus)
+      .on("tick", (tick, version, features) => this.#take(tick, version, features))
+      .on("switched", (version, sequence, symbol) => this.#switched(version, sequence, symbol))
+      .on("failed", (reason, version, tick) => this.#checkFailed(reason, version, tick))
       .on("warning", (reason) => log.warn({ pipeline, reason }, "the feed has trouble"))
-      .on("slowed", (reason) => log.warn({ pipeline, reason }, "the features run as WebAssembly, which is slower"))
+      .on("symbolFailed", (symbol, reason) => record.add(pipeline, "stopped", { symbol: this.#nameOf(symbol), reason }))
       .on("missed", ({ from, until, recovered, lost }) => {
         this.#telemetry.addSignals(recovered + lost);
         metrics.missed.inc({ pipeline }, until - from);
@@ -95,7 +105,8 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
       const { recent } = this.#telemetry;
       return recent.count >= 100 ? recent.microsAt(0.99) : undefined;
     };
-    this.updater = new Updater({ source, runner: this.runner, store: this.store, record, recentP99Micros });
+    const { runner, featureSets, store } = this;
+    this.updater = new Updater({ source, runner, featureSets, store, record, recentP99Micros });
   }
 
   /** From now on, only a fleet's releases answer. */
@@ -103,22 +114,26 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
     this.#signedOnly ??= this.updater.requireSigned();
   }
 
-  /** Loads the last good model, or the pipeline's own if that has changed. A fleet's release outranks the pipeline's own. */
+  /** Loads the last good release, or the pipeline's own if that has changed. A fleet's release outranks the pipeline's own. */
   async open(): Promise<void> {
     const { updater, source, store } = this;
     const { deployment } = updater;
-    await this.runner.ready();
-    this.#featureFiles = await featureFilesOf(source, this.#created);
+    await this.featureSets.open((own) => this.runner.open(own));
     if (store.damage) this.#services.record.add(source.name, "recovered", { reason: store.damage });
     // On a full disk, the node runs on what it has read.
     await store.repair().catch(() => {});
-    await updater.resume(this.#featureFiles);
+    await updater.resume();
     if (this.#signedOnly || !source.config.model || (deployment.good && isSigned(deployment.good))) return;
-    if ([deployment.good, deployment.scheduled].some((version) => isCurrent(version?.origin, source))) return;
+    const isOwn = (version?: LoadedRelease): boolean =>
+      version?.features === this.featureSets.own && isCurrent(version.origin, source);
+    if (isOwn(deployment.good) || isOwn(deployment.scheduled)) return;
     const { scheduled } = store.state;
     try {
       // A scheduled model that has to be built again keeps its moment.
-      await this.load(source, isCurrent(scheduled?.origin, source) ? scheduled?.moment : undefined);
+      await this.load(
+        source,
+        !deployment.scheduled && isCurrent(scheduled?.origin, source) ? scheduled?.moment : undefined,
+      );
     } catch (error) {
       if (!deployment.good || !(error instanceof PretickError)) throw error;
       this.#services.log.error({ pipeline: source.name, reason: error.message }, "keeping the last good model");
@@ -139,17 +154,22 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
     return this.runner.start().then(() => void step());
   }
 
-  /** Changes to the model of a pipeline file if it works, or to none if the file has none. Resolves to its release. */
+  /** Changes to the features and the model, if any, of a pipeline file, provided that they work. Resolves to its release. */
   async load(source: PipelineSource, moment: Moment = {}): Promise<string | null> {
     if (this.#closed) throw new PretickError("the node has stopped");
     try {
       requireReloadable(this.source.config, source.config);
+      if (moment.sequence && source.config.symbols)
+        throw new PretickError("each symbol counts its own ticks, so name a time and not a sequence number");
       if (source.config.model) return await this.#build(source, moment);
       if (moment.sequence || moment.time)
         throw new PretickError(
           "the pipeline file has no model, and withdrawing a model cannot be scheduled: reload without a time or sequence number",
         );
-      await this.updater.withdraw();
+      const { formulas, archive } = await this.#pack((packer) =>
+        packer.call(COMPILING.seconds, "packFormulas", source),
+      );
+      await this.updater.withdraw(await this.featureSets.of({ features: source.config.features, formulas }, archive));
       return null;
     } catch (error) {
       this.#services.record.add(source.name, "refused", { reason: (error as Error).message });
@@ -165,66 +185,92 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
     const { progress } = this.updater.reconciler;
     const [p50Micros, p99Micros] = [recent.microsAt(0.5), recent.microsAt(0.99)];
     for (const of of DRIFT_KINDS) this.#services.metrics.drift.set({ pipeline, of }, drift[of].score);
-    return { pipeline, release, ticks, signals, p50Micros, p99Micros, drift, wantsRetraining, progress };
+    this.#telemetry.report();
+    const { scheduled } = this.updater.deployment;
+    const symbolsLeft = this.runner.behind.length;
+    const next = scheduled && symbolsLeft > 0 ? { release: scheduled.id, symbolsLeft } : undefined;
+    const figures = { ticks, signals, p50Micros, p99Micros };
+    return { pipeline, release, ...figures, drift, wantsRetraining, progress, next, feedFaults: this.feedFaults };
+  }
+
+  get feedFaults(): string[] {
+    return feedFaults(this.runner.feeds, this.source.name, this.source.config.symbols);
   }
 
   async close(): Promise<void> {
     this.#closed = true;
     clearTimeout(this.#timer);
     for (const packer of this.#packers) packer.close();
+    this.featureSets.close();
     await this.updater.close();
     await this.runner.close();
   }
 
   async #build(source: PipelineSource, moment: Moment): Promise<string> {
+    const built = await this.#pack((packer) => packer.call(COMPILING.seconds, "packPipeline", source));
+    const { release, origin, bundle, checks, archive } = built;
+    const id = hashOf(JSON.stringify(release));
+    const by = `the file ${source.config.model?.file}`;
+    await this.updater.reload({ id, by, release, origin }, { bundle, checks, archive }, moment);
+    return id;
+  }
+
+  async #pack<Packed>(call: (packer: Subprocess<ReleasePacker>) => Promise<Packed>): Promise<Packed> {
     const packer = new Subprocess<ReleasePacker>(sibling("./release/packer", import.meta.url), COMPILING.niceness);
     this.#packers.add(packer);
     try {
-      const { release, origin, bundle, checks } = await packer.call(COMPILING.seconds, "packPipeline", source);
-      const changed = differingFile(release.featureFiles ?? [], this.#featureFiles);
-      if (changed) throw needsRestart(changed);
-      const id = hashOf(JSON.stringify(release));
-      const by = `the file ${source.config.model?.file}`;
-      await this.updater.reload({ id, by, release, origin }, { bundle, checks }, moment);
-      return id;
+      return await call(packer);
     } finally {
       packer.close();
       this.#packers.delete(packer);
     }
   }
 
-  #watch(version: LoadedRelease | undefined) {
+  #watch(version?: LoadedRelease, features?: FeatureSet) {
     const onChange = (of: DriftKind, status: DriftStatus): void =>
       this.#services.log[status.state === "drifted" ? "warn" : "info"](
         { pipeline: this.source.name, of, ...status },
         "drift",
       );
-    return {
-      version,
-      drift: new DriftWatch(this.source.config, { ...this.#options.drift, references: version?.drift, onChange }),
-    };
+    const config = version?.config ?? features?.source.config ?? this.source.config;
+    const drift = new DriftWatch(config, { ...this.#options.drift, references: version?.drift, onChange });
+    return { version, features, drift };
   }
 
-  #take(tick: Tick, version: LoadedRelease | undefined): void {
-    if (version !== this.#watched.version) this.#watched = this.#watch(version);
+  #take(tick: Tick, version: LoadedRelease | undefined, features: FeatureSet): void {
     this.#telemetry.add(tick);
-    this.#watched.drift.add(tick);
+    if (version !== this.#watched.version || features !== this.#watched.features) {
+      // Symbols change over one by one.
+      if (version !== this.runner.serving) return;
+      this.#watched = this.#watch(version, features);
+    }
+    this.#watched.drift.add(tick, tick.symbol);
   }
 
-  #checkFailed(reason: string, { id }: LoadedRelease, from: number): void {
+  #nameOf(symbol: number): string | undefined {
+    return this.source.config.symbols?.[symbol];
+  }
+
+  #checkFailed(reason: string, { id }: LoadedRelease, { symbol, sequence: from }: Tick): void {
     if (this.#failedChecks.has(id + reason)) return;
     this.#failedChecks.add(id + reason);
-    this.#services.record.add(this.source.name, "failed", { release: id, from, reason });
+    this.#services.record.add(this.source.name, "failed", { symbol: this.#nameOf(symbol), release: id, from, reason });
   }
 
-  #switched(version: LoadedRelease | undefined, sequence: number): void {
+  #switched(version: LoadedRelease | undefined, from: number, symbol: number): void {
     const { record, metrics } = this.#services;
     const pipeline = this.source.name;
     this.#failedChecks.clear();
     metrics.switches.inc({ pipeline });
+    record.add(pipeline, "serving", {
+      symbol: this.#nameOf(symbol),
+      release: version?.id ?? null,
+      by: version?.by,
+      from,
+    });
+    if (version !== this.runner.serving) return;
     if (this.#lastServed) metrics.release.remove({ pipeline, release: this.#lastServed });
     this.#lastServed = version && shortId(version.id);
     if (this.#lastServed) metrics.release.set({ pipeline, release: this.#lastServed }, 1);
-    record.add(pipeline, "serving", { release: version?.id ?? null, by: version?.by, from: sequence });
   }
 }

@@ -1,7 +1,8 @@
 import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from "prom-client";
-import { STATUSES } from "../runtime/pipeline-manifest.ts";
+import { defined } from "../base/errors.ts";
+import { STATUSES, type Status } from "../runtime/pipeline-manifest.ts";
 import { Durations } from "../service/durations.ts";
-import type { Tick } from "./hot/ring.ts";
+import type { Tick } from "./hot/tick.ts";
 
 const STAGES = ["answer", "features", "model", "after"] as const;
 /** Percentiles are of the last whole stretch of this length, or of the present one if that has more ticks. */
@@ -29,7 +30,7 @@ export class NodeMetrics {
     "Ticks without a signal that were asked for, and did not reach an output",
     "output",
   );
-  readonly switches = this.#counter("pretick_switches_total", "Changes of model");
+  readonly switches = this.#counter("pretick_switches_total", "Changes of release, for each symbol");
   readonly release = this.#gauge("pretick_release_info", "The release that is answering", "release");
   readonly drift = this.#gauge("pretick_drift_score", "Above 1, the last window has drifted", "of");
 
@@ -49,6 +50,8 @@ export class Telemetry {
   readonly #stages: readonly Histogram.Internal<string>[];
   readonly #statuses: Readonly<Record<string, Counter.Internal>>;
   readonly #signals: Counter.Internal;
+  /** A counter takes longer to increase than a tick to answer, so it hears of them in bulk. */
+  readonly #unreported = { ticks: new Map<Status, { count: number }>(), signals: 0 };
   #stretches = [new Durations(), new Durations()];
   #stretchEnd = 0;
 
@@ -57,21 +60,35 @@ export class Telemetry {
     this.#statuses = Object.fromEntries(STATUSES.map((status) => [status, metrics.ticks.labels(pipeline, status)]));
     // A counter that first appears at 1 shows no increase, so an alert would miss it.
     for (const counter of Object.values(this.#statuses)) counter.inc(0);
+    for (const status of STATUSES) this.#unreported.ticks.set(status, { count: 0 });
     this.#signals = metrics.signals.labels(pipeline);
   }
 
   add({ status, side, isAnswered, nanosIn }: Tick): void {
     this.ticks++;
-    this.#statuses[status].inc();
+    defined(this.#unreported.ticks.get(status)).count++;
     if (side !== 0) this.addSignals(1);
     if (!isAnswered) return;
-    for (const [i, stage] of STAGES.entries()) if (nanosIn[stage] >= 0) this.#stages[i].observe(nanosIn[stage] / 1e9);
+    if (nanosIn.after >= 0) this.#observe("after", nanosIn.after);
+    if (!(nanosIn.answer >= 0)) return;
+    for (const stage of ["answer", "features", "model"] as const) this.#observe(stage, nanosIn[stage]);
     this.#stretches[0].add(nanosIn.answer);
   }
 
   addSignals(count: number): void {
     this.signals += count;
-    this.#signals.inc(count);
+    this.#unreported.signals += count;
+  }
+
+  /** Brings the counters up to date. */
+  report(): void {
+    const unreported = this.#unreported;
+    for (const [status, ticks] of unreported.ticks) {
+      this.#statuses[status].inc(ticks.count);
+      ticks.count = 0;
+    }
+    this.#signals.inc(unreported.signals);
+    unreported.signals = 0;
   }
 
   /** Call it now and then. */
@@ -84,5 +101,9 @@ export class Telemetry {
   get recent(): Durations {
     const [present, last] = this.#stretches;
     return present.count >= last.count ? present : last;
+  }
+
+  #observe(stage: (typeof STAGES)[number], nanos: number): void {
+    this.#stages[STAGES.indexOf(stage)].observe(nanos / 1e9);
   }
 }

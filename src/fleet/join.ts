@@ -48,12 +48,15 @@ function followerOf({ source, store, updater }: Supervisor): Follower {
 /** Votes at each multiple of `every` milliseconds, while the last tick is ready and not stale. */
 function keepVoting({ source, runner }: Supervisor, every: number, cast: (vote: Vote) => void): () => void {
   let timer: NodeJS.Timeout;
-  let [lastHead, lastMoved] = [0, 0];
+  let last = { score: Number.NaN, isReleased: false };
+  let [ticks, ticksAtLastVote, lastMoved] = [0, 0, 0];
+  runner.on("tick", ({ score }, version) => {
+    ticks++;
+    last = { score, isReleased: version !== undefined && isSigned(version) };
+  });
   const voteAt = (time: number): void => {
-    const head = runner.ring.refresh();
-    if (head > lastHead) [lastHead, lastMoved] = [head, time];
-    const { score } = runner.ring.tickAt(head - 1);
-    const isReleased = runner.serving && isSigned(runner.serving);
+    if (ticks > ticksAtLastVote) [ticksAtLastVote, lastMoved] = [ticks, time];
+    const { score, isReleased } = last;
     if (isReleased && Number.isFinite(score) && time - lastMoved <= source.config.staleAfter / 1e6)
       cast({ pipeline: source.name, every, time, score });
     schedule(time);
@@ -75,6 +78,8 @@ export function joinFleet(node: EdgeNode, options: JoinOptions): { readonly key:
   const { vote: every } = options;
   if (every !== undefined && !(Number.isInteger(every) && every > 0))
     throw new PretickError("the interval between votes must be a whole number of milliseconds, above 0");
+  if (every !== undefined && supervisors.some(({ source }) => source.config.symbols))
+    throw new PretickError("a vote is one score for a pipeline, so one with `symbols` cannot vote");
   const [keyringPath, keyPath] = ["keyring.json", "node.key"].map((file) => join(node.dir, file));
   const keyring = newestKeyring(options.trust, keyringPath);
   const signer = existsSync(keyPath) ? Signer.read(keyPath) : Signer.create(keyPath);

@@ -4,6 +4,7 @@ import {
   fileRef,
   hashOf,
   type Package,
+  partsOf,
   RELEASE,
   type Release,
   type ReleaseFiles,
@@ -24,9 +25,12 @@ export function verifyRelease(keyring: Keyring, signed: Signed, pipeline: string
 
 /** Puts a package's files on the broker, with the differences from `earlier` releases where those are small. */
 export async function uploadPackage(broker: Broker, built: Package, earlier: readonly Release[]): Promise<Release> {
-  const { release, bundle, checks, source } = built;
-  await broker.upload(release.bundle, bundle);
-  await broker.upload(release.checks, checks);
+  const { release, bundle, source } = built;
+  for (const [name, file] of partsOf(release)) {
+    // A model that was trained from a release keeps that one's archive, which is there already.
+    const bytes = built[name];
+    if (bytes) await broker.upload(file, bytes);
+  }
   if (release.source && source) await broker.upload(release.source, source);
   const deltas: Release["deltas"] = [];
   for (const base of new Map(earlier.map(({ bundle }) => [bundle.hash, bundle])).values()) {
@@ -52,5 +56,8 @@ export async function downloadRelease(
     return requireIntact(release.bundle, applyDelta(running.bundle, await broker.download(delta), release.bundle.size));
   };
   const bundle = (await patch().catch(() => undefined)) ?? (await broker.download(release.bundle));
-  return { bundle, checks: await broker.download(release.checks) };
+  const wanted = release.formulas?.archive;
+  const held = wanted?.hash === running?.release.formulas?.archive?.hash ? running?.archive : undefined;
+  const archive = held ?? (wanted && (await broker.download(wanted)));
+  return { bundle, checks: await broker.download(release.checks), archive };
 }

@@ -113,6 +113,16 @@ export class EventBuffer implements Instant {
     values[at + 3] = this.#floats[4 * index + 2];
   }
 
+  /** Adds the events of a buffer that is no larger, with their own times. */
+  append(other: EventBuffer): void {
+    if (this.count + other.count > this.#capacity) this.#onFull();
+    const from = other.#words;
+    const to = this.#words;
+    const start = 8 * this.count;
+    for (let at = 0, end = 8 * other.count; at < end; at++) to[start + at] = from[at];
+    this.count += other.count;
+  }
+
   /** Flags the last event of the message. A message that changed nothing is a `time` event. */
   endMessage(): void {
     if (this.count === this.#ended) this.write(eventTag(EVENT_KINDS.time, this.#advancedLast), 0, 0);

@@ -43,11 +43,13 @@ export class Market implements Instant {
   readonly instruments: readonly Market[];
   readonly events: EventBuffer;
   readonly book: BookWriter;
-  /** How many levels the features read. */
-  readonly depth: number;
+  /** How many levels the features read. On a node, a release can change it. */
+  depth: number;
   /** The table columns that the features read. */
   readonly columnNames: readonly string[];
 
+  /** As the pipeline's file gives it. */
+  symbol: string | undefined = undefined;
   /** The pipeline clears this while its book lacks a level that the features read, to ask for a snapshot. */
   knowsDepth = true;
   /** The nanoseconds between the rows of a pipeline that samples by the clock. A live feed ticks just after each. */

@@ -118,6 +118,16 @@ export interface InstrumentManifest {
   readonly status: number;
 }
 
+/** Where the books lie. Their sizes depend on the instruments, their columns and `maxLevels`, and not on the formulas. */
+export interface BooksLayout {
+  /** An offset and a length: all but the levels. */
+  readonly state: readonly [number, number];
+  /** Each instrument's bids and then its asks: the offsets of an int64 count, and of that many levels of `LEVEL_BYTES`. */
+  readonly ladders: readonly { readonly count: number; readonly levels: number }[];
+}
+
+export const LEVEL_BYTES = 16;
+
 /** The memory that one window takes. */
 export interface WindowReport {
   /** Such as "50 rows" or "1s". */
@@ -150,6 +160,7 @@ export interface PipelineManifest {
   /** What `run` writes: column after column, `stride` elements apart. */
   readonly table: { readonly offset: number; readonly rows: number; readonly stride: number; readonly columns: number };
   readonly levels: LevelsLayout;
+  readonly books: BooksLayout;
   /**
    * Pairs of int64, an offset and a length in bytes. A snapshot's state is these bytes, one span after another. The first
    * span never changes, and decides the others: to restore, copy it, call `spans`, and copy the rest. `maxBytes` bounds the sum.

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { expect, it } from "vitest";
 import { horizonOf } from "../../src/edge/outcomes.ts";
-import { definitionsOf, requireSameDefinitions } from "../../src/edge/release/definitions.ts";
-import type { Release } from "../../src/edge/release/release.ts";
+import { packFormulas } from "../../src/edge/release/formulas.ts";
+import { requireFit } from "../../src/edge/release/keys.ts";
 import { recordingsFeed } from "../../src/market/feeds/open.ts";
 import { endlessFeed, syntheticLines } from "../../src/market/feeds/synthetic.ts";
 import { type Feed, loadPipeline } from "../../src/market/index.ts";
@@ -123,7 +123,6 @@ it("gives another definition another release, and shows drift by name", async ()
   const second = await desk.setFeatures({ define: ["t = -imbalance(1)"] }).play();
   expect(second.score).toBe(-Number(first.score));
   expect(second.release).not.toBe(first.release);
-  expect(desk.record.find(({ event }) => event === "unusable").reason).toMatch(/whose `define` is/);
 
   desk.steer({ until: 3000, burst: 500 });
   const served = await desk.serve(["--drift-window", "50"]);
@@ -137,20 +136,24 @@ const ETH = { exchange: "binance", symbol: "ETHUSDT" } as const;
 const configOf = (keys: Partial<PipelineFile>) => readPipeline({ features: FEATURES, ...keys }).config;
 
 it.each<[Partial<PipelineFile>, Partial<PipelineFile>, RegExp | undefined]>([
-  [{ features: ["mid"] }, { features: ["mid = 2 * spread"] }, /feature 1 is mid, but/],
-  [{ features: ["mid"] }, { features: ["mid"], define: ["mid = spread"] }, /`define`/],
-  [{ sample: "1s" }, {}, /`sample`/],
-  [{ sample: { trades: 5 } }, { sample: { volume: 5 } }, /`sample`/],
+  [{ features: ["mid"], sample: "1s" }, { features: ["mid = 2 * spread"] }, undefined],
   [{ instruments: { a: {}, b: {} } }, { instruments: { b: {}, a: {} } }, /`instruments`/],
   [{ instruments: { a: ETH } }, { instruments: { a: { ...ETH, symbol: "SOLUSDT" } } }, /`instruments`/],
   [{ instruments: { a: ETH } }, { instruments: { a: { ...ETH, streamUrl: "ws://127.0.0.1:1" } } }, undefined],
-  [{ sample: "1s" }, { sample: "1000ms" }, undefined],
-])("holds a release made for %j against %j", (made, running, reason) => {
-  const config = configOf(made);
-  const release = { features: config.features, definitions: definitionsOf(config) } as Release;
-  const check = expect(() => requireSameDefinitions(JSON.parse(JSON.stringify(release)), configOf(running)));
+  [{ instruments: { a: ETH }, symbols: ["A"] }, { instruments: { a: {} }, symbols: ["B", "C"] }, undefined],
+])("holds a release made for %j against %j", async (made, running, reason) => {
+  const { formulas } = await packFormulas(readPipeline({ features: FEATURES, ...made }));
+  const check = expect(() => requireFit({ features: configOf(made).features, formulas }, configOf(running)));
   if (reason) check.toThrow(reason);
   else check.not.toThrow();
+});
+
+it.each<[Partial<PipelineFile>, RegExp]>([
+  [{ features: ["mid = 2 * spread"] }, /feature 1 is mid, but/],
+  [{ features: ["mid"], define: ["mid = spread"] }, /`define`/],
+  [{ features: ["mid"], sample: "1s" }, /`sample`/],
+])("runs no release of format 1 on %j", (running, reason) => {
+  expect(() => requireFit({ features: ["mid"] }, configOf(running))).toThrow(reason);
 });
 
 it("takes its horizon from the first label that is a plain time, or else from execution", () => {

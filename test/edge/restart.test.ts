@@ -2,7 +2,7 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { requireReloadable } from "../../src/edge/reloadable.ts";
+import { requireReloadable } from "../../src/edge/release/keys.ts";
 import { readPipeline } from "../../src/market/pipeline/load.ts";
 import { describeShared, SHARED } from "../support/shared.ts";
 import { Desk, eventually, FEATURES, linear, TILT } from "./support.ts";
@@ -63,7 +63,7 @@ it("keeps to a reload's moment through restarts", async () => {
 
 it.each([
   [{ feed: { exchange: "binance", symbol: "ETHUSDT" } }, "feed.symbol"],
-  [{ staleAfter: "1s", labels: ["5s"] }, "staleAfter, labels"],
+  [{ staleAfter: "1s", labels: ["5s"], maxLevels: 99 }, "staleAfter, maxLevels"],
   [{ data: { timeZone: "UTC" } }, "data.timeZone"],
   [{ name: "beta" }, "name"],
 ] as const)("cannot reload %j", (change, keys) => {
@@ -75,19 +75,19 @@ it.each([
   );
 });
 
-it("gives other plugin code another release, and takes it up only by a restart", async () => {
+it("takes up other plugin code by a reload, and restarts on the code that it has stored", async () => {
   const desk = new Desk(linear(1)).setFeatures(TILT).setSign(1);
   const first = await desk.play();
   desk.steer({});
   const served = await desk.serve();
-  desk.setSign(-1);
-  expect((await served.reload()).error).toMatch(/but sign\.cjs changed too: restart/);
-  desk.setSign(1).setFeatures({ ...TILT, staleAfter: "1s" });
+  desk.setSign(-1).setFeatures({ staleAfter: "1s" });
   expect((await served.reload()).error).toMatch(/but staleAfter changed too: restart/);
+  desk.setFeatures({ staleAfter: undefined });
+  const { release } = await served.reload();
+  await eventually(() => expect(JSON.parse(readFileSync(statePath(desk), "utf8")).good[0].id).toBe(release));
   await served.kill();
-  const second = await desk.setSign(-1).play();
-  expect(second.score).toBe(-Number(first.score));
-  expect(second.release).not.toBe(first.release);
+  const second = await desk.setSign(1).setModel(Uint8Array.of(0)).play();
+  expect(second).toMatchObject({ score: -Number(first.score), release: release.slice(0, 12) });
 });
 
 it("gives another context snapshot another release", async () => {

@@ -30,7 +30,7 @@ describeWithBroker("a fleet", () => {
     await eventually(() => expect(state().good).toHaveLength(1));
   });
 
-  it("signals only from signed models and the plugins that they name, with or without the broker's storage", async () => {
+  it("signals only from signed models and the plugins that they bring, with or without the broker's storage", async () => {
     const fleet = await startFleet();
     const controller = await fleet.connect();
     const [desk, office] = [1, 1].map((sign) => new Desk(linear(1)).setFeatures(TILT).setSign(sign));
@@ -47,28 +47,26 @@ describeWithBroker("a fleet", () => {
     expectSilence();
     const first = (await rollout()).result.release.id;
 
-    office.setSign(-1);
-    const reason = expect.stringMatching(/different versions of sign\.cjs/);
-    expect(await rollout()).toMatchObject({ code: 1, result: { stage: "aborted", reason } });
-    expect(releasesOf(node)).toEqual([first.slice(0, 12)]);
+    const scoreAt = async (sequence: number) => {
+      await eventually(() => expect(node.signals.length).toBeGreaterThan(sequence));
+      return node.signals[sequence].score;
+    };
+    await restart();
+    const before = await scoreAt(50);
 
+    office.setSign(-1);
+    expect(await rollout()).toMatchObject({ code: 1, result: { reason: expect.stringMatching(/opposes|does worse/) } });
+    expect(releasesOf(node)).toEqual([first.slice(0, 12)]);
+    // The node's own copy of the plugin no longer matters.
     desk.setSign(-1);
     await restart();
-    expectSilence();
-    await whenRunning([node], (await rollout()).result.release.id);
-    expect(await fleet.command("rollback", "alpha")).toMatchObject({ code: 1, result: { behind: [reason] } });
-    // With the plugin that it names, the node takes the release that it has just refused.
-    desk.setSign(1);
-    await restart();
-    await eventually(async () =>
-      expect((await node.status()).progress).toMatchObject({ phase: "done", verdict: "pass" }),
-    );
+    expect(await scoreAt(50)).toBe(before);
 
     await fleet.broker.stop();
     await fleet.restartBroker("empty");
     desk.setFeatures({ plugins: [], features: ["imbalance(1)", "askSize(1)"] });
     await restart();
-    expectSilence();
+    expect(await scoreAt(50)).toBe(before);
   });
 
   it("withdraws a running node's own model as it joins, and does not start on it again", async () => {

@@ -11,11 +11,12 @@ sys.modules["torch"] = None
 
 import numpy as np
 import onnx
-import onnxruntime as ort
 from onnx import helper, numpy_helper
-from onnxruntime import quantization as q
 from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+import onnxruntime as ort
+from onnxruntime import quantization as q
 
 logging.disable(logging.WARNING)
 ort.set_default_logger_severity(3)

@@ -34,7 +34,11 @@ export function modelCommand(program: Command, name: string, description: string
     )
     .option("--state <input=output>", "stream: this output feeds this input on the next tick", parse.states)
     .option("--early <inputs>", "stream: these inputs are known before the tick", parse.names)
-    .option("--threads <count>", "threads that a run may use, the caller's included", parse.count)
+    .option(
+      "--threads <count>",
+      "threads that a run may use, the caller's included; on a node, those that share `symbols`",
+      parse.count,
+    )
     .option("--pin <cpus>", "a CPU for each of the other threads", parse.cpus)
     .addOption(new Option("--features <type>", "trees: the input's type").choices(["float32", "float64"]))
     .option(

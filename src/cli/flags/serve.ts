@@ -15,7 +15,11 @@ function withPipelines(command: Command): Command {
       "of recordings and the generated feed; Infinity never pauses; default: 1",
       parse.positive,
     )
-    .option("--cpus <list>", "a CPU for each pipeline, which polls on it; the rest of the node keeps off", parse.cpus)
+    .option(
+      "--cpus <list>",
+      "a CPU for each pipeline's thread, which polls on it; the rest of the node keeps off",
+      parse.cpus,
+    )
     .option("--coalesce", "answer only the last of the ticks that arrive together")
     .option("--handler <module>", "its default export gets each answer, in the pipeline's own thread")
     .option("--signals-out <file>", "append the signals there, as JSON lines; default: standard output")

@@ -56,11 +56,11 @@ export function partsOfPipeline(path: string): string[] {
 export async function importsOfPlugins(path: string): Promise<string[]> {
   if (textsIn(jsonIn(path).plugins).length === 0) return [];
   const { readPipeline } = await import("../../market/pipeline/load.ts");
-  const { featureFilesOf } = await (await import("../../edge/internal.ts")).importFeatureFiles();
+  const { packFormulas } = await (await import("../../edge/internal.ts")).importFormulas();
   const source = attempt(() => readPipeline(path));
   if (!source) return [];
-  const files = await featureFilesOf(source).catch(() => []);
-  return files.map(({ name }) => resolve(source.folder, name));
+  const packed = await packFormulas(source).catch(() => undefined);
+  return (packed?.formulas.files ?? []).map(({ name }) => resolve(source.folder, name));
 }
 
 /** A recording may be given as NAME=FILE, and either of LOBSTER's two files stands for both. */

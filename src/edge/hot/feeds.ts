@@ -4,9 +4,9 @@ import { pathToFileURL } from "node:url";
 import { PretickError } from "../../base/errors.ts";
 import { liveFeed, recordingsFeed } from "../../market/feeds/open.ts";
 import { endlessFeed } from "../../market/feeds/synthetic.ts";
-import type { Feed } from "../../market/market.ts";
-import type { PipelineConfig } from "../../market/pipeline/config.ts";
-import type { FeedOptions } from "./protocol.ts";
+import type { Feed, Market } from "../../market/market.ts";
+import { forSymbol } from "../../market/pipeline/config.ts";
+import type { HotData } from "./protocol.ts";
 
 /** A tick whose time is this near to the clock's has just been received. */
 const PRESENT_SECONDS = 60;
@@ -34,22 +34,28 @@ export async function importModule<Exports extends { readonly default: unknown }
   return exported;
 }
 
-function paced(feed: Feed, speed: number, pacer: Pacer): Feed {
-  return (market, onTick) => {
-    const clock = performance;
-    let origin = Number.NaN;
-    return feed(market, () => {
-      const offset = market.time / 1e6 / speed;
-      if (Number.isNaN(origin)) origin = clock.now() - offset;
-      for (let left = origin + offset - clock.now(); left > 0 || pacer.isAhead(); left = origin + offset - clock.now())
+/** Returns what plays feeds by one clock. */
+function pacing(speed: number, pacer: Pacer): (feed: Feed) => Feed {
+  const clock = performance;
+  let start: { readonly millis: number; readonly seconds: number } | undefined;
+  return (feed) => (market, onTick) =>
+    feed(market, () => {
+      start ??= { millis: clock.now() - market.nanos / 1e6 / speed, seconds: market.seconds };
+      const due = start.millis + (1e3 * (market.seconds - start.seconds) + market.nanos / 1e6) / speed;
+      for (let left = due - clock.now(); left > 0 || pacer.isAhead(); left = due - clock.now())
         pacer.sleep(left > 0 ? left : 1);
       onTick();
     });
-  };
+}
+
+/** Which pipeline, and which of its symbols, a module is called for. */
+interface Subject {
+  readonly pipeline: string;
+  readonly symbol: string | undefined;
 }
 
 interface FeedModule {
-  readonly default: Feed;
+  default(market: Market, onTick: () => void, subject: Subject): Promise<void>;
   readonly live?: boolean;
 }
 
@@ -57,7 +63,7 @@ interface FeedModule {
  * Makes a module wait for the node, unless it is live. If it does not say, it is live from when it has both waited
  * for a tick and stamped one with the present time. A replay or a generator does at most one of those.
  */
-function waitingUnlessLive({ default: feed, live }: FeedModule, pacer: Pacer): Feed {
+function waitingUnlessLive({ default: feed, live }: FeedModule, pipeline: string, pacer: Pacer): Feed {
   return async (market, onTick) => {
     let isLive = live === true;
     let firstIdle: number | undefined;
@@ -67,30 +73,34 @@ function waitingUnlessLive({ default: feed, live }: FeedModule, pacer: Pacer): F
       return isPresent && performance.nodeTiming.idleTime > firstIdle;
     };
     if (isLive) pacer.onLive();
-    await feed(market, () => {
+    const tick = (): void => {
       onTick();
       if (isLive) return;
       isLive = live === undefined && looksLive();
       if (isLive) pacer.onLive();
       else while (pacer.isAhead()) pacer.sleep(1);
-    });
+    };
+    await feed(market, tick, { pipeline, symbol: market.symbol });
   };
 }
 
-export async function openFeed(
-  config: PipelineConfig,
-  { feed = [], synthetic, speed = 1 }: FeedOptions,
+/** A feed for each of the thread's symbols. */
+export async function openFeeds(
+  { source: { name, config }, symbols, options }: HotData,
   pacer: Pacer,
   onError: (error: Error) => void,
-): Promise<Feed> {
-  if (synthetic !== undefined) return paced(endlessFeed(synthetic), speed, pacer);
+): Promise<Feed[]> {
+  const { feed = [], synthetic, speed = 1 } = options;
+  const configs = symbols.map((index) => (config.symbols ? forSymbol(config, config.symbols[index]) : config));
+  if (synthetic !== undefined) return symbols.map((index) => endlessFeed(synthetic + index)).map(pacing(speed, pacer));
   if (feed.some((path) => isFeedModule(path))) {
     if (feed.length > 1) throw new PretickError("give --feed one module, or any number of recordings");
-    return waitingUnlessLive(await importModule<FeedModule>(feed[0], "a feed"), pacer);
+    const module = await importModule<FeedModule>(feed[0], "a feed");
+    return symbols.map(() => waitingUnlessLive(module, name, pacer));
   }
-  if (feed.length > 0) return paced(recordingsFeed(config, feed), speed, pacer);
+  if (feed.length > 0) return configs.map((own) => recordingsFeed(own, feed)).map(pacing(speed, pacer));
   if (!config.feed && !config.instruments)
     throw new PretickError("it has no live feed: add `feed` to its file, or give --feed or --synthetic");
   pacer.onLive();
-  return liveFeed(config, { onError });
+  return configs.map((own) => liveFeed(own, { onError }));
 }

@@ -1,19 +1,18 @@
-import { type Command, FIELDS } from "./protocol.ts";
+import { type MessagePort, receiveMessageOnPort } from "node:worker_threads";
+import type { Command } from "./protocol.ts";
 
-const [SENT, HANDLED, KIND, SERVING, SINCE, STOPPING, WORDS] = Array(7).keys();
-const BYTES = 256;
-const KINDS = Object.keys(FIELDS) as Command["kind"][];
+const [SENT, HANDLED, STOPPING, WORDS] = Array(4).keys();
 
-/** One command at a time for a pipeline's thread, and which swap it serves. A message, or JSON, would cost it tens of microseconds. */
+/** One command at a time for a pipeline's thread, which fetches it between two ticks, whether or not its event loop turns. */
 export class Mailbox {
   readonly memory: SharedArrayBuffer;
+  readonly #port: MessagePort;
   readonly #words: Int32Array;
-  readonly #numbers: Float64Array;
 
-  constructor(memory = new SharedArrayBuffer(BYTES)) {
+  constructor(port: MessagePort, memory = new SharedArrayBuffer(4 * WORDS)) {
     this.memory = memory;
-    this.#words = new Int32Array(memory, 0, WORDS);
-    this.#numbers = new Float64Array(memory, 8 * WORDS);
+    this.#port = port;
+    this.#words = new Int32Array(memory);
   }
 
   /** Cheap enough to ask after each tick. */
@@ -22,8 +21,7 @@ export class Mailbox {
   }
 
   put(command: Command): void {
-    this.#words[KIND] = KINDS.indexOf(command.kind);
-    this.#numbers.set(FIELDS[command.kind].map((field) => Reflect.get(command, field)));
+    this.#port.postMessage(command);
     Atomics.add(this.#words, SENT, 1);
     Atomics.notify(this.#words, SENT);
   }
@@ -44,26 +42,10 @@ export class Mailbox {
   }
 
   read(): Command {
-    // This orders the reads below after the writes of `put`.
-    Atomics.load(this.#words, SENT);
-    const kind = KINDS[this.#words[KIND]];
-    const command: Record<string, unknown> = { kind };
-    const fields: readonly string[] = FIELDS[kind];
-    for (let i = 0; i < fields.length; i++) command[fields[i]] = this.#numbers[i];
-    return command as Command;
+    return receiveMessageOnPort(this.#port)?.message;
   }
 
   markHandled(): void {
     Atomics.add(this.#words, HANDLED, 1);
-  }
-
-  markServing(swap: number, since: number): void {
-    Atomics.store(this.#words, SINCE, since | 0);
-    Atomics.store(this.#words, SERVING, swap);
-  }
-
-  /** `since` is the low 32 bits of the first tick that it answered. */
-  get serving(): { readonly swap: number; readonly since: number } {
-    return { swap: Atomics.load(this.#words, SERVING), since: Atomics.load(this.#words, SINCE) };
   }
 }

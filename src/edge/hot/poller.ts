@@ -1,5 +1,6 @@
-import type { TimedPipeline } from "./timed-pipeline.ts";
-import type { Warmer } from "./warmer.ts";
+import type { Scheduler } from "./scheduler.ts";
+import type { HotFeatures } from "./timed-pipeline.ts";
+import { Warmer } from "./warmer.ts";
 
 /** Warming rests this many times as long as it ran, so that few messages meet it. */
 const REST_FACTOR = 12;
@@ -8,23 +9,26 @@ const LONGEST_REST_MILLIS = 1;
 
 /** What a thread with a CPU of its own does in place of sleeping. */
 export class Poller {
-  readonly #pipeline: TimedPipeline;
+  readonly #scheduler: Scheduler;
   readonly #clock = performance;
-  #warmer: Warmer | undefined;
+  #features: HotFeatures | undefined = undefined;
+  #warmer: Warmer | undefined = undefined;
   #warmAt = 0;
   #immediate: NodeJS.Immediate | undefined = undefined;
 
-  constructor(pipeline: TimedPipeline, warmer: Warmer | undefined) {
-    this.#pipeline = pipeline;
-    this.#warmer = warmer;
+  constructor(scheduler: Scheduler) {
+    this.#scheduler = scheduler;
   }
 
-  /** Runs one invented tick, if it is time to and the real pipeline has nothing left to do. */
+  /** Runs one invented tick, if it is time to and the real pipelines have nothing left to do. */
   warm(): void {
-    if (!this.#warmer || !this.#pipeline.isIdle) return;
+    if (!this.#scheduler.isIdle) return;
     const start = this.#clock.now();
     if (start < this.#warmAt) return;
-    if (!this.#warmer.warm(this.#pipeline.quickSession)) this.#warmer = undefined;
+    const { featureSet, quickSession } = this.#scheduler.runners[0].serving;
+    if (featureSet !== this.#features) this.#warmer = Warmer.for(featureSet.loaded, featureSet.config);
+    this.#features = featureSet;
+    if (!this.#warmer?.warm(quickSession)) this.#warmer = undefined;
     const end = this.#clock.now();
     this.#warmAt = end + Math.min(LONGEST_REST_MILLIS, REST_FACTOR * (end - start));
   }

@@ -1,10 +1,11 @@
 // What the main thread and a hot thread tell each other.
-import { defined } from "../../base/errors.ts";
+import type { MessagePort } from "node:worker_threads";
 import type { ScoreConfig } from "../../market/pipeline/config.ts";
-import type { ModelEngine } from "../../market/pipeline/engine.ts";
 import type { PipelineSource } from "../../market/pipeline/load.ts";
-import { CALL_FIELDS } from "../../runtime/native/handle.ts";
+import type { CallHandle, PortHandle } from "../../runtime/native/handle.ts";
+import type { FeatureSet } from "../release/feature-set.ts";
 import type { RingMemory } from "./ring.ts";
+import type { RowTable } from "./tick.ts";
 
 /** Where a pipeline's ticks come from. Without any of these, from the live feed in its file. */
 export interface FeedOptions {
@@ -25,57 +26,73 @@ export interface HotOptions extends FeedOptions {
   readonly cpu?: number;
 }
 
-/** The first tick that is at or past both is the new model's. */
+/** The first tick that is at or past both is the new release's, if that is ready. */
 export interface Moment {
   readonly sequence?: number;
   /** In milliseconds since 1970, by this machine's clock. */
   readonly time?: number;
 }
 
-/** The numbers that make each command. Addresses fit a double. */
-export const FIELDS = {
-  start: [],
-  /** Takes back the swap that is waiting, if any. */
-  cancel: [],
-  /** Leaves the pipeline without a model. */
-  withdraw: [],
-  /** The next model's input, and then its output. Code that seldom runs is slow, so a model comes in several commands. */
-  port: ["address", "length", "bytesEach"],
-  /** Cancels too, and gives the rest of the next model. A `minus` of -1 is none. */
-  adopt: [...CALL_FIELDS, "index", "minus", "threshold"],
-  /** Has the next swap carry a state over. */
-  copy: ["from", "to", "bytes"],
-  /** Changes to the adopted model, at a moment. It must first see the ticks from `from` on, unless that is infinite. */
-  swap: ["number", "from", "sequence", "time"],
-} as const;
+/** Where the memory of each symbol's engine lies, whether that is ready, and where the engine that it replaces lies. */
+export const ENGINE = { memory: 0, isReady: 1, carriedFrom: 2, length: 3 } as const;
 
-type Kind = keyof typeof FIELDS;
-type Numbers<K extends Kind> = Readonly<Record<(typeof FIELDS)[K][number], number>>;
-export type Command = { [K in Kind]: Numbers<K> & { readonly kind: K } }[Kind];
-export type Adoption = Numbers<"adopt">;
-export type Copy = Numbers<"copy">;
-export type Swap = Numbers<"swap">;
-
-/** Hands an engine to a hot thread. The caller keeps the engine for as long as the thread may use it. */
-export function adoptionOf(engine: ModelEngine, { index = 0, minus = -1, threshold }: ScoreConfig): Command[] {
-  const { call, ...addresses } = defined(engine.addresses);
-  return [
-    ...(["input", "output"] as const).map((port): Command => {
-      const { length, BYTES_PER_ELEMENT: bytesEach } = engine[port];
-      return { kind: "port", address: addresses[port], length, bytesEach };
-    }),
-    { kind: "adopt", ...call, index, minus, threshold },
-  ];
+/** The engines of one model, which the main thread keeps for as long as the hot one may use them. */
+export interface Engines {
+  /** The addresses of the ports count from an engine's memory. */
+  readonly call: CallHandle;
+  readonly input: PortHandle;
+  readonly output: PortHandle;
+  readonly score: ScoreConfig;
+  /** A row of `ENGINE` for each of the pipeline's symbols. */
+  readonly table: Float64Array;
+  /** The first record of the ring that they have not seen. */
+  readonly from: number;
+  /** Whether they forget their rows as they take over, and which bytes they then copy from those that they replace. */
+  readonly resets: boolean;
+  readonly carried: readonly Readonly<Record<"from" | "to" | "bytes", number>>[];
 }
+
+/** Changes each symbol to other features, another model or both. It replaces a swap that is waiting. */
+export interface Swap extends Required<Moment> {
+  readonly kind: "swap";
+  readonly number: number;
+  /** They must be kept already. */
+  readonly featureSet: number;
+  readonly engines?: Engines;
+  /** A symbol that has a model keeps it until the next is ready. */
+  readonly waits: boolean;
+}
+
+export type Command =
+  | Swap
+  | { readonly kind: "start" }
+  /** Takes back the swap that is waiting, if any. */
+  | { readonly kind: "cancel" }
+  /** These symbols give no answers at present, so they need not wait. */
+  | { readonly kind: "hurry"; readonly symbols: readonly number[] }
+  /** The thread tells when it has `loaded` them. */
+  | { readonly kind: "load"; readonly featureSet: number; readonly built: FeatureSet; readonly table: RowTable }
+  /** Each symbol runs these features beside its own, and no others. The thread forgets the rest. */
+  | { readonly kind: "keep"; readonly featureSets: readonly number[] };
 
 export interface HotData {
   readonly source: PipelineSource;
+  /** The places in the pipeline's `symbols` that this thread serves, or only 0. */
+  readonly symbols: readonly number[];
   readonly options: HotOptions;
   readonly ring: RingMemory;
   readonly mailbox: SharedArrayBuffer;
+  readonly board: SharedArrayBuffer;
+  readonly commands: MessagePort;
 }
 
 /** A message from the hot thread. Ticks go through the ring instead. */
 export type Notice =
   | { readonly kind: "ready" | "live" | "ended" }
-  | { readonly kind: "warning" | "slowed" | "fault"; readonly message: string };
+  | { readonly kind: "warning" | "fault"; readonly message: string }
+  /** With a message, they could not be. */
+  | { readonly kind: "loaded"; readonly featureSet: number; readonly message?: string }
+  /** Features that stood by have thrown, and run no more. */
+  | { readonly kind: "dropped"; readonly featureSet: number; readonly message: string }
+  /** One of several symbols has ended, with a message if it failed. The others go on. */
+  | { readonly kind: "stopped"; readonly symbol: number; readonly message?: string };

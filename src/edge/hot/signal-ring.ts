@@ -2,18 +2,32 @@ import type { Instant } from "../../market/market.ts";
 import type { Signal } from "../../market/pipeline/pipeline.ts";
 import type { Side } from "../../market/pipeline/scorer.ts";
 
-const [SEQUENCE, SECONDS, NANOS, SCORE, SIDE, SWAP, STRIDE] = Array(7).keys();
+const [RECORD, COUNT, SYMBOL, SEQUENCE, SECONDS, NANOS, SCORE, SIDE, SWAP, STRIDE] = Array(10).keys();
 /** More than any ring of ticks holds. */
 export const SIGNALS_KEPT = 1 << 18;
 /** Then a record needs no fence, which would wait for all of it to reach the cache. */
 export const STORES_KEEP_ORDER = process.arch === "x64";
 
 /** The part of a tick that is emitted. */
-export interface Answer extends Signal, Instant {
+export interface Answer extends Signal, AnswerOrigin {}
+
+interface AnswerOrigin extends Instant {
+  /** Its place in the pipeline's `symbols`, or 0. */
+  readonly symbol: number;
+  /** Counts that symbol's ticks. */
   readonly sequence: number;
   /** The number of the swap that brought the model that answered it. */
   readonly swap: number;
 }
+
+/** `index` counts signals, `record` the records of the ring of ticks, and `count` the ticks among those. */
+interface KeptSignal extends Readonly<Record<"index" | "record" | "count", number>> {
+  readonly answer: Answer;
+}
+
+/** Written once here, so that the hot thread takes no page faults. */
+export const sharedFloats = (length: number): Float64Array =>
+  new Float64Array(new SharedArrayBuffer(8 * length)).fill(Number.NaN);
 
 export interface SignalMemory {
   readonly records: Float64Array;
@@ -31,14 +45,20 @@ export class SignalRing {
   }
 
   static allocate(): SignalMemory {
-    // Written once here, so that the hot thread takes no page faults.
-    const records = new Float64Array(new SharedArrayBuffer(8 * STRIDE * SIGNALS_KEPT)).fill(Number.NaN);
-    return { records, count: new Int32Array(new SharedArrayBuffer(4)) };
+    return { records: sharedFloats(STRIDE * SIGNALS_KEPT), count: new Int32Array(new SharedArrayBuffer(4)) };
   }
 
-  write(sequence: number, { seconds, nanos }: Instant, score: number, side: Side, swap: number): void {
+  write(
+    record: number,
+    ticks: number,
+    { symbol, sequence, seconds, nanos, swap }: AnswerOrigin,
+    { score, side }: Signal,
+  ): void {
     const { records, count } = this.memory;
     const at = (this.#head++ & (SIGNALS_KEPT - 1)) * STRIDE;
+    records[at + RECORD] = record;
+    records[at + COUNT] = ticks;
+    records[at + SYMBOL] = symbol;
     records[at + SEQUENCE] = sequence;
     records[at + SECONDS] = seconds;
     records[at + NANOS] = nanos;
@@ -50,13 +70,14 @@ export class SignalRing {
   }
 
   /** For the reader: the signal with that index or, if it is overwritten, the oldest that is left. */
-  from(wanted: number): { readonly index: number; readonly answer: Answer } | undefined {
+  from(wanted: number): KeptSignal | undefined {
     const { records, count } = this.memory;
     const written = (): number => wanted + ((Atomics.load(count, 0) - wanted) | 0);
     if (written() === wanted) return undefined;
     for (let index = wanted; ; index = written() - SIGNALS_KEPT + 1) {
       const at = (index & (SIGNALS_KEPT - 1)) * STRIDE;
       const answer: Answer = {
+        symbol: records[at + SYMBOL],
         sequence: records[at + SEQUENCE],
         seconds: records[at + SECONDS],
         nanos: records[at + NANOS],
@@ -65,7 +86,8 @@ export class SignalRing {
         side: records[at + SIDE] as Side,
         swap: records[at + SWAP],
       };
-      if (written() - index < SIGNALS_KEPT) return { index, answer };
+      const kept = { index, record: records[at + RECORD], count: records[at + COUNT], answer };
+      if (written() - index < SIGNALS_KEPT) return kept;
     }
   }
 }

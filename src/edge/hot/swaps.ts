@@ -1,116 +1,96 @@
 import koffi from "koffi";
-import { defined } from "../../base/errors.ts";
+import { getOrAdd } from "../../base/lists.ts";
 import { Scorer } from "../../market/pipeline/scorer.ts";
 import { bindRelay, type Relay } from "../../runtime/native/handle.ts";
-import { AdoptedEngine, type AdoptedPort, adoptFloats } from "./engine.ts";
-import type { Mailbox } from "./mailbox.ts";
-import type { Adoption, Command, Copy, Swap } from "./protocol.ts";
+import { AdoptedEngine, adoptFloats } from "./engine.ts";
+import { ENGINE, type Engines, type Swap } from "./protocol.ts";
 import type { TickRing } from "./ring.ts";
+import { Successor } from "./successor.ts";
+import type { SymbolRunner } from "./symbol-runner.ts";
 
 const memcpy = koffi.load(null).func("void memcpy(uintptr_t to, uintptr_t from, size_t bytes)");
 
-/** What a swap needs of a pipeline. */
-export interface Rebindable {
-  settle(): void;
-  bind(scorer: Scorer | undefined): void;
-}
+/** It calls any model, through the first one's code. */
+let relay: Relay | undefined;
 
-interface PendingSwap {
-  readonly swap: Swap;
-  readonly scorer: Scorer<AdoptedEngine>;
-  /** The first tick that it has not seen. */
-  from: number;
-}
-
-/** Carries out the node's commands: it adopts the next model, keeps it up to date, and binds it when its moment comes. */
-export class ModelSwaps {
-  /** The bound model's. */
-  engine: AdoptedEngine | undefined = undefined;
-  /** The number of the swap that brought it. */
-  number = 0;
-  /** The node has said that the feed may begin. */
-  started = false;
-  readonly #pipeline: Rebindable;
+/** A swap on its way. It keeps each symbol's next model up to date, and binds it once that is due and ready. */
+export class PendingSwap {
+  /** The symbols that need not wait until their next model is ready. */
+  readonly hurried = new Set<number>();
+  readonly #swap: Swap;
   readonly #ring: TickRing;
-  readonly #mailbox: Mailbox;
-  readonly #origin = performance.timeOrigin;
-  #adopted: Scorer<AdoptedEngine> | undefined;
-  #next: PendingSwap | undefined;
-  readonly #ports: AdoptedPort[] = [];
-  #copies: Copy[] = [];
-  #relay: Relay | undefined;
+  readonly #left: Set<number>;
+  readonly #successors = new Map<number, Successor<AdoptedEngine>>();
+  /** The first record that they have not seen. */
+  #from: number;
 
-  constructor(pipeline: Rebindable, ring: TickRing, mailbox: Mailbox) {
-    this.#pipeline = pipeline;
+  constructor(swap: Swap, symbols: readonly number[], ring: TickRing) {
+    this.#swap = swap;
     this.#ring = ring;
-    this.#mailbox = mailbox;
+    this.#left = new Set(symbols);
+    this.#from = swap.engines?.from ?? 0;
   }
 
-  /** Whether the tick with that number is the next model's. */
-  isDue(sequence: number): boolean {
-    const swap = this.#next?.swap;
-    if (swap === undefined || sequence < swap.sequence) return false;
-    return swap.time <= 0 || this.#origin + performance.now() >= swap.time;
+  get isDone(): boolean {
+    return this.#left.size === 0;
   }
 
-  /** Carries out a command, if there is one, and keeps the next model as ready as the present one. Every row must be in the ring. */
-  step(command: Command | undefined): void {
-    if (command !== undefined) this.#execute(command);
-    if (this.#next === undefined) return;
-    if (this.isDue(this.#ring.head)) this.#change(this.#next);
-    else this.#catchUp(this.#next).prepare();
-  }
-
-  #execute(command: Command): void {
-    if (command.kind === "start") this.started = true;
-    else if (command.kind === "withdraw") this.#withdraw();
-    else if (command.kind === "cancel") this.#next = undefined;
-    else if (command.kind === "port") this.#addPort(command.address, command.length, command.bytesEach);
-    else if (command.kind === "adopt") this.#adopt(command);
-    else if (command.kind === "copy") this.#copies.push(command);
-    else this.#next = { swap: command, from: command.from, scorer: defined(this.#adopted) };
-  }
-
-  #withdraw(): void {
-    this.#pipeline.settle();
-    this.#serve(undefined, 0);
-  }
-
-  #addPort(address: number, length: number, bytesEach: number): void {
-    this.#ports.push(adoptFloats({ address, length, dtype: bytesEach === 8 ? "float64" : "float32" }));
-  }
-
-  #adopt(command: Adoption): void {
-    const { index, minus, threshold } = command;
-    this.#next = undefined;
-    this.#copies = [];
-    this.#relay ??= bindRelay(command);
-    const engine = new AdoptedEngine(command, this.#relay, this.#ports.splice(0));
-    this.#adopted = new Scorer(engine, { index, minus: minus < 0 ? undefined : minus, threshold });
-  }
-
-  #catchUp(pending: PendingSwap): Scorer<AdoptedEngine> {
+  /** Keeps the next models as ready as the present ones. */
+  catchUp(): void {
     const ring = this.#ring;
-    if (pending.from < ring.oldest) pending.scorer.reset();
-    for (pending.from = Math.max(pending.from, ring.oldest); pending.from < ring.head; pending.from++)
-      ring.tickAt(pending.from).replayTo(pending.scorer);
-    return pending.scorer;
+    const { engines, featureSet } = this.#swap;
+    if (!engines) return;
+    if (this.#from < ring.oldest) for (const symbol of this.#left) this.#successorOf(symbol, engines).reset();
+    for (this.#from = Math.max(this.#from, ring.oldest); this.#from < ring.head; this.#from++) {
+      const tick = ring.tickAt(this.#from);
+      if (tick.featureSet !== featureSet || !this.#left.has(tick.symbol)) continue;
+      const successor = this.#successorOf(tick.symbol, engines);
+      successor.follow(tick);
+      if (successor.scorer.engine.failure > 0) successor.reset();
+    }
   }
 
-  #change(next: PendingSwap): void {
-    const scorer = this.#catchUp(next);
-    scorer.settle();
-    this.#pipeline.settle();
-    if (this.#copies.length > 0) scorer.reset();
-    for (const { to, from, bytes } of this.#copies) memcpy(to, from, bytes);
-    this.#serve(scorer, next.swap.number);
+  /** Call it between two of the symbol's rows. */
+  changeIfDue(runner: SymbolRunner): void {
+    const { featureSet, engines, number, waits } = this.#swap;
+    const { index, serving } = runner;
+    const pipeline = runner.pipelineOf(featureSet);
+    if (!pipeline || !this.#left.has(index) || !this.#isDue(runner.sequence + Number(runner.hasUnansweredRow))) return;
+    const keepsFeatures = pipeline === serving;
+    const hasAnswers = keepsFeatures ? serving.status === "ready" : runner.sequence > 0;
+    const mustBeReady = waits && serving.engine !== undefined && hasAnswers && !this.hurried.has(index);
+    if (!keepsFeatures && (runner.isMidMessage || (mustBeReady && !pipeline.isWarm))) return;
+    runner.finishRow();
+    this.catchUp();
+    const successor = engines && this.#successorOf(index, engines);
+    if (mustBeReady && successor?.isReady === false) return;
+    // So that the state which is carried has taken its last row.
+    serving.serve(undefined);
+    if (engines?.resets) successor?.reset();
+    if (engines) carryState(engines, index);
+    runner.serve(pipeline, successor?.scorer, number);
+    this.#left.delete(index);
+    this.#successors.delete(index);
   }
 
-  #serve(scorer: Scorer<AdoptedEngine> | undefined, number: number): void {
-    this.#pipeline.bind(scorer);
-    this.engine = scorer?.engine;
-    this.number = number;
-    this.#next = undefined;
-    this.#mailbox.markServing(number, this.#ring.head);
+  #isDue(sequence: number): boolean {
+    const swap = this.#swap;
+    return sequence >= swap.sequence && (swap.time <= 0 || performance.timeOrigin + performance.now() >= swap.time);
   }
+
+  /** One at a time, since adopting all at once would keep a tick waiting. */
+  #successorOf(symbol: number, { call, input, output, score, table }: Engines): Successor<AdoptedEngine> {
+    return getOrAdd(this.#successors, symbol, () => {
+      const memory = table[ENGINE.length * symbol + ENGINE.memory];
+      const ports = [input, output].map((port) => adoptFloats({ ...port, address: memory + port.address }));
+      relay ??= bindRelay(call);
+      const engine = new AdoptedEngine({ ...call, memory }, relay, ports);
+      return new Successor(new Scorer(engine, score), table[ENGINE.length * symbol + ENGINE.isReady] === 1);
+    });
+  }
+}
+
+function carryState({ table, carried }: Engines, symbol: number): void {
+  const [own, other] = [ENGINE.memory, ENGINE.carriedFrom].map((column) => table[ENGINE.length * symbol + column]);
+  if (other !== 0) for (const { from, to, bytes } of carried) memcpy(own + to, other + from, bytes);
 }

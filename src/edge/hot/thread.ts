@@ -1,38 +1,35 @@
-// A pipeline's own thread. Once it has its features, it touches no file, socket or lock but its feed's. It loads no
-// model, but adopts those that the main thread has loaded.
+// A pipeline's own thread. It touches no file, socket or lock but its feeds'. It compiles nothing, and loads no model,
+// but adopts those that the main thread has loaded.
 import { parentPort, workerData } from "node:worker_threads";
 import { PretickError } from "../../base/errors.ts";
-import { loadFeatures } from "../../market/pipeline/load.ts";
-import type { LoadedFeatures } from "../../market/pipeline/pipeline.ts";
+import type { Feed } from "../../market/market.ts";
 import { describeUserError } from "../user-error.ts";
 import { pinThread } from "./affinity.ts";
-import { importModule, isFeedModule, openFeed, type Pacer } from "./feeds.ts";
-import { Mailbox } from "./mailbox.ts";
+import { importModule, isFeedModule, openFeeds, type Pacer } from "./feeds.ts";
 import { Poller } from "./poller.ts";
 import type { HotData, Notice } from "./protocol.ts";
-import { TickRing } from "./ring.ts";
-import { TimedPipeline } from "./timed-pipeline.ts";
-import { Warmer } from "./warmer.ts";
+import { Scheduler } from "./scheduler.ts";
+import type { SymbolRunner } from "./symbol-runner.ts";
+import type { TimedPipeline } from "./timed-pipeline.ts";
 
-const { source, options, ...shared }: HotData = workerData;
-const ring = new TickRing(shared.ring);
-const mailbox = new Mailbox(shared.mailbox);
+const data: HotData = workerData;
+const { source, options } = data;
 const feedModule = options.feed?.find((path) => isFeedModule(path));
 const tell = (notice: Notice): void => parentPort?.postMessage(notice);
 
-/** Between two ticks, so that each signal that the handler has seen is in the ring. */
-function exitIfAsked(): void {
-  if (mailbox.isStopping) process.exit();
+/** Undefined for what is not the user's fault. */
+function causeOf(thrown: unknown): string | undefined {
+  if (thrown instanceof PretickError) return thrown.message;
+  const modules = [options.handler, feedModule, ...source.config.plugins];
+  return (
+    describeUserError(thrown, modules.filter(Boolean).join(" or ") || undefined) ??
+    (thrown instanceof Error && "syscall" in thrown ? thrown.message : undefined)
+  );
 }
 
 /** What is not the user's fault is thrown on, and ends the thread as a bug. */
 function fail(thrown: unknown): void {
-  const modules = [options.handler, feedModule, ...source.config.plugins];
-  const message =
-    thrown instanceof PretickError
-      ? thrown.message
-      : (describeUserError(thrown, modules.filter(Boolean).join(" or ") || undefined) ??
-        (thrown instanceof Error && "syscall" in thrown ? thrown.message : undefined));
+  const message = causeOf(thrown);
   if (message === undefined) {
     process.off("uncaughtException", fail).off("unhandledRejection", fail);
     throw thrown;
@@ -44,77 +41,72 @@ function fail(thrown: unknown): void {
 /** The promises of an asynchronous handler that have not settled. */
 const handling = new Set<Promise<unknown>>();
 
-async function loadHandler(path: string): Promise<(pipeline: TimedPipeline) => void> {
+async function loadHandler(path: string): Promise<(runner: SymbolRunner) => void> {
   const { default: handler } = await importModule<{ default(signal: TimedPipeline): unknown }>(path, "a function");
-  return (pipeline) => {
+  return (runner) => {
     try {
-      const result = handler(pipeline);
+      const result = handler(runner.serving);
       if (!(result instanceof Promise)) return;
       handling.add(result);
       result.then(() => handling.delete(result), fail);
     } catch (thrown) {
-      pipeline.record();
+      runner.record();
       // It ends the thread here, since a feed module could catch the error and carry on.
       fail(new PretickError(describeUserError(thrown, path) ?? `${path} threw ${String(thrown)}`));
     }
   };
 }
 
-/** Native code takes a C compiler and, unless it is in the cache, room on a disk. A node must start without either. */
-async function compileFeatures(): Promise<LoadedFeatures> {
+/** Of a pipeline's `symbols`, one that fails leaves the others alone. */
+async function play(feed: Feed, runner: SymbolRunner): Promise<void> {
+  if (!source.config.symbols) return feed(runner.market, runner.onTick);
+  let message: string | undefined;
+  // A module's timers may go on after it has failed.
+  const onTick = (): void => (message === undefined ? runner.onTick() : runner.market.events.clear());
   try {
-    return await loadFeatures(source, { backend: "native" });
-  } catch (error) {
-    // A mistake in the pipeline is thrown again here.
-    const features = await loadFeatures(source, { backend: "wasm" });
-    tell({ kind: "slowed", message: (error as Error).message });
-    return features;
+    await feed(runner.market, onTick);
+  } catch (thrown) {
+    message = causeOf(thrown);
+    if (message === undefined) throw thrown;
   }
+  tell({ kind: "stopped", symbol: runner.index, message });
 }
 
 async function run(): Promise<void> {
-  // Before the thread takes its CPU, which the C compiler would inherit.
-  const features = await compileFeatures();
   if (options.cpu !== undefined) pinThread(options.cpu);
-  const pipeline = new TimedPipeline(features, source.config, ring, mailbox);
-  const poller = options.cpu === undefined ? undefined : new Poller(pipeline, Warmer.for(features, source.config));
+  let isLive = false;
+  let hasTicked = false;
+  let idleAtStart = 0;
+  let awaitsPolling = options.cpu !== undefined;
+  let onStart = (): void => {};
+  const started = new Promise<void>((resolve) => {
+    onStart = resolve;
+  });
+  const scheduler = new Scheduler(data, {
+    tell,
+    onStart,
+    describe: (error) => causeOf(error) ?? String(error),
+    onAnswer(runner) {
+      if (handler) handler(runner);
+      runner.record();
+      exitIfAsked();
+      if (!hasTicked || awaitsPolling) adaptToFeed();
+      // One message can then make more rows than the ring holds.
+      while (!isLive && runner.market.rowInterval !== undefined && pacer.isAhead()) pacer.sleep(1);
+    },
+  });
+  const { mailbox, ring } = scheduler;
+  const poller = options.cpu === undefined ? undefined : new Poller(scheduler);
+  /** Between two ticks, so that each signal that the handler has seen is in the ring. */
+  const exitIfAsked = (): void => {
+    if (mailbox.isStopping) process.exit();
+  };
   const attend = (): void => {
     exitIfAsked();
-    if (mailbox.isFull) pipeline.attend();
+    scheduler.attend();
   };
-  let isLive = false;
-  const pacer: Pacer = {
-    sleep(millis) {
-      exitIfAsked();
-      if (!pipeline.prepareStep()) {
-        if (poller && pipeline.swaps.started) poller.warm();
-        else mailbox.sleep(millis);
-      }
-      attend();
-    },
-    isAhead: () => ring.isFull(),
-    onLive() {
-      isLive = true;
-      tell({ kind: "live" });
-    },
-  };
-  const feed = await openFeed(source.config, options, pacer, ({ message }) => tell({ kind: "warning", message }));
-  const handler = options.handler && (await loadHandler(options.handler));
-  const samplesByClock = pipeline.market.rowInterval !== undefined;
-
-  // The node sends a message only when no tick has come to fetch its command.
-  parentPort?.on("message", attend);
-  // So that the first swap does not wait for this to be compiled.
-  for (let i = 0; i < 32; i++) ring.tickAt(0);
-  tell({ kind: "ready" });
-  while (!pipeline.swaps.started) pacer.sleep(1000);
-  // A module that waits in a loop of its own never lets the event loop turn.
-  pipeline.preparesAtOnce = feedModule !== undefined;
-  const idleAtStart = performance.nodeTiming.idleTime;
-  let hasTicked = false;
-  let awaitsPolling = poller !== undefined;
   const prepareInSlices = (): void => {
-    pipeline.preparesAtOnce = false;
+    scheduler.preparesAtOnce = false;
   };
   const adaptToFeed = (): void => {
     if (!hasTicked) setImmediate(prepareInSlices);
@@ -124,19 +116,35 @@ async function run(): Promise<void> {
     awaitsPolling = false;
     poller?.start(attend);
   };
-  await pipeline.run(
-    feed,
-    () => {
-      if (handler) handler(pipeline);
-      pipeline.record();
+  const pacer: Pacer = {
+    sleep(millis) {
       exitIfAsked();
-      adaptToFeed();
-      // One message can then make more rows than the ring holds.
-      while (samplesByClock && !isLive && pacer.isAhead()) pacer.sleep(1);
+      if (scheduler.idleStep()) return;
+      if (poller) poller.warm();
+      else mailbox.sleep(millis);
     },
-    // The ticks of a recording are read in large pieces, but did not arrive together.
-    { coalesce: options.coalesce && (feedModule !== undefined || !options.feed?.length) },
-  );
+    isAhead: () => ring.isFull(),
+    onLive() {
+      if (!isLive) tell({ kind: "live" });
+      isLive = true;
+    },
+  };
+  // The node sends a message only when no tick has come to fetch its command.
+  parentPort?.on("message", attend);
+  const feeds = await openFeeds(data, pacer, ({ message }) => tell({ kind: "warning", message }));
+  const handler = options.handler ? await loadHandler(options.handler) : undefined;
+  tell({ kind: "ready" });
+  await started;
+
+  const { runners } = scheduler;
+  // Many symbols would take far more memory than they use.
+  if (!source.config.symbols) runners[0].serving.touchMemory();
+  // The ticks of a recording are read in large pieces, but did not arrive together.
+  scheduler.coalesces = options.coalesce === true && (feedModule !== undefined || !options.feed?.length);
+  // A module that waits in a loop of its own never lets the event loop turn.
+  scheduler.preparesAtOnce = feedModule !== undefined;
+  idleAtStart = performance.nodeTiming.idleTime;
+  await Promise.all(runners.map((runner, i) => play(feeds[i], runner)));
   poller?.stop();
   await Promise.all(handling);
   tell({ kind: "ended" });

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { timestampOf } from "../../market/market.ts";
 import type { Answer } from "../hot/signal-ring.ts";
-import type { Gap, HotThread } from "../hot-thread.ts";
 import type { LoadedRelease } from "../loaded-release.ts";
+import type { PipelineThreads } from "../pipeline-threads.ts";
 import { shortId } from "../release/release.ts";
+import type { Gap } from "../ring-reader.ts";
 import type { Losses } from "./losses.ts";
 import { SinkQueue } from "./sink-queue.ts";
 import type { NodeSignal, Sink } from "./sinks.ts";
@@ -15,14 +16,14 @@ const EVERY_OUTPUT = "all";
 
 /** Takes the answers of a node's pipelines to its sinks, and holds back the feeds that can wait while one is behind. */
 export class Outputs {
-  readonly #runners: ReadonlyMap<string, HotThread<LoadedRelease>>;
+  readonly #runners: ReadonlyMap<string, PipelineThreads<LoadedRelease>>;
   readonly #losses: Losses;
   readonly #allTicks: boolean;
   #queues: readonly SinkQueue[] = [];
   #closed = false;
 
   /** `runners` are by their pipelines' names. */
-  constructor(runners: ReadonlyMap<string, HotThread<LoadedRelease>>, losses: Losses, allTicks = false) {
+  constructor(runners: ReadonlyMap<string, PipelineThreads<LoadedRelease>>, losses: Losses, allTicks = false) {
     this.#runners = runners;
     this.#losses = losses;
     this.#allTicks = allTicks;
@@ -30,8 +31,8 @@ export class Outputs {
       losses.expect(pipeline, EVERY_OUTPUT);
       runner.holdsFeed = () => this.#queues.some(({ isBehind }) => isBehind);
       runner
-        .on("tick", (tick, version) => this.#emit(pipeline, tick, version))
-        .on("recovered", (answer, version) => this.#emit(pipeline, answer, version))
+        .on("tick", (tick, version) => this.#emit(pipeline, runner.symbols, tick, version))
+        .on("recovered", (answer, version) => this.#emit(pipeline, runner.symbols, answer, version))
         .on("missed", (gap) => this.#miss(pipeline, gap));
     }
   }
@@ -76,13 +77,19 @@ export class Outputs {
     await Promise.all(this.#queues.map((queue) => queue.close()));
   }
 
-  #emit(pipeline: string, answer: Answer, version: LoadedRelease | undefined): void {
+  #emit(
+    pipeline: string,
+    symbols: readonly string[] | undefined,
+    answer: Answer,
+    version: LoadedRelease | undefined,
+  ): void {
     const { sequence, status, side, score } = answer;
     if ((side === 0 && !this.#allTicks) || this.#queues.length === 0) return;
     const signal: NodeSignal = {
       pipeline,
+      ...(symbols && { symbol: symbols[answer.symbol] }),
       sequence,
-      time: String(Number.isNaN(answer.seconds) ? 0 : timestampOf(answer)),
+      time: String(timestampOf(answer)),
       status,
       side,
       score: Number.isNaN(score) ? null : score,

@@ -5,7 +5,9 @@ import { Appender } from "../appender.ts";
 
 export interface NodeSignal {
   readonly pipeline: string;
-  /** Counts the pipeline's ticks since the node started. */
+  /** Only if the pipeline has `symbols`. */
+  readonly symbol?: string;
+  /** Counts the ticks of the pipeline, or of that symbol, since the node started. */
   readonly sequence: number;
   /** The tick's receive time, in nanoseconds since 1970, as digits. */
   readonly time: string;

@@ -1,33 +1,44 @@
-import { readFileSync, statSync } from "node:fs";
+// The files that decide a pipeline's features: its plugins, what they import, and its context snapshots.
+import { readFileSync } from "node:fs";
 import { relative } from "node:path";
-import { PretickError } from "../../base/errors.ts";
 import { unique } from "../../base/lists.ts";
-import { sibling } from "../../base/sibling.ts";
-import { type PipelineSource, readFormulas } from "../../market/pipeline/load.ts";
+import type { Formulas } from "../../market/formula/formulas.ts";
+import { longestWarmUp } from "../../market/formula/graph.ts";
+import type { PipelineSource } from "../../market/pipeline/load.ts";
 import { reading } from "../../runtime/files.ts";
-import { Subprocess } from "../../service/subprocess.ts";
-import type { PluginTracer } from "./plugin-tracer.ts";
-import { hashOf, type NamedFile } from "./release.ts";
+import { archiveOf } from "./archive.ts";
+import { describeInstruments, releasedKeysOf } from "./keys.ts";
+import { fileRef, hashOf, type NamedFile, type ReleaseFormulas } from "./release.ts";
 
-const TRACING_SECONDS = 60;
-
-async function pathsOf(source: PipelineSource): Promise<string[]> {
-  if (source.config.plugins.length === 0) return (await readFormulas(source)).contexts.map(({ file }) => file);
-  const tracer = new Subprocess<PluginTracer>(sibling("./plugin-tracer", import.meta.url), 0);
-  return tracer.call(TRACING_SECONDS, "trace", source).finally(() => tracer.close());
+export interface FormulaFiles {
+  /** The path of each file that the pipeline names, by that name. */
+  readonly named: ReadonlyMap<string, string>;
+  readonly modules: readonly string[];
+  readonly contexts: readonly string[];
 }
 
-/**
- * The files that decide a pipeline's features: its plugins, what they import, and its context snapshots. A caller that
- * began to load them at the time `since` is refused any that has been written since then.
- */
-export async function featureFilesOf(source: PipelineSource, since = Infinity): Promise<NamedFile[]> {
-  return unique(await pathsOf(source)).map((path) => {
-    const [bytes, { ctimeMs }] = reading(path, () => [readFileSync(path), statSync(path)] as const);
-    if (ctimeMs > since && ctimeMs <= Date.now() + 1)
-      throw new PretickError(`${path} changed while the node was loading it: start the node again`);
-    return { name: relative(source.folder, path), hash: hashOf(bytes) };
-  });
+export interface PackedFormulas {
+  readonly formulas: ReleaseFormulas;
+  readonly archive?: Uint8Array;
+}
+
+export const namedFiles = ({ modules, contexts }: FormulaFiles, folder: string): NamedFile[] =>
+  unique([...modules, ...contexts]).map((path) => ({
+    name: relative(folder, path),
+    hash: hashOf(reading(path, () => readFileSync(path))),
+  }));
+
+export function describeFormulas(source: PipelineSource, read: Formulas, found: FormulaFiles): PackedFormulas {
+  const { warmUps } = read.graph.joined(read.features.map(({ node }) => node));
+  const packed = found.named.size > 0 ? archiveOf(found) : undefined;
+  const formulas: ReleaseFormulas = {
+    keys: releasedKeysOf(source.written),
+    instruments: describeInstruments(source.config),
+    files: namedFiles(found, source.folder),
+    archive: packed && { ...fileRef(packed.bytes), entries: packed.entries },
+    warmUpMillis: longestWarmUp(warmUps).nanos / 1e6,
+  };
+  return { formulas, archive: packed?.bytes };
 }
 
 /** The name of the first file that differs. Only contents count, since machines may keep them in other places. */

@@ -7,7 +7,7 @@ import { HASH, hashOf } from "./release.ts";
 
 /** What a pipeline's own model was built from, so that a node can tell without a compiler whether that has changed. */
 export const ORIGIN = z.object({
-  /** Of the pipeline's `model` settings, the model's file, and its files of external data. */
+  /** Of the pipeline's `model` settings and labels, the model's file, and its files of external data. */
   hash: HASH,
   externals: z.array(z.string()),
 });
@@ -19,7 +19,7 @@ export function originOf(
   externals: ReadonlyMap<string, Uint8Array> = new Map(),
 ): Origin {
   const hashes = [model, ...externals.values()].map(hashOf);
-  return { hash: hashOf(JSON.stringify([config.model, hashes])), externals: [...externals.keys()] };
+  return { hash: hashOf(JSON.stringify([config.model, config.labels, hashes])), externals: [...externals.keys()] };
 }
 
 /** Whether the pipeline's files are still the ones that a model was built from. */

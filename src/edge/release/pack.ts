@@ -1,4 +1,4 @@
-// Makes a release from a pipeline's model, with the answers that a node must reproduce.
+// Makes a release from a pipeline's features and model, with the answers that a node must reproduce.
 import { extname, resolve } from "node:path";
 import { crc32 } from "node:zlib";
 import { PretickError } from "../../base/errors.ts";
@@ -15,8 +15,7 @@ import { readModelFor } from "../../market/pipeline/open-model.ts";
 import { scorerOf } from "../../market/pipeline/scorer.ts";
 import { encodeBundle, isBundle } from "../../runtime/bundle.ts";
 import { hostInstructionSets } from "../../runtime/host.ts";
-import { definitionsOf } from "./definitions.ts";
-import { featureFilesOf } from "./feature-files.ts";
+import { packFormulas } from "./formulas.ts";
 import { loadNative, statesOf } from "./native-model.ts";
 import { type Origin, originOf } from "./origin.ts";
 import { type Reference, referenceFrom } from "./reference.ts";
@@ -65,31 +64,30 @@ export function packBundle(
   const rows = real.length >= count ? real.slice(0, count) : range(count).map(invented);
   const checks = Buffer.from(JSON.stringify({ rows, scores: scoreRows(scorer, rows), drift } satisfies Checks));
   model.dispose();
-  // A model trained from a release of format 1 knows no more of its features' files than that did.
-  const format = about.definitions ? 3 : about.featureFiles ? 2 : 1;
+  // A model trained from a release of format 1 knows no more of its features than that did.
+  const format = about.formulas ? 2 : 1;
   const release = { format, sequence: 0, ...about, bundle: fileRef(bundle), checks: fileRef(checks) };
   return { release: validate(RELEASE, release, "release"), bundle, checks };
 }
 
-/** Builds the model of a pipeline file. */
+/** Makes a release of a pipeline's file. */
 export async function packPipeline(pipeline: PipelineSource, settings: PackOptions = {}): Promise<Package> {
   const { model, features } = pipeline.config;
   if (!model) throw new PretickError(`pipeline ${pipeline.name} has no model`);
   const { file, options, onSwap, ...score } = model;
   const path = resolve(pipeline.folder, file);
-  const featureFiles = await featureFilesOf(pipeline);
+  const { formulas, archive } = await packFormulas(pipeline);
   try {
     const bytes = await readModelFor(path, features, options);
     const { targets = [instructionSetFor(options) ?? hostInstructionSets()[0]], data = [] } = settings;
     const built = isBundle(bytes) ? undefined : await buildBundle(openModelFile(path), options, targets);
     const bundle = built?.bundle ?? bytes;
     const source = built?.externals.size === 0 && extname(path).toLowerCase() === ".onnx" ? bytes : undefined;
-    const definitions = definitionsOf(pipeline.config);
-    const about = { pipeline: pipeline.name, features, featureFiles, definitions, score, onSwap };
+    const about = { pipeline: pipeline.name, features, formulas, score, onSwap };
     const checks = data.length > 0 ? await referenceFrom(pipeline, bundle, score, { ...settings, data }) : {};
     const trainable = source && { ...fileRef(source), options, targets: [...targets] };
     const origin = originOf(pipeline, bytes, built?.externals);
-    return { ...packBundle(bundle, { ...about, source: trainable }, checks), source, origin };
+    return { ...packBundle(bundle, { ...about, source: trainable }, checks), archive, source, origin };
   } catch (error) {
     throw located(error, `model ${file}`);
   }

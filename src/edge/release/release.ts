@@ -26,17 +26,24 @@ export function requireIntact(file: FileRef, bytes: Uint8Array): Uint8Array {
   return bytes;
 }
 
-/** What the features' formulas refer to, and which rows they are computed on. */
-const DEFINITIONS = z.object({
-  define: z.array(z.string()),
+/** How a release computes its features, in place of the node's own file. */
+const FORMULAS = z.object({
+  /** Keys of the pipeline's file, as they were written. */
+  keys: z.record(z.string(), z.unknown()),
+  /** Those that they were written for. */
   instruments: z.array(z.string()),
-  sample: z.record(z.string(), z.number()).optional(),
+  /** The plugins, their imports and the context snapshots. */
+  files: z.array(NAMED_FILE),
+  /** A zip file of those, and where it has each that the keys name. */
+  archive: FILE.extend({ entries: z.record(z.string(), z.string()) }).optional(),
+  /** How long the slowest feature takes to warm up, as far as that is a time. */
+  warmUpMillis: z.number().nonnegative(),
 });
-export type ReleaseDefinitions = z.infer<typeof DEFINITIONS>;
+export type ReleaseFormulas = z.infer<typeof FORMULAS>;
 
-/** A model, and all that a node needs to check and run it. Its id is the hash of its JSON. */
+/** Features, a model and a threshold, and all that a node needs to check and run them. Its id is the hash of its JSON. */
 export const RELEASE = z.object({
-  format: z.literal([1, 2, 3], "this Pretick reads releases of formats 1 to 3: upgrade it"),
+  format: z.literal([1, 2], "this Pretick reads releases of formats 1 and 2: upgrade it"),
   pipeline: NAME,
   /** Grows with each release of a pipeline. 0 for a node's own file. */
   sequence: z.int().nonnegative(),
@@ -44,10 +51,8 @@ export const RELEASE = z.object({
   /** An earlier release, whose files this one brings back. */
   rollbackTo: HASH.optional(),
   features: FEATURE_NAMES,
-  /** The plugins, their imports and the context snapshots that a node must have. Format 1 does not say. */
-  featureFiles: z.array(NAMED_FILE).optional(),
-  /** A release that has these is of format 3, so that no node ignores them. */
-  definitions: DEFINITIONS.optional(),
+  /** Format 1 has none, and runs on the node's own features if they have the same names. */
+  formulas: FORMULAS.optional(),
   score: SCORE,
   onSwap: STATE_POLICY.optional(),
   bundle: FILE,
@@ -83,4 +88,15 @@ export const isSigned = ({ release }: Verified): boolean => release.sequence > 0
 export interface ReleaseFiles {
   readonly bundle: Uint8Array;
   readonly checks: Uint8Array;
+  readonly archive?: Uint8Array;
+}
+
+/** The files that a node needs to run a release. */
+export function partsOf({ bundle, checks, formulas }: Release): [name: keyof ReleaseFiles, file: FileRef][] {
+  const parts: [keyof ReleaseFiles, FileRef | undefined][] = [
+    ["bundle", bundle],
+    ["checks", checks],
+    ["archive", formulas?.archive],
+  ];
+  return parts.flatMap(([name, file]) => (file ? [[name, file]] : []));
 }

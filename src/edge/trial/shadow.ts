@@ -1,30 +1,49 @@
 // Runs a new model beside the running one, on the node's ticks, in a process that may crash without harm.
 import { defined, PretickError } from "../../base/errors.ts";
 import { parseJson } from "../../base/json-file.ts";
+import { getOrAdd } from "../../base/lists.ts";
 import { type Scorer, scorerOf } from "../../market/pipeline/scorer.ts";
+import type { Model } from "../../runtime/model.ts";
 import { serveParent } from "../../service/subprocess.ts";
-import { Tick } from "../hot/ring.ts";
+import type { TickRing } from "../hot/ring.ts";
+import { RECORD_LENGTH, Tick } from "../hot/tick.ts";
 import { loadNative } from "../release/native-model.ts";
 import { CHECKS, type Release, type ReleaseFiles } from "../release/release.ts";
 import { checkVectors } from "../release/vectors.ts";
 import type { Evidence } from "./gates.ts";
+import { ScorePairs } from "./pairs.ts";
 import { type ComparisonSettings, ComparisonTally, HealthTally } from "./tallies.ts";
 
 export interface ShadowRelease extends ReleaseFiles {
   readonly release: Release;
+  /** The number that the records of its features' rows have. */
+  readonly featureSet: number;
 }
 
-class ShadowModel {
-  readonly scorer: Scorer;
-  health = new HealthTally();
+type Batch = ReturnType<TickRing["slice"]>;
 
-  constructor({ release, bundle }: ShadowRelease) {
-    this.scorer = scorerOf(loadNative(bundle).model, release.score, release.features.length);
+class ShadowModel {
+  readonly featureSet: number;
+  readonly health = new HealthTally();
+  readonly #model: Model;
+  readonly #release: Release;
+  readonly #scorers = new Map<number, Scorer>();
+
+  constructor({ release, bundle, featureSet }: ShadowRelease) {
+    this.featureSet = featureSet;
+    this.#model = loadNative(bundle).model;
+    this.#release = release;
   }
 
-  /** Its score for a tick, or NaN. */
+  scorerOf(symbol: number): Scorer {
+    const { score, features } = this.#release;
+    return getOrAdd(this.#scorers, symbol, () => scorerOf(this.#model, score, features.length));
+  }
+
+  /** Its score for one of its own rows, or NaN. */
   play(tick: Tick): number {
-    const { scorer, health } = this;
+    const { health } = this;
+    const scorer = this.scorerOf(tick.symbol);
     tick.replayTo(scorer);
     if (!tick.isScorable) return Number.NaN;
     const start = performance.now();
@@ -45,7 +64,9 @@ class ShadowRun {
   readonly #candidate: ShadowModel;
   readonly #incumbent: ShadowModel | undefined;
   readonly #settings: ComparisonSettings;
-  readonly #tick: Tick;
+  readonly #tick = new Tick();
+  /** For each ring, the record that should come next, and the symbols that have had rows since it last did not. */
+  readonly #rings: { next: number; readonly symbols: Map<number, ScorePairs> }[] = [];
   #comparison: ComparisonTally;
 
   constructor(
@@ -53,28 +74,31 @@ class ShadowRun {
     incumbent: ShadowRelease | undefined,
     settings: Omit<ComparisonSettings, "thresholds">,
   ) {
+    const checks = parseJson(CHECKS, Buffer.from(candidate.checks).toString(), "its checks");
     this.#candidate = new ShadowModel(candidate);
-    checkVectors(this.#candidate.scorer, parseJson(CHECKS, Buffer.from(candidate.checks).toString(), "its checks"));
+    checkVectors(this.#candidate.scorerOf(0), checks);
     this.#incumbent = incumbent && new ShadowModel(incumbent);
-    this.#settings = {
-      ...settings,
-      thresholds: [this.#incumbent?.scorer.threshold ?? 0, this.#candidate.scorer.threshold],
-    };
+    const thresholds = [incumbent?.release.score.threshold ?? 0, candidate.release.score.threshold] as const;
+    this.#settings = { ...settings, thresholds };
     this.#comparison = new ComparisonTally(this.#settings);
-    this.#tick = new Tick(candidate.release.features.length);
   }
 
-  play(records: Float64Array, afterGap: boolean): Evidence {
+  /** Takes a batch from each ring. */
+  play(batches: readonly Batch[]): Evidence {
     const candidate = this.#candidate;
     const incumbent = this.#incumbent;
-    const tick = this.#tick;
-    if (afterGap) for (const model of [candidate, incumbent]) model?.scorer.reset();
-    for (let at = 0; at < records.length; at += tick.stride) {
-      tick.read(records, at).afterBreak ||= afterGap && at === 0;
-      const running = incumbent?.play(tick) ?? Number.NaN;
-      const offered = candidate.play(tick);
-      if (Number.isFinite(offered)) tick.status = "ready";
-      this.#comparison.add(tick, running, offered);
+    for (const [i, batch] of batches.entries()) {
+      const count = batch.records.length / RECORD_LENGTH;
+      const symbols = this.#rings[i]?.next === batch.start ? this.#rings[i].symbols : new Map<number, ScorePairs>();
+      this.#rings[i] = { next: batch.start + count, symbols };
+      for (let place = 0; place < count; place++) {
+        const tick = this.#tick.read(batch, place);
+        const pairs = symbols.get(tick.symbol) ?? this.#begin(tick.symbol, symbols);
+        if (tick.featureSet === incumbent?.featureSet) pairs.add("running", tick, incumbent.play(tick));
+        if (tick.featureSet !== candidate.featureSet) continue;
+        const score = candidate.play(tick);
+        if (incumbent) pairs.add("candidate", tick, score);
+      }
     }
     return {
       health: candidate.health.result(),
@@ -86,6 +110,14 @@ class ShadowRun {
   forget(): void {
     this.#comparison = new ComparisonTally(this.#settings);
   }
+
+  /** Rows of the symbol may have been skipped before this one. */
+  #begin(symbol: number, symbols: Map<number, ScorePairs>): ScorePairs {
+    for (const model of [this.#candidate, this.#incumbent]) model?.scorerOf(symbol).reset();
+    const pairs = new ScorePairs((tick, running, candidate) => this.#comparison.add(tick, running, candidate, symbol));
+    symbols.set(symbol, pairs);
+    return pairs;
+  }
 }
 
 let run: ShadowRun | undefined;
@@ -94,7 +126,7 @@ const api = {
   open(...releases: ConstructorParameters<typeof ShadowRun>): void {
     run = new ShadowRun(...releases);
   },
-  play: (records: Float64Array, afterGap: boolean): Evidence => defined(run).play(records, afterGap),
+  play: (batches: readonly Batch[]): Evidence => defined(run).play(batches),
   /** Starts the comparison anew. */
   forget: (): void => defined(run).forget(),
 };

@@ -46,7 +46,8 @@ const HORIZONS_IN_A_BLOCK = 2;
 
 export class ComparisonTally {
   readonly #settings: ComparisonSettings;
-  readonly #outcomes: Outcomes;
+  /** For each symbol. */
+  readonly #outcomes: Outcomes[] = [];
   #signals = 0;
   #opposed = 0;
   #block = { end: -Infinity, sum: 0, rows: 0 };
@@ -54,15 +55,15 @@ export class ComparisonTally {
 
   constructor(settings: ComparisonSettings) {
     this.#settings = settings;
-    this.#outcomes = new Outcomes(3, settings.horizon, ([time, running, candidate, label]) =>
-      this.#addGain(time, this.#worth(candidate, 1, label) - this.#worth(running, 0, label)),
-    );
   }
 
   /** A score is NaN where its model gave none. */
-  add(tick: PricedTick, running: number, candidate: number): void {
+  add(tick: PricedTick, running: number, candidate: number, symbol = 0): void {
     const compared = Number.isFinite(running + candidate);
-    this.#outcomes.add(tick, compared ? [tick.time, running, candidate] : undefined);
+    this.#outcomes[symbol] ??= new Outcomes(3, this.#settings.horizon, ([time, theirs, ours, label]) =>
+      this.#addGain(time, this.#worth(ours, 1, label) - this.#worth(theirs, 0, label)),
+    );
+    this.#outcomes[symbol].add(tick, compared ? [tick.time, running, candidate] : undefined);
     const { thresholds } = this.#settings;
     if (!compared || !(sideOf(running, thresholds[0]) || sideOf(candidate, thresholds[1]))) return;
     this.#signals++;

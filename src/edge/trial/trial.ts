@@ -1,7 +1,8 @@
 import { sibling } from "../../base/sibling.ts";
 import type { PipelineConfig } from "../../market/pipeline/config.ts";
 import { Subprocess } from "../../service/subprocess.ts";
-import type { Tick, TickRing } from "../hot/ring.ts";
+import type { TickRing } from "../hot/ring.ts";
+import type { Tick } from "../hot/tick.ts";
 import { horizonOf } from "../outcomes.ts";
 import { type Evidence, type Gates, type Judgement, judge } from "./gates.ts";
 import type { Shadow, ShadowRelease } from "./shadow.ts";
@@ -10,21 +11,21 @@ import { HealthTally } from "./tallies.ts";
 const NICENESS = 5;
 const TIMEOUT_SECONDS = 60;
 /** A shadow that cannot keep up skips ticks. */
-const MOST_BEHIND = 4096;
+const MOST_BEHIND = 1 << 14;
 
-/** The evaluation of one model on one node: its test vectors, then ticks in the shadow, then what it does live. */
+/** The evaluation of one release on one node: its test vectors, then ticks in the shadow, then what it does live. */
 export class Trial {
   readonly #shadow = new Subprocess<Shadow>(sibling("./shadow", import.meta.url), NICENESS);
-  readonly #ring: TickRing;
+  readonly #rings: readonly TickRing[];
   readonly #gates: Gates;
   #shadowed: Evidence | undefined;
   #fault: string | undefined;
-  /** The first tick that the shadow has not been sent. */
-  #sent = 0;
+  /** For each ring, the first record that the shadow has not been sent. */
+  #sent: readonly number[] = [];
   #live: { readonly health: HealthTally; readonly incumbentP99Micros?: number } | undefined;
 
-  constructor(ring: TickRing, gates: Gates) {
-    this.#ring = ring;
+  constructor(rings: readonly TickRing[], gates: Gates) {
+    this.#rings = rings;
     this.#gates = gates;
   }
 
@@ -37,18 +38,19 @@ export class Trial {
   ): Promise<void> {
     const settings = { quality: this.#gates.quality, horizon: horizonOf(config), feeBp: config.execution.feeBp };
     await this.#shadow.call(TIMEOUT_SECONDS, "open", candidate, incumbent, settings);
-    this.#sent = Math.max(0, this.#ring.refresh() - history);
+    this.#sent = this.#rings.map((ring) => Math.max(0, ring.refresh() - history));
     await this.feed();
   }
 
   /** Sends the shadow the ticks that have come, unless it is busy. */
   async feed(): Promise<void> {
     if (this.#shadow.backlog > 0) return;
-    const end = this.#ring.refresh();
-    const start = Math.max(this.#sent, end - MOST_BEHIND);
+    const batches = this.#rings.map((ring, i) =>
+      ring.slice(Math.max(this.#sent[i], ring.refresh() - Math.min(MOST_BEHIND, ring.capacity / 2)), ring.head),
+    );
     const live = this.#live;
-    const playing = this.#shadow.call(TIMEOUT_SECONDS, "play", this.#ring.slice(start, end), start > this.#sent);
-    this.#sent = end;
+    this.#sent = this.#rings.map(({ head }) => head);
+    const playing = this.#shadow.call(TIMEOUT_SECONDS, "play", batches);
     try {
       const evidence = await playing;
       if (live === this.#live) this.#shadowed = evidence;
@@ -69,6 +71,10 @@ export class Trial {
     const { failure, status, nanosIn } = tick;
     if (failure > 0) this.#live?.health.add(nanosIn.answer, "error", failures[failure - 1]);
     else this.#live?.health.add(nanosIn.answer, status === "non-finite" ? status : "score");
+  }
+
+  fail(reason: string): void {
+    this.#fault = reason;
   }
 
   judgement(): Judgement {

@@ -1,5 +1,7 @@
 import type { LoadedRelease } from "../loaded-release.ts";
-import { requireIntact } from "../release/release.ts";
+import type { FeatureSet } from "../release/feature-set.ts";
+import { UnfitRelease } from "../release/keys.ts";
+import { partsOf, requireIntact } from "../release/release.ts";
 import type { RefusedAttempt } from "../store.ts";
 import type { Judgement } from "../trial/gates.ts";
 import type { Trial } from "../trial/trial.ts";
@@ -26,7 +28,7 @@ export class Reconciler {
   progress: UpdateProgress | undefined;
   readonly #parts: UpdaterParts;
   readonly #deployment: Deployment;
-  /** Refusals for the node's features. They are not stored, since a restart may bring the right ones. */
+  /** Refusals for what the node's own file says. They are not stored, since a restart may change that. */
   readonly #incompatible: RefusedAttempt[] = [];
   #candidate: Candidate | undefined;
   #notBefore = 0;
@@ -38,6 +40,14 @@ export class Reconciler {
       if (version && version === this.#candidate?.version)
         this.#candidate.trial.addLive(tick, version.manifest.failures);
     });
+    parts.runner.on("dropped", (features, reason) => {
+      if (features === this.#candidate?.version.features) this.#candidate.trial.fail(reason);
+    });
+  }
+
+  /** The features that are on trial. */
+  get wanted(): FeatureSet[] {
+    return this.#candidate ? [this.#candidate.version.features] : [];
   }
 
   get isIdle(): boolean {
@@ -88,21 +98,17 @@ export class Reconciler {
     const earlier = store.state.trial;
     if (earlier?.attempt === attempt && earlier.starts >= MOST_STARTS_ON_TRIAL)
       return this.#refuse(target, "fail", `the node died ${earlier.starts} times while it was live`);
-    try {
-      this.#deployment.requireSameFeatures(release);
-    } catch (error) {
-      const { message: reason } = error as Error;
-      this.#incompatible.push({ attempt, verdict: "fail", reason });
-      return record.add(source.name, "refused", { release: target.id, reason });
-    }
     if (this.progress?.attempt !== attempt) this.#report(target, "fetching", { verdict: "inconclusive" });
     const files = await target.fetch(this.#deployment.good);
-    for (const name of ["bundle", "checks"] as const) requireIntact(release[name], files[name]);
+    for (const [name, file] of partsOf(release)) requireIntact(file, files[name] ?? new Uint8Array());
     try {
       const validated = await this.#deployment.validate(target, files, release.rollbackTo ? undefined : gates);
       this.#candidate = { attempt, ...validated, activated: false };
     } catch (error) {
-      await this.#refuse(target, "fail", (error as Error).message);
+      const { message: reason } = error as Error;
+      if (!(error instanceof UnfitRelease)) return this.#refuse(target, "fail", reason);
+      this.#incompatible.push({ attempt, verdict: "fail", reason });
+      record.add(source.name, "refused", { release: target.id, reason });
     }
   }
 
@@ -150,7 +156,7 @@ export class Reconciler {
   async #abandon({ activated, version }: Candidate): Promise<void> {
     const { runner } = this.#parts;
     if (activated) await runner.cancel();
-    if (runner.serving === version) await this.#deployment.rollBack();
+    if (runner.isServing(version)) await this.#deployment.rollBack();
     await this.endTrial();
   }
 

@@ -1,8 +1,11 @@
 import { PretickError } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
+import { windowOf } from "../engine-set.ts";
 import type { Moment } from "../hot/protocol.ts";
-import { type LoadedRelease, loadRelease } from "../loaded-release.ts";
-import { isSigned, type NamedFile, type ReleaseFiles } from "../release/release.ts";
+import type { LoadedRelease } from "../loaded-release.ts";
+import type { FeatureSet } from "../release/feature-set.ts";
+import { statesOf } from "../release/native-model.ts";
+import { isSigned, type ReleaseFiles } from "../release/release.ts";
 import type { StoredRelease } from "../store.ts";
 import { Deployment, type UpdaterParts } from "./deployment.ts";
 import { Reconciler } from "./reconciler.ts";
@@ -23,17 +26,25 @@ export class Updater {
     this.#parts = parts;
     this.deployment = new Deployment(parts);
     this.reconciler = new Reconciler(parts, this.deployment);
+    parts.runner.on("dropped", (features, reason) => {
+      this.#enqueue(() => this.#giveUp(features, reason)).catch(() => {});
+    });
   }
 
   /** Starts the newest good release that is still whole and fits the pipeline, and takes up a scheduled reload again. */
-  async resume(featureFiles: readonly NamedFile[]): Promise<void> {
+  resume(): Promise<void> {
+    return this.#enqueue(() => this.#resume());
+  }
+
+  async #resume(): Promise<void> {
     const { deployment } = this;
     const { store, runner, source } = this.#parts;
     const { good, scheduled } = store.state;
     const takesOwn = !this.#signedOnly && source.config.model !== undefined;
-    deployment.featureFiles = featureFiles;
     for (const stored of good.filter((one) => takesOwn || isSigned(one)))
-      deployment.good ??= await this.#restore(stored, (version) => runner.swap(version, "reset"));
+      deployment.good ??= await this.#restore(stored, (version) =>
+        runner.swap({ version, features: version.features }, "reset"),
+      );
     if (!scheduled) return;
     if (takesOwn)
       deployment.scheduled = await this.#restore(scheduled, (version) =>
@@ -79,22 +90,24 @@ export class Updater {
     });
   }
 
-  /** Leaves the pipeline without a model. */
-  withdraw(): Promise<void> {
+  /** Leaves the pipeline with these features, and no model. */
+  withdraw(features: FeatureSet): Promise<void> {
     return this.#enqueue(async () => {
       if (this.#signedOnly) throw new PretickError(ONLY_SIGNED);
-      this.deployment.good = undefined;
-      await this.#parts.runner.withdraw();
+      await this.deployment.withdraw(features);
       await this.#unschedule();
     });
   }
 
   /** Call it often. */
   step(): Promise<void> {
+    const { runner } = this.#parts;
     return this.#enqueue(async () => {
+      await runner.step();
       await this.#commitIfDue();
       if (this.reconciler.isIdle && !this.deployment.scheduled) await this.#warmUp();
       await this.reconciler.reconcile();
+      await runner.keep([...this.deployment.wanted, ...this.reconciler.wanted]);
     });
   }
 
@@ -117,8 +130,7 @@ export class Updater {
     const { store, record, source } = this.#parts;
     const { id, release } = stored;
     try {
-      this.deployment.requireSameFeatures(release);
-      const version = loadRelease(stored, { bundle: store.read(release.bundle), checks: store.read(release.checks) });
+      const version = await this.deployment.load(stored, store.filesOf(release));
       await start(version);
       return version;
     } catch (error) {
@@ -126,6 +138,16 @@ export class Updater {
       record.add(source.name, "unusable", { release: id, reason: error.message });
       return undefined;
     }
+  }
+
+  /** Features that stood by have thrown, so the reload that waits for them will never be ready. */
+  async #giveUp(features: FeatureSet, reason: string): Promise<void> {
+    const { record, runner, source } = this.#parts;
+    const { scheduled } = this.deployment;
+    if (scheduled?.features !== features) return;
+    record.add(source.name, "refused", { release: scheduled.id, reason });
+    await this.#unschedule().catch(() => {});
+    if (runner.isServing(scheduled)) await this.deployment.rollBack();
   }
 
   #recordSchedule(): void {
@@ -151,8 +173,11 @@ export class Updater {
   async #warmUp(): Promise<void> {
     const { runner } = this.#parts;
     const { good } = this.deployment;
-    if (runner.ring.head < (this.#warmUps[0] ?? Infinity) || !good || runner.serving !== good) return;
+    const isDue = runner.feeds.length === 1 && runner.threads[0].ring.head >= (this.#warmUps[0] ?? Infinity);
+    // To carry a state over empties the window beside it.
+    if (!isDue || !good || runner.serving !== good || (windowOf(good) > 0 && statesOf(good.manifest).length > 0))
+      return;
     this.#warmUps.shift();
-    await runner.swap(good, "carry");
+    await runner.swap({ version: good, features: good.features }, "carry");
   }
 }

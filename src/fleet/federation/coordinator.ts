@@ -145,7 +145,7 @@ export class Coordinator {
 
   /** Builds as the base release was built, with its test rows. The market has changed, so nodes calibrate drift again. */
   async #rebuild(base: Release, onnx: Uint8Array): Promise<Package> {
-    const { pipeline, features, featureFiles, definitions, score, onSwap } = base;
+    const { pipeline, features, formulas, score, onSwap } = base;
     const { options = {}, targets = [] } = base.source ?? {};
     const { buildBundle, packBundle } = await importPacker();
     const { bundle } = await buildBundle(openModelFile(onnx), options, targets as InstructionSet[]);
@@ -156,7 +156,7 @@ export class Coordinator {
     );
     const source = { ...fileRef(onnx), options, targets };
     return {
-      ...packBundle(bundle, { pipeline, features, featureFiles, definitions, score, onSwap, source }, { rows }),
+      ...packBundle(bundle, { pipeline, features, formulas, score, onSwap, source }, { rows }),
       source: onnx,
     };
   }

@@ -39,7 +39,8 @@ export class Learner {
   readonly #signer: Signer;
   readonly #secureOnly: boolean;
   readonly #accountant: PrivacyAccountant | undefined;
-  readonly #rows = new Map<string, RecentRows>();
+  /** For each pipeline, the rows of its first symbol, and the id of the features that made them. */
+  readonly #rows = new Map<string, { readonly features: string; readonly rows: RecentRows }>();
   /** Each is kept until its requests have expired, so that one that is replayed gets the old reply. */
   readonly #rounds = new Map<string, { readonly participant: Participant; expires: number }>();
   readonly #training = new Map<string, Subprocess<TrainingProcess>>();
@@ -50,11 +51,15 @@ export class Learner {
     this.#signer = signer;
     this.#secureOnly = secureOnly;
     this.#accountant = privacy && new PrivacyAccountant(privacy, ledgerIn(join(node.dir, "privacy.json")));
-    for (const { source, runner } of node.supervisors) {
-      const rows = new RecentRows(source.config.features.length, horizonOf(source.config), MOST_ROWS);
-      this.#rows.set(source.name, rows);
-      runner.on("tick", (tick) => rows.add(tick));
-    }
+    for (const { source, runner } of node.supervisors)
+      runner.on("tick", (tick, version, { id: features }) => {
+        if (tick.symbol !== 0) return;
+        if (this.#rows.get(source.name)?.features !== features) {
+          const rows = new RecentRows(tick.row.length, horizonOf(version?.config ?? source.config), MOST_ROWS);
+          this.#rows.set(source.name, { features, rows });
+        }
+        this.#rows.get(source.name)?.rows.add(tick);
+      });
   }
 
   listen(broker: Broker): void {
@@ -104,15 +109,15 @@ export class Learner {
   async #train({ pipeline, base, round, training, expires }: Request, broker: Broker): Promise<Update> {
     const { supervisors, record } = this.#node;
     const supervisor = supervisors.find(({ source }) => source.name === pipeline);
-    const rows = this.#rows.get(pipeline);
     const { id, release } = verifyRelease(this.#keyring, base, pipeline);
-    if (!supervisor || !rows || !release.source || !round.id.endsWith(id))
+    if (!supervisor || !release.source || !round.id.endsWith(id))
       throw new PretickError("the round's release is not an ONNX model of a pipeline that this node trains");
     if (this.#secureOnly && !round.settings.secure)
       throw new PretickError("it takes part only under secure aggregation");
-    if (rows.length < LEAST_ROWS)
-      throw new PretickError(`it has only ${rows.length} labelled rows, and training needs ${LEAST_ROWS}`);
-    supervisor.updater.deployment.requireSameFeatures(release);
+    const kept = this.#rows.get(pipeline);
+    const rows = kept?.features === supervisor.featureSets.idOf(release) ? kept.rows : undefined;
+    if (!rows || rows.length < LEAST_ROWS)
+      throw new PretickError(`it has only ${rows?.length ?? 0} labelled rows, and training needs ${LEAST_ROWS}`);
     const onnx = await broker.download(release.source);
 
     this.#training.get(pipeline)?.close();

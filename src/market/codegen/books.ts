@@ -1,6 +1,6 @@
 // What events do to each instrument, and what status that leaves it with.
 import { range } from "../../base/lists.ts";
-import { STATUSES, type Status } from "../../runtime/pipeline-manifest.ts";
+import { type BooksLayout, STATUSES, type Status } from "../../runtime/pipeline-manifest.ts";
 import { EVENT_FLAGS, EVENT_KINDS as KIND } from "../events.ts";
 import { FEED, LAST_TRADE, type LevelField, type TradeField } from "../formula/graph.ts";
 import type { KernelWriter, Quantity, SavedSpan, ScalarOperand } from "./code.ts";
@@ -63,6 +63,7 @@ export class Books {
   readonly #settings: BookSettings;
   readonly #ladders: Ladders;
   readonly #own: Record<keyof typeof INSTRUMENT, Field>;
+  readonly #stateBytes: number;
 
   constructor(memory: MemoryLayout, columnCounts: readonly number[], settings: BookSettings) {
     const count = columnCounts.length;
@@ -82,6 +83,11 @@ export class Books {
     this.columnsEach = powerOfTwo(Math.max(...columnCounts));
     [this.columns] = memory.records("state", count * this.columnsEach, ["float64"]);
     this.#ladders = new Ladders(memory, count, settings.maxLevels);
+    this.#stateBytes = 8 * (memory.lengthOf("state") - this.#own.heard.at);
+  }
+
+  layout(memory: MemoryLayout): BooksLayout {
+    return { state: [memory.offsetOf(this.#own.heard), this.#stateBytes], ladders: this.#ladders.layout(memory) };
   }
 
   /** All else starts as zeros. */

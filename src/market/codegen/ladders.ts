@@ -1,5 +1,6 @@
 // The sides of all books. Ladder `2 · instrument` holds the bids, and the next one the asks.
 import { range } from "../../base/lists.ts";
+import type { BooksLayout } from "../../runtime/pipeline-manifest.ts";
 import type { KernelWriter, Quantity, SavedSpan, ScalarOperand } from "./code.ts";
 import { type Field, type MemoryLayout, powerOfTwo } from "./memory.ts";
 
@@ -162,6 +163,14 @@ export class Ladders {
       const known = intact.and(this.#knows(code, ladder, best.sub(wanted - 1)));
       return wanted === 1 ? quoted.or(known) : known;
     };
+  }
+
+  layout(memory: MemoryLayout): BooksLayout["ladders"] {
+    const offsetOf = (field: Field, index: number): number => memory.offsetOf(field) + 8 * field.stride * index;
+    return range(this.#count).map((ladder) => ({
+      count: offsetOf(this.#sides.count, ladder),
+      levels: offsetOf(this.#levels.rank, ladder * this.#capacity),
+    }));
   }
 
   spans(code: KernelWriter): SavedSpan[] {

@@ -72,6 +72,11 @@ export class MemoryLayout {
     return new Uint8Array(Float64Array.from([...this.#constants, 0]).buffer);
   }
 
+  /** How many elements a region has so far. */
+  lengthOf(region: (typeof REGIONS)[number]): number {
+    return this.#sizes[region];
+  }
+
   bytesOf(region: (typeof REGIONS)[number]): number {
     return roundUp(this.#sizes[region] * (region === "words" ? 4 : 8), ALIGNMENT);
   }

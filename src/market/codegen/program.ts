@@ -192,6 +192,7 @@ class PipelineCode {
         row: memory.offsetOf(rows.row),
         table: { offset: memory.offsetOf(table), rows: tableRows, stride, columns: written },
         levels: layoutOf(shown, SHOWN_LEVELS),
+        books: this.#books.layout(memory),
         spans: {
           offset: spans.offset,
           first: [memory.startOf("state"), memory.bytesOf("state")],

@@ -18,7 +18,7 @@ export interface InstrumentSource extends Partial<Address> {
 
 /** The part of a pipeline's file that says where its data comes from. */
 export interface FeedSources {
-  readonly feed?: Address;
+  readonly feed?: Partial<Address>;
   readonly data?: DataOptions;
   readonly instruments?: Readonly<Record<string, InstrumentSource>>;
 }
@@ -65,7 +65,9 @@ function namedFile(argument: string, names: readonly string[]): { name: string |
 export function liveFeed(config: FeedSources, options: LiveOptions = {}): Feed {
   if (!config.instruments) {
     if (!config.feed) throw new PretickError("it has no live feed: add `feed` to its file, or give it recordings");
-    return binanceFeed({ ...config.feed, ...options });
+    const { symbol } = config.feed;
+    if (symbol === undefined) throw new PretickError("it has several symbols: choose one, or run it on a node");
+    return binanceFeed({ ...config.feed, symbol, ...options });
   }
   const feeds = Object.entries(config.instruments).map(([name, { exchange, symbol, ...address }]): [string, Feed] => {
     if (exchange === undefined || symbol === undefined) {

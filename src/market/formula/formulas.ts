@@ -33,6 +33,8 @@ export interface FormulaTexts {
   readonly define: readonly string[];
   readonly features: readonly string[];
   readonly labels: readonly string[];
+  /** For each instrument, columns that have their numbers already. */
+  readonly columns?: readonly (readonly string[])[];
 }
 
 export interface NamedFormula {
@@ -95,13 +97,13 @@ export class Formulas {
   readonly plugins = new PluginUses();
   readonly contexts: ContextUse[] = [];
   readonly #functions: FormulaFunctions;
-  readonly #folder: string;
+  readonly #locate: (file: string) => string;
   #contextCount = 0;
 
-  /** Files are found from `folder`. */
-  constructor(texts: FormulaTexts, own: FeatureDefinitions = {}, folder = ".") {
-    this.instruments = texts.instruments.map((name) => ({ name, columns: [] }));
-    this.#folder = folder;
+  /** `locate` gives the path of a file that a formula names. */
+  constructor(texts: FormulaTexts, own: FeatureDefinitions = {}, locate: (file: string) => string = resolve) {
+    this.instruments = texts.instruments.map((name, i) => ({ name, columns: [...(texts.columns?.[i] ?? [])] }));
+    this.#locate = locate;
     const taken = RESERVED.find((name) => Object.hasOwn(own, name));
     if (taken) throw new PretickError(`a feature of your own cannot take the built-in name ${taken}`);
     const plugins = Object.entries(own).map(([name, definition]): [string, FormulaFunction] => [
@@ -145,7 +147,7 @@ export class Formulas {
 
   #context(call: FormulaCall): Node {
     const { graph, instrument } = call;
-    const path = resolve(this.#folder, call.text());
+    const path = this.#locate(call.text());
     const file = readJson(CONTEXT_FILE, path);
     if (++this.#contextCount > MAX_CONTEXTS) call.refuse("it is made of too many contexts, or of itself");
     const neighbours = call.count();

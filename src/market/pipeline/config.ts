@@ -12,6 +12,7 @@ const duration = durationText.transform((text) => parseDuration(text) as number)
 const MAX_FORMULAS = 4096;
 const MAX_FORMULA_LENGTH = 20_000;
 const MAX_INSTRUMENTS = 256;
+const MAX_SYMBOLS = 10_000;
 
 const FORMULAS = z.array(z.string().max(MAX_FORMULA_LENGTH).transform(canonicalName)).max(MAX_FORMULAS);
 const areDistinct = (formulas: readonly string[]): boolean => new Set(formulas.map(nameOf)).size === formulas.length;
@@ -60,9 +61,17 @@ const DATA = z.strictObject({
   decimal: z.enum([".", ","]).optional(),
 });
 
+const SYMBOL = z.string().regex(/^\w+$/);
+
+const SYMBOLS = z
+  .array(SYMBOL)
+  .min(1)
+  .max(MAX_SYMBOLS)
+  .refine((all) => new Set(all.map((one) => one.toUpperCase())).size === all.length, "a symbol is listed twice");
+
 const FEED = z.strictObject({
   exchange: z.literal("binance"),
-  symbol: z.string().regex(/^\w+$/),
+  symbol: SYMBOL.optional(),
   venue: z.enum(["spot", "usdm", "coinm"]).default("spot"),
   streamUrl: z.url({ protocol: /^wss?$/ }).optional(),
   depthUrl: z.url({ protocol: /^https?$/ }).optional(),
@@ -90,6 +99,7 @@ const KEYS = z.strictObject({
   name: z.string().optional(),
   feed: FEED.optional(),
   instruments: INSTRUMENTS.optional(),
+  symbols: SYMBOLS.optional(),
   data: DATA.default({}),
   staleAfter: duration.prefault("5s"),
   trustBeyondSnapshot: z.boolean().default(false),
@@ -114,6 +124,8 @@ const KEYS = z.strictObject({
 
 export const PIPELINE = KEYS.refine(({ feed, instruments }) => !(feed && instruments), {
   error: "give either feed, for one instrument, or instruments",
+}).refine(({ feed, symbols }) => !feed || feed.symbol !== undefined || symbols !== undefined, {
+  error: "give feed.symbol, or a list of symbols",
 });
 
 /** A pipeline as it is written. */
@@ -128,3 +140,18 @@ export type StatePolicy = z.output<typeof STATE_POLICY>;
 /** The one instrument of a pipeline without `instruments` has no name. */
 export const instrumentNames = ({ instruments }: PipelineConfig): string[] =>
   instruments ? Object.keys(instruments) : [""];
+
+/** The pipeline that trades one of a file's `symbols`. The symbol is its first instrument's, and the others stay. */
+export function forSymbol({ symbols: _, ...config }: PipelineConfig, symbol: string): PipelineConfig {
+  const { feed, instruments, data } = config;
+  if (!instruments) return { ...config, feed: feed && { ...feed, symbol }, data: { ...data, symbol } };
+  const [[name, traded]] = Object.entries(instruments);
+  return {
+    ...config,
+    instruments: { ...instruments, [name]: { ...traded, symbol, data: { ...traded.data, symbol } } },
+  };
+}
+
+/** The symbol of each instrument, where the file gives one. */
+export const instrumentSymbols = ({ feed, instruments, data }: PipelineConfig): (string | undefined)[] =>
+  instruments ? Object.values(instruments).map((one) => one.symbol ?? one.data?.symbol) : [feed?.symbol ?? data.symbol];

@@ -7,7 +7,7 @@ import { chooseBackend } from "../../compiler/backend.ts";
 import { located } from "../../data/place.ts";
 import type { Model } from "../../runtime/model.ts";
 import type { PipelineManifest } from "../../runtime/pipeline-manifest.ts";
-import { Formulas } from "../formula/formulas.ts";
+import { Formulas, type FormulaTexts } from "../formula/formulas.ts";
 import type { FeatureDefinitions } from "../formula/plugin.ts";
 import { readIfPipelineBundle, startBundle } from "./bundle.ts";
 import { compilePipeline } from "./compile.ts";
@@ -51,6 +51,10 @@ export interface PipelineSource {
   readonly folder: string;
   /** The file before it was checked, which is what a bundle stores. */
   readonly written?: unknown;
+  /** The paths of plugins and context files that lie elsewhere, by the names that the file gives them. */
+  readonly locations?: ReadonlyMap<string, string>;
+  /** For each instrument, the columns of a feed that is open already. */
+  readonly columns?: FormulaTexts["columns"];
 }
 
 export function readPipeline(source: string | PipelineFile): PipelineSource {
@@ -61,10 +65,20 @@ export function readPipeline(source: string | PipelineFile): PipelineSource {
   return { name, config, folder: resolve(isPath ? dirname(source) : "."), written };
 }
 
-/** Loads its plugins, and reads its formulas. */
-export async function readFormulas({ config, folder }: PipelineSource, own?: FeatureDefinitions): Promise<Formulas> {
-  const plugins = await Promise.all(config.plugins.map((file) => importFeatures(resolve(folder, file))));
-  return new Formulas({ ...config, instruments: instrumentNames(config) }, Object.assign({}, ...plugins, own), folder);
+/** Loads its plugins, and reads its formulas. `onFile` hears of each file that they name. */
+export async function readFormulas(
+  { config, folder, locations, columns }: PipelineSource,
+  own?: FeatureDefinitions,
+  onFile?: (name: string, path: string) => void,
+): Promise<Formulas> {
+  const locate = (name: string): string => {
+    const path = locations?.get(name) ?? resolve(folder, name);
+    onFile?.(name, path);
+    return path;
+  };
+  const plugins = await Promise.all(config.plugins.map((file) => importFeatures(locate(file))));
+  const texts = { ...config, instruments: instrumentNames(config), columns };
+  return new Formulas(texts, Object.assign({}, ...plugins, own), locate);
 }
 
 /** Compiles its books, statuses and features for this machine, and loads them. */

@@ -1,6 +1,6 @@
 // A pipeline's ticks, and all that is built on them: feeds, tables and snapshots.
 import { PretickError } from "../../base/errors.ts";
-import type { Feed } from "../market.ts";
+import type { Feed, Market } from "../market.ts";
 import { type BulkHost, tableOfEvents, tablesOfFeed } from "./bulk.ts";
 import type { PipelineConfig } from "./config.ts";
 import type { ModelEngine } from "./engine.ts";
@@ -18,8 +18,13 @@ export class Pipeline extends Ticker {
   readonly #bulk: BulkHost;
   readonly #firstPlugin: string | undefined;
 
-  constructor(features: LoadedFeatures, scorer: Scorer<ModelEngine> | undefined, config: PipelineConfig) {
-    super(features, scorer, config);
+  constructor(
+    features: LoadedFeatures,
+    scorer: Scorer<ModelEngine> | undefined,
+    config: PipelineConfig,
+    market?: Market,
+  ) {
+    super(features, scorer, config, market);
     this.#firstPlugin = features.plugins.at(0)?.name;
     this.#bulk = {
       code: features.code,

@@ -18,14 +18,14 @@ import type { ContextUse } from "../formula/formulas.ts";
 import { createMarkets, type Feed, type Market } from "../market.ts";
 import { bindScorer, exchangeBytes, MODEL_CALLS } from "./binding.ts";
 import type { CompiledPlugin } from "./compile.ts";
-import type { PipelineConfig } from "./config.ts";
+import { instrumentSymbols, type PipelineConfig } from "./config.ts";
 import type { ModelEngine } from "./engine.ts";
 import { type Callback, type Levels, levelsAt, type PipelineExecutable, type PipelineMemory } from "./executable.ts";
 import { RunningPlugin } from "./plugins.ts";
 import type { Scorer, Side } from "./scorer.ts";
 
 /** Few enough to stay in the first-level cache. */
-const BUFFERED_EVENTS = 512;
+export const BUFFERED_EVENTS = 512;
 const PLUGIN_CALL = MODEL_CALLS.length;
 
 /** A pipeline's books, statuses and features, compiled. */
@@ -42,6 +42,19 @@ export interface Signal {
   readonly score: number;
   /** 1 to buy, -1 to sell. Always 0 unless the tick was ready. */
   readonly side: Side;
+}
+
+export const rowIntervalOf = ({ sample }: PipelineConfig): number | undefined =>
+  sample && "nanos" in sample ? sample.nanos : undefined;
+
+export function marketsFor(events: EventBuffer, { instruments }: PipelineManifest, config: PipelineConfig): Market[] {
+  const symbols = instrumentSymbols(config);
+  const markets = createMarkets(events, instruments);
+  for (const market of markets) {
+    market.symbol = symbols[market.index];
+    market.rowInterval = rowIntervalOf(config);
+  }
+  return markets;
 }
 
 /** The part of a pipeline that takes one message at a time. */
@@ -62,6 +75,8 @@ export class Ticker implements Signal {
   madeRow = false;
 
   protected readonly memory: PipelineMemory;
+  /** Those that write into its own buffer. */
+  protected readonly ownMarkets: readonly Market[];
   readonly #cells: PipelineManifest["cells"];
   readonly #events: EventBuffer;
   readonly #call: Readonly<Record<Exclude<PipelineEntry, "label">, () => number>>;
@@ -79,10 +94,12 @@ export class Ticker implements Signal {
   #drain: () => void = this.#takeRows;
   readonly #idle = new IdleWork(() => this.#prepareWhileIdle());
 
+  /** A `market` that is given may serve other pipelines too, so its events come through `appendEvents`. */
   constructor(
     { code, plugins, contexts }: LoadedFeatures,
     scorer: Scorer<ModelEngine> | undefined,
     config: PipelineConfig,
+    market?: Market,
   ) {
     const { manifest } = code;
     const exchangeAt = manifest.memoryBytes;
@@ -114,9 +131,8 @@ export class Ticker implements Signal {
     this.#call.reset();
     memory.set("events", memory.address + eventsAt);
     this.#events = new EventBuffer(memory.bytes.subarray(eventsAt), () => this.#drain());
-    [this.market] = createMarkets(this.#events, manifest.instruments);
-    for (const market of this.market.instruments)
-      market.rowInterval = config.sample && "nanos" in config.sample ? config.sample.nanos : undefined;
+    this.ownMarkets = marketsFor(this.#events, manifest, config);
+    this.market = market ?? this.ownMarkets[0];
 
     this.#plugins = plugins.map((plugin) => new RunningPlugin(plugin, memory, manifest));
     if (plugins.length > 0) memory.setCallback(manifest.pluginCall, PLUGIN_CALL);
@@ -286,6 +302,10 @@ export class Ticker implements Signal {
     this.#modelStreams = scorer?.engine.streams ?? false;
   }
 
+  protected appendEvents(events: EventBuffer): void {
+    this.#events.append(events);
+  }
+
   /** Whether any events are waiting to be taken. */
   protected get hasEvents(): boolean {
     return this.memory.halves[this.#cells.eventIndex / 4] !== this.#events.count;
@@ -349,7 +369,7 @@ export class Ticker implements Signal {
   }
 
   #askForSnapshots(): void {
-    const { instruments } = this.market;
+    const instruments = this.ownMarkets;
     for (let i = 0; i < instruments.length; i++) {
       const status = STATUSES[this.memory.halves[this.manifest.instruments[i].status / 4]];
       instruments[i].knowsDepth = status !== "gap" && status !== "warming";
