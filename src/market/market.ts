@@ -56,6 +56,8 @@ export class Market implements Instant {
   rowInterval: number | undefined = undefined;
   /** Set while this instrument's feed is merged with others. */
   merging: Merging | undefined = undefined;
+  /** Hears each raw message and note of an exchange's feed, after `advance`. The bytes are valid only during the call. */
+  tap: ((bytes: Uint8Array, start: number, end: number) => void) | undefined = undefined;
 
   trades = 0;
   /** The finest delay that the data can resolve. */

@@ -44,11 +44,15 @@ function openBybit(market: Market, { symbol }: DataOptions, after: RecordingPosi
 
 /** The first that fits is taken. */
 export const EXCHANGES: readonly Exchange[] = [
-  { name: "Bybit", sign: /"topic"\s*:\s*"\w+\.|"(conn_id|cts)"\s*:/, open: openBybit },
+  {
+    name: "Bybit",
+    sign: /"topic"\s*:\s*"\w+\.|"(conn_id|cts)"\s*:|"pretick":"\w+","exchange":"bybit"/,
+    open: openBybit,
+  },
   {
     name: "Binance",
     // Gate uses some of these keys too, in messages that name a channel.
-    sign: /^(?!.*"channel"\s*:)(.*"((stream|e|u|m|lastUpdateId)"\s*:|result"\s*:\s*null)|\s*\d+\s*\{\s*"(asks|bids)")/s,
+    sign: /^(?!.*"channel"\s*:)(.*"((stream|e|u|m|lastUpdateId)"\s*:|result"\s*:\s*null|pretick":"\w+","exchange":"binance")|\s*\d+\s*\{\s*"(asks|bids)")/s,
     open: openBinance,
   },
 ];

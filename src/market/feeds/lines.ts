@@ -1,6 +1,8 @@
 import { PretickError } from "../../base/errors.ts";
 import { located } from "../../data/place.ts";
 import type { Market } from "../market.ts";
+import { type MessageDecoder, noteIn, Receiver } from "./receiver.ts";
+import { MessageError } from "./scanner.ts";
 
 const NEWLINE = 0x0a;
 const SPACE = 0x20;
@@ -11,23 +13,19 @@ const MAX_LINE_BYTES = 1 << 24;
 
 const isDigit = (byte: number): boolean => byte >= ZERO && byte <= ZERO + 9;
 
-/** Turns an exchange's messages into events, for a recording or a live feed. Each says whether it makes a tick. */
-export interface MessageDecoder {
-  /** Takes a message, after `market.advance`. */
-  decode(bytes: Uint8Array, start: number, end: number): boolean;
-  /** Takes a message that has no receive time, at the time that the exchange gave it. */
-  decodeUnstamped?(bytes: Uint8Array, start: number, end: number): boolean;
-}
-
 /** Reads lines of a receive time, in ms, µs or ns since 1970, and a raw message. Files may continue each other. */
 export class MessageLines<Decoder extends MessageDecoder> {
   readonly decoder: Decoder;
   readonly #market: Market;
+  readonly #receiver: Receiver<Decoder>;
+  /** The last line's fault. It stands, unless the next line says that the live feed could not read that one either. */
+  #fault: MessageError | undefined;
   readonly #received = { seconds: Number.NaN, nanos: 0 };
 
   constructor(market: Market, decoder: Decoder) {
     this.#market = market;
     this.decoder = decoder;
+    this.#receiver = new Receiver(market, decoder);
   }
 
   /** Returns whether the line makes a tick. */
@@ -45,26 +43,36 @@ export class MessageLines<Decoder extends MessageDecoder> {
     for (; at < end && isDigit(bytes[at]); at++) nanos = (Math.imul(nanos, 10) + bytes[at] - ZERO) | 0;
     const decimals = at - start - SECONDS_DIGITS;
     if (decimals !== 9 && decimals !== 6 && decimals !== 3) {
+      if (this.#fault) throw this.#fault;
       if (at === start && this.decoder.decodeUnstamped) return this.decoder.decodeUnstamped(bytes, start, end);
       throw new PretickError("a line must start with its receive time, in ms, µs or ns since 1970");
     }
     this.#received.seconds = seconds;
     this.#received.nanos = decimals === 9 ? nanos : nanos * (decimals === 6 ? 1e3 : 1e6);
-    this.#market.advance(this.#received);
     while (at < end && bytes[at] <= SPACE) at++;
-    return this.decoder.decode(bytes, at, end);
+    if (this.#fault && noteIn(bytes, at, end) !== "unreadable") throw this.#fault;
+    this.#fault = undefined;
+    try {
+      return this.#receiver.take(this.#received, bytes, at, end);
+    } catch (error) {
+      if (!(error instanceof MessageError)) throw error;
+      this.#fault = error;
+      return false;
+    }
   }
 
   async play(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, onTick: () => void): Promise<void> {
     let line = 1;
+    let faultLine = 0;
     let rest: Buffer = Buffer.alloc(0);
     const take = (bytes: Buffer, start: number, end: number): void => {
       const marked = line === 1 && BYTE_ORDER_MARK.equals(bytes.subarray(0, 3));
       try {
         if (this.takeLine(bytes, marked ? 3 : start, end)) onTick();
       } catch (error) {
-        throw located(error, `line ${line}`);
+        throw located(error, `line ${faultLine || line}`);
       }
+      faultLine = this.#fault ? faultLine || line : 0;
       line++;
     };
     for await (const chunk of chunks) {
@@ -79,5 +87,6 @@ export class MessageLines<Decoder extends MessageDecoder> {
       if (this.#market.merging?.isAhead) await this.#market.merging.turn();
     }
     take(rest, 0, rest.length);
+    if (this.#fault) throw located(this.#fault, `line ${faultLine}`);
   }
 }

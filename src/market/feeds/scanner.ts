@@ -7,6 +7,9 @@ const [OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COMMA, SPACE] = Array.f
 
 export const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
 
+/** A message cannot be read, and has made no event. */
+export class MessageError extends PretickError {}
+
 /** Reads an exchange's JSON message in place, without allocating. Methods take a position, and return the next. */
 export abstract class MessageScanner {
   /** Pairs of a price and a size. */
@@ -136,6 +139,6 @@ export abstract class MessageScanner {
 
   protected refuse(expected: string, at: number): never {
     const found = this.text(at, Math.min(this.end, at + 24));
-    throw new PretickError(`expected ${expected}, but ${found ? `found ${found}` : "it is cut short"}`);
+    throw new MessageError(`expected ${expected}, but ${found ? `found ${found}` : "it is cut short"}`);
   }
 }

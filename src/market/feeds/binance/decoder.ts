@@ -1,5 +1,6 @@
 import type { Market } from "../../market.ts";
 import { LagMeter, type LagPosition } from "../lag.ts";
+import type { MessageDecoder } from "../receiver.ts";
 import { Backlog } from "./backlog.ts";
 import { BinanceMessage, FIELD, type MessageKind } from "./message.ts";
 
@@ -31,7 +32,8 @@ export interface BinancePosition {
  * on spot, up to `u`. So it is old if the book has reached `u`, and a message was lost if the book has not reached
  * the predecessor. Best quotes come sooner than depth, and lie over the book until it has caught up with them.
  */
-export class BinanceDecoder {
+export class BinanceDecoder implements MessageDecoder {
+  readonly exchange = "binance";
   /** The last message said that its server is about to shut down. */
   heardShutdown = false;
   readonly #market: Market;

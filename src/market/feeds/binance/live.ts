@@ -3,6 +3,8 @@ import { PretickError } from "../../../base/errors.ts";
 import { now } from "../../../data/time.ts";
 import { type Feed, type Market, timestampOf } from "../../market.ts";
 import { asLive } from "../merged.ts";
+import { Receiver } from "../receiver.ts";
+import { MessageError } from "../scanner.ts";
 import { BinanceDecoder } from "./decoder.ts";
 import { Embargo, pause, Route } from "./route.ts";
 
@@ -60,6 +62,8 @@ class LiveBinance {
   readonly #options: Required<Omit<BinanceOptions, "venue">> & Venue;
   readonly #market: Market;
   readonly #decoder: BinanceDecoder;
+  readonly #receiver: Receiver;
+  #isUp = false;
   readonly #onTick: () => void;
   /** Aborted with whatever the tick's listener throws, which no retry can mend. */
   readonly #failure = new AbortController();
@@ -76,6 +80,7 @@ class LiveBinance {
     this.#options = { symbol, streamUrl, depthUrl, routes: venue.routes, signal, onError, retryMs, silenceMs };
     this.#market = market;
     this.#decoder = new BinanceDecoder(market);
+    this.#receiver = new Receiver(market, this.#decoder);
     this.#onTick = onTick;
     this.#stopped = AbortSignal.any([signal, this.#failure.signal]);
   }
@@ -89,9 +94,8 @@ class LiveBinance {
       await this.#connect();
       if (this.#stopped.aborted) break;
       if (performance.now() - opened > MAX_RETRY_MS) failures = 0;
-      this.#market.advance(now());
-      this.#market.suspended = true;
-      this.#decoder.markBroken();
+      this.#isUp = false;
+      this.#receiver.note(now(), "lost");
       this.#tick();
       this.#streamEmbargo.extend(this.#backoff(failures));
       await this.#streamEmbargo.wait(this.#stopped);
@@ -107,7 +111,7 @@ class LiveBinance {
       await pause(Math.min(MAX_RETRY_MS, Math.ceil(left / 1e6)), this.#stopped);
       if (this.#stopped.aborted) return;
       if (Number.isNaN(this.#market.time)) continue;
-      this.#market.advance(now());
+      this.#receiver.note(now(), "tick");
       this.#tick();
     }
   }
@@ -175,9 +179,17 @@ class LiveBinance {
   }
 
   #take(bytes: Buffer, start: number, end: number): void {
-    this.#market.advance(now());
-    this.#market.suspended = !this.#routes.every(isOpen);
-    if (this.#decoder.decode(bytes, start, end)) this.#tick();
+    const received = now();
+    if (!this.#isUp && this.#routes.every(isOpen)) {
+      this.#isUp = true;
+      this.#receiver.note(received, "open");
+    }
+    try {
+      if (this.#receiver.take(received, bytes, start, end)) this.#tick();
+    } catch (error) {
+      if (error instanceof MessageError && this.#receiver.note(received, "unreadable")) this.#tick();
+      throw error;
+    }
   }
 
   #tick(): void {

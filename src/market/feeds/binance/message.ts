@@ -1,5 +1,4 @@
-import { PretickError } from "../../../base/errors.ts";
-import { MessageScanner } from "../scanner.ts";
+import { MessageError, MessageScanner } from "../scanner.ts";
 import { MessageLayout, type MessageValues, PART, type Part, SLACK_BYTES } from "./layout.ts";
 
 /** A `depth` message has changes, and a `partial` one the best 5, 10 or 20 levels. */
@@ -177,7 +176,7 @@ export class BinanceMessage extends MessageScanner implements MessageValues {
     if (kind === "quote") needed = QUOTE_FIELDS;
     else if (kind === "depth") needed = DEPTH_FIELDS;
     else if (kind === "snapshot") needed = SNAPSHOT_FIELDS;
-    if ((this.#seen & needed) !== needed) throw new PretickError(`this ${kind} message lacks some of its fields`);
+    if ((this.#seen & needed) !== needed) throw new MessageError(`this ${kind} message lacks some of its fields`);
     this.#checkVenue(kind);
     if (kind !== "snapshot" || this.#stream !== "partial") return kind;
     this.#checkStreamSymbol();
@@ -221,7 +220,7 @@ export class BinanceMessage extends MessageScanner implements MessageValues {
     const venue = this.#venueOf(kind);
     this.#venue ??= venue;
     if (venue === undefined || venue === this.#venue) return;
-    throw new PretickError(
+    throw new MessageError(
       `this message is from ${venue}, but those before it are from ${this.#venue}; a feed must hold one instrument`,
     );
   }
@@ -308,7 +307,7 @@ export class BinanceMessage extends MessageScanner implements MessageValues {
 
   #refuseSymbol(start: number, end: number): never {
     const other = this.text(start, end).toUpperCase();
-    throw new PretickError(`this message is about ${other}, not ${this.symbol}; a feed must hold one instrument`);
+    throw new MessageError(`this message is about ${other}, not ${this.symbol}; a feed must hold one instrument`);
   }
 
   #field(slot: number, at: number): number {

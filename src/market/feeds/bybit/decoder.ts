@@ -1,6 +1,6 @@
 import type { Market } from "../../market.ts";
 import { LagMeter, type LagPosition } from "../lag.ts";
-import type { MessageDecoder } from "../lines.ts";
+import type { MessageDecoder } from "../receiver.ts";
 import { BYBIT_FIELD, type BybitKind, BybitMessage } from "./message.ts";
 
 /** The quickest topic with more than the best level has this many. */
@@ -32,6 +32,7 @@ export interface BybitPosition {
  * levels follow one topic. That of the best level comes sooner, and lies over them while its sequence number is ahead.
  */
 export class BybitDecoder implements MessageDecoder {
+  readonly exchange = "bybit";
   readonly #market: Market;
   readonly #message: BybitMessage;
   readonly #lag = new LagMeter();

@@ -1,6 +1,5 @@
-import { PretickError } from "../../../base/errors.ts";
 import { doubled } from "../../buffers.ts";
-import { MessageScanner } from "../scanner.ts";
+import { MessageError, MessageScanner } from "../scanner.ts";
 
 export type BybitKind = "snapshot" | "delta" | "trades" | "other";
 
@@ -80,12 +79,12 @@ export class BybitMessage extends MessageScanner {
     const { fields } = this;
     if (!this.#isRead()) return "other";
     if (!(fields[BYBIT_FIELD.ts] >= 1e12 && fields[BYBIT_FIELD.ts] < 1e13)) {
-      throw new PretickError("this message lacks its time, ts, in milliseconds since 1970");
+      throw new MessageError("this message lacks its time, ts, in milliseconds since 1970");
     }
     if (this.#topic === "trades") return this.tradesEnd > 0 ? "trades" : "other";
     if (this.#isWanted === false) return "other";
     if (!this.#isWanted || !this.#type || this.bidsEnd < 0 || this.asksEnd < 0 || !(fields[BYBIT_FIELD.u] >= 0)) {
-      throw new PretickError("this order book message lacks one of type, s, b, a and u");
+      throw new MessageError("this order book message lacks one of type, s, b, a and u");
     }
     // The service has restarted.
     return fields[BYBIT_FIELD.u] === 1 ? "snapshot" : this.#type;
@@ -116,7 +115,7 @@ export class BybitMessage extends MessageScanner {
     this.#isBlockTrade = false;
     fields[BYBIT_FIELD.p] = fields[BYBIT_FIELD.v] = Number.NaN;
     if (aggressor === 0 && Number.isNaN(price) && Number.isNaN(size)) return;
-    if (aggressor === 0 || Number.isNaN(price + size)) throw new PretickError("this trade lacks one of S, p and v");
+    if (aggressor === 0 || Number.isNaN(price + size)) throw new MessageError("this trade lacks one of S, p and v");
     if (!counts) return;
     if (this.tradesEnd === this.trades.length) this.trades = doubled(this.trades);
     this.trades[this.tradesEnd++] = price;
@@ -169,7 +168,7 @@ export class BybitMessage extends MessageScanner {
     if (!this.#isWanted) return end + 1;
     this.symbol ??= Buffer.from(this.bytes.subarray(start, end));
     if (this.spells(start, end, this.symbol)) return end + 1;
-    throw new PretickError(
+    throw new MessageError(
       `it holds both "${this.symbol}" and "${this.text(start, end)}"; choose one with data.symbol`,
     );
   }
