@@ -115,6 +115,7 @@ export class KernelWriter {
   readonly #pointers: Pointer[] = [];
   readonly #arguments: Argument[] = [];
   readonly #numbers = new Map<string, number>();
+  readonly #heldMasks = new Map<Field, Quantity>();
 
   constructor(memory: MemoryLayout) {
     this.#memory = memory;
@@ -218,6 +219,19 @@ export class KernelWriter {
     });
   }
 
+  /** The ring of this field must not grow during `write`, which then reads its size only once. */
+  withSizeOf<T>(field: Field | undefined, write: () => T): T {
+    if (!field?.mask || this.#heldMasks.has(field.mask)) return write();
+    this.#heldMasks.set(field.mask, this.#maskOf(field, field.mask));
+    const result = write();
+    this.#heldMasks.delete(field.mask);
+    return result;
+  }
+
+  #maskOf({ capacity }: Field, mask: Field): Quantity {
+    return this.#heldMasks.get(mask) ?? this.get(mask).and(capacity - 1);
+  }
+
   #wrapAll(values: readonly Value[]): Quantity[] {
     return values.map((value) => this.wrap(value));
   }
@@ -225,6 +239,10 @@ export class KernelWriter {
   #address(field: Field | Foreign, index: ScalarOperand): Address {
     const pointer = this.#pointerTo(field);
     const { at, stride, capacity } = "address" in field ? { at: 0, stride: 1, capacity: undefined } : field;
+    if ("mask" in field && field.mask && index !== 0) {
+      const place = this.#maskOf(field, field.mask).and(index);
+      return { pointer, offset: at, terms: [[place.value, stride]] };
+    }
     if (typeof index === "number")
       return { pointer, offset: at + (capacity ? index & (capacity - 1) : index) * stride, terms: [] };
     if (capacity === 1) return { pointer, offset: at, terms: [] };
@@ -287,15 +305,4 @@ export interface SavedSpan {
   readonly field: Field;
   readonly from: Quantity;
   readonly count: Quantity;
-}
-
-/** The records of a ring from `from` up to `to`, which may wrap around its end. */
-export function ringSpans(code: KernelWriter, field: Field, from: Quantity, to: Quantity): SavedSpan[] {
-  const start = from.and(field.capacity - 1);
-  const count = to.sub(from).max(0).min(field.capacity);
-  const beforeEnd = count.min(code.int(field.capacity).sub(start));
-  return [
-    { field, from: start, count: beforeEnd },
-    { field, from: code.int(0), count: count.sub(beforeEnd) },
-  ];
 }

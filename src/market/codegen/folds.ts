@@ -4,7 +4,7 @@ import type { Node } from "../../graph/node.ts";
 import type { Window, WindowFold } from "../formula/graph.ts";
 import type { KernelWriter, Quantity, SavedSpan } from "./code.ts";
 import type { Field } from "./memory.ts";
-import { RowRing } from "./row-ring.ts";
+import { type Extent, RowRing } from "./row-ring.ts";
 import type { Stateful, StatefulSetting } from "./stateful.ts";
 
 type Summary = readonly Quantity[];
@@ -114,7 +114,15 @@ export class Folds implements Stateful {
   }
 
   step(code: KernelWriter, operands: readonly Quantity[]): Quantity[] {
-    const { row, head } = this.#ring.push(code, operands);
+    const extent = this.#ring.push(code, operands);
+    return code.withSizeOf(this.#ring.fields.at(0), () => this.#fold(code, operands, extent));
+  }
+
+  spans(code: KernelWriter): SavedSpan[] {
+    return this.#ring.spans(code);
+  }
+
+  #fold(code: KernelWriter, operands: readonly Quantity[], { row, head }: Extent): Quantity[] {
     const load = (fields: readonly Field[], index?: Quantity): Quantity[] =>
       fields.map((field) => code.get(field, index));
     const extendBack = (): void => {
@@ -135,10 +143,6 @@ export class Folds implements Stateful {
       const [value, place] = monoid.join(load(front, head), load(back));
       return place ? place.sub(head.as("float64")) : value;
     });
-  }
-
-  spans(code: KernelWriter): SavedSpan[] {
-    return this.#ring.spans(code);
   }
 
   #summaryOf(use: Summarized, values: readonly Quantity[], pivots: readonly Quantity[], row: Quantity): Summary {

@@ -1,7 +1,8 @@
 // A series' value some rows or some time ago.
 import type { Node } from "../../graph/node.ts";
-import { type KernelWriter, type Quantity, ringSpans, type SavedSpan } from "./code.ts";
+import type { KernelWriter, Quantity, SavedSpan } from "./code.ts";
 import type { Field } from "./memory.ts";
+import { Ring } from "./ring.ts";
 import { RowRing } from "./row-ring.ts";
 import type { Stateful, StatefulSetting } from "./stateful.ts";
 
@@ -52,6 +53,7 @@ export class RowLags extends Lags implements Stateful {
 /** Keeps only the changes. The first is a NaN from before all time. */
 export class TimeLags extends Lags implements Stateful {
   readonly #setting: StatefulSetting;
+  readonly #ring: Ring;
   readonly #changes: Record<"value" | "time", Field>;
   readonly #newest: Field;
   /** For each lag, the change that held then. */
@@ -63,7 +65,9 @@ export class TimeLags extends Lags implements Stateful {
     const { memory } = setting;
     const nanos = Math.max(...this.distances);
     this.#setting = setting;
-    this.#changes = memory.struct("arrays", setting.reserve({ nanos }, 2), { value: "float64", time: "int64" });
+    this.#ring = new Ring(memory, setting.reserve({ nanos }, 2), ["float64", "int64"], true);
+    const [value, time] = this.#ring.fields;
+    this.#changes = { value, time };
     this.#newest = memory.cell("state", "int64");
     this.#heads = uses.map(() => memory.cell("state", "int64"));
     this.#oldest = this.#heads[this.distances.indexOf(nanos)];
@@ -84,8 +88,7 @@ export class TimeLags extends Lags implements Stateful {
       code.set(changes.value, value, next);
       code.set(changes.time, now, next);
       code.set(this.#newest, next);
-      const full = next.sub(code.get(this.#oldest)).ge(changes.value.capacity - 1);
-      code.when(full, () => code.set(this.#setting.overflow, 1));
+      this.#ring.makeRoom(code, code.get(this.#oldest), next, this.#setting.overflow);
     });
     const newest = code.get(this.#newest);
     return this.#heads.map((field, i) => {
@@ -100,10 +103,11 @@ export class TimeLags extends Lags implements Stateful {
   }
 
   spans(code: KernelWriter): SavedSpan[] {
-    return ringSpans(code, this.#changes.value, code.get(this.#oldest), code.get(this.#newest).add(1));
+    return this.#ring.spans(code, code.get(this.#oldest), code.get(this.#newest).add(1));
   }
 
   #rewind(code: KernelWriter, value: Quantity): void {
+    this.#ring.shrink(code);
     code.set(this.#changes.value, value);
     for (const field of [this.#newest, ...this.#heads]) code.set(field, 0);
   }

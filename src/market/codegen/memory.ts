@@ -5,10 +5,11 @@ import { ALIGNMENT } from "../../base/machine.ts";
 import { bytesPer } from "../../base/tensor.ts";
 
 /**
- * In the order in which they lie. `words` steer the steps, `host` is what a host reads and writes, `state` and the live
- * parts of `arrays` are a snapshot, and `scratch` lasts for a row. `constants` lie apart, and all pipelines share them.
+ * In the order in which they lie. `words` steer the steps, `host` is what a host reads and writes, `masks` are the
+ * present sizes of rings, `state` and the live parts of `arrays` are a snapshot, and `scratch` lasts for a row.
+ * `constants` lie apart, and all pipelines share them.
  */
-const REGIONS = ["words", "host", "state", "arrays", "scratch"] as const;
+const REGIONS = ["words", "host", "masks", "state", "arrays", "scratch"] as const;
 export type Region = (typeof REGIONS)[number] | "constants";
 export type FieldType = "int32" | "int64" | "float64";
 
@@ -20,13 +21,18 @@ export interface Field {
   readonly at: number;
   readonly stride: number;
   readonly capacity: number;
+  /** For a ring that grows: the cell that holds one less than its present size. */
+  readonly mask?: Field;
 }
+
+/** That of a ring that has not grown yet. */
+export const LEAST_MASK = 15;
 
 export const powerOfTwo = (least: number): number => 2 ** Math.ceil(Math.log2(Math.max(1, least)));
 
 /** A region's offset follows from the sizes of those before it, so they are closed once it is asked for. */
 export class MemoryLayout {
-  readonly #sizes = { words: 0, host: 0, state: 0, arrays: 0, scratch: 0 };
+  readonly #sizes = { words: 0, host: 0, masks: 0, state: 0, arrays: 0, scratch: 0 };
   readonly #constants: number[] = [];
   #closed = 0;
   /** What an entry point returns. */

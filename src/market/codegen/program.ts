@@ -17,7 +17,7 @@ import { type KernelWriter, StepWriter } from "./code.ts";
 import { type HostCells, hostCells } from "./host.ts";
 import { FAILURES, Intake, type RowSampling } from "./intake.ts";
 import { LabelCode } from "./labels.ts";
-import { type Field, MemoryLayout, powerOfTwo } from "./memory.ts";
+import { type Field, LEAST_MASK, MemoryLayout, powerOfTwo } from "./memory.ts";
 import { ModelDriver } from "./model.ts";
 import { RowCode } from "./rows.ts";
 import { MOST_SPANS } from "./stateful.ts";
@@ -212,9 +212,13 @@ class PipelineCode {
 
   /** In a kernel of its own, since it writes fields of both types through one pointer. */
   #clearState(code: KernelWriter): void {
-    const size = this.#memory.bytesOf("state") / 8;
-    const all: Field = { region: "state", dtype: "int64", at: 0, stride: 1, capacity: powerOfTwo(size) };
-    code.each(0, size, (i) => code.set(all, 0, i));
+    const fill = (region: "state" | "masks", value: number): void => {
+      const size = this.#memory.bytesOf(region) / 8;
+      const all: Field = { region, dtype: "int64", at: 0, stride: 1, capacity: powerOfTwo(size) };
+      if (size > 0) code.each(0, size, (i) => code.set(all, value, i));
+    };
+    fill("state", 0);
+    fill("masks", LEAST_MASK);
   }
 
   #reset(code: KernelWriter): void {

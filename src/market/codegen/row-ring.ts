@@ -1,7 +1,8 @@
 // The rows that a window holds, oldest first.
 import type { Window } from "../formula/graph.ts";
-import { type KernelWriter, type Quantity, ringSpans, type SavedSpan } from "./code.ts";
+import type { KernelWriter, Quantity, SavedSpan } from "./code.ts";
 import type { Field } from "./memory.ts";
+import { Ring } from "./ring.ts";
 import type { StatefulSetting } from "./stateful.ts";
 
 /** Rows count from 0 at each start. */
@@ -18,6 +19,7 @@ export class RowRing {
   readonly capacity: number;
   readonly #setting: StatefulSetting;
   readonly #window: Window;
+  readonly #ring: Ring;
   readonly #time: Field | undefined;
   readonly #own: Record<"rows" | "head", Field>;
 
@@ -28,16 +30,16 @@ export class RowRing {
     this.#setting = setting;
     this.#window = window;
     this.capacity = setting.reserve(window, width + Number(timed) + alsoKept);
-    const fields = memory.records("arrays", this.capacity, [
-      ...Array<"float64">(width).fill("float64"),
-      ...(timed ? (["int64"] as const) : []),
-    ]);
+    const dtypes = [...Array<"float64">(width).fill("float64"), ...(timed ? (["int64"] as const) : [])];
+    this.#ring = new Ring(memory, this.capacity, dtypes, timed);
+    const { fields } = this.#ring;
     this.fields = fields.slice(0, width);
     this.#time = fields.at(width);
     this.#own = memory.struct("state", 1, { rows: "int64", head: "int64" });
   }
 
   restart(code: KernelWriter): void {
+    this.#ring.shrink(code);
     code.set(this.#own.rows, 0);
     code.set(this.#own.head, this.#time ? 0 : -1);
   }
@@ -47,16 +49,18 @@ export class RowRing {
     const window = this.#window;
     const row = code.get(this.#own.rows);
     const oldHead = code.get(this.#own.head).max(row.sub(this.capacity));
-    for (const [i, value] of values.entries()) code.set(this.fields[i], value, row);
-    const head = "rows" in window ? row.sub(window.rows - 1).max(-1) : this.#expire(code, row, oldHead, window.nanos);
+    const head = code.withSizeOf(this.#time, () => {
+      for (const [i, value] of values.entries()) code.set(this.fields[i], value, row);
+      return "rows" in window ? row.sub(window.rows - 1).max(-1) : this.#expire(code, row, oldHead, window.nanos);
+    });
+    if (this.#time) this.#ring.makeRoom(code, head, row, this.#setting.overflow);
     code.set(this.#own.rows, row.add(1));
     code.set(this.#own.head, head);
     return { row, head, oldHead };
   }
 
   spans(code: KernelWriter): SavedSpan[] {
-    const first = this.fields.at(0) ?? this.#time;
-    return first ? ringSpans(code, first, code.get(this.#own.head), code.get(this.#own.rows)) : [];
+    return this.#ring.spans(code, code.get(this.#own.head), code.get(this.#own.rows));
   }
 
   #expire(code: KernelWriter, row: Quantity, oldHead: Quantity, nanos: number): Quantity {
@@ -68,7 +72,6 @@ export class RowRing {
       (oldest) => code.get(times, oldest).le(now.sub(nanos)),
       (oldest) => [oldest.add(1)],
     );
-    code.when(row.sub(head).ge(this.capacity - 1), () => code.set(this.#setting.overflow, 1));
     return head;
   }
 }
