@@ -99,7 +99,7 @@ class Executable:
         self._held = {"weights": _place(artifact.weights)}
         self._code: _Code | None = _Code(self._library, self._held.copy())
         if self.manifest.get("threads", 1) > 1:
-            self._library.pretick_start_threads((ctypes.c_int32 * len(pin))(*pin), len(pin))
+            self._library.pretick_start_threads((ctypes.c_int32 * len(pin))(*pin), len(pin), 0)
 
     def bind(self, name: str, memory: Memory, failures: Sequence[str] = (), unlocked: bool = False) -> Callable[[], int]:
         """The hot path. Without declared argument types, ctypes passes pointers made in advance as they are.

@@ -2,6 +2,7 @@
 import { PretickError } from "../base/errors.ts";
 import { range, total } from "../base/lists.ts";
 import type { PipelineConfig } from "../market/pipeline/config.ts";
+import { cpuQuota } from "../runtime/cpu-quota.ts";
 
 export interface Placement {
   /** How many threads share the symbols of each pipeline that has `symbols`. By default 1, or as many as `cpus` allows. */
@@ -14,6 +15,7 @@ export interface Placement {
 export function placeThreads(
   configs: readonly PipelineConfig[],
   { threads, cpus }: Placement,
+  quota = cpuQuota(),
 ): (number | undefined)[][] {
   const shared = configs.filter(({ symbols }) => symbols).length;
   if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1))
@@ -21,7 +23,12 @@ export function placeThreads(
   if (threads !== undefined && shared === 0)
     throw new PretickError("threads share a pipeline's `symbols`, and none of these has any");
   const spare = cpus && Math.floor((cpus.length - configs.length + shared) / shared);
-  const each = threads ?? Math.max(1, spare ?? 1);
+  if (cpus && cpus.length >= quota)
+    throw new PretickError(
+      `threads that poll on ${cpus.length} CPUs would use up this container's quota of ${quota}, and be throttled: raise it, or leave out the CPUs`,
+    );
+  const wanted = threads ?? spare ?? 1;
+  const each = Math.max(1, cpus ? wanted : Math.min(wanted, Math.floor(quota / shared)));
   const counts = configs.map(({ symbols }) => (symbols ? Math.min(symbols.length, each) : 1));
   if (cpus && cpus.length !== total(counts))
     throw new PretickError(`give a CPU for each of the pipelines' ${total(counts)} threads`);

@@ -1,5 +1,5 @@
-import { availableParallelism } from "node:os";
 import { PretickError } from "../base/errors.ts";
+import { usableCpus } from "../runtime/cpu-quota.ts";
 import { checkAgainst } from "../runtime/options.ts";
 import { show } from "../runtime/values.ts";
 import { Decoder } from "./decoding/decoder.ts";
@@ -64,7 +64,7 @@ export async function loadGenerator(model: string, options: GeneratorOptions = {
   if (typeof model !== "string")
     throw new PretickError(`a model is a Hugging Face name or a folder, not ${show(model)}`);
   checkAgainst(GENERATOR_RULES, options);
-  const { draft, threads = Math.min(availableParallelism(), DEFAULT_THREADS), onProgress } = options;
+  const { draft, threads = Math.min(usableCpus(), DEFAULT_THREADS), onProgress } = options;
   const cleanUps: (() => void)[] = [];
   const unload = (): void => {
     for (const cleanUp of cleanUps) cleanUp();

@@ -14,7 +14,7 @@ import { requireWasmSet } from "./wasm/engine.ts";
 const CPU_INFO = "/proc/cpuinfo";
 const CACHE_INFO = "/sys/devices/system/cpu/cpu0/cache";
 
-const readIfPresent = (path: string): string => (existsSync(path) ? readFileSync(path, "utf8").trim() : "");
+export const readIfPresent = (path: string): string => (existsSync(path) ? readFileSync(path, "utf8").trim() : "");
 
 let cpuInfo: string | undefined;
 

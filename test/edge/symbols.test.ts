@@ -93,10 +93,12 @@ it("is unhealthy only while its feed is silent", async () => {
   await eventually(async () => expect((await served.request("/health")).status).toBe(200));
 });
 
-it("places threads on the CPUs that are given", () => {
+it("places threads on the CPUs that are given, and within a quota", () => {
   const [one, many] = [{}, { symbols: SYMBOLS }].map((keys) => readPipeline({ features: FEATURES, ...keys }).config);
-  expect(placeThreads([one, many], { cpus: [5, 6, 7] })).toEqual([[5], [6, 7]]);
-  expect(placeThreads([many], { threads: 8 })[0]).toHaveLength(3);
-  expect(() => placeThreads([one], { cpus: [1, 2] })).toThrow(/a CPU for each/);
+  expect(placeThreads([one, many], { cpus: [5, 6, 7] }, Infinity)).toEqual([[5], [6, 7]]);
+  expect(placeThreads([many], { threads: 8 }, Infinity)[0]).toHaveLength(3);
+  expect(placeThreads([many], { threads: 8 }, 2.5)[0]).toHaveLength(2);
+  expect(() => placeThreads([one], { cpus: [1] }, 1)).toThrow(/quota of 1/);
+  expect(() => placeThreads([one], { cpus: [1, 2] }, Infinity)).toThrow(/a CPU for each/);
   expect(() => placeThreads([one], { threads: 2 })).toThrow(/`symbols`/);
 });

@@ -4,8 +4,7 @@ import { type InstructionSet, isWasm } from "../../base/machine.ts";
 import { type Backend, chooseBackend } from "../../compiler/backend.ts";
 import { Cache, digest, entryName } from "../../compiler/cache.ts";
 import { cachedValue, fingerprint, ownCodeChanged } from "../../compiler/fingerprint.ts";
-import { START_THREADS } from "../../runtime/manifest.ts";
-import { openLibrary } from "../../runtime/native/library.ts";
+import { openLibrary, startThreads } from "../../runtime/native/library.ts";
 import { allocateSession } from "../../runtime/native/memory.ts";
 import type { WeightFiles } from "../model/checkpoint.ts";
 import type { OnProgress } from "../model/hub.ts";
@@ -84,7 +83,7 @@ export async function loadNetworks(specs: readonly NetworkSpec[], options: Netwo
   const { code, layouts } = await compile(plans, context);
   const library = openLibrary(code);
   try {
-    if (threads > 1) library.func(START_THREADS, "void", ["int32_t *", "int32_t"])(null, 0);
+    if (threads > 1) startThreads(library);
     const workspaces = new Map<WeightFiles, Workspace>();
     const networks = specs.map(({ checkpoint, plan }, i) => {
       const sharing = layouts.filter((_, other) => specs[other].checkpoint === checkpoint);

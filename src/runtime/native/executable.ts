@@ -12,9 +12,9 @@ import {
   type SeriesCall,
 } from "../executable.ts";
 import { saveBundle } from "../files.ts";
-import { ENTRIES, type Manifest, SERIES_ENTRIES, SERIES_FIELDS, SETTLE, START_THREADS } from "../manifest.ts";
+import { ENTRIES, type Manifest, SERIES_ENTRIES, SERIES_FIELDS, SETTLE } from "../manifest.ts";
 import { atRow, stepBytesOf } from "../series.ts";
-import { openLibrary } from "./library.ts";
+import { openLibrary, startThreads } from "./library.ts";
 import { allocateSession, type NativeBlock, placeWeights } from "./memory.ts";
 
 interface Loaded {
@@ -50,7 +50,7 @@ export class NativeExecutable implements Executable<NativeBlock> {
     for (const name of manifest.stream ? names : (["run"] as const))
       this.#entries.set(name, library.func(ENTRIES[name], "int32_t", ["void *", "void *"]));
     if (manifest.threads > 1) {
-      library.func(START_THREADS, "void", ["int32_t *", "int32_t"])(Int32Array.from(pin), pin.length);
+      startThreads(library, pin);
       this.#settle = library.func(SETTLE, "void", ["void *"]);
     }
     this.manifest = manifest;

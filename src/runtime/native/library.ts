@@ -4,6 +4,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import koffi, { type LibraryHandle } from "koffi";
 import { PretickError } from "../../base/errors.ts";
+import { cpuQuota } from "../cpu-quota.ts";
+import { START_THREADS } from "../manifest.ts";
 
 const MFD_CLOEXEC = 1;
 
@@ -50,4 +52,11 @@ export function openLibrary(code: Uint8Array): LibraryHandle {
     const reason = (cause as Error).message.replace(/\/proc\/self\/fd[./]+\d+:? ?/g, "");
     throw new PretickError(`this system cannot load the model's code. ${reason}`, { cause });
   }
+}
+
+/** Its threads spin, so more of them than the CPU quota covers would have the whole process throttled. */
+export function startThreads(library: LibraryHandle, pin: readonly number[] = []): void {
+  const quota = cpuQuota();
+  const most = quota === Infinity ? 0 : Math.max(1, Math.floor(quota));
+  library.func(START_THREADS, "void", ["int32_t *", "int32_t", "int32_t"])(Int32Array.from(pin), pin.length, most);
 }

@@ -45,7 +45,7 @@ export function handle(
     body: [
       `${type} *self = allocate(sizeof *self);`,
       "if (!self) return 0;",
-      ...(threads > 1 ? [`${START_THREADS}(0, 0);`] : []),
+      ...(threads > 1 ? [`${START_THREADS}(0, 0, 0);`] : []),
       ...(start ? [start] : []),
       "return self;",
     ],

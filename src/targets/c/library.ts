@@ -180,7 +180,7 @@ export const declareWeights = (owner: string, name: string): string =>
 export const modelGlue = (prefix: string): string => `${declareWeights(prefix, "model_weights")}
 ${declareEntries(prefix, Object.values(ENTRIES))}
 #define ${START_THREADS} ${prefix}_${START_THREADS}
-void ${START_THREADS}(const int32_t *cpus, int32_t pinned);
+void ${START_THREADS}(const int32_t *cpus, int32_t pinned, int32_t most);
 #define ${SETTLE} ${prefix}_${SETTLE}
 void ${SETTLE}(char *memory);`;
 

@@ -192,8 +192,8 @@ static void *work(void *argument) {
   return 0;
 }
 
-EXPORT void ${START_THREADS}(const int32_t *cpus, int32_t pinned) {
-  int wanted = THREADS;
+EXPORT void ${START_THREADS}(const int32_t *cpus, int32_t pinned, int32_t most) {
+  int wanted = most > 0 && most < THREADS ? most : THREADS;
   if (pinned) pool.pinned = 1;
   sigset_t all, callers;
   sigfillset(&all);
