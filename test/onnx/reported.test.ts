@@ -8,8 +8,22 @@ import { describeShared, loadCases, mismatches, SHARED } from "../support/shared
 /** With what the message must say. */
 const REFUSED: Readonly<Record<string, string>> = { sampling_policy: "export the deterministic model" };
 
+/**
+ * Stored answers that are themselves wrong, with the right ones for each run. Without VNNI, ONNX Runtime saturates sums of
+ * two products at 16 bits. With it, it gives these, as does the operator's definition in integers.
+ */
+const ERRATA: Readonly<Record<string, number[][]>> = {
+  quantized_operator_format: [
+    [0.03876046, -0.00168524, -0.25110042],
+    [0.00674095, 0.08594712, -0.28817564],
+    [-0.01516714, 0.07415046, -0.14493044],
+  ],
+};
+
 describeShared("reported models", () => {
   for (const example of loadCases(join(SHARED, "reports/models"))) {
+    for (const [run, right] of ERRATA[example.name]?.entries() ?? [])
+      Object.assign(example.runs[run].outputs.y.data, right);
     // WebAssembly builds in a fraction of a C compiler's time.
     const build = () => compile(example.path, { shapes: example.shapes, instructionSet: "wasm" });
     if (example.name in REFUSED)

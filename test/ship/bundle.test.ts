@@ -22,7 +22,10 @@ test("a saved model loads without a compiler or a temporary folder, and gives th
   vi.stubEnv("CC", "absent").stubEnv("TMPDIR", join(folder, "absent"));
   const loaded = await load(join(folder, "signal.ptk")).finally(vi.unstubAllEnvs);
   expect(oddsOf(loaded)).toEqual(oddsOf(model));
-  expect(loaded.explain()).toEqual(model.explain());
+  // A bundle also holds the constants of `predict`.
+  const { weightBytes } = loaded.explain();
+  expect(weightBytes).toBeGreaterThanOrEqual(model.explain().weightBytes);
+  expect(loaded.explain()).toEqual({ ...model.explain(), weightBytes });
   expect(readdirSync(folder)).toEqual(["signal.ptk"]);
 });
 
@@ -65,7 +68,9 @@ test.runIf(HOST_PLATFORM === "linux-x64")(
 test("a model built with -march=native needs all that this CPU has", async () => {
   const path = join(scratchFolder(), "signal.ptk");
   vi.stubEnv("PRETICK_CFLAGS", "-march=native");
-  await (await compile(MODEL, { instructionSet: "baseline" }).finally(vi.unstubAllEnvs)).save(path);
+  await compile(MODEL, { instructionSet: "baseline" })
+    .then((model) => model.save(path))
+    .finally(vi.unstubAllEnvs);
   expect(decodeBundle(readFileSync(path))[0].needs).toEqual(hostFeatures());
 });
 
