@@ -274,6 +274,7 @@ export class Controller {
       release: signed,
       stage: "shadow",
       since: Date.now(),
+      warmUpMillis: release.formulas?.warmUpMillis,
       canaries: [],
     };
     return { format: 1, pipeline, serial: attempt, stable: order?.stable, earlier: order?.earlier ?? [], rollout };

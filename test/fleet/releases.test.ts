@@ -7,7 +7,7 @@ import { Keyring, Signer } from "../../src/fleet/index.ts";
 import { verifyRelease } from "../../src/fleet/releases.ts";
 import { idOf, releaseBefore } from "../../src/fleet/rollout/history.ts";
 import { ORDER } from "../../src/fleet/rollout/order.ts";
-import { Desk, eventually, linear, TILT } from "../edge/support.ts";
+import { Desk, eventually, isUnbroken, linear, TILT } from "../edge/support.ts";
 import { describeWithBroker, packageOf, QUICK, releasesOf, startFleet, whenRunning } from "./support.ts";
 
 const SILENT = { release: null, score: null, side: 0 };
@@ -67,6 +67,30 @@ describeWithBroker("a fleet", () => {
     desk.setFeatures({ plugins: [], features: ["imbalance(1)", "askSize(1)"] });
     await restart();
     expect(await scoreAt(50)).toBe(before);
+  });
+
+  it("changes its features through a shadow and a canary, and rolls back, with every tick answered", async () => {
+    const fleet = await startFleet();
+    const controller = await fleet.connect();
+    const desks = [1, 2].map((seed) => new Desk(linear(1), { seed }));
+    const served = await Promise.all(desks.map((desk, i) => fleet.serve(desk, `n${i}`)));
+    await fleet.enroll(controller, served);
+    const rollOut = async (keys: object) => {
+      const office = new Desk(linear(1)).setSign(1).setFeatures(keys);
+      const flags = ["--min-ticks", "300", "--p99", "1s", "--steps", "50%"];
+      const { result } = await fleet.command("rollout", office.pipeline, ...flags);
+      expect(result).toMatchObject({ stage: "done", canaries: { length: 1 } });
+      await whenRunning(served, result.release.id);
+    };
+    await rollOut({ features: ["imbalance(1)", "rollingMean(bidSize(1), 100)"] });
+    // No node has ever had this plugin.
+    await rollOut({ plugins: TILT.plugins, features: ["tilt", "rollingMax(askSize(1), 200ms)"] });
+    await whenRunning(served, idOf((await controller.rollBack("alpha")).rollout.release));
+    for (const node of served) {
+      const answered = node.signals.filter(({ release }) => release !== null);
+      expect([isUnbroken(node.signals), releasesOf(node).length]).toEqual([true, 3]);
+      expect(answered.filter(({ status }) => status !== "ready")).toEqual([]);
+    }
   });
 
   it("withdraws a running node's own model as it joins, and does not start on it again", async () => {

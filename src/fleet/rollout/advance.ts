@@ -1,7 +1,6 @@
 // The state machine of a rollout.
 import { hashOf } from "../../edge/internal.ts";
 import type { Attendee } from "../roster.ts";
-import { releaseIn } from "./history.ts";
 import { isUnderWay, type Order, type Rollout } from "./order.ts";
 
 /** For an order to reach every node before they switch together. */
@@ -74,8 +73,7 @@ export function advance(order: Order, reports: readonly NodeReport[], now: numbe
   if (declined === nodes)
     return move({ stage: "declined", reason: `every ${stage === "canary" ? "canary" : "node"} keeps its own model` });
 
-  const patience =
-    plan.timeoutMillis + (stage === "shadow" ? (releaseIn(rollout.release).formulas?.warmUpMillis ?? 0) : 0);
+  const patience = plan.timeoutMillis + (stage === "shadow" ? (rollout.warmUpMillis ?? 0) : 0);
   const elapsed = now - Math.max(rollout.since, stage === "all" ? (plan.at ?? 0) : 0);
   if (passed.length === 0 || (passed.length + declined) / nodes < plan.minShare)
     return elapsed > patience ? move({ stage: "inconclusive", reason: waiting }) : undefined;

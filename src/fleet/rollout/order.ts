@@ -25,6 +25,8 @@ const ROLLOUT = TARGET.extend({
   plan: PLAN,
   stage: z.enum([...STAGES, ...OUTCOMES]),
   since: z.number(),
+  /** The shadow gets this much longer, for the release's features. */
+  warmUpMillis: z.number().optional(),
   reason: z.string().optional(),
   /** The nodes that were there when it began. One that falls silent still counts, so a partition cannot pass a stage. */
   members: z.array(NAME),
