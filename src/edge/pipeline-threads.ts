@@ -40,7 +40,7 @@ interface Events<Version> {
   /** A run-time check in the model failed on that tick. */
   failed: [message: string, version: Version, tick: Tick];
   switched: [version: Version | undefined, sequence: number, symbol: number];
-  /** Features that stood by have thrown. They do not run again while they stay wanted. */
+  /** Features that stood by have thrown. They run again only if they are added again. */
   dropped: [features: FeatureSet, message: string];
   symbolFailed: [symbol: number, message: string];
   warning: [message: string];
@@ -68,6 +68,7 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
   readonly #served: number[];
   /** The features that the threads run, with the numbers that they know them by. */
   readonly #kept = new Map<FeatureSet, number>();
+  readonly #dropped = new WeakSet<FeatureSet>();
   /** For each set that is being loaded, what each thread has said of it. */
   readonly #loading = new Map<number, (string | undefined)[]>();
   /** The threads call every model through the first one's code, which must therefore stay loaded. */
@@ -144,6 +145,7 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
 
   /** Has each symbol run these features too. */
   add(features: FeatureSet): Promise<void> {
+    if (this.#dropped.delete(features)) this.#kept.delete(features);
     return this.keep([...this.#kept.keys(), features]);
   }
 
@@ -157,9 +159,11 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
     if (this.#waiting) await this.cancel();
     await this.add(features);
     const featureSet = defined(this.#kept.get(features));
-    const engines = version && new EngineSet(version, this.feeds.length, policy);
     const [only, ...others] = unique(this.#served);
     const before = others.length === 0 ? this.#swaps.get(only)?.engines : undefined;
+    // Symbols that are on different releases have no one state to carry.
+    const possible = policy === "carry" && others.length > 0 ? "replay" : policy;
+    const engines = version && new EngineSet(version, this.feeds.length, possible);
     const number = ++this.#lastSwap;
     this.#first ??= version;
     this.#swaps.set(number, { version, features, engines });
@@ -271,8 +275,11 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
     if (notice.kind === "warning") this.emit("warning", notice.message);
     if (notice.kind === "loaded") this.#loading.get(notice.featureSet)?.push(notice.message);
     if (notice.kind === "dropped")
-      for (const [features, number] of this.#kept)
-        if (number === notice.featureSet) this.emit("dropped", features, notice.message);
+      for (const [features, number] of this.#kept) {
+        if (number !== notice.featureSet) continue;
+        this.#dropped.add(features);
+        this.emit("dropped", features, notice.message);
+      }
     if (notice.kind !== "stopped") return;
     Object.assign(this.feeds[notice.symbol], { hasEnded: true, failure: notice.message });
     if (notice.message) this.emit("symbolFailed", notice.symbol, notice.message);

@@ -79,7 +79,7 @@ describeWithBroker("a fleet", () => {
       const office = new Desk(linear(1)).setSign(1).setFeatures(keys);
       const flags = ["--min-ticks", "300", "--p99", "1s", "--steps", "50%"];
       const { result } = await fleet.command("rollout", office.pipeline, ...flags);
-      expect(result).toMatchObject({ stage: "done", canaries: { length: 1 } });
+      expect(result).toMatchObject({ stage: "done", canaries: 1 });
       await whenRunning(served, result.release.id);
     };
     await rollOut({ features: ["imbalance(1)", "rollingMean(bidSize(1), 100)"] });

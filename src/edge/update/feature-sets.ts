@@ -68,7 +68,8 @@ export class FeatureSets {
   async of(release: Formulated, archive: Uint8Array | undefined): Promise<FeatureSet> {
     const id = this.idOf(release);
     const known = this.#built.get(id)?.deref();
-    if (known) return known;
+    // Its unpacked files go when no stored release needs them.
+    if (known && [...(known.source.locations?.values() ?? [])].every((path) => existsSync(path))) return known;
     const { instruments } = this.own.artifact.manifest;
     const columns = instruments.map((instrument) => instrument.columns);
     const source = { ...this.#source, config: this.configOf(release), columns };
