@@ -58,6 +58,13 @@ class Sources(contextlib.ExitStack):
         """Without an instrument, the data is all of theirs."""
         own = self._file.get("instruments", {}).get(instrument.name, {}) if instrument else {}
         options = {**self._file.get("data", {}), **own.get("data", {})}
+        symbols = self._file.get("symbols", [])
+        only = options.get("symbol") if symbols and instrument == self._instruments[0] else None
+        if only is not None and only.upper() not in map(str.upper, symbols):
+            raise PretickError(f"{only} is not one of the pipeline's symbols")
+        if symbols and only is None and "symbol" not in own.get("data", {}):
+            # The file's data.symbol chooses among its symbols, which are the first instrument's.
+            options.pop("symbol", None)
         items = data if isinstance(data, list | tuple) else [data]
         places = [what] if len(items) == 1 else [f"{what}[{i}]" for i in range(len(items))]
         if not items:
@@ -76,6 +83,7 @@ class Sources(contextlib.ExitStack):
             "options": options,
             "instrument": {"name": instrument.name, "depth": depth, "columns": instrument.columns},
             "merged": len(self._instruments) > 1,
+            "only": only,
             "after": None if self._after is None else self._after.get(instrument.name, _UNKNOWN_POSITION),
         }
         shown = {path: place for path, place, item in zip(paths, places, items, strict=True) if not _is_path(item)}

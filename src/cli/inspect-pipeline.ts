@@ -1,6 +1,8 @@
+import { validate } from "../base/json-file.ts";
 import { total } from "../base/lists.ts";
 import { readIfPipelineBundle } from "../market/pipeline/bundle.ts";
 import { translatePipeline } from "../market/pipeline/compile.ts";
+import { PIPELINE } from "../market/pipeline/config.ts";
 import { readFormulas, readPipeline } from "../market/pipeline/load.ts";
 import type { PipelineManifest } from "../runtime/pipeline-manifest.ts";
 import { formatBytes, formatCount, formatMicros, report, table } from "./terminal.ts";
@@ -11,6 +13,7 @@ interface Described {
   /** A bundle's. */
   readonly targets?: readonly string[];
   readonly plugins?: readonly string[];
+  readonly symbols?: readonly string[];
 }
 
 /** Needs no C compiler, and does not open the model. */
@@ -18,11 +21,12 @@ async function describe(path: string): Promise<Described> {
   const { pipeline } = readIfPipelineBundle(path) ?? {};
   if (pipeline) {
     const targets = pipeline.targets.map(({ manifest }) => manifest.machine.instructionSet);
-    return { name: pipeline.name, manifest: pipeline.targets[0].manifest, targets };
+    const { symbols } = validate(PIPELINE, pipeline.file, "the bundle's pipeline file");
+    return { name: pipeline.name, symbols, manifest: pipeline.targets[0].manifest, targets };
   }
   const source = readPipeline(path);
   const { manifest, plugins } = translatePipeline(await readFormulas(source), source.config);
-  return { name: source.name, manifest, plugins: plugins.map(({ name }) => name) };
+  return { name: source.name, symbols: source.config.symbols, manifest, plugins: plugins.map(({ name }) => name) };
 }
 
 function formatWarmUp({ rows, nanos }: PipelineManifest["warmUp"]): string {
@@ -31,14 +35,15 @@ function formatWarmUp({ rows, nanos }: PipelineManifest["warmUp"]): string {
 }
 
 export async function inspectPipeline(path: string, json: boolean | undefined): Promise<void> {
-  const { name, manifest, targets, plugins = [] } = await describe(path);
+  const { name, symbols, manifest, targets, plugins = [] } = await describe(path);
   const { features, labels, warmUp, windows, memoryBytes } = manifest;
   const instruments = manifest.instruments.map(({ name, depth, columns }) => ({ name, depth, columns }));
   const windowBytes = total(windows.map(({ bytes }) => bytes));
-  const result = { name, targets, instruments, features, labels, plugins, warmUp, windows, memoryBytes };
+  const result = { name, symbols, targets, instruments, features, labels, plugins, warmUp, windows, memoryBytes };
   report(result, json, () => [
     table([
       ["pipeline", name],
+      ...(symbols ? [["symbols", `${formatCount(symbols.length)}, each with the instruments and memory below`]] : []),
       ...(targets ? [["targets", targets.join(", ")]] : []),
       ...(plugins.length > 0 ? [["plugins", `${plugins.join(", ")}, so it runs only in Node`]] : []),
       ["warm-up", `${formatWarmUp(warmUp)}, and then the model's window if it has one`],

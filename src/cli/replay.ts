@@ -16,6 +16,7 @@ import { printable, report, table } from "./terminal.ts";
 
 interface ReplayFlags {
   readonly synthetic?: number | true;
+  readonly symbol?: string;
   readonly latency?: readonly string[];
   readonly thresholds?: readonly number[];
   /** In microseconds. */
@@ -38,7 +39,7 @@ export async function replay(path: string, data: readonly string[], flags: Repla
   const model = [path, ...compare].find((file) => /\.onnx$/i.test(file));
   if (model) throw new PretickError(`${model} is a model: give a pipeline file that names it, and its features`);
   if (synthetic === data.length > 0) throw new PretickError("give either recordings to play, or --synthetic");
-  const plans = await Promise.all([path, ...compare].map((file) => loadPipeline(file)));
+  const plans = await Promise.all([path, ...compare].map((file) => loadPipeline(file, { symbol: flags.symbol })));
   const generated = synthetic ? syntheticFeed(undefined, seed === true ? undefined : seed) : undefined;
   const [plan, ...others] = plans;
   const readings = new Map<string, FileReading>();

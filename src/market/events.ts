@@ -105,12 +105,20 @@ export class EventBuffer implements Instant {
     this.#words[8 * this.count - 1] = column;
   }
 
-  /** Puts an event's tag, column, price and size in `values`, from `at` on. */
+  /** Gives the event that was just written an earlier time, by the halves that `read` gives. */
+  setTime(low: number, high: number): void {
+    this.#words[8 * this.count - 8] = low;
+    this.#words[8 * this.count - 7] = high;
+  }
+
+  /** Puts an event's tag, column, price, size and the halves of its time in `values`, from `at` on. */
   read(index: number, values: Float64Array, at: number): void {
     values[at] = this.#words[8 * index + 6];
     values[at + 1] = this.#words[8 * index + 7];
     values[at + 2] = this.#floats[4 * index + 1];
     values[at + 3] = this.#floats[4 * index + 2];
+    values[at + 4] = this.#words[8 * index];
+    values[at + 5] = this.#words[8 * index + 1];
   }
 
   /** Adds the events of a buffer that is no larger, with their own times. */

@@ -17,6 +17,8 @@ export interface InstrumentNeeds {
 
 /** Keeps the reader of a recording from running far ahead of those that it is merged with. */
 export interface Merging {
+  /** The feeds are those of one pipeline's instruments, whose features may read each other. */
+  readonly sharesClock: boolean;
   readonly isAhead: boolean;
   /** Resolves when the others have caught up. Call it only while `isAhead`. */
   turn(): Promise<void>;

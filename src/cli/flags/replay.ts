@@ -8,6 +8,7 @@ export function defineReplay(program: Command): void {
     .argument("<pipeline>", "a pipeline file")
     .argument("[data...]", "recordings, oldest first; with several instruments, as NAME=FILE")
     .option("--synthetic [seed]", "play five minutes of a generated feed instead", parse.count)
+    .option("--symbol <name>", "which of the pipeline's symbols to play; default: its data.symbol")
     .option("--json", "print JSON")
     .optionsGroup("The cost of latency:")
     .option("--latency <delays>", "times, or on-device, hybrid, cloud; default: 0 and those three", parse.names)

@@ -12,6 +12,8 @@ interface DecodeRequest {
   readonly instrument: InstrumentNeeds;
   /** Its events will be merged with another instrument's. */
   readonly merged: boolean;
+  /** The one of the file's `symbols` that is chosen. */
+  readonly only: string | null;
   /** The position that an earlier request ended with. */
   readonly after: string | null;
 }
@@ -32,7 +34,7 @@ function send(bytes: Uint8Array): void {
 }
 
 // The answer is frames, each after its length: the events, an empty one, and the decoders' position.
-await answerRequest(async ({ paths, options, instrument, merged, after }: DecodeRequest) => {
+await answerRequest(async ({ paths, options, instrument, merged, only, after }: DecodeRequest) => {
   const flush = (): void => {
     if (events.count > 0) send(events.bytes.subarray(0, events.count * EVENT_BYTES));
     events.clear();
@@ -40,8 +42,9 @@ await answerRequest(async ({ paths, options, instrument, merged, after }: Decode
   const events: EventBuffer = new EventBuffer(new Uint8Array(EVENTS_TOGETHER * EVENT_BYTES), flush);
   const [market] = createMarkets(events, [instrument]);
   // The pipe holds this reader back.
-  if (merged) market.merging = { isAhead: false, turn: async () => {} };
+  if (merged) market.merging = { sharesClock: true, isAhead: false, turn: async () => {} };
   const position = await playRecordings(paths, options, market, () => events.endMessage(), {
+    only: only ?? undefined,
     after: after === null ? undefined : JSON.parse(after, fromText),
   });
   flush();

@@ -3,6 +3,9 @@ import { performance } from "node:perf_hooks";
 import { pathToFileURL } from "node:url";
 import { PretickError } from "../../base/errors.ts";
 import { liveFeed, recordingsFeed } from "../../market/feeds/open.ts";
+import { Turns } from "../../market/feeds/symbols/group.ts";
+import { symbolRecordings } from "../../market/feeds/symbols/recordings.ts";
+import { syntheticSymbols } from "../../market/feeds/symbols/synthetic.ts";
 import { endlessFeed } from "../../market/feeds/synthetic.ts";
 import type { Feed, Market } from "../../market/market.ts";
 import { forSymbol } from "../../market/pipeline/config.ts";
@@ -37,6 +40,12 @@ export async function importModule<Exports extends { readonly default: unknown }
 /** Returns what plays feeds by one clock. */
 function pacing(speed: number, pacer: Pacer): (feed: Feed) => Feed {
   const clock = performance;
+  if (speed === Infinity)
+    return (feed) => (market, onTick) =>
+      feed(market, () => {
+        while (pacer.isAhead()) pacer.sleep(1);
+        onTick();
+      });
   let start: { readonly millis: number; readonly seconds: number } | undefined;
   return (feed) => (market, onTick) =>
     feed(market, () => {
@@ -92,13 +101,24 @@ export async function openFeeds(
 ): Promise<Feed[]> {
   const { feed = [], synthetic, speed = 1 } = options;
   const configs = symbols.map((index) => (config.symbols ? forSymbol(config, config.symbols[index]) : config));
-  if (synthetic !== undefined) return symbols.map((index) => endlessFeed(synthetic + index)).map(pacing(speed, pacer));
+  const paced = pacing(speed, pacer);
+  const turns = new Turns(speed !== Infinity);
+  if (synthetic !== undefined) {
+    if (!config.symbols) return [paced(endlessFeed(synthetic))];
+    const seeds = symbols.map((index) => synthetic + index);
+    return syntheticSymbols(seeds, synthetic + config.symbols.length, turns).map(paced);
+  }
   if (feed.some((path) => isFeedModule(path))) {
     if (feed.length > 1) throw new PretickError("give --feed one module, or any number of recordings");
     const module = await importModule<FeedModule>(feed[0], "a feed");
     return symbols.map(() => waitingUnlessLive(module, name, pacer));
   }
-  if (feed.length > 0) return configs.map((own) => recordingsFeed(own, feed)).map(pacing(speed, pacer));
+  if (feed.length > 0) {
+    const all = config.symbols;
+    if (!all) return [paced(recordingsFeed(config, feed))];
+    const own = symbols.map((index) => all[index]);
+    return (await symbolRecordings(config, own, feed, turns)).map(paced);
+  }
   if (!config.feed && !config.instruments)
     throw new PretickError("it has no live feed: add `feed` to its file, or give --feed or --synthetic");
   pacer.onLive();

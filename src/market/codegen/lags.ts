@@ -2,7 +2,7 @@
 import type { Node } from "../../graph/node.ts";
 import type { KernelWriter, Quantity, SavedSpan } from "./code.ts";
 import type { Field } from "./memory.ts";
-import { Ring } from "./ring.ts";
+import { RecordRing } from "./ring.ts";
 import { RowRing } from "./row-ring.ts";
 import type { Stateful, StatefulSetting } from "./stateful.ts";
 
@@ -53,7 +53,7 @@ export class RowLags extends Lags implements Stateful {
 /** Keeps only the changes. The first is a NaN from before all time. */
 export class TimeLags extends Lags implements Stateful {
   readonly #setting: StatefulSetting;
-  readonly #ring: Ring;
+  readonly #ring: RecordRing;
   readonly #changes: Record<"value" | "time", Field>;
   readonly #newest: Field;
   /** For each lag, the change that held then. */
@@ -65,7 +65,7 @@ export class TimeLags extends Lags implements Stateful {
     const { memory } = setting;
     const nanos = Math.max(...this.distances);
     this.#setting = setting;
-    this.#ring = new Ring(memory, setting.reserve({ nanos }, 2), ["float64", "int64"], true);
+    this.#ring = new RecordRing(memory, setting.reserve({ nanos }, 2), ["float64", "int64"], true);
     const [value, time] = this.#ring.fields;
     this.#changes = { value, time };
     this.#newest = memory.cell("state", "int64");

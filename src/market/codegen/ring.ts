@@ -6,7 +6,7 @@ import { type Field, type FieldType, LEAST_MASK, type MemoryLayout } from "./mem
  * A ring that grows uses only the start of its array, and doubles that when it is full. So the pages and cache lines that
  * it touches follow what it holds, and not what it has room for. A snapshot has its records in order, whatever its size.
  */
-export class Ring {
+export class RecordRing {
   readonly fields: readonly Field[];
   readonly capacity: number;
   /** The same fields, by their places in the array. */

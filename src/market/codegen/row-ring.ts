@@ -2,7 +2,7 @@
 import type { Window } from "../formula/graph.ts";
 import type { KernelWriter, Quantity, SavedSpan } from "./code.ts";
 import type { Field } from "./memory.ts";
-import { Ring } from "./ring.ts";
+import { RecordRing } from "./ring.ts";
 import type { StatefulSetting } from "./stateful.ts";
 
 /** Rows count from 0 at each start. */
@@ -19,7 +19,7 @@ export class RowRing {
   readonly capacity: number;
   readonly #setting: StatefulSetting;
   readonly #window: Window;
-  readonly #ring: Ring;
+  readonly #ring: RecordRing;
   readonly #time: Field | undefined;
   readonly #own: Record<"rows" | "head", Field>;
 
@@ -31,7 +31,7 @@ export class RowRing {
     this.#window = window;
     this.capacity = setting.reserve(window, width + Number(timed) + alsoKept);
     const dtypes = [...Array<"float64">(width).fill("float64"), ...(timed ? (["int64"] as const) : [])];
-    this.#ring = new Ring(memory, this.capacity, dtypes, timed);
+    this.#ring = new RecordRing(memory, this.capacity, dtypes, timed);
     const { fields } = this.#ring;
     this.fields = fields.slice(0, width);
     this.#time = fields.at(width);

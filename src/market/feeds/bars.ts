@@ -36,7 +36,7 @@ export async function playBars(
   const nameOf = (row: Row): string => [...new Set(filter.columns.map((column) => row.text(column)))].join(" ");
   const features = market.columnNames.map((name) => table.require(name));
   const barStamp = barStampOf(clock, prices, options.barStamp, layout.barStamp);
-  if (barStamp === "unknown" && market.merging) {
+  if (barStamp === "unknown" && market.merging?.sharesClock) {
     throw new PretickError(
       `its bars are merged with another feed, but nothing says whether their times are their starts or their ends; ` +
         `set data.barStamp of the instrument ${market.name} to "start" or "end"`,

@@ -6,9 +6,11 @@ import { BinanceRecording } from "./binance/recording.ts";
 import { BybitDecoder } from "./bybit/decoder.ts";
 import { MessageLines } from "./lines.ts";
 import type { RecordingPosition } from "./play-options.ts";
+import type { MessageDecoder } from "./receiver.ts";
 
 /** Plays one file after another with the same decoder. */
 export interface ExchangeRecording {
+  readonly lines: Pick<MessageLines<MessageDecoder>, "takeLine" | "fault">;
   play(chunks: AsyncIterable<Buffer>, onTick: () => void): Promise<void>;
   position(): RecordingPosition;
 }
@@ -24,6 +26,7 @@ function openBinance(market: Market, _: DataOptions, after: RecordingPosition | 
   const lines = new BinanceRecording(market);
   if (after) lines.decoder.resume(after.binance);
   return {
+    lines,
     play: (chunks, onTick) => lines.play(chunks, onTick),
     position: () => ({ binance: lines.decoder.position }),
   };
@@ -39,7 +42,7 @@ function openBybit(market: Market, { symbol }: DataOptions, after: RecordingPosi
     const about = symbol === undefined ? "" : ` and is about data.symbol, "${symbol}"`;
     throw new PretickError(`no message has the topic orderbook.DEPTH or publicTrade${about}`);
   }
-  return { play, position: () => ({ bybit: decoder.position }) };
+  return { lines, play, position: () => ({ bybit: decoder.position }) };
 }
 
 /** The first that fits is taken. */

@@ -13,6 +13,27 @@ const MAX_LINE_BYTES = 1 << 24;
 
 const isDigit = (byte: number): boolean => byte >= ZERO && byte <= ZERO + 9;
 
+/** Joins chunks into copies that end with a line. `line` gives the number of the next, for an error. */
+export async function* wholeLines(
+  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+  line: () => number,
+): AsyncGenerator<Buffer, void> {
+  let rest: Buffer = Buffer.alloc(0);
+  for await (const chunk of chunks) {
+    const bytes = Buffer.concat([rest, chunk]);
+    const end = bytes.lastIndexOf(NEWLINE) + 1;
+    rest = bytes.subarray(end);
+    if (end > 0) yield bytes.subarray(0, end);
+    if (rest.length > MAX_LINE_BYTES) throw new PretickError(`line ${line()} is longer than 16 MiB`);
+  }
+  if (rest.length > 0) yield rest;
+}
+
+export function endOfLine(bytes: Buffer, start: number): number {
+  const end = bytes.indexOf(NEWLINE, start);
+  return end < 0 ? bytes.length : end;
+}
+
 /** Reads lines of a receive time, in ms, µs or ns since 1970, and a raw message. Files may continue each other. */
 export class MessageLines<Decoder extends MessageDecoder> {
   readonly decoder: Decoder;
@@ -26,6 +47,10 @@ export class MessageLines<Decoder extends MessageDecoder> {
     this.#market = market;
     this.decoder = decoder;
     this.#receiver = new Receiver(market, decoder);
+  }
+
+  get fault(): MessageError | undefined {
+    return this.#fault;
   }
 
   /** Returns whether the line makes a tick. */
@@ -64,7 +89,7 @@ export class MessageLines<Decoder extends MessageDecoder> {
   async play(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, onTick: () => void): Promise<void> {
     let line = 1;
     let faultLine = 0;
-    let rest: Buffer = Buffer.alloc(0);
+    const { merging } = this.#market;
     const take = (bytes: Buffer, start: number, end: number): void => {
       const marked = line === 1 && BYTE_ORDER_MARK.equals(bytes.subarray(0, 3));
       try {
@@ -75,18 +100,20 @@ export class MessageLines<Decoder extends MessageDecoder> {
       faultLine = this.#fault ? faultLine || line : 0;
       line++;
     };
-    for await (const chunk of chunks) {
-      const bytes = Buffer.concat([rest, chunk]);
-      let start = 0;
-      for (let end = bytes.indexOf(NEWLINE); end >= 0; end = bytes.indexOf(NEWLINE, start)) {
+    /** Returns where it stopped. */
+    const takeSome = (bytes: Buffer, start: number): number => {
+      do {
+        const end = endOfLine(bytes, start);
         take(bytes, start, end);
         start = end + 1;
+      } while (start < bytes.length && !merging?.isAhead);
+      return start;
+    };
+    for await (const bytes of wholeLines(chunks, () => line))
+      for (let start = 0; start < bytes.length; ) {
+        start = takeSome(bytes, start);
+        if (merging?.isAhead) await merging.turn();
       }
-      rest = bytes.subarray(start);
-      if (rest.length > MAX_LINE_BYTES) throw new PretickError(`line ${line} is longer than 16 MiB`);
-      if (this.#market.merging?.isAhead) await this.#market.merging.turn();
-    }
-    take(rest, 0, rest.length);
     if (this.#fault) throw located(this.#fault, `line ${faultLine}`);
   }
 }

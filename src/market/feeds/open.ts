@@ -1,12 +1,12 @@
 // The feeds that a pipeline's file, and a command's arguments, ask for.
-import { existsSync } from "node:fs";
 import { PretickError } from "../../base/errors.ts";
 import type { DataOptions } from "../../data/table.ts";
 import type { Feed } from "../market.ts";
+import { chosenSymbol, forSymbol } from "../pipeline/config.ts";
 import { type BinanceOptions, binanceFeed } from "./binance/live.ts";
 import { mergedFeed } from "./merged.ts";
 import type { ReadingListener } from "./play-options.ts";
-import { recordedFeed } from "./recording.ts";
+import { RecordingArguments } from "./recording-arguments.ts";
 
 type Address = Pick<BinanceOptions, "symbol" | "venue" | "streamUrl" | "depthUrl">;
 
@@ -20,45 +20,22 @@ export interface InstrumentSource extends Partial<Address> {
 export interface FeedSources {
   readonly feed?: Partial<Address>;
   readonly data?: DataOptions;
+  readonly symbols?: readonly string[];
   readonly instruments?: Readonly<Record<string, InstrumentSource>>;
 }
 
 export type LiveOptions = Omit<BinanceOptions, keyof Address>;
 
-const NAMED_FILE = /^([A-Za-z_]\w*)=(.*)$/s;
-
-/** Plays arguments such as `eth=FILE btc=FILE eth=FILE2`. The files of a pipeline with one instrument need no name. */
+/** Plays arguments such as `eth=FILE btc=FILE eth=FILE2`. Of a pipeline's `symbols`, it plays the one that is chosen. */
 export function recordingsFeed(config: FeedSources, args: readonly string[], onReading?: ReadingListener): Feed {
-  const instruments = config.instruments ?? {};
-  const names = Object.keys(instruments);
-  const files = args.map((argument) => namedFile(argument, names));
-  const feedOf = (name?: string): Feed => {
-    const paths = files.filter((file) => file.name === name).map(({ path }) => path);
-    if (name === undefined) return recordedFeed(paths, config.data, onReading);
-    if (paths.length === 0) throw new PretickError(`the instrument ${name} has no recording: add ${name}=FILE`);
-    return recordedFeed(paths, { ...config.data, ...instruments[name].data }, onReading);
-  };
-  return names.length < 2
-    ? feedOf(names.at(0))
-    : mergedFeed(Object.fromEntries(names.map((name) => [name, feedOf(name)])));
-}
-
-function namedFile(argument: string, names: readonly string[]): { name: string | undefined; path: string } {
-  const [, name, path] = NAMED_FILE.exec(argument) ?? [];
-  if (names.includes(name)) {
-    if (path === "") throw new PretickError(`${argument} names no file: write ${name}=FILE, with no space`);
-    return { name, path };
-  }
-  // A path may hold an equals sign too, as date=2024-08-08/book.csv does.
-  if (name !== undefined && !existsSync(argument)) {
-    const known = names.length > 0 ? `, only ${names.join(", ")}` : "";
-    throw new PretickError(`there is no file ${argument}, and the pipeline has no instrument ${name}${known}`);
-  }
-  if (names.length > 1) {
-    const choices = names.map((known) => `${known}=${argument}`).join(" or ");
-    throw new PretickError(`the pipeline has several instruments, so say whose file this is: ${choices}`);
-  }
-  return { name: names.at(0), path: argument };
+  const given = new RecordingArguments(config, args);
+  if (!config.symbols) return given.feedOf(config, undefined, onReading);
+  const symbol = chosenSymbol(config);
+  if (symbol === undefined)
+    throw new PretickError(
+      `the pipeline has ${config.symbols.length} symbols, and only a node plays them together: choose one with --symbol or data.symbol`,
+    );
+  return given.feedOf(forSymbol(config, symbol), symbol, onReading);
 }
 
 /** The exchange's messages for the pipeline's `feed`, or for each of its `instruments`. */

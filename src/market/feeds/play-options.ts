@@ -37,6 +37,8 @@ export interface PlayOptions {
   readonly onReading?: ReadingListener;
   /** With it, a file of several instruments is not refused: all are counted, and one is played. */
   readonly census?: Census;
+  /** Of an exchange's messages, those about other symbols than this are skipped. */
+  readonly only?: string;
   /** Give it if the pipeline has taken events before. It is empty if nobody knows how they were decoded. */
   readonly after?: RecordingPosition;
 }

@@ -6,6 +6,7 @@ import type { Feed, Market } from "../market.ts";
 import { refuseColumns } from "./columns.ts";
 import { EXCHANGES, type Exchange, type ExchangeRecording } from "./exchanges.ts";
 import type { FileReading, PlayOptions, ReadingListener, RecordingPosition } from "./play-options.ts";
+import { SymbolSieve } from "./symbols/sieve.ts";
 import type { TablePlayer } from "./tables.ts";
 
 const MESSAGE = /^\s*[\d.]*\s*\{/;
@@ -13,6 +14,16 @@ const MESSAGE = /^\s*[\d.]*\s*\{/;
 const TABLE_ROW = /^\s*\{(?![^\n]*[{[])[^\n]*"(ts|t|unix|ts_\w+|[^"]*([Tt]ime|[Dd]ate(?!Id)|TIME|DATE)[^"]*)"\s*:/;
 /** The key of an event's type, or of the answer to a subscription. */
 const MESSAGE_KEY = /"(e|conn_id)"\s*:/;
+
+export const headOf = async (path: string): Promise<string> => (await readHead(path, 4096)).toString();
+
+/** Whose messages a file holds, by its start. Undefined for a table. */
+export function exchangeOf(head: string): Exchange | undefined {
+  if (!MESSAGE.test(head) || (TABLE_ROW.test(head) && !MESSAGE_KEY.test(head))) return undefined;
+  const exchange = EXCHANGES.find(({ sign }) => sign.test(head));
+  if (exchange) return exchange;
+  throw new PretickError("its lines are neither flat rows with a time nor the messages of a known exchange");
+}
 
 /** Plays files one after another, each in the format that its content shows, as fast as they can be read. */
 export function recordedFeed(paths: readonly string[], options: DataOptions = {}, onReading?: ReadingListener): Feed {
@@ -27,30 +38,30 @@ export async function playRecordings(
   options: DataOptions,
   market: Market,
   onTick: () => void,
-  { onReading, census, after }: PlayOptions,
+  { onReading, census, after, only }: PlayOptions,
 ): Promise<RecordingPosition> {
   const recordings = new Map<Exchange, ExchangeRecording>();
+  const sieve = only === undefined ? undefined : new SymbolSieve(only);
   let tables: TablePlayer | undefined;
   const play = async (path: string): Promise<FileReading> => {
-    const head = (await readHead(path, 4096)).toString();
-    if (!MESSAGE.test(head) || (TABLE_ROW.test(head) && !MESSAGE_KEY.test(head))) {
+    const head = await headOf(path);
+    const exchange = exchangeOf(head);
+    if (!exchange) {
       // Loading the readers of tables takes as long as decoding some minutes of messages.
       tables ??= new (await import("./tables.ts")).TablePlayer(options, market, onTick, { census, after });
       return tables.play(path, head);
     }
-    const exchange = EXCHANGES.find(({ sign }) => sign.test(head));
-    if (!exchange) {
-      throw new PretickError("its lines are neither flat rows with a time nor the messages of a known exchange");
-    }
     const recording = recordings.get(exchange) ?? exchange.open(refuseColumns(market), options, after);
     recordings.set(exchange, recording);
-    await recording.play(census?.sift(readBytes(path), options.symbol) ?? readBytes(path), onTick);
+    const chunks = readBytes(path);
+    await recording.play(census?.sift(chunks, options.symbol) ?? sieve?.sift(chunks) ?? chunks, onTick);
     return { layout: exchange.name, holds: "messages" };
   };
   for (const path of paths) requireReadable(path);
   const readings: FileReading[] = [];
   for (const path of paths)
     readings.push(await play(path).catch((error: unknown) => Promise.reject(located(error, path))));
+  sieve?.finish();
   await tables?.finish(paths.length);
   for (const [at, reading] of readings.entries()) onReading?.(reading, paths[at]);
   const positions = [...recordings.values()].map((recording) => recording.position());

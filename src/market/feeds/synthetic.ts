@@ -1,35 +1,32 @@
+import { setImmediate } from "node:timers/promises";
 import { range } from "../../base/lists.ts";
-import { seededUniform } from "../../base/random.ts";
 import type { Feed } from "../market.ts";
 import { BinanceRecording } from "./binance/recording.ts";
 import { mergedFeed } from "./merged.ts";
+import { SYNTHETIC, SyntheticMarket, sizeAt } from "./synthetic-market.ts";
 
-const START_NS = 1_700_000_000_000_000_000n;
+const START_NS = BigInt(SYNTHETIC.startSeconds) * 1_000_000_000n;
 const SYMBOL = "SYNTHETIC";
-const TICK_SIZE = 0.01;
-const MAX_JUMP_TICKS = 250;
-const LEVELS = 20;
-const MEAN_GAP_MS = 4;
-/** How long the hidden pressure, which tilts the book and then moves the price, takes to fade. */
-const PRESSURE_MS = 60;
-const DEPTH_EVERY_MS = 100;
+/** A thread that plays the endless feed must still be able to import a module. */
+const LINES_PER_TURN = 16;
 const CHUNK_BYTES = 1 << 18;
 
 /** Invented messages in the form of a Binance recording, with a planted signal. They say nothing of any real market. */
 export function* syntheticLines(seconds: number, seed = 1): Generator<string> {
-  const uniform = seededUniform(seed);
-  const noise = (): number => Math.sqrt(12) * (uniform() - 0.5);
-  const price = (ticks: number): string => (ticks * TICK_SIZE).toFixed(2);
-  let [millis, id, depthId, depthAt, bid, pressure] = [0, 1, 1, 0, 6_000_000, 0];
-  let [bidSize, askSize] = ["5.000", "5.000"];
+  const state = new SyntheticMarket(seed);
+  const price = (ticks: number): string => (ticks / SYNTHETIC.ticksPerUnit).toFixed(2);
+  let [id, depthId] = [1, 1];
   let published: string[][][] = [[], []];
   const line = (message: object): string =>
-    `${START_NS + BigInt(Math.round(millis * 1e6))} ${JSON.stringify(message)}\n`;
-  const side = (best: number, step: number, size: string): string[][] =>
-    Array.from({ length: LEVELS }, (_, level) => [price(best + level * step), level ? `${5 + level}.000` : size]);
+    `${START_NS + BigInt(Math.round(state.millis * 1e6))} ${JSON.stringify(message)}\n`;
+  const side = (best: number, step: number, size: number): string[][] =>
+    Array.from({ length: SYNTHETIC.levels }, (_, level) => [
+      price(best + level * step),
+      sizeAt(level, size).toFixed(3),
+    ]);
   const publish = (): string[][][] => {
     const before = published;
-    published = [side(bid, -1, bidSize), side(bid + 1, 1, askSize)];
+    published = [side(state.bid, -1, state.bidSize), side(state.bid + 1, 1, state.askSize)];
     return published.map((levels, i) => {
       const gone = before[i].filter(([old]) => !levels.some(([kept]) => kept === old));
       return [...gone.map(([old]) => [old, "0"]), ...levels];
@@ -38,28 +35,22 @@ export function* syntheticLines(seconds: number, seed = 1): Generator<string> {
 
   const [bids, asks] = publish();
   yield line({ lastUpdateId: id, bids, asks });
-  while (millis < seconds * 1000) {
-    const gap = -MEAN_GAP_MS * Math.log(1 - uniform());
-    const decay = Math.exp(-gap / PRESSURE_MS);
-    millis += gap;
-    pressure = pressure * decay + Math.sqrt(1 - decay ** 2) * noise();
-    if (uniform() < 0.25) {
-      const sold = pressure + noise() < 0;
-      yield line({ e: "trade", s: SYMBOL, p: price(sold ? bid : bid + 1), q: uniform().toFixed(3), m: sold });
-      if (uniform() < 0.4 * pressure ** 2) bid += Math.round((sold ? -1 : 1) * MAX_JUMP_TICKS * uniform());
-    }
-    const tilt = 0.98 * Math.tanh(0.8 * pressure + 0.3 * noise());
-    [bidSize, askSize] = [(5 + 5 * tilt).toFixed(3), (5 - 5 * tilt).toFixed(3)];
-    yield line({ u: ++id, s: SYMBOL, b: price(bid), B: bidSize, a: price(bid + 1), A: askSize });
-    if (millis < depthAt) continue;
+  while (state.millis < seconds * 1000) {
+    state.step();
+    const { tradeSide, tradeTicks, tradeSize, bid } = state;
+    if (tradeSide !== 0)
+      yield line({ e: "trade", s: SYMBOL, p: price(tradeTicks), q: tradeSize.toFixed(3), m: tradeSide < 0 });
+    const [B, A] = [state.bidSize.toFixed(3), state.askSize.toFixed(3)];
+    yield line({ u: ++id, s: SYMBOL, b: price(bid), B, a: price(bid + 1), A });
+    if (!state.hasDepth) continue;
     const [b, a] = publish();
     yield line({ e: "depthUpdate", s: SYMBOL, U: depthId + 1, u: id, b, a });
-    [depthId, depthAt] = [id, millis + DEPTH_EVERY_MS];
+    depthId = id;
   }
 }
 
 /** Plays a recording for each of the pipeline's instruments, from seeds that count up. */
-function inventedFeed(seed: number, chunksOf: (seed: number) => Iterable<Buffer>): Feed {
+function inventedFeed(seed: number, chunksOf: (seed: number) => Iterable<Buffer> | AsyncIterable<Buffer>): Feed {
   function single(own: number): Feed {
     return (market, onTick) => new BinanceRecording(market).play(chunksOf(own), onTick);
   }
@@ -72,8 +63,12 @@ function inventedFeed(seed: number, chunksOf: (seed: number) => Iterable<Buffer>
 
 /** Made as it is played, so it never ends. */
 export function endlessFeed(seed = 1): Feed {
-  return inventedFeed(seed, function* (own) {
-    for (const line of syntheticLines(Infinity, own)) yield Buffer.from(line);
+  return inventedFeed(seed, async function* (own) {
+    let count = 0;
+    for (const line of syntheticLines(Infinity, own)) {
+      yield Buffer.from(line);
+      if (++count % LINES_PER_TURN === 0) await setImmediate();
+    }
   });
 }
 

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { parseDuration } from "../../base/duration.ts";
+import { PretickError } from "../../base/errors.ts";
 import { ROLES } from "../../data/series/layouts.ts";
 import { isTimeZone } from "../../data/time.ts";
 import { canonicalName, nameOf } from "../formula/names.ts";
@@ -141,15 +142,46 @@ export type StatePolicy = z.output<typeof STATE_POLICY>;
 export const instrumentNames = ({ instruments }: PipelineConfig): string[] =>
   instruments ? Object.keys(instruments) : [""];
 
+interface Named {
+  readonly symbol?: string;
+}
+
+/** The keys of a pipeline's file that name symbols. */
+interface SymbolKeys {
+  readonly symbols?: readonly string[];
+  readonly feed?: Named;
+  readonly data?: Named;
+  readonly instruments?: Readonly<Record<string, Named & { readonly data?: Named }>>;
+}
+
 /** The pipeline that trades one of a file's `symbols`. The symbol is its first instrument's, and the others stay. */
-export function forSymbol({ symbols: _, ...config }: PipelineConfig, symbol: string): PipelineConfig {
+export function forSymbol<Config extends SymbolKeys>(config: Config, symbol: string): Config {
   const { feed, instruments, data } = config;
-  if (!instruments) return { ...config, feed: feed && { ...feed, symbol }, data: { ...data, symbol } };
+  const single = { ...config, symbols: undefined };
+  if (!instruments) return { ...single, feed: feed && { ...feed, symbol }, data: { ...data, symbol } };
   const [[name, traded]] = Object.entries(instruments);
+  const { symbol: _, ...shared } = data ?? {};
   return {
-    ...config,
+    ...single,
+    data: config.symbols ? shared : data,
     instruments: { ...instruments, [name]: { ...traded, symbol, data: { ...traded.data, symbol } } },
   };
+}
+
+/** Away from a node, a file's `symbols` are played one at a time: the one that is wanted, `data.symbol`, or the only one. */
+export function chosenSymbol({ symbols, data, instruments = {} }: SymbolKeys, wanted?: string): string | undefined {
+  if (!symbols) return wanted;
+  const name = wanted ?? Object.values(instruments).at(0)?.data?.symbol ?? data?.symbol;
+  if (name === undefined) return symbols.length === 1 ? symbols[0] : undefined;
+  const symbol = symbols.find((one) => one.toUpperCase() === name.toUpperCase());
+  if (symbol === undefined) throw new PretickError(`${name} is not one of the pipeline's symbols`);
+  return symbol;
+}
+
+/** The same file, set to play the symbol that is chosen, if one is. */
+export function withSymbol(config: PipelineConfig, wanted?: string): PipelineConfig {
+  const symbol = chosenSymbol(config, wanted);
+  return symbol === undefined ? config : { ...forSymbol(config, symbol), symbols: config.symbols };
 }
 
 /** The symbol of each instrument, where the file gives one. */

@@ -11,7 +11,7 @@ import { Formulas, type FormulaTexts } from "../formula/formulas.ts";
 import type { FeatureDefinitions } from "../formula/plugin.ts";
 import { readIfPipelineBundle, startBundle } from "./bundle.ts";
 import { compilePipeline } from "./compile.ts";
-import { instrumentNames, PIPELINE, type PipelineConfig, type PipelineFile } from "./config.ts";
+import { instrumentNames, PIPELINE, type PipelineConfig, type PipelineFile, withSymbol } from "./config.ts";
 import type { ModelEngine } from "./engine.ts";
 import { PipelineExecutable } from "./executable.ts";
 import { openModel } from "./open-model.ts";
@@ -23,6 +23,8 @@ export interface LoadPipelineOptions {
   readonly features?: FeatureDefinitions;
   /** By default native code, or WebAssembly where there is no C compiler. */
   readonly backend?: "native" | "wasm";
+  /** Which of the file's `symbols` to play, in place of `data.symbol`. */
+  readonly symbol?: string;
 }
 
 /** A checked pipeline file with its model. All the pipelines that it creates share code and weights. */
@@ -113,9 +115,10 @@ export async function loadPipeline(
   const bundle = readIfPipelineBundle(file);
   if (bundle) {
     const started = await startBundle(bundle, options);
-    return planOf(started, started.features, started.model);
+    return planOf({ ...started, config: withSymbol(started.config, options.symbol) }, started.features, started.model);
   }
-  const source = readPipeline(file);
+  const read = readPipeline(file);
+  const source = { ...read, config: withSymbol(read.config, options.symbol) };
   const { model: wanted, features: names } = source.config;
   const modelOptions = { ...(options.backend && { backend: options.backend }), ...wanted?.options };
   const [features, model] = await Promise.allSettled([

@@ -45,7 +45,7 @@ export async function outlineOf(
   }));
   const rules = [ofBars, ofTicks];
 
-  const event = new Float64Array(4);
+  const event = new Float64Array(6);
   const takeEvents = (): void => {
     for (let index = 0; index < events.count; index++) {
       events.read(index, event, 0);

@@ -1,0 +1,87 @@
+// Finds which symbol a line of an exchange's messages is about, without parsing it.
+import { PretickError } from "../../../base/errors.ts";
+import { getOrAdd } from "../../../base/lists.ts";
+
+const [QUOTE, AT_SIGN, DOT, COLON, SPACE] = Array.from('"@.: ', (char) => char.charCodeAt(0));
+const [S, STREAM, SYMBOL, TOPIC, SNAPSHOT_KEY] = ['s"', 'stream"', 'symbol"', 'topic"', '"lastUpdateId"'].map((key) =>
+  Buffer.from(key),
+);
+const KEYS = [STREAM, S, SYMBOL, TOPIC];
+
+/** A message that names no symbol is about them all. */
+export const [OTHER, EVERY] = [-1, -2];
+
+function holds(bytes: Uint8Array, at: number, word: Uint8Array): boolean {
+  for (let i = 0; i < word.length; i++) if (bytes[at + i] !== word[i]) return false;
+  return true;
+}
+
+/** The same for upper and lower case. */
+function hashOf(bytes: Uint8Array, start: number, end: number): number {
+  let hash = 0;
+  for (let at = start; at < end; at++) hash = (Math.imul(hash, 31) + (bytes[at] | SPACE)) | 0;
+  return hash & 0x3fffffff;
+}
+
+export class SymbolFinder {
+  readonly #names: readonly Buffer[];
+  readonly #byHash = new Map<number, number[]>();
+  #hasSeveral: boolean;
+  #hasBareSnapshot = false;
+
+  constructor(symbols: readonly string[]) {
+    this.#names = symbols.map((symbol) => Buffer.from(symbol));
+    this.#hasSeveral = symbols.length > 1;
+    for (const [index, name] of this.#names.entries())
+      getOrAdd(this.#byHash, hashOf(name, 0, name.length), () => []).push(index);
+  }
+
+  /** A place in the symbols, `OTHER` or `EVERY`. */
+  find(bytes: Buffer, start: number, end: number): number {
+    const found = this.#search(bytes, start, end);
+    if (found >= 0) return found;
+    if (found === OTHER) this.#hasSeveral = true;
+    else this.#hasBareSnapshot ||= bytes.subarray(start, end).includes(SNAPSHOT_KEY);
+    if (this.#hasSeveral && this.#hasBareSnapshot)
+      throw new PretickError(
+        'a snapshot names no symbol, so it may be another\'s: add "symbol" to each, or give each symbol a file of its own, as SYMBOL=FILE',
+      );
+    return found;
+  }
+
+  #search(bytes: Buffer, start: number, end: number): number {
+    for (let at = start; at < end; at++) {
+      if (bytes[at] !== QUOTE || (bytes[at + 1] !== S[0] && bytes[at + 1] !== TOPIC[0])) continue;
+      for (let i = 0; i < KEYS.length; i++) {
+        const key = KEYS[i];
+        if (!holds(bytes, at + 1, key)) continue;
+        const after = at + 1 + key.length;
+        let from = after;
+        while (from < end && (bytes[from] === COLON || bytes[from] === SPACE)) from++;
+        // A stream of the whole market, such as !bookTicker, has the symbol in its data.
+        if (from > after && bytes[from] === QUOTE && bytes[from + 1] > QUOTE)
+          return this.#named(bytes, from + 1, end, key === TOPIC);
+      }
+    }
+    return EVERY;
+  }
+
+  /** A stream's name starts with its symbol, and a topic ends with it. */
+  #named(bytes: Buffer, start: number, end: number, isTopic: boolean): number {
+    let stop = start;
+    for (; stop < end && bytes[stop] !== QUOTE && bytes[stop] !== AT_SIGN; stop++)
+      if (isTopic && bytes[stop] === DOT) start = stop + 1;
+    const candidates = this.#byHash.get(hashOf(bytes, start, stop));
+    if (candidates === undefined) return OTHER;
+    for (let i = 0; i < candidates.length; i++) {
+      const name = this.#names[candidates[i]];
+      let same = name.length === stop - start;
+      for (let at = 0; same && at < name.length; at++) same = (bytes[start + at] | SPACE) === (name[at] | SPACE);
+      if (same) return candidates[i];
+    }
+    return OTHER;
+  }
+}
+
+export const absentSymbol = (symbol: string): PretickError =>
+  new PretickError(`the recordings hold no message about ${symbol}`);
