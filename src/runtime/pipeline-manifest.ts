@@ -124,6 +124,19 @@ export interface BooksLayout {
   readonly state: readonly [number, number];
   /** Each instrument's bids and then its asks: the offsets of an int64 count, and of that many levels of `LEVEL_BYTES`. */
   readonly ladders: readonly { readonly count: number; readonly levels: number }[];
+  readonly instruments: readonly InstrumentLayout[];
+}
+
+/** Where one instrument lies in the books' state. All but `state` are the offsets of int64 cells. */
+export interface InstrumentLayout {
+  /** Offsets and lengths. */
+  readonly state: readonly (readonly [number, number])[];
+  readonly heardAt: number;
+  /** The longest silence that is no break. */
+  readonly patience: number;
+  /** Since the last row, its feed had a hole; or its series broke off. */
+  readonly feedBroke: number;
+  readonly seriesBroke: number;
 }
 
 export const LEVEL_BYTES = 16;

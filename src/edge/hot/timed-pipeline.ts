@@ -4,6 +4,7 @@ import { copyBooks, type HeldBooks } from "../../market/pipeline/books.ts";
 import type { PipelineConfig } from "../../market/pipeline/config.ts";
 import { type LoadedFeatures, Pipeline } from "../../market/pipeline/pipeline.ts";
 import type { Scorer } from "../../market/pipeline/scorer.ts";
+import { copyState, writeState } from "../../market/pipeline/snapshot.ts";
 import type { Status } from "../../runtime/pipeline-manifest.ts";
 import type { AdoptedEngine } from "./engine.ts";
 import type { TickRing } from "./ring.ts";
@@ -109,6 +110,19 @@ export class TimedPipeline extends Pipeline {
     this.settle();
     this.bind(scorer);
     this.engine = scorer?.engine;
+  }
+
+  /** A copy of what the books and the features remember, without the model or any plugin. Take it between two messages. */
+  snapshotFeatures(): Uint8Array<ArrayBuffer> {
+    this.listSpans();
+    return copyState(this.memory, this.manifest);
+  }
+
+  /** Takes such a copy from a pipeline whose manifest has the same `identity`. One that does not fit changes nothing. */
+  restoreFeatures(state: Uint8Array): void {
+    this.settle();
+    writeState(this.memory, this.manifest, state);
+    this.dropEvents();
   }
 
   receive(events: EventBuffer): void {

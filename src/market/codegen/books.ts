@@ -87,7 +87,25 @@ export class Books {
   }
 
   layout(memory: MemoryLayout): BooksLayout {
-    return { state: [memory.offsetOf(this.#own.heard), this.#stateBytes], ladders: this.#ladders.layout(memory) };
+    const own = this.#own;
+    const ladders = this.#ladders.layout(memory);
+    const instruments = range(this.#count).map((i) => {
+      const at = (field: Field): number => memory.offsetOf(field) + 8 * i * field.stride;
+      const state: [number, number][] = [
+        [at(own.heard), 8 * own.heard.stride],
+        [at(this.trades.tradeCount), 8 * this.trades.tradeCount.stride],
+        [memory.offsetOf(this.columns) + 8 * i * this.columnsEach, 8 * this.columnsEach],
+        [ladders[2 * i].count, 2 * (ladders[1].count - ladders[0].count)],
+      ];
+      const [heardAt, patience, feedBroke, seriesBroke] = [
+        own.heardAt,
+        own.patience,
+        own.feedBroke,
+        own.seriesBroke,
+      ].map(at);
+      return { state, heardAt, patience, feedBroke, seriesBroke };
+    });
+    return { state: [memory.offsetOf(own.heard), this.#stateBytes], ladders, instruments };
   }
 
   /** All else starts as zeros. */
@@ -104,6 +122,11 @@ export class Books {
   /** Whether an instrument has been silent for too long. */
   isSilent(code: KernelWriter, instrument: number, time: Quantity): Quantity {
     return this.#isOld(code, this.#own.heardAt, instrument, time);
+  }
+
+  /** Whether an instrument's series has broken off since the last row. Ask before `judge`. */
+  hasEnded(code: KernelWriter, instrument: number): Quantity {
+    return code.flag(this.#own.seriesBroke, instrument);
   }
 
   /** `refuse` is for a level that has no price or size. `onTrade` hears of each trade. */

@@ -4,7 +4,7 @@ import { getOrAdd, unique } from "../../base/lists.ts";
 import { type Node, topological, uniformValue } from "../../graph/node.ts";
 import type { Step } from "../../kernels/ir.ts";
 import { decay64 } from "../../kernels/math64.ts";
-import type { Domain, FeatureGraph, Primitive } from "../formula/graph.ts";
+import type { Domain, FeatureGraph, Primitive, WarmUp } from "../formula/graph.ts";
 import { sizeOfMap, writeMap } from "./arithmetic.ts";
 import type { KernelWriter, Quantity, StepWriter } from "./code.ts";
 import type { Field } from "./memory.ts";
@@ -16,6 +16,7 @@ const STATEMENTS_PER_KERNEL = 700;
 /** What the features read, and how they reach a plugin. */
 export interface FeatureInputs {
   read(code: KernelWriter, node: Node, primitive: Extract<Primitive, { kind: "market" }>): Quantity;
+  isHeld(code: KernelWriter, warmUp: WarmUp): Quantity;
   /** Where a plugin's operands go, and its value comes from. */
   pluginOperands(index: number): Field;
   callPlugin(index: number): Step[];
@@ -57,10 +58,12 @@ export class FeatureCode {
     ]);
   }
 
-  restart(code: KernelWriter, domain: Domain): void {
-    for (const [part, own] of this.#parts) if (own === domain) part.restart(code);
-    for (const [node, { field, initial }] of this.#states)
-      if (this.#graph.factsOf(node).domain === domain) code.set(field, initial);
+  /** Empties what has that slow warm-up, or without one, all that is fast. */
+  restart(code: KernelWriter, domain: Domain, slow?: WarmUp): void {
+    const graph = this.#graph;
+    const isMeant = (node: Node): boolean => graph.factsOf(node).domain === domain && graph.slowWarmUpOf(node) === slow;
+    for (const part of this.#parts.keys()) if (isMeant(part.results[0])) part.restart(code);
+    for (const [node, { field, initial }] of this.#states) if (isMeant(node)) code.set(field, initial);
   }
 
   get parts(): Stateful[] {
@@ -104,9 +107,8 @@ export class FeatureCode {
   /** In order. An output or a next state is stored as soon as it can be, so that it need not be held. */
   #tasks(inputs: FeatureInputs, outputs: readonly Node[], row: Field): Task[] {
     const graph = this.#graph;
-    const partOf = new Map(
-      [...this.#parts.keys()].flatMap((part) => part.results.map((node) => [node, part] as const)),
-    );
+    const parts = this.parts.map((part) => this.#unlessHeld(part, inputs));
+    const partOf = new Map(parts.flatMap((part) => part.results.map((node) => [node, part] as const)));
     const order = topological(this.nodes, undefined, (node) => partOf.get(node)?.operands ?? graph.operandsOf(node));
     const places = new Map(order.map((node, i) => [node, i]));
     const stores = new Map<Node, Task[]>();
@@ -128,6 +130,20 @@ export class FeatureCode {
     );
   }
 
+  /** A slow window takes no row while it is held. */
+  #unlessHeld(part: Stateful, inputs: FeatureInputs): Task {
+    const { operands, results, size } = part;
+    const slow = this.#graph.slowWarmUpOf(results[0]);
+    if (!slow) return part;
+    const step = (code: KernelWriter, values: readonly Quantity[]): Quantity[] =>
+      code.either(
+        inputs.isHeld(code, slow),
+        () => results.map(() => code.real(Number.NaN)),
+        () => part.step(code, values),
+      );
+    return { operands, results, size, step };
+  }
+
   #tasksOf(node: Node, inputs: FeatureInputs): Task[] {
     const { clock } = this.#setting;
     const task = (size: number, write: (code: KernelWriter, operands: readonly Quantity[]) => Quantity): Task => ({
@@ -147,6 +163,10 @@ export class FeatureCode {
         return [
           task(30, (code) => code.wrap(decay64(code.emitter, code.get(clock.elapsed).mul(-1 / primitive.nanos).value))),
         ];
+      case "hold": {
+        const slow = defined(this.#graph.slowWarmUpOf(node));
+        return [task(3, (code) => inputs.isHeld(code, slow).choose(code.real(Number.NaN), 0))];
+      }
       case "state":
         return [task(1, (code) => code.get(defined(this.#states.get(node)).field))];
       case "plugin": {

@@ -68,7 +68,8 @@ export function gatherParts(
     if (!primitive || !isShared(primitive)) continue;
     const use = { ...primitive, node };
     const sharing = SHARING[use.kind] as Sharing<Kind>;
-    const key = JSON.stringify([use.kind, graph.factsOf(node).domain.id, sharing.key(use, below)]);
+    const slow = graph.slowWarmUpOf(node)?.id;
+    const key = JSON.stringify([use.kind, graph.factsOf(node).domain.id, slow, sharing.key(use, below)]);
     const batches = getOrAdd(groups, key, () => [[]]);
     if (use.kind === "fold" && batches[0].length === FOLDS_TOGETHER) batches.unshift([]);
     batches[0].push(use);

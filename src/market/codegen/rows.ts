@@ -7,6 +7,7 @@ import type { Status } from "../../runtime/pipeline-manifest.ts";
 import type { Formulas } from "../formula/formulas.ts";
 import { type Domain, FEED, type Primitive, type Source, type WarmUp } from "../formula/graph.ts";
 import { type BestLevels, type Books, bestLevels, STATUS } from "./books.ts";
+import { Bridges } from "./bridges.ts";
 import type { KernelWriter, Quantity, StepWriter } from "./code.ts";
 import { FeatureCode } from "./features.ts";
 import type { HostCells } from "./host.ts";
@@ -21,6 +22,8 @@ const BY_SEVERITY: readonly Status[] = ["warming", "non-finite", "crossed", "gap
 /** From here on, a number rounds to infinity in float32, which is what most models take. */
 const FLOAT32_LIMIT = 2 ** 128 - 2 ** 103;
 const WARM_UPS_PER_KERNEL = 20;
+/** In the size of their code. */
+const WARM_UPS_PER_BRIDGE = 7;
 
 interface SourceCells {
   readonly status: Field;
@@ -48,6 +51,9 @@ export class RowCode {
   /** What a row needs in order to be ready. */
   readonly #required: readonly Source[];
   readonly #warmUps: WarmUps;
+  readonly #bridges: Bridges;
+  /** For each instrument, where some feature is slow: its break on this row is one that nothing bridges. */
+  readonly #ended: readonly Field[];
   readonly #starts: ReadonlyMap<Domain, Field>;
   readonly #words: Record<"restarting" | "warming" | "returned", Field>;
   readonly #own: Record<"warm" | "allWarm" | "overflowed", Field>;
@@ -78,6 +84,8 @@ export class RowCode {
       bestLevels(memory, Math.max(1, ...this.#sourcesOf(i).map(({ depth }) => depth))),
     );
     this.#warmUps = new WarmUps(memory, setting.clock, graph.joined([...features, ...labels.inputs]).warmUps);
+    this.#bridges = new Bridges(memory, setting.clock, this.#warmUps);
+    this.#ended = this.#bridges.isEmpty ? [] : instruments.map(() => memory.cell("scratch", "int64"));
     this.#starts = new Map(labels.domains.map((domain) => [domain, memory.cell("state", "float64")]));
     this.#words = { restarting: memory.word(), warming: memory.word(), returned: memory.word() };
     this.#own = memory.struct("state", 1, { warm: "int64", allWarm: "int64", overflowed: "int64" });
@@ -115,6 +123,7 @@ export class RowCode {
     const outputs = [...this.#formulas.features.map(({ node }) => node), ...this.#labels.inputs];
     const inputs = {
       read: this.#read.bind(this),
+      isHeld: (code: KernelWriter, warmUp: WarmUp) => this.#warmUps.isHeld(code, warmUp),
       pluginOperands: (index: number) => this.pluginOperands[index],
       callPlugin: (index: number) => [
         ...steps.kernel((code) => code.set(this.#cells.plugin, index)),
@@ -125,11 +134,13 @@ export class RowCode {
     const restarts = domains
       .filter(({ sources }) => sources.length > 0)
       .map((domain) => steps.kernel((code) => this.#restart(code, domain)));
+    const features = this.features.write(steps, inputs, outputs, this.row);
+    const warmUp = steps.when(words.warming, ...this.#warmUp(steps));
     return [
       ...steps.kernel((code) => this.#judgeSources(code)),
       ...steps.when(words.restarting, ...restarts),
-      ...this.features.write(steps, inputs, outputs, this.row),
-      ...steps.when(words.warming, ...this.#warmUp(steps)),
+      // A slow feature must know whether its inputs are warm before it takes the row.
+      ...(this.#bridges.isEmpty ? [...features, ...warmUp] : [...warmUp, ...features]),
       ...steps.kernel((code) => this.#judgeRow(code, model)),
     ];
   }
@@ -161,6 +172,7 @@ export class RowCode {
     const cells = this.#cells;
     const { overflow } = this.#setting;
     const overflowed = code.flag(overflow);
+    for (const [i, ended] of this.#ended.entries()) code.set(ended, overflowed.or(this.#books.hasEnded(code, i)));
     for (const [instrument, best] of this.bestLevels.entries()) {
       const sources = this.#sourcesOf(instrument);
       const verdicts = this.#books.judge(
@@ -216,11 +228,17 @@ export class RowCode {
   #warmUp(steps: StepWriter): Step[][] {
     const warmUps = this.#warmUps;
     const batches = new Map<number, WarmUp[]>();
-    for (const [i, warmUp] of warmUps.all.entries())
-      getOrAdd(batches, Math.floor(i / WARM_UPS_PER_KERNEL), () => []).push(warmUp);
+    let size = 0;
+    for (const warmUp of warmUps.all) {
+      getOrAdd(batches, Math.floor(size / WARM_UPS_PER_KERNEL), () => []).push(warmUp);
+      size += warmUp.slow ? WARM_UPS_PER_BRIDGE : 1;
+    }
     const advance = [...batches.values()].map((batch) =>
       steps.kernel((code) => {
-        for (const warmUp of batch) warmUps.advance(code, warmUp);
+        for (const warmUp of batch) {
+          if (warmUp.slow) this.#bridge(code, warmUp);
+          warmUps.advance(code, warmUp);
+        }
       }),
     );
     const conclude = steps.kernel((code) => {
@@ -228,6 +246,16 @@ export class RowCode {
       code.set(this.#own.allWarm, warmUps.areWarm(code, warmUps.all));
     });
     return [...advance, conclude];
+  }
+
+  #bridge(code: KernelWriter, warmUp: WarmUp): void {
+    const { domain } = warmUp;
+    const verdict = {
+      areGood: this.#anyOf(code, domain.sources, "status").not(),
+      broke: this.#anyOf(code, domain.sources, "restarts"),
+      ended: domain.sources.map(({ instrument }) => code.flag(this.#ended[instrument])).reduce((a, b) => a.or(b)),
+    };
+    this.#bridges.decide(code, warmUp, verdict, () => this.features.restart(code, domain, warmUp));
   }
 
   #judgeRow(code: KernelWriter, model: ModelDriver): void {

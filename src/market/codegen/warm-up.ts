@@ -6,7 +6,7 @@ import type { KernelWriter, Quantity } from "./code.ts";
 import type { RowClock } from "./host.ts";
 import type { Field, MemoryLayout } from "./memory.ts";
 
-const PHASE = { waiting: 0, counting: 1, warm: 2 } as const;
+const PHASE = { held: -1, waiting: 0, counting: 1, warm: 2 } as const;
 
 export class WarmUps {
   readonly #clock: RowClock;
@@ -30,12 +30,41 @@ export class WarmUps {
     return unique(this.all.map(({ domain }) => domain));
   }
 
+  /** Leaves the slow ones alone. */
   restart(code: KernelWriter, domain: Domain): void {
-    for (const [warmUp, { phase, due }] of this.#cells) {
-      if (warmUp.domain !== domain) continue;
-      code.set(phase, PHASE.waiting);
-      code.set(due, code.get(this.#clock.time));
-    }
+    for (const warmUp of this.all) if (warmUp.domain === domain && !warmUp.slow) this.begin(code, warmUp);
+  }
+
+  begin(code: KernelWriter, warmUp: WarmUp): void {
+    const { phase, due } = this.#of(warmUp);
+    code.set(phase, PHASE.waiting);
+    code.set(due, code.get(this.#clock.time));
+  }
+
+  /** Its inputs have been warm since it started. */
+  hasBegun(code: KernelWriter, warmUp: WarmUp): Quantity {
+    return code.get(this.#of(warmUp).phase).gt(PHASE.waiting);
+  }
+
+  isHeld(code: KernelWriter, warmUp: WarmUp): Quantity {
+    return code.get(this.#of(warmUp).phase).eq(PHASE.held);
+  }
+
+  /** It is not warm until `resume` gets the phase that this returns. */
+  hold(code: KernelWriter, warmUp: WarmUp): Quantity {
+    const { phase } = this.#of(warmUp);
+    const before = code.get(phase);
+    code.set(phase, PHASE.held);
+    return before;
+  }
+
+  /** What reads it has had nothing until now, so it counts as warm from now at the earliest. */
+  resume(code: KernelWriter, warmUp: WarmUp, before: Quantity): void {
+    const { phase, due, warmAt } = this.#of(warmUp);
+    const time = code.get(this.#clock.time);
+    code.set(phase, before);
+    code.set(due, code.get(due).max(time));
+    code.set(warmAt, time);
   }
 
   areWarm(code: KernelWriter, warmUps: readonly WarmUp[]): Quantity {

@@ -33,6 +33,8 @@ export interface FormulaTexts {
   readonly define: readonly string[];
   readonly features: readonly string[];
   readonly labels: readonly string[];
+  /** The longest break that slow features go on after, in nanoseconds. */
+  readonly bridge?: number;
   /** For each instrument, columns that have their numbers already. */
   readonly columns?: readonly (readonly string[])[];
 }
@@ -90,7 +92,7 @@ class Scope {
 }
 
 export class Formulas {
-  readonly graph = new FeatureGraph();
+  readonly graph: FeatureGraph;
   readonly instruments: readonly { readonly name: string; readonly columns: string[] }[];
   readonly features: readonly NamedFormula[];
   readonly labels: readonly NamedFormula[];
@@ -102,6 +104,7 @@ export class Formulas {
 
   /** `locate` gives the path of a file that a formula names. */
   constructor(texts: FormulaTexts, own: FeatureDefinitions = {}, locate: (file: string) => string = resolve) {
+    this.graph = new FeatureGraph(texts.bridge);
     this.instruments = texts.instruments.map((name, i) => ({ name, columns: [...(texts.columns?.[i] ?? [])] }));
     this.#locate = locate;
     const taken = RESERVED.find((name) => Object.hasOwn(own, name));

@@ -34,7 +34,14 @@ export interface WarmUp {
   readonly fromRow?: boolean;
   /** In seconds since 1970. */
   readonly notBefore?: number;
+  /** What has this warm-up keeps its state through a break of up to `bridge`. `nanos` is its time, as the formula gives it. */
+  readonly slow?: { readonly nanos: number; readonly bridge: number };
 }
+
+export type WarmUpRules = Pick<WarmUp, "fromRow" | "notBefore" | "slow">;
+
+/** A window or a time constant is slow if it is at least this many times the pipeline's `bridge`. */
+const BRIDGES_IN_SLOW = 5;
 
 export type LevelField = "bidPrices" | "bidSizes" | "askPrices" | "askSizes";
 export type TradeField =
@@ -53,6 +60,8 @@ export type PrimitiveOperation =
   | { readonly kind: "calendar"; readonly field: "timeOfDay" | "dayOfWeek"; readonly zone: string }
   /** exp(-elapsed / nanos). */
   | { readonly kind: "decay"; readonly nanos: number }
+  /** NaN while its slow warm-up is held by a break, and otherwise 0. */
+  | { readonly kind: "hold" }
   /** What `FeatureGraph.next` gave it on the row before. */
   | { readonly kind: "state"; readonly initial: number }
   | { readonly kind: "lag"; readonly window: Window }
@@ -90,6 +99,12 @@ export class FeatureGraph {
   readonly #sources = new Map<string, Source>();
   readonly #domains = new Map<string, Domain>();
   readonly #warmUps = new Map<string, WarmUp>();
+  readonly #slowWarmUps = new Map<Node, WarmUp>();
+  readonly #bridge: number | undefined;
+
+  constructor(bridge?: number) {
+    this.#bridge = bridge;
+  }
 
   real(value: number): Node {
     return this.ops.full("float64", [], value);
@@ -126,12 +141,41 @@ export class FeatureGraph {
   }
 
   /** The same facts, for something that must then see `span` more. */
-  warming(facts: Facts, span: Window, rules: Pick<WarmUp, "fromRow" | "notBefore"> = {}): Facts {
+  warming(facts: Facts, span: Window, rules: WarmUpRules = {}): Facts {
     if ("rows" in span && span.rows === 0) return facts;
     const { domain, warmUps: after } = facts;
     const key = `${domain.id} ${idsOf(after)} ${JSON.stringify([span, rules])}`;
     const warmUp = getOrAdd(this.#warmUps, key, () => ({ id: this.#warmUps.size, domain, after, span, ...rules }));
     return { ...facts, warmUps: [warmUp] };
+  }
+
+  /** The rules for a window or a time constant of that length, over these sources. */
+  rulesFor(nanos: number, { sources }: Domain): WarmUpRules {
+    const bridge = this.#bridge;
+    return bridge && nanos >= BRIDGES_IN_SLOW * bridge && sources.length > 0 ? { slow: { nanos, bridge } } : {};
+  }
+
+  /** The warm-up of a state, a fold, an order or a hold, if that is slow. */
+  slowWarmUpOf(node: Node): WarmUp | undefined {
+    return this.#slowWarmUps.get(node);
+  }
+
+  /** `x`, but NaN while any of these warm-ups, or of those before them, is held. */
+  unlessHeld(x: Node, warmUps: readonly WarmUp[]): Node {
+    const all = new Set(warmUps);
+    for (const { after } of all) for (const earlier of after) all.add(earlier);
+    return [...all].reduce((value, warmUp) => (warmUp.slow ? this.ops.sub(value, this.holdOf(warmUp)) : value), x);
+  }
+
+  holdOf(warmUp: WarmUp): Node {
+    return this.slowPrimitive({ kind: "hold" }, [], { domain: warmUp.domain, warmUps: [warmUp], future: false });
+  }
+
+  /** A primitive whose one warm-up is its own, and slow. */
+  slowPrimitive(operation: PrimitiveOperation, operands: readonly Node[], facts: Facts): Node {
+    const node = this.primitive(operation, operands, facts);
+    this.#slowWarmUps.set(node, facts.warmUps[0]);
+    return node;
   }
 
   primitive(operation: PrimitiveOperation, operands: readonly Node[] = [], facts = this.joined(operands)): Node {
@@ -150,10 +194,12 @@ export class FeatureGraph {
     warmUp: Window,
     initial: readonly number[],
     step: (...states: Node[]) => Transition,
+    rules: WarmUpRules = {},
   ): Node {
     return getOrAdd(this.#nodes, `${name} ${JSON.stringify(warmUp)} ${idsOf(operands)}`, () => {
-      const facts = this.warming(this.joined(operands), warmUp);
+      const facts = this.warming(this.joined(operands), warmUp, rules);
       const states = initial.map((value) => this.#create({ kind: "state", initial: value }, [], facts));
+      if (rules.slow) for (const state of states) this.#slowWarmUps.set(state, facts.warmUps[0]);
       const { next, value } = step(...states);
       for (const [i, state] of states.entries()) this.next.set(state, next[i]);
       return value;

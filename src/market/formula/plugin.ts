@@ -2,7 +2,9 @@
 import { getOrAdd } from "../../base/lists.ts";
 import type { Node } from "../../graph/node.ts";
 import type { FormulaCall } from "./call.ts";
+import { isNumber } from "./elementwise.ts";
 import { longestWarmUp } from "./graph.ts";
+import { previous } from "./history.ts";
 import { flow, isFirst } from "./market.ts";
 
 /** What a plugin sees of a row. Levels are best first, and times are nanoseconds. */
@@ -111,7 +113,13 @@ export class PluginUses {
     const elapsed = graph.primitive({ kind: "clock", field: "elapsed" });
     // A plugin's `memory` includes that of its arguments, so it counts from the start.
     const facts = graph.warming(graph.factsOf(valid), { nanos: Math.ceil(memory) });
-    const operands = [valid, isFirst(graph, valid), elapsed, flow(call, depth), ...inner];
+    // A plugin could keep a NaN for ever, so it starts only once its slow arguments go on.
+    const running = graph.unlessHeld(valid, warmUps);
+    const first =
+      running === valid
+        ? isFirst(graph, valid)
+        : graph.ops.where(isNumber(graph.ops, previous(graph, running)), graph.real(0), 1);
+    const operands = [running, first, elapsed, flow(call, depth), ...inner];
     return graph.primitive({ kind: "plugin", index }, operands, { ...facts, warmUps: [...facts.warmUps, ...warmUps] });
   }
 }

@@ -25,11 +25,13 @@ export class Rolling {
   readonly #window: Window;
   /** All its folds start again together, which gives them the same pivots. */
   readonly #domain: Domain;
+  readonly #series: readonly Node[];
 
   constructor({ graph, ops, instrument }: FormulaCall, series: readonly Node[], window: Window) {
     this.#graph = graph;
     this.#ops = ops;
     this.#window = window;
+    this.#series = series;
     const { domain } = graph.joined(series);
     this.#domain = domain.sources.length > 0 ? domain : graph.domain([graph.source(instrument, FEED)]);
   }
@@ -158,8 +160,12 @@ export class Rolling {
     const graph = this.#graph;
     const window = this.#window;
     const span = "rows" in window ? { rows: window.rows - 1 } : window;
-    const facts = graph.warming({ ...graph.joined(operands), domain: this.#domain }, span);
-    return graph.primitive({ ...operation, window }, operands, facts);
+    const rules = "nanos" in window ? graph.rulesFor(window.nanos, this.#domain) : {};
+    // The folds of a slow window must all skip the same rows, so each waits for every series.
+    const read = graph.joined(rules.slow ? this.#series : operands);
+    const facts = graph.warming({ ...read, domain: this.#domain }, span, rules);
+    const primitive = { ...operation, window };
+    return rules.slow ? graph.slowPrimitive(primitive, operands, facts) : graph.primitive(primitive, operands, facts);
   }
 }
 

@@ -31,8 +31,17 @@ export interface TranslatedPipeline {
 /** The program is the same for every machine. */
 export function translatePipeline(formulas: Formulas, config: PipelineConfig): TranslatedPipeline {
   const { program, constants, manifest, plugins } = writeProgram(formulas, config);
-  const { define, features, labels, sample, staleAfter, trustBeyondSnapshot, maxLevels } = config;
-  const meaning = [define, features, labels, sample, staleAfter, trustBeyondSnapshot, maxLevels];
+  const { define, features, labels, sample, staleAfter, trustBeyondSnapshot, maxLevels, bridge } = config;
+  const meaning = [
+    define,
+    features,
+    labels,
+    sample,
+    staleAfter,
+    trustBeyondSnapshot,
+    maxLevels,
+    ...(bridge ? [bridge] : []),
+  ];
   const instruments = manifest.instruments.map(({ name }) => name);
   const identity = digest(
     JSON.stringify([STATE_FORMAT, instruments, meaning, manifest.windows, formulas.contexts.map(({ asOf }) => asOf)]),

@@ -103,6 +103,7 @@ const KEYS = z.strictObject({
   symbols: SYMBOLS.optional(),
   data: DATA.default({}),
   staleAfter: duration.prefault("5s"),
+  bridge: duration.optional(),
   trustBeyondSnapshot: z.boolean().default(false),
   plugins: z.array(z.string()).default([]),
   define: FORMULAS.default([]),

@@ -20,7 +20,19 @@ export const takeSnapshot = (
   manifest: PipelineManifest,
   stream: Stream<TypedArray> | undefined,
 ): Uint8Array =>
-  encodeSnapshot(manifest.identity, [Buffer.concat(spansOf(memory, manifest)), stream?.snapshot() ?? new Uint8Array()]);
+  encodeSnapshot(manifest.identity, [copyState(memory, manifest), stream?.snapshot() ?? new Uint8Array()]);
+
+/** The books and the features alone, in a buffer of their own and without a checksum. Call it after the entry `spans`. */
+export function copyState(memory: PipelineMemory, manifest: PipelineManifest): Uint8Array<ArrayBuffer> {
+  const spans = spansOf(memory, manifest);
+  const state = new Uint8Array(total(spans.map(({ length }) => length)));
+  let at = 0;
+  for (const span of spans) {
+    state.set(span, at);
+    at += span.length;
+  }
+  return state;
+}
 
 /** `settle` is called before the model is changed. */
 export function restoreSnapshot(
@@ -38,7 +50,12 @@ export function restoreSnapshot(
 }
 
 /** Changes nothing if the state does not fit, or if `accept` throws. */
-function writeState(memory: PipelineMemory, manifest: PipelineManifest, state: Uint8Array, accept: () => void): void {
+export function writeState(
+  memory: PipelineMemory,
+  manifest: PipelineManifest,
+  state: Uint8Array,
+  accept = (): void => {},
+): void {
   const [offset, length] = manifest.spans.first;
   const first = memory.bytes.subarray(offset, offset + length);
   const before = first.slice();
