@@ -1,19 +1,14 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { type VerifyClientCallbackAsync, type WebSocket, WebSocketServer } from "ws";
 import { binanceFeed } from "../../src/market/feeds/binance/live.ts";
 import { liveFeed } from "../../src/market/feeds/open.ts";
 import { type Feed, loadPipeline } from "../../src/market/index.ts";
 import { describeShared } from "../support/shared.ts";
-import { binanceLines, bookAfter, type Event, Listener, linesFeed, type ReferenceBook } from "./support.ts";
-
-function statusOf(book: ReferenceBook): string {
-  if (book.halted) return "stale";
-  if (book.broken) return "gap";
-  return book.started ? "ready" : "warming";
-}
+import { eventually, statusOf } from "./live-support.ts";
+import { binanceLines, bookAfter, type Event, Listener, linesFeed } from "./support.ts";
 
 /** A local stand-in for Binance, and a feed that listens to it. */
 async function listen(
@@ -85,12 +80,10 @@ async function listen(
   return { sockets, askedAt, requests, errors, statuses, messages, listener, running };
 }
 
-const eventually = (check: () => void) => vi.waitFor(check, { timeout: 30_000, interval: 5 });
-
 test("a silent connection, and one that sends nonsense, are replaced", async () => {
   const silent = await listen(() => undefined, { silenceMs: 50 });
   await eventually(() => expect(silent.sockets.length).toBeGreaterThan(1));
-  expect(silent.errors[0]).toContain("silent");
+  expect(silent.errors.join()).toContain("has been silent");
 
   const { sockets, errors } = await listen(() => undefined);
   await eventually(() => expect(sockets).toHaveLength(1));

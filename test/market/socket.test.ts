@@ -6,7 +6,7 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { WebSocketServer } from "ws";
-import { openWebSocket } from "../../src/market/feeds/binance/socket.ts";
+import { openWebSocket } from "../../src/market/feeds/live/socket.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
 const TEXTS = [0, 1, 125, 126, 127, 5000, 65535, 65536, 200_000, 7].map((length, i) => `${i}`.repeat(length));

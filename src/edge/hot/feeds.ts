@@ -122,5 +122,6 @@ export async function openFeeds(
   if (!config.feed && !config.instruments)
     throw new PretickError("it has no live feed: add `feed` to its file, or give --feed or --synthetic");
   pacer.onLive();
-  return configs.map((own) => liveFeed(own, { onError }));
+  const threads = Math.ceil((config.symbols?.length ?? 1) / symbols.length);
+  return configs.map((own) => liveFeed(own, { onError, threads }));
 }

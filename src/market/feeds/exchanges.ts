@@ -4,6 +4,7 @@ import type { DataOptions } from "../../data/table.ts";
 import type { Market } from "../market.ts";
 import { BinanceRecording } from "./binance/recording.ts";
 import { BybitDecoder } from "./bybit/decoder.ts";
+import { CcxtDecoder } from "./ccxt/decoder.ts";
 import { MessageLines } from "./lines.ts";
 import type { RecordingPosition } from "./play-options.ts";
 import type { MessageDecoder } from "./receiver.ts";
@@ -45,8 +46,14 @@ function openBybit(market: Market, { symbol }: DataOptions, after: RecordingPosi
   return { lines, play, position: () => ({ bybit: decoder.position }) };
 }
 
+function openCcxt(market: Market): ExchangeRecording {
+  const lines = new MessageLines(market, new CcxtDecoder(market));
+  return { play: (chunks, onTick) => lines.play(chunks, onTick), position: () => ({}) };
+}
+
 /** The first that fits is taken. */
 export const EXCHANGES: readonly Exchange[] = [
+  { name: "ccxt", sign: /\{"(ccxt":|pretick":"\w+","exchange":"ccxt")/, open: openCcxt },
   {
     name: "Bybit",
     sign: /"topic"\s*:\s*"\w+\.|"(conn_id|cts)"\s*:|"pretick":"\w+","exchange":"bybit"/,

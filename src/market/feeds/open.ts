@@ -3,15 +3,25 @@ import { PretickError } from "../../base/errors.ts";
 import type { DataOptions } from "../../data/table.ts";
 import type { Feed } from "../market.ts";
 import { chosenSymbol, forSymbol } from "../pipeline/config.ts";
-import { type BinanceOptions, binanceFeed } from "./binance/live.ts";
+import { binanceFeed } from "./binance/live.ts";
+import { bybitFeed } from "./bybit/live.ts";
+import { ccxtFeed } from "./ccxt/live.ts";
+import type { LiveOptions } from "./live/options.ts";
 import { mergedFeed } from "./merged.ts";
 import type { ReadingListener } from "./play-options.ts";
 import { RecordingArguments } from "./recording-arguments.ts";
+import type { BinanceVenue, BybitVenue } from "./venues.ts";
 
-type Address = Pick<BinanceOptions, "symbol" | "venue" | "streamUrl" | "depthUrl">;
+interface Address {
+  readonly exchange: string;
+  readonly symbol: string;
+  readonly venue?: BinanceVenue | BybitVenue;
+  readonly streamUrl?: string;
+  readonly depthUrl?: string;
+  readonly ccxt?: Readonly<Record<string, unknown>>;
+}
 
 export interface InstrumentSource extends Partial<Address> {
-  readonly exchange?: string;
   /** Overrides the file's own `data`, key by key. */
   readonly data?: DataOptions;
 }
@@ -23,8 +33,6 @@ export interface FeedSources {
   readonly symbols?: readonly string[];
   readonly instruments?: Readonly<Record<string, InstrumentSource>>;
 }
-
-export type LiveOptions = Omit<BinanceOptions, keyof Address>;
 
 /** Plays arguments such as `eth=FILE btc=FILE eth=FILE2`. Of a pipeline's `symbols`, it plays the one that is chosen. */
 export function recordingsFeed(config: FeedSources, args: readonly string[], onReading?: ReadingListener): Feed {
@@ -38,13 +46,20 @@ export function recordingsFeed(config: FeedSources, args: readonly string[], onR
   return given.feedOf(forSymbol(config, symbol), symbol, onReading);
 }
 
+/** Each feed checks that the venue is one of its own. */
+function exchangeFeed(options: Address & LiveOptions): Feed {
+  const { exchange, venue } = options;
+  if (exchange === "binance") return binanceFeed({ ...options, venue: venue as BinanceVenue });
+  return exchange === "bybit" ? bybitFeed({ ...options, venue: venue as BybitVenue }) : ccxtFeed(options);
+}
+
 /** The exchange's messages for the pipeline's `feed`, or for each of its `instruments`. */
 export function liveFeed(config: FeedSources, options: LiveOptions = {}): Feed {
   if (!config.instruments) {
     if (!config.feed) throw new PretickError("it has no live feed: add `feed` to its file, or give it recordings");
-    const { symbol } = config.feed;
+    const { exchange = "binance", symbol } = config.feed;
     if (symbol === undefined) throw new PretickError("it has several symbols: choose one, or run it on a node");
-    return binanceFeed({ ...config.feed, symbol, ...options });
+    return exchangeFeed({ ...config.feed, exchange, symbol, ...options });
   }
   const feeds = Object.entries(config.instruments).map(([name, { exchange, symbol, ...address }]): [string, Feed] => {
     if (exchange === undefined || symbol === undefined) {
@@ -52,7 +67,7 @@ export function liveFeed(config: FeedSources, options: LiveOptions = {}): Feed {
         `the instrument ${name} has no live feed: add its exchange and symbol, or give recordings`,
       );
     }
-    return [name, binanceFeed({ ...address, symbol, ...options })];
+    return [name, exchangeFeed({ ...address, exchange, symbol, ...options })];
   });
   return mergedFeed(Object.fromEntries(feeds));
 }

@@ -1,5 +1,5 @@
 import type { Instant, Market } from "../market.ts";
-import { MessageError } from "./scanner.ts";
+import { MessageError, startsWith } from "./scanner.ts";
 
 /** Turns an exchange's messages into events, for a recording or a live feed. Each says whether it makes a tick. */
 export interface MessageDecoder {
@@ -18,31 +18,25 @@ export interface MessageDecoder {
  * was `unreadable`, or the clock has made a `tick`.
  */
 const NOTES = ["open", "lost", "unreadable", "tick"] as const;
-export type Note = (typeof NOTES)[number];
+export type FeedNote = (typeof NOTES)[number];
 
 const NOTE_START = Buffer.from('{"pretick":"');
 const NOTE_WORDS = NOTES.map((note) => Buffer.from(`${note}"`));
 const SPACE = 0x20;
 
-const noteBytes = new Map<string, Readonly<Record<Note, Buffer>>>();
+const noteBytes = new Map<string, Readonly<Record<FeedNote, Buffer>>>();
 
 /** A note names its exchange, so that a recording which starts with many of them can be recognised. */
-function notesOf(exchange: string): Readonly<Record<Note, Buffer>> {
-  const entries = (): [Note, Buffer][] =>
+function notesOf(exchange: string): Readonly<Record<FeedNote, Buffer>> {
+  const entries = (): [FeedNote, Buffer][] =>
     NOTES.map((note) => [note, Buffer.from(JSON.stringify({ pretick: note, exchange }))]);
-  const notes = noteBytes.get(exchange) ?? (Object.fromEntries(entries()) as Record<Note, Buffer>);
+  const notes = noteBytes.get(exchange) ?? (Object.fromEntries(entries()) as Record<FeedNote, Buffer>);
   noteBytes.set(exchange, notes);
   return notes;
 }
 
-function startsWith(bytes: Uint8Array, at: number, end: number, word: Buffer): boolean {
-  if (end - at < word.length) return false;
-  for (let i = 0; i < word.length; i++) if (bytes[at + i] !== word[i]) return false;
-  return true;
-}
-
 /** The note that a message is, if it is one. */
-export function noteIn(bytes: Uint8Array, start: number, end: number): Note | undefined {
+export function noteIn(bytes: Uint8Array, start: number, end: number): FeedNote | undefined {
   if (bytes[start + 2] !== NOTE_START[2] || !startsWith(bytes, start, end, NOTE_START)) return undefined;
   const index = NOTE_WORDS.findIndex((word) => startsWith(bytes, start + NOTE_START.length, end, word));
   if (index < 0) throw new MessageError(`a note must be one of ${NOTES.join(", ")}`);
@@ -56,7 +50,7 @@ export function noteIn(bytes: Uint8Array, start: number, end: number): Note | un
 export class Receiver<Decoder extends MessageDecoder = MessageDecoder> {
   readonly market: Market;
   readonly decoder: Decoder;
-  readonly #notes: Readonly<Record<Note, Buffer>>;
+  readonly #notes: Readonly<Record<FeedNote, Buffer>>;
 
   constructor(market: Market, decoder: Decoder) {
     this.market = market;
@@ -74,12 +68,12 @@ export class Receiver<Decoder extends MessageDecoder = MessageDecoder> {
     return note === undefined ? this.decoder.decode(bytes, start, end) : this.#obey(note);
   }
 
-  note(received: Instant, note: Note): boolean {
+  note(received: Instant, note: FeedNote): boolean {
     const bytes = this.#notes[note];
     return this.take(received, bytes, 0, bytes.length);
   }
 
-  #obey(note: Note): boolean {
+  #obey(note: FeedNote): boolean {
     if (note === "open" || note === "lost") this.market.suspended = note === "lost";
     if (note === "lost" || note === "unreadable") this.decoder.markBroken();
     return note !== "open";

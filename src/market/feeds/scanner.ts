@@ -7,13 +7,19 @@ const [OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COMMA, SPACE] = Array.f
 
 export const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
 
+export function startsWith(bytes: Uint8Array, at: number, end: number, word: Buffer): boolean {
+  if (end - at < word.length) return false;
+  for (let i = 0; i < word.length; i++) if (bytes[at + i] !== word[i]) return false;
+  return true;
+}
+
 /** A message cannot be read, and has made no event. */
 export class MessageError extends PretickError {}
 
 /** Reads an exchange's JSON message in place, without allocating. Methods take a position, and return the next. */
 export abstract class MessageScanner {
   /** Pairs of a price and a size. */
-  levels: Float64Array = new Float64Array(4096);
+  levels: Float64Array = new Float64Array(256);
   bidsStart = 0;
   bidsEnd = 0;
   asksStart = 0;

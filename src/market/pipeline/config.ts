@@ -3,6 +3,7 @@ import { parseDuration } from "../../base/duration.ts";
 import { PretickError } from "../../base/errors.ts";
 import { ROLES } from "../../data/series/layouts.ts";
 import { isTimeZone } from "../../data/time.ts";
+import { addressFault, BINANCE_VENUES, BYBIT_VENUES, hasOwnFeed } from "../feeds/venues.ts";
 import { canonicalName, nameOf } from "../formula/names.ts";
 
 const isDuration = (text: string): boolean => (parseDuration(text) ?? 0) > 0;
@@ -62,7 +63,12 @@ const DATA = z.strictObject({
   decimal: z.enum([".", ","]).optional(),
 });
 
-const SYMBOL = z.string().regex(/^\w+$/);
+const SYMBOL = z
+  .string()
+  .regex(
+    /^[\p{L}\p{N}_$][\p{L}\p{N}_$./:-]{0,99}$/u,
+    "expected a symbol such as BTCUSDT or BTC/USDT:USDT, of at most 100 characters",
+  );
 
 const SYMBOLS = z
   .array(SYMBOL)
@@ -71,12 +77,25 @@ const SYMBOLS = z
   .refine((all) => new Set(all.map((one) => one.toUpperCase())).size === all.length, "a symbol is listed twice");
 
 const FEED = z.strictObject({
-  exchange: z.literal("binance"),
+  exchange: z.string().regex(/^[a-z0-9]+$/, "expected binance, bybit, or an exchange's id in ccxt, such as kraken"),
   symbol: SYMBOL.optional(),
-  venue: z.enum(["spot", "usdm", "coinm"]).default("spot"),
+  venue: z.enum([...BINANCE_VENUES, ...BYBIT_VENUES]).default("spot"),
   streamUrl: z.url({ protocol: /^wss?$/ }).optional(),
   depthUrl: z.url({ protocol: /^https?$/ }).optional(),
+  /** For the constructor of an exchange in ccxt. */
+  ccxt: z.record(z.string(), z.json()).optional(),
 });
+
+/** `others` are the symbols that will take the place of its own. */
+function feedFault(feed: Partial<z.output<typeof FEED>>, others: readonly string[] = []): string | undefined {
+  const { exchange, symbol, venue = "spot" } = feed;
+  if (exchange === undefined) return undefined;
+  const isOwn = hasOwnFeed(exchange);
+  const allowed = { streamUrl: isOwn, depthUrl: exchange === "binance", ccxt: !isOwn };
+  const stray = (["streamUrl", "depthUrl", "ccxt"] as const).find((key) => feed[key] && !allowed[key]);
+  if (stray) return `the exchange ${exchange} takes no ${stray}${isOwn ? "" : "; its addresses go in ccxt.urls"}`;
+  return addressFault(exchange, venue, symbol === undefined ? others : [symbol, ...others]);
+}
 
 const INSTRUMENTS = z
   .record(
@@ -126,9 +145,19 @@ const KEYS = z.strictObject({
 
 export const PIPELINE = KEYS.refine(({ feed, instruments }) => !(feed && instruments), {
   error: "give either feed, for one instrument, or instruments",
-}).refine(({ feed, symbols }) => !feed || feed.symbol !== undefined || symbols !== undefined, {
-  error: "give feed.symbol, or a list of symbols",
-});
+})
+  .refine(({ feed, symbols }) => !feed || feed.symbol !== undefined || symbols !== undefined, {
+    error: "give feed.symbol, or a list of symbols",
+  })
+  .superRefine(({ feed, instruments = {}, symbols }, context) => {
+    const feeds = feed
+      ? [{ path: ["feed"], feed }]
+      : Object.entries(instruments).map(([name, one]) => ({ path: ["instruments", name], feed: one }));
+    for (const [index, { path, feed: one }] of feeds.entries()) {
+      const message = feedFault(one, index === 0 ? symbols : []);
+      if (message) context.addIssue({ code: "custom", path, message });
+    }
+  });
 
 /** A pipeline as it is written. */
 export type PipelineFile = z.input<typeof PIPELINE>;

@@ -34,8 +34,6 @@ export interface BinancePosition {
  */
 export class BinanceDecoder implements MessageDecoder {
   readonly exchange = "binance";
-  /** The last message said that its server is about to shut down. */
-  heardShutdown = false;
   readonly #market: Market;
   readonly #message = new BinanceMessage();
   #bookId = Number.NaN;
@@ -112,7 +110,6 @@ export class BinanceDecoder implements MessageDecoder {
     const market = this.#market;
     const named = message.symbol !== undefined;
     const kind = message.read(bytes, start, end);
-    this.heardShutdown = kind === "shutdown";
     if (kind === "shutdown") this.#overlapEnd = market.seconds + OVERLAP_SECONDS;
     if (!named && message.symbol) market.contractValue = contractValueOf(message.symbol.toString());
     if (kind === "other" || kind === "shutdown") return false;

@@ -1,204 +1,125 @@
-import { once } from "node:events";
-import { PretickError } from "../../../base/errors.ts";
-import { now } from "../../../data/time.ts";
-import { type Feed, type Market, timestampOf } from "../../market.ts";
-import { asLive } from "../merged.ts";
-import { Receiver } from "../receiver.ts";
-import { MessageError } from "../scanner.ts";
+import type { Feed } from "../../market.ts";
+import { type LiveSource, sharedFeed } from "../live/channel.ts";
+import type { LiveOptions } from "../live/options.ts";
+import { serveChannels } from "../live/session.ts";
+import { type LiveVenue, type Meaning, packed, type StreamEndpoint } from "../live/venue.ts";
+import { startsWith } from "../scanner.ts";
+import { type BinanceVenue, checkedSymbol } from "../venues.ts";
 import { BinanceDecoder } from "./decoder.ts";
-import { Embargo, pause, Route } from "./route.ts";
+import { type DepthRules, SnapshotQueue } from "./snapshots.ts";
 
-interface Venue {
+interface VenueRules extends DepthRules {
   readonly streamUrl: string;
-  readonly depthUrl: string;
   /** The streams to take from each path, over a connection of its own. */
   readonly routes: Readonly<Record<string, readonly string[]>>;
 }
 
 const BOOK_STREAMS = ["depth@100ms", "bookTicker"];
+const FUTURES = {
+  weightPerMinute: 2400,
+  infoWeight: 1,
+  tiers: [
+    [1000, 20],
+    [500, 10],
+    [100, 5],
+    [50, 2],
+  ],
+} as const;
 
-const VENUES = {
+const VENUES: Readonly<Record<BinanceVenue, VenueRules>> = {
   spot: {
     streamUrl: "wss://stream.binance.com:9443",
     depthUrl: "https://api.binance.com/api/v3/depth",
     routes: { "/stream": [...BOOK_STREAMS, "trade"] },
+    weightPerMinute: 6000,
+    infoWeight: 20,
+    tiers: [
+      [1000, 50],
+      [500, 25],
+      [100, 5],
+    ],
   },
   usdm: {
     streamUrl: "wss://fstream.binance.com",
     depthUrl: "https://fapi.binance.com/fapi/v1/depth",
     routes: { "/public/stream": BOOK_STREAMS, "/market/stream": ["aggTrade"] },
+    ...FUTURES,
   },
+  // Unlike USD-M, its streams are not split between paths.
   coinm: {
     streamUrl: "wss://dstream.binance.com",
     depthUrl: "https://dapi.binance.com/dapi/v1/depth",
     routes: { "/stream": [...BOOK_STREAMS, "aggTrade"] },
+    ...FUTURES,
   },
-} satisfies Record<string, Venue>;
+};
 
-export interface BinanceOptions {
+const STREAMS_PER_CONNECTION = 1024;
+/** Of the names in an address or in one subscription. Binance documents no limit, but refuses long addresses. */
+const MOST_CHARACTERS = 3800;
+/** A connection may send 5 messages a second, and its pongs count. */
+const REQUEST_GAP_MS = 350;
+const WRAPPER = Buffer.from('{"stream":"');
+
+export interface BinanceOptions extends LiveOptions {
   readonly symbol: string;
-  readonly venue?: keyof typeof VENUES;
+  readonly venue?: BinanceVenue;
   readonly streamUrl?: string;
   readonly depthUrl?: string;
-  /** Ends the feed. */
-  readonly signal?: AbortSignal;
-  /** Hears of each failure that the feed goes on to retry. By default it is a process warning. */
-  readonly onError?: (error: Error) => void;
-  /** The first pause before trying again. It doubles while the failures go on. */
-  readonly retryMs?: number;
-  /** A connection or a request that is silent for this long, though it was asked to answer, is taken for dead. */
-  readonly silenceMs?: number;
 }
 
-const MAX_RETRY_MS = 30_000;
-const SNAPSHOT_LEVELS = 1000;
+/** The address holds the first symbols' streams, and the others are subscribed to. */
+function endpointOf(url: string, symbols: readonly string[], streams: readonly string[]): StreamEndpoint {
+  const bySymbol = symbols.map((symbol) => streams.map((stream) => `${symbol.toLowerCase()}@${stream}`));
+  const [first, ...rest] = packed(bySymbol, (names) => JSON.stringify(names).length, MOST_CHARACTERS);
+  return {
+    url: `${url}?streams=${first.flat().join("/")}`,
+    requests: rest.map((names, index) => JSON.stringify({ method: "SUBSCRIBE", params: names.flat(), id: index + 2 })),
+  };
+}
+
+function interpret(message: Readonly<Record<string, unknown>>): Meaning {
+  const { stream, data = message, error = message.msg } = message;
+  if (error !== undefined)
+    return { kind: "error", reason: `Binance answered ${JSON.stringify(message).slice(0, 200)}` };
+  if ("result" in message) return { kind: "other" };
+  const { e, s } = { ...(data as Readonly<Record<string, unknown>>) };
+  if (e === "serverShutdown") return { kind: "shutdown" };
+  const symbol = stream ?? s;
+  return { kind: "data", symbol: typeof symbol === "string" ? symbol : undefined };
+}
+
+function venueOf({ streamUrl, routes }: VenueRules, queue: SnapshotQueue, timeoutMs: number): LiveVenue {
+  const streamsEach = Math.max(...Object.values(routes).map(({ length }) => length));
+  return {
+    name: "Binance",
+    probe: JSON.stringify({ method: "LIST_SUBSCRIPTIONS", id: 1 }),
+    requestGapMs: REQUEST_GAP_MS,
+    sendsSnapshots: false,
+    shareOf: () => streamsEach / STREAMS_PER_CONNECTION,
+    endpoints(channels) {
+      const symbols = channels.map(({ symbol }) => symbol);
+      return Object.entries(routes).map(([path, streams]) => endpointOf(streamUrl + path, symbols, streams));
+    },
+    symbolStart: (bytes, start, end) => (startsWith(bytes, start, end, WRAPPER) ? start + WRAPPER.length : -1),
+    interpret,
+    askForSnapshot: (channel, context) => queue.fetch(channel, context, timeoutMs),
+  };
+}
 
 /** Binance's live depth, best quotes and trades. It reconnects, and takes a snapshot whenever the book needs one. */
 export function binanceFeed(options: BinanceOptions): Feed {
-  return asLive((market, onTick) => new LiveBinance(options, market, onTick).run());
+  const { venue = "spot" } = options;
+  const symbol = checkedSymbol("binance", venue, options.symbol);
+  const { streamUrl = VENUES[venue].streamUrl, depthUrl = VENUES[venue].depthUrl } = options;
+  const rules = { ...VENUES[venue], streamUrl, depthUrl };
+  const source: LiveSource = {
+    key: ["binance", venue, streamUrl, depthUrl],
+    decoderFor: (market) => new BinanceDecoder(market),
+    serve: (channels, timing) =>
+      SnapshotQueue.using(rules, channels.length * timing.threads, (queue) =>
+        serveChannels(venueOf(rules, queue, timing.silenceMs), channels, timing),
+      ),
+  };
+  return sharedFeed(source, symbol, options);
 }
-
-class LiveBinance {
-  readonly #options: Required<Omit<BinanceOptions, "venue">> & Venue;
-  readonly #market: Market;
-  readonly #decoder: BinanceDecoder;
-  readonly #receiver: Receiver;
-  #isUp = false;
-  readonly #onTick: () => void;
-  /** Aborted with whatever the tick's listener throws, which no retry can mend. */
-  readonly #failure = new AbortController();
-  readonly #stopped: AbortSignal;
-  readonly #streamEmbargo = new Embargo();
-  readonly #depthEmbargo = new Embargo();
-  #routes: readonly Route[] = [];
-
-  constructor(options: BinanceOptions, market: Market, onTick: () => void) {
-    const { signal = new AbortController().signal, retryMs = 1000, silenceMs = 10_000 } = options;
-    const { onError = (error) => process.emitWarning(error) } = options;
-    const venue = VENUES[options.venue ?? "spot"];
-    const { symbol, streamUrl = venue.streamUrl, depthUrl = venue.depthUrl } = options;
-    this.#options = { symbol, streamUrl, depthUrl, routes: venue.routes, signal, onError, retryMs, silenceMs };
-    this.#market = market;
-    this.#decoder = new BinanceDecoder(market);
-    this.#receiver = new Receiver(market, this.#decoder);
-    this.#onTick = onTick;
-    this.#stopped = AbortSignal.any([signal, this.#failure.signal]);
-  }
-
-  async run(): Promise<void> {
-    if (this.#market.rowInterval) {
-      this.#tickAfterEach(this.#market.rowInterval).catch((error: unknown) => this.#failure.abort(error));
-    }
-    for (let failures = 0; !this.#stopped.aborted; failures++) {
-      const opened = performance.now();
-      await this.#connect();
-      if (this.#stopped.aborted) break;
-      if (performance.now() - opened > MAX_RETRY_MS) failures = 0;
-      this.#isUp = false;
-      this.#receiver.note(now(), "lost");
-      this.#tick();
-      this.#streamEmbargo.extend(this.#backoff(failures));
-      await this.#streamEmbargo.wait(this.#stopped);
-    }
-    this.#failure.signal.throwIfAborted();
-  }
-
-  /** A row by the clock comes with the first event after its time, so a quiet market needs one. */
-  async #tickAfterEach(intervalNs: number): Promise<void> {
-    const interval = BigInt(Math.round(intervalNs));
-    for (;;) {
-      const left = Number(interval - (timestampOf(now()) % interval));
-      await pause(Math.min(MAX_RETRY_MS, Math.ceil(left / 1e6)), this.#stopped);
-      if (this.#stopped.aborted) return;
-      if (Number.isNaN(this.#market.time)) continue;
-      this.#receiver.note(now(), "tick");
-      this.#tick();
-    }
-  }
-
-  #backoff(failures: number): number {
-    return Math.min(MAX_RETRY_MS, this.#options.retryMs * 2 ** failures);
-  }
-
-  /** Resolves when any route has ended. */
-  async #connect(): Promise<void> {
-    const { symbol, streamUrl, silenceMs, retryMs, onError } = this.#options;
-    const closing = new AbortController();
-    const closed = closing.signal;
-    const close = (): void => closing.abort();
-    const onEnd = (error?: Error): void => {
-      if (error && !closed.aborted) onError(error);
-      close();
-    };
-    let syncing = false;
-    const onMessage = (bytes: Buffer, start: number, end: number): boolean => {
-      if (closed.aborted) return false;
-      try {
-        this.#take(bytes, start, end);
-      } catch (error) {
-        onEnd(error as Error);
-        return false;
-      }
-      if (!syncing && this.#decoder.needsSnapshot) {
-        syncing = true;
-        void this.#resync(closed).then(() => {
-          syncing = false;
-        });
-      }
-      return this.#decoder.heardShutdown;
-    };
-    const options = { silenceMs, overlapMs: retryMs, embargo: this.#streamEmbargo, closed, onMessage, onEnd };
-    this.#routes = Object.entries(this.#options.routes).map(([path, names]) => {
-      const streams = names.map((name) => `${symbol.toLowerCase()}@${name}`).join("/");
-      return new Route(`${streamUrl}${path}?streams=${streams}`, options);
-    });
-
-    this.#stopped.addEventListener("abort", close);
-    await once(closed, "abort");
-    this.#stopped.removeEventListener("abort", close);
-  }
-
-  /** Pauses even after a success, because Binance bans an address that asks too often. */
-  async #resync(closed: AbortSignal): Promise<void> {
-    const { symbol, depthUrl, silenceMs, onError } = this.#options;
-    for (let failures = 0; ; failures++) {
-      await this.#depthEmbargo.wait(closed);
-      if (closed.aborted || !this.#decoder.needsSnapshot) return;
-      try {
-        const signal = AbortSignal.any([closed, AbortSignal.timeout(silenceMs)]);
-        const response = await fetch(`${depthUrl}?symbol=${symbol.toUpperCase()}&limit=${SNAPSHOT_LEVELS}`, { signal });
-        this.#depthEmbargo.obey(response.headers.get("retry-after"));
-        const body = Buffer.from(await response.arrayBuffer());
-        if (!response.ok) throw new PretickError(`${depthUrl} answered ${response.status}: ${body.subarray(0, 200)}`);
-        if (!closed.aborted) this.#take(body, 0, body.length);
-      } catch (error) {
-        if (!closed.aborted) onError(error as Error);
-      }
-      this.#depthEmbargo.extend(this.#backoff(failures));
-    }
-  }
-
-  #take(bytes: Buffer, start: number, end: number): void {
-    const received = now();
-    if (!this.#isUp && this.#routes.every(isOpen)) {
-      this.#isUp = true;
-      this.#receiver.note(received, "open");
-    }
-    try {
-      if (this.#receiver.take(received, bytes, start, end)) this.#tick();
-    } catch (error) {
-      if (error instanceof MessageError && this.#receiver.note(received, "unreadable")) this.#tick();
-      throw error;
-    }
-  }
-
-  #tick(): void {
-    try {
-      this.#onTick();
-    } catch (error) {
-      this.#failure.abort(error);
-    }
-  }
-}
-
-const isOpen = (route: Route): boolean => route.isOpen;

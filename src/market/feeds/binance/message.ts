@@ -13,6 +13,10 @@ const MAX_LAYOUT_TRIES = 32;
 const COPIED_BYTES = 1 << 16;
 /** The most that such a buffer holds beside the message, such as its receive time. */
 const MARGIN_BYTES = 64;
+const copy = new Uint8Array(COPIED_BYTES + SLACK_BYTES);
+const copyView = new DataView(copy.buffer);
+/** From here up, bytes are no part of JSON's syntax. The next frame on a socket starts with one. */
+const NOT_ASCII = 0x80;
 
 /** Where `fields` has each number. The letters are Binance's keys. */
 export const FIELD = { E: 0, U: 1, u: 2, b: 3, B: 4, a: 5, A: 6, p: 7, q: 8, pu: 9, lastUpdateId: 10, t: 11 } as const;
@@ -92,11 +96,9 @@ export class BinanceMessage extends MessageScanner implements MessageValues {
   #layoutTries = 0;
   /** Those of the message that is being parsed in full. */
   readonly #parts: Part[] = [];
-  readonly #copy = new Uint8Array(COPIED_BYTES + SLACK_BYTES);
-  readonly #copyView = new DataView(this.#copy.buffer);
   /** The last buffer of many messages. */
-  #viewed: Uint8Array = this.#copy;
-  #view: DataView = this.#copyView;
+  #viewed: Uint8Array = copy;
+  #view: DataView = copyView;
 
   has(slot: number): boolean {
     return (this.#seen & (1 << slot)) !== 0;
@@ -110,8 +112,11 @@ export class BinanceMessage extends MessageScanner implements MessageValues {
       this.#stream = known.stream;
       return known.kind === "depth" ? this.#depthKind() : known.kind;
     }
+    const room = this.levels.length;
     const kind = this.#parse(bytes, start, end);
-    if (view && kind !== "other" && kind !== "shutdown") this.#learn(kind, view, start, end);
+    // A message that outgrew `levels` may have a known layout.
+    if (view && room === this.levels.length && kind !== "other" && kind !== "shutdown")
+      this.#learn(kind, view, start, end);
     return kind === "depth" ? this.#depthKind() : kind;
   }
 
@@ -119,11 +124,11 @@ export class BinanceMessage extends MessageScanner implements MessageValues {
   #viewOf(bytes: Uint8Array, start: number, end: number): DataView | undefined {
     const { length } = bytes;
     if (length <= COPIED_BYTES && length - (end - start) <= MARGIN_BYTES) {
-      this.#copy.set(bytes);
-      this.#copy[end] = 0;
-      return this.#copyView;
+      copy.set(bytes);
+      copy[end] = 0;
+      return copyView;
     }
-    if (end + SLACK_BYTES > length || bytes[end] > SPACE) return undefined;
+    if (end + SLACK_BYTES > length || (bytes[end] > SPACE && bytes[end] < NOT_ASCII)) return undefined;
     if (bytes !== this.#viewed) {
       this.#viewed = bytes;
       this.#view = new DataView(bytes.buffer, bytes.byteOffset, length);

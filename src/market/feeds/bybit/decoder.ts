@@ -62,6 +62,11 @@ export class BybitDecoder implements MessageDecoder {
     return !this.#inSync;
   }
 
+  /** Whether the features read more levels than the present topic has, and a topic of up to `deepest` has more. */
+  protected lacksLevels(deepest: number): boolean {
+    return this.#depth < Math.min(deepest, this.#market.depth);
+  }
+
   get position(): BybitPosition {
     return {
       depth: this.#depth,

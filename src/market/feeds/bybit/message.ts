@@ -34,7 +34,7 @@ export class BybitMessage extends MessageScanner {
   /** How many levels of each side the topic keeps. */
   depth = 0;
   /** Pairs of a price and a size, which is negative if the seller was the aggressor. */
-  trades: Float64Array = new Float64Array(256);
+  trades: Float64Array = new Float64Array(32);
   tradesEnd = 0;
   /** That of the first message that was not skipped. */
   symbol: Buffer | undefined;

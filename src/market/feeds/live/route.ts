@@ -1,44 +1,20 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import WebSocket from "ws";
 import { PretickError } from "../../../base/errors.ts";
+import { readClock } from "./clock.ts";
 import { openWebSocket } from "./socket.ts";
-
-/** Binance answers it on any stream, so a quiet connection can be told from a dead one. */
-const PROBE = JSON.stringify({ method: "LIST_SUBSCRIPTIONS", id: 1 });
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
-
-/** Ends early, and without an error, when `signal` aborts. */
-export const pause = (millis: number, signal: AbortSignal): Promise<void> =>
-  sleep(millis, undefined, { signal }).catch(() => {});
-
-/** The time before which a server must not be asked again. It outlasts connections. */
-export class Embargo {
-  #until = 0;
-
-  extend(millis: number): void {
-    if (millis > 0) this.#until = Math.max(this.#until, performance.now() + millis);
-  }
-
-  /** `Retry-After` is a number of seconds or a date. */
-  obey(retryAfter: string | null | undefined): void {
-    if (retryAfter)
-      this.extend(/^[\d.]+$/.test(retryAfter) ? 1000 * Number(retryAfter) : Date.parse(retryAfter) - Date.now());
-  }
-
-  async wait(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted && performance.now() < this.#until) {
-      await pause(Math.min(LONGEST_TIMER_MS, Math.ceil(this.#until - performance.now())), signal);
-    }
-  }
-}
+import type { ConnectionRules, StreamEndpoint } from "./venue.ts";
+import { type Embargo, pause } from "./waiting.ts";
 
 export interface RouteOptions {
+  readonly rules: ConnectionRules;
   readonly silenceMs: number;
   /** How long a connection stays open beside its successor. */
   readonly overlapMs: number;
   readonly embargo: Embargo;
   /** Closes the route. */
   readonly closed: AbortSignal;
+  /** The first connection has made all of its subscriptions. */
+  readonly onSubscribed: () => void;
   /** Returns whether the message says that the server is about to shut down. The next read overwrites it. */
   readonly onMessage: (bytes: Buffer, start: number, end: number) => boolean;
   /** Messages may have been lost. There is no error if the server closed the connection. */
@@ -47,18 +23,16 @@ export interface RouteOptions {
 
 /** The messages from one address. When its server announces a shutdown, a second connection takes over from the first. */
 export class Route {
-  /** Whether the first connection has opened. */
-  isOpen = false;
-  readonly #url: string;
+  readonly #endpoint: StreamEndpoint;
   readonly #options: RouteOptions;
   readonly #sockets = new Set<WebSocket>();
-  /** The newest connection that has opened. Nothing is lost when an older one ends. */
+  /** The newest connection that has subscribed. Nothing is lost when an older one ends. */
   #current: WebSocket;
   #handingOver = false;
   #warned: WebSocket | undefined;
 
-  constructor(url: string, options: RouteOptions) {
-    this.#url = url;
+  constructor(endpoint: StreamEndpoint, options: RouteOptions) {
+    this.#endpoint = endpoint;
     this.#options = options;
     this.#current = this.#connect();
     options.closed.addEventListener("abort", () => {
@@ -66,38 +40,50 @@ export class Route {
     });
   }
 
-  /** `ws` answers Binance's pings. */
+  send(request: string): void {
+    sendIfOpen(this.#current, request);
+  }
+
+  /** `ws` answers the server's pings. */
   #connect(): WebSocket {
-    const { silenceMs, embargo, onMessage, onEnd } = this.#options;
-    const [address] = this.#url.split("?");
-    const socket = openWebSocket(this.#url, (bytes, from, to) => {
+    const { rules, silenceMs, embargo, onMessage, onEnd } = this.#options;
+    const [address] = this.#endpoint.url.split("?");
+    const take = (bytes: Buffer, from: number, to: number): void => {
       silentChecks = 0;
       if (!onMessage(bytes, from, to) || socket !== this.#current) return;
       this.#warned = socket;
       this.#handOver();
-    });
-    const end = (error?: Error): void => {
-      if (!opened || socket === this.#current) onEnd(error);
     };
-    let opened = false;
+    const socket = openWebSocket(this.#endpoint.url, take, readClock);
+    const end = (error?: Error): void => {
+      if (!hasSubscribed || socket === this.#current) onEnd(error);
+    };
+    let hasSubscribed = false;
     let silentChecks = 0;
     const endIfSilent = (): void => {
       if (silentChecks > 2) end(new PretickError(`${address} has been silent for ${silenceMs} ms`));
     };
+    const probe = (): void => sendIfOpen(socket, rules.probe);
     const watchdog = setInterval(() => {
       silentChecks++;
-      if (silentChecks === 2 && socket.readyState === WebSocket.OPEN) socket.send(PROBE);
+      if (silentChecks === 2) probe();
       // If this thread was held up, the answer may be waiting to be read.
       if (silentChecks > 2) setImmediate(endIfSilent);
     }, silenceMs / 2);
+    const heartbeat = rules.heartbeatMs ? setInterval(probe, rules.heartbeatMs) : undefined;
+    const subscribe = async (): Promise<void> => {
+      for (const [index, request] of this.#endpoint.requests.entries()) {
+        if (index > 0 && rules.requestGapMs > 0) await pause(rules.requestGapMs, this.#options.closed);
+        sendIfOpen(socket, request);
+      }
+      hasSubscribed = true;
+      if (socket === this.#current) this.#options.onSubscribed();
+      else await this.#takeOver(socket);
+    };
 
     this.#sockets.add(socket);
     return socket
-      .on("open", () => {
-        opened = true;
-        this.isOpen = true;
-        if (socket !== this.#current) void this.#takeOver(socket);
-      })
+      .on("open", subscribe)
       .on("unexpected-response", (_, { statusCode, headers }) => {
         embargo.obey(headers["retry-after"]);
         end(new PretickError(`${address} answered ${statusCode}`));
@@ -105,6 +91,7 @@ export class Route {
       .on("error", end)
       .on("close", () => {
         clearInterval(watchdog);
+        clearInterval(heartbeat);
         this.#sockets.delete(socket);
         end();
       });
@@ -125,4 +112,8 @@ export class Route {
     this.#handingOver = false;
     this.#handOver();
   }
+}
+
+function sendIfOpen(socket: WebSocket, text: string): void {
+  if (socket.readyState === WebSocket.OPEN) socket.send(text);
 }

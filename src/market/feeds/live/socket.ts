@@ -4,6 +4,8 @@ import { connect as connectSecurely } from "node:tls";
 import WebSocket from "ws";
 
 const READ_BYTES = 1 << 16;
+/** Decoders may look a little past a message. */
+const SLACK_BYTES = 128;
 const NEWLINE = 0x0a;
 /** The first byte of a text frame that is a whole message. */
 const WHOLE_TEXT = 0x81;
@@ -77,8 +79,8 @@ export class FrameSplitter {
   }
 }
 
-/** Listen to the result for all but messages. */
-export function openWebSocket(url: string, onMessage: MessageListener): WebSocket {
+/** Listen to the result for all but messages. `onRead` comes before the messages of each read. */
+export function openWebSocket(url: string, onMessage: MessageListener, onRead = (): void => {}): WebSocket {
   let socket: Socket;
   let isUpgraded = false;
   const passOn: MessageListener = (bytes, start, end) => socket.emit("data", Buffer.from(bytes.subarray(start, end)));
@@ -86,8 +88,10 @@ export function openWebSocket(url: string, onMessage: MessageListener): WebSocke
     if (webSocket.readyState === WebSocket.OPEN) onMessage(bytes, start, end);
   };
   const splitter = new FrameSplitter(onWholeMessage, passOn);
-  const buffer = Buffer.alloc(READ_BYTES);
+  const buffer = Buffer.alloc(READ_BYTES + SLACK_BYTES);
   const callback = (end: number): boolean => {
+    onRead();
+    buffer[end] = 0;
     let at = 0;
     // Line by line, since the first frames may come in one read with the handshake.
     while (!isUpgraded && at < end) {
@@ -99,7 +103,7 @@ export function openWebSocket(url: string, onMessage: MessageListener): WebSocke
     return true;
   };
   const createConnection = ({ host = "", port }: TcpNetConnectOpts): Socket => {
-    const options = { host, port, onread: { buffer, callback } };
+    const options = { host, port, onread: { buffer: buffer.subarray(0, READ_BYTES), callback } };
     socket = /^(wss|https):/i.test(url)
       ? connectSecurely({ ...options, servername: isIP(host) ? "" : host })
       : connect(options);
