@@ -48,7 +48,7 @@ function openBybit(market: Market, { symbol }: DataOptions, after: RecordingPosi
 
 function openCcxt(market: Market): ExchangeRecording {
   const lines = new MessageLines(market, new CcxtDecoder(market));
-  return { play: (chunks, onTick) => lines.play(chunks, onTick), position: () => ({}) };
+  return { play: (chunks, onTick) => lines.play(chunks, onTick), lines, position: () => ({}) };
 }
 
 /** The first that fits is taken. */

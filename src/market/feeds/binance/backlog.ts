@@ -4,10 +4,11 @@ import { type BinanceMessage, FIELD } from "./message.ts";
 /** Five seconds of the quickest stream. */
 const WANTED_MESSAGES = 50;
 const LEAST_VALUES = 1 << 10;
-const MOST_VALUES = 3 << 15;
+const MOST_LEVELS = 1 << 15;
 const GROWTH = 1.5;
 /** A message starts with its update id, and how many values its bids and its asks have. */
 const HEADER = 3;
+const MOST_VALUES = 2 * MOST_LEVELS + HEADER * WANTED_MESSAGES;
 
 /**
  * The latest changes of levels, which bring a snapshot up to date that was on its way while they came. Its size
