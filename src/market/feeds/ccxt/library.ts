@@ -18,6 +18,7 @@ export interface CcxtExchange {
   /** The milliseconds between two requests. */
   readonly rateLimit: number;
   loadMarkets(reload?: boolean): Promise<unknown>;
+  loadHttpProxyAgent(): Promise<unknown>;
   market(symbol: string): CcxtMarket;
   watchOrderBook(symbol: string): Promise<Readonly<Record<"bids" | "asks", Iterable<readonly number[]>>>>;
   watchTrades(symbol: string): Promise<Iterable<CcxtTrade>>;
@@ -52,5 +53,7 @@ export async function openExchange(name: string, config: object, threads: number
   const exchange = new Exchange({ ...config, rateLimit: threads * rateLimit, newUpdates: true });
   const missing = ["watchOrderBook", "watchTrades"].find((method) => !exchange.has[method]);
   if (missing) throw new PretickError(`ccxt has no ${missing} for the exchange ${name}`);
+  // Without it, ccxt refuses an address that starts with ws://.
+  await exchange.loadHttpProxyAgent();
   return { exchange, isLasting: (error) => LASTING_ERRORS.some((kind) => error instanceof ccxt[kind]) };
 }
