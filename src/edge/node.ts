@@ -157,7 +157,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
 
   /** Ends each pipeline between two ticks, and hands its last signals to the outputs. */
   async stopFeeds(): Promise<void> {
-    await Promise.all(this.supervisors.map(({ runner }) => runner.close()));
+    await Promise.all(this.supervisors.map((supervisor) => supervisor.stop()));
   }
 
   /** Rejects, once all is closed, if a signal or an entry of the record was lost, or a symbol has failed. */

@@ -6,7 +6,8 @@ import type { StatePolicy } from "../market/pipeline/config.ts";
 import type { PipelineSource } from "../market/pipeline/load.ts";
 import { EngineSet, type Servable, windowOf } from "./engine-set.ts";
 import { FeedWatch } from "./feed-watch.ts";
-import type { Command, HotOptions, Moment, Notice } from "./hot/protocol.ts";
+import type { Command, HotOptions, Moment, Notice, SavedStates } from "./hot/protocol.ts";
+import type { Start } from "./hot/resume.ts";
 import type { Answer } from "./hot/signal-ring.ts";
 import type { Tick } from "./hot/tick.ts";
 import { HotThread, type ThreadListener } from "./hot-thread.ts";
@@ -43,6 +44,8 @@ interface Events<Version> {
   /** Features that stood by have thrown. They run again only if they are added again. */
   dropped: [features: FeatureSet, message: string];
   symbolFailed: [symbol: number, message: string];
+  saved: [states: SavedStates, thread: HotThread];
+  started: [symbol: number, start: Start];
   warning: [message: string];
 }
 
@@ -108,6 +111,10 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
   /** Whether any symbol has it. */
   isServing(version: Version): boolean {
     return this.#served.some((swap) => this.#swaps.get(swap)?.version === version);
+  }
+
+  featuresOf(symbol: number): FeatureSet {
+    return defined(this.#swaps.get(this.#served[symbol])).features;
   }
 
   /** The number that the records of these features' rows have, if the threads run them. */
@@ -256,7 +263,7 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
       recovered: (answer) => this.emit("recovered", answer, this.#swaps.get(answer.swap)?.version),
       missed: (gap) => this.emit("missed", gap),
       switched: (symbol, swap, since) => this.#switched(symbol, swap, since),
-      notice: (notice) => this.#notice(notice),
+      notice: (notice, thread) => this.#notice(notice, thread),
     };
   }
 
@@ -270,7 +277,9 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
     if (version !== before) this.emit("switched", version, since, symbol);
   }
 
-  #notice(notice: Notice): void {
+  #notice(notice: Notice, thread: HotThread): void {
+    if (notice.kind === "saved") this.emit("saved", notice.states, thread);
+    if (notice.kind === "started") this.emit("started", notice.symbol, notice.start);
     if (notice.kind === "live") this.isLive = true;
     if (notice.kind === "warning") this.emit("warning", notice.message);
     if (notice.kind === "loaded") this.#loading.get(notice.featureSet)?.push(notice.message);

@@ -18,6 +18,7 @@ import { requireReloadable } from "./release/keys.ts";
 import { isCurrent } from "./release/origin.ts";
 import type { ReleasePacker } from "./release/packer.ts";
 import { DRIFT_KINDS, type DriftKind, hashOf, isSigned, shortId } from "./release/release.ts";
+import { StateKeeper } from "./state-keeper.ts";
 import { Store } from "./store.ts";
 import { type NodeMetrics, Telemetry } from "./telemetry.ts";
 import type { UpdateProgress } from "./update/desired.ts";
@@ -66,6 +67,7 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
   readonly #services: Services;
   readonly #options: SupervisorOptions;
   readonly #telemetry: Telemetry;
+  readonly #keeper: StateKeeper<LoadedRelease>;
   readonly #packers = new Set<Subprocess<ReleasePacker>>();
   /** Set once only signed releases may answer. Resolves when the thread has no other model. */
   #signedOnly: Promise<void> | undefined;
@@ -106,6 +108,8 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
       return recent.count >= 100 ? recent.microsAt(0.99) : undefined;
     };
     const { runner, featureSets, store } = this;
+    const folder = join(options.dir, "pipelines", pipeline, "saved");
+    this.#keeper = new StateKeeper({ source, runner, options, folder, log });
     this.updater = new Updater({ source, runner, featureSets, store, record, recentP99Micros });
   }
 
@@ -151,6 +155,7 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
       if (!this.#closed) this.#timer = setTimeout(step, STEP_MILLIS);
     };
     await this.#signedOnly;
+    await this.#keeper.start();
     return this.runner.start().then(() => void step());
   }
 
@@ -197,13 +202,19 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
     return feedFaults(this.runner.feeds, this.source.name, this.source.config.symbols);
   }
 
+  /** Saves the symbols' state, and ends their threads. */
+  async stop(): Promise<void> {
+    await this.#keeper.close();
+    await this.runner.close();
+  }
+
   async close(): Promise<void> {
     this.#closed = true;
     clearTimeout(this.#timer);
     for (const packer of this.#packers) packer.close();
     this.featureSets.close();
     await this.updater.close();
-    await this.runner.close();
+    await this.stop();
   }
 
   async #build(source: PipelineSource, moment: Moment): Promise<string> {

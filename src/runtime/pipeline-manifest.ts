@@ -174,6 +174,8 @@ export interface PipelineManifest {
   readonly table: { readonly offset: number; readonly rows: number; readonly stride: number; readonly columns: number };
   readonly levels: LevelsLayout;
   readonly books: BooksLayout;
+  /** The offset of the last event's time, an int64. */
+  readonly now: number;
   /**
    * Pairs of int64, an offset and a length in bytes. A snapshot's state is these bytes, one span after another. The first
    * span never changes, and decides the others: to restore, copy it, call `spans`, and copy the rest. `maxBytes` bounds the sum.

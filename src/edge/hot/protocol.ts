@@ -4,6 +4,7 @@ import type { ScoreConfig } from "../../market/pipeline/config.ts";
 import type { PipelineSource } from "../../market/pipeline/load.ts";
 import type { CallHandle, PortHandle } from "../../runtime/native/handle.ts";
 import type { FeatureSet } from "../release/feature-set.ts";
+import type { Start, SymbolState } from "./resume.ts";
 import type { RingMemory } from "./ring.ts";
 import type { RowTable } from "./tick.ts";
 
@@ -47,6 +48,8 @@ export interface Engines {
   readonly table: Float64Array;
   /** The first record of the ring that they have not seen. */
   readonly from: number;
+  /** How many of the last rows give them their window or state. */
+  readonly rows: number;
   /** Whether they forget their rows as they take over, and which bytes they then copy from those that they replace. */
   readonly resets: boolean;
   readonly carried: readonly Readonly<Record<"from" | "to" | "bytes", number>>[];
@@ -66,6 +69,10 @@ export interface Swap extends Required<Moment> {
 export type Command =
   | Swap
   | { readonly kind: "start" }
+  /** Before `start`: these symbols take up their saved states with their first events. */
+  | { readonly kind: "resume"; readonly states: ReadonlyMap<number, SymbolState> }
+  /** The thread copies their states, and tells when it has `saved` them all. */
+  | { readonly kind: "save"; readonly symbols: readonly number[]; readonly mostBytes: number }
   /** Takes back the swap that is waiting, if any. */
   | { readonly kind: "cancel" }
   /** These symbols give no answers at present, so they need not wait. */
@@ -86,10 +93,16 @@ export interface HotData {
   readonly commands: MessagePort;
 }
 
+/** In the order in which they were asked for. One that is too large is missing. */
+export type SavedStates = readonly (SymbolState | undefined)[];
+
 /** A message from the hot thread. Ticks go through the ring instead. */
 export type Notice =
   | { readonly kind: "ready" | "live" | "ended" }
   | { readonly kind: "warning" | "fault"; readonly message: string }
+  | { readonly kind: "saved"; readonly states: SavedStates }
+  /** A symbol that had a saved state has had its first events. */
+  | { readonly kind: "started"; readonly symbol: number; readonly start: Start }
   /** With a message, they could not be. */
   | { readonly kind: "loaded"; readonly featureSet: number; readonly message?: string }
   /** Features that stood by have thrown, and run no more. */

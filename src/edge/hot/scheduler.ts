@@ -5,6 +5,7 @@ import { SymbolBoard } from "./board.ts";
 import { loadBuilt } from "./features.ts";
 import { Mailbox } from "./mailbox.ts";
 import type { Command, HotData, Notice } from "./protocol.ts";
+import { resume, type SymbolState, stateOf } from "./resume.ts";
 import { TickRing } from "./ring.ts";
 import { PendingSwap } from "./swaps.ts";
 import { type RunnerHost, SymbolRunner } from "./symbol-runner.ts";
@@ -14,7 +15,7 @@ import type { HotFeatures } from "./timed-pipeline.ts";
 const TIME_EVERY = 13;
 
 export interface SchedulerHooks {
-  tell(notice: Notice): void;
+  tell(notice: Notice, transfer?: readonly ArrayBuffer[]): void;
   /** It must call `runner.record`. */
   onAnswer(runner: SymbolRunner): void;
   onStart(): void;
@@ -141,6 +142,10 @@ export class Scheduler implements RunnerHost {
         return void this.#load(command);
       case "keep":
         return yield* this.#keep(command.featureSets);
+      case "resume":
+        return this.#resume(command.states);
+      case "save":
+        return yield* this.#save(command);
       case "cancel":
         this.#pending = undefined;
         return;
@@ -148,6 +153,7 @@ export class Scheduler implements RunnerHost {
         for (const symbol of command.symbols) this.#pending?.hurried.add(symbol);
         break;
       case "swap":
+        for (const { modelRows } of this.runners) modelRows.most = Math.max(modelRows.most, command.engines?.rows ?? 0);
         this.#pending = new PendingSwap(command, this.#data.symbols, this.ring);
     }
     // A symbol that is quiet must change too.
@@ -161,7 +167,13 @@ export class Scheduler implements RunnerHost {
   async #load({ featureSet: number, built, table }: Extract<Command, { kind: "load" }>): Promise<void> {
     let message: string | undefined;
     try {
-      this.#features.set(number, { number, loaded: await loadBuilt(built), config: built.source.config, table });
+      this.#features.set(number, {
+        number,
+        id: built.id,
+        loaded: await loadBuilt(built),
+        config: built.source.config,
+        table,
+      });
       this.ring.tables.set(number, table);
     } catch (error) {
       message = this.#hooks.describe(error);
@@ -181,6 +193,29 @@ export class Scheduler implements RunnerHost {
       this.#features.delete(number);
       this.ring.tables.delete(number);
     }
+  }
+
+  #resume(states: ReadonlyMap<number, SymbolState>): void {
+    const startedAt = Date.now();
+    for (const runner of this.runners) {
+      const { index: symbol } = runner;
+      const state = states.get(symbol);
+      if (!state) continue;
+      runner.beforeFirstEvents = (events) =>
+        this.#hooks.tell({ kind: "started", symbol, start: resume(runner, state, events, startedAt) });
+    }
+  }
+
+  *#save({ symbols, mostBytes }: Extract<Command, { kind: "save" }>): Generator<void> {
+    const states: (SymbolState | undefined)[] = [];
+    for (const symbol of symbols) {
+      const runner = this.runners[this.#data.symbols.indexOf(symbol)];
+      do yield;
+      while (runner.isMidMessage || runner.hasUnansweredRow);
+      states.push(stateOf(runner, mostBytes));
+    }
+    const buffers = states.flatMap((state) => (state ? [state.features.buffer, state.rows.buffer] : []));
+    this.#hooks.tell({ kind: "saved", states }, buffers);
   }
 
   #createRunners(features: HotFeatures): void {

@@ -5,6 +5,7 @@ import type { Scorer } from "../../market/pipeline/scorer.ts";
 import { BUFFERED_EVENTS, marketsFor, rowIntervalOf } from "../../market/pipeline/ticker.ts";
 import type { SymbolBoard } from "./board.ts";
 import type { AdoptedEngine } from "./engine.ts";
+import { ModelRows } from "./resume.ts";
 import type { TickRing } from "./ring.ts";
 import { type HotFeatures, type Served, TimedPipeline } from "./timed-pipeline.ts";
 
@@ -43,6 +44,11 @@ export class SymbolRunner implements Served {
   hasUnansweredRow = false;
   /** Its pipelines have not all taken the same events yet. */
   isMidMessage = false;
+  /** Called once, before its pipelines take their first events. */
+  beforeFirstEvents: ((events: EventBuffer) => void) | undefined = undefined;
+  /** Kept only where rows hold until the next, since any other restart is a break. */
+  readonly modelRows = new ModelRows();
+  readonly #staleAfter: number;
   readonly #host: RunnerHost;
   readonly #events = new EventBuffer(new Uint8Array(BUFFERED_EVENTS * EVENT_BYTES), () => this.#takeEvents());
   #standbys: readonly TimedPipeline[] = [];
@@ -53,6 +59,7 @@ export class SymbolRunner implements Served {
   constructor(index: number, config: PipelineConfig, features: HotFeatures, host: RunnerHost) {
     this.index = index;
     this.#host = host;
+    this.#staleAfter = config.staleAfter;
     [this.market] = marketsFor(this.#events, features.loaded.code.manifest, config);
     this.serving = new TimedPipeline(features, this);
   }
@@ -90,6 +97,7 @@ export class SymbolRunner implements Served {
     const before = this.serving;
     if (pipeline !== before) {
       before.serve(undefined);
+      this.modelRows.clear();
       this.#standbys = this.#standbys.map((standby) => (standby === pipeline ? before : standby));
       this.serving = pipeline;
       this.#tellMarkets();
@@ -120,6 +128,10 @@ export class SymbolRunner implements Served {
     const host = this.#host;
     const events = this.#events;
     host.beforeRow(this);
+    if (this.beforeFirstEvents) {
+      this.beforeFirstEvents(events);
+      this.beforeFirstEvents = undefined;
+    }
     const { serving } = this;
     const standbys = this.#standbys;
     serving.receive(events);
@@ -143,6 +155,7 @@ export class SymbolRunner implements Served {
     if (waiting && serving.isBehind) serving.stage(ring);
     if (!serving.makeRow(!coalesces, host.timesNextRow && serving.isBehind)) return false;
     host.madeRow();
+    if (this.market.resolution > this.#staleAfter) this.modelRows.follow(serving.features.row, serving.rowEvents);
     this.hasUnansweredRow = coalesces;
     if (waiting) {
       ring.publish();

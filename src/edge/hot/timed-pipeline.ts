@@ -4,8 +4,8 @@ import { copyBooks, type HeldBooks } from "../../market/pipeline/books.ts";
 import type { PipelineConfig } from "../../market/pipeline/config.ts";
 import { type LoadedFeatures, Pipeline } from "../../market/pipeline/pipeline.ts";
 import type { Scorer } from "../../market/pipeline/scorer.ts";
-import { copyState, writeState } from "../../market/pipeline/snapshot.ts";
-import type { Status } from "../../runtime/pipeline-manifest.ts";
+import { copyState, stateBytes, writeState } from "../../market/pipeline/snapshot.ts";
+import type { InstrumentLayout, Status } from "../../runtime/pipeline-manifest.ts";
 import type { AdoptedEngine } from "./engine.ts";
 import type { TickRing } from "./ring.ts";
 import { EVENT, FAILURE_SHIFT, type RowTable } from "./tick.ts";
@@ -17,6 +17,7 @@ const QUICK_MILLIS = 0.002;
 /** A set of features that a thread has loaded. All its symbols share it. */
 export interface HotFeatures {
   readonly number: number;
+  readonly id: string;
   readonly loaded: LoadedFeatures;
   readonly config: PipelineConfig;
   readonly table: RowTable;
@@ -53,6 +54,7 @@ export class TimedPipeline extends Pipeline {
   #start = Number.NaN;
   /** The ring may hold earlier rows of these features, which its first does not follow. */
   #firstEvents: number = EVENT.reset;
+  #scorer: Scorer<AdoptedEngine> | undefined = undefined;
   #quickEngine: AdoptedEngine | undefined = undefined;
 
   /** It takes its books from a pipeline that has followed the same feed. */
@@ -84,6 +86,17 @@ export class TimedPipeline extends Pipeline {
     return (this.#details.events & EVENT.took) !== 0;
   }
 
+  /** What its last row meant for a model, as flags of `EVENT`. */
+  get rowEvents(): number {
+    return this.memory.halves[this.manifest.cells.modelEvents / 4];
+  }
+
+  /** The size of what `snapshotFeatures` would return. */
+  get featureBytes(): number {
+    this.listSpans();
+    return stateBytes(this.memory, this.manifest);
+  }
+
   /** The bound model, if it keeps nothing between rows and has been seen to answer quickly. */
   get quickSession(): AdoptedEngine | undefined {
     const { engine } = this;
@@ -110,6 +123,7 @@ export class TimedPipeline extends Pipeline {
     this.settle();
     this.bind(scorer);
     this.engine = scorer?.engine;
+    this.#scorer = scorer;
   }
 
   /** A copy of what the books and the features remember, without the model or any plugin. Take it between two messages. */
@@ -123,6 +137,27 @@ export class TimedPipeline extends Pipeline {
     this.settle();
     writeState(this.memory, this.manifest, state);
     this.dropEvents();
+  }
+
+  /** Events of an instrument are missing, so it is as in `cold`, a snapshot from before any, and has a break on the next row. */
+  interrupt({ state, feedBroke, seriesBroke }: InstrumentLayout, cold: Uint8Array): void {
+    const { bytes, longs } = this.memory;
+    const [start] = this.manifest.spans.first;
+    const hasEnded = longs[seriesBroke / 8];
+    for (const [at, length] of state) bytes.set(cold.subarray(at - start, at - start + length), at);
+    longs[seriesBroke / 8] = hasEnded;
+    longs[feedBroke / 8] = 1n;
+  }
+
+  /** Gives the model a row that an earlier process made. If a check fails, the model starts again after it. */
+  replay(row: Float64Array): void {
+    const scorer = this.#scorer;
+    if (!scorer?.engine.streams) return;
+    scorer.take(row);
+    scorer.prepare();
+    if (scorer.engine.failure === 0) return;
+    scorer.reset();
+    scorer.engine.failure = 0;
   }
 
   receive(events: EventBuffer): void {

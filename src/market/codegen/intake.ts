@@ -67,6 +67,11 @@ export class Intake {
     this.clock = { time: cells.time, sinceOrigin: cells.sinceOrigin, rowNumber, elapsed };
   }
 
+  /** The last event's time. */
+  get now(): Field {
+    return this.#own.now;
+  }
+
   reset(code: KernelWriter): void {
     code.set(this.#own.now, -MAX_TIME);
     code.set(this.#own.nextRow, MAX_TIME);

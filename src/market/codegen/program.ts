@@ -193,6 +193,7 @@ class PipelineCode {
         table: { offset: memory.offsetOf(table), rows: tableRows, stride, columns: written },
         levels: layoutOf(shown, SHOWN_LEVELS),
         books: this.#books.layout(memory),
+        now: memory.offsetOf(this.#intake.now),
         spans: {
           offset: spans.offset,
           first: [memory.startOf("state"), memory.bytesOf("state")],

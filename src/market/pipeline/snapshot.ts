@@ -22,6 +22,10 @@ export const takeSnapshot = (
 ): Uint8Array =>
   encodeSnapshot(manifest.identity, [copyState(memory, manifest), stream?.snapshot() ?? new Uint8Array()]);
 
+/** Call it after the entry `spans`. */
+export const stateBytes = (memory: PipelineMemory, manifest: PipelineManifest): number =>
+  total(spansOf(memory, manifest).map(({ length }) => length));
+
 /** The books and the features alone, in a buffer of their own and without a checksum. Call it after the entry `spans`. */
 export function copyState(memory: PipelineMemory, manifest: PipelineManifest): Uint8Array<ArrayBuffer> {
   const spans = spansOf(memory, manifest);
@@ -62,7 +66,7 @@ export function writeState(
   try {
     first.set(state.subarray(0, length));
     memory.bind("spans")();
-    if (total(spansOf(memory, manifest).map((span) => span.length)) !== state.length)
+    if (stateBytes(memory, manifest) !== state.length)
       throw new PretickError("this snapshot does not fit the pipeline's state");
     accept();
   } catch (error) {
