@@ -18,6 +18,7 @@ interface Address {
   readonly venue?: BinanceVenue | BybitVenue;
   readonly streamUrl?: string;
   readonly depthUrl?: string;
+  readonly bookLimit?: number;
   readonly ccxt?: Readonly<Record<string, unknown>>;
 }
 

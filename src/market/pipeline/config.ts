@@ -82,6 +82,7 @@ const FEED = z.strictObject({
   venue: z.enum([...BINANCE_VENUES, ...BYBIT_VENUES]).default("spot"),
   streamUrl: z.url({ protocol: /^wss?$/ }).optional(),
   depthUrl: z.url({ protocol: /^https?$/ }).optional(),
+  bookLimit: z.int().positive().optional(),
   /** For the constructor of an exchange in ccxt. */
   ccxt: z.record(z.string(), z.json()).optional(),
 });
@@ -91,8 +92,8 @@ function feedFault(feed: Partial<z.output<typeof FEED>>, others: readonly string
   const { exchange, symbol, venue = "spot" } = feed;
   if (exchange === undefined) return undefined;
   const isOwn = hasOwnFeed(exchange);
-  const allowed = { streamUrl: isOwn, depthUrl: exchange === "binance", ccxt: !isOwn };
-  const stray = (["streamUrl", "depthUrl", "ccxt"] as const).find((key) => feed[key] && !allowed[key]);
+  const allowed = { streamUrl: isOwn, depthUrl: exchange === "binance", bookLimit: !isOwn, ccxt: !isOwn };
+  const stray = (["streamUrl", "depthUrl", "bookLimit", "ccxt"] as const).find((key) => feed[key] && !allowed[key]);
   if (stray) return `the exchange ${exchange} takes no ${stray}${isOwn ? "" : "; its addresses go in ccxt.urls"}`;
   return addressFault(exchange, venue, symbol === undefined ? others : [symbol, ...others]);
 }

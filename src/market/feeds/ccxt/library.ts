@@ -20,7 +20,10 @@ export interface CcxtExchange {
   loadMarkets(reload?: boolean): Promise<unknown>;
   loadHttpProxyAgent(): Promise<unknown>;
   market(symbol: string): CcxtMarket;
-  watchOrderBook(symbol: string): Promise<Readonly<Record<"bids" | "asks", Iterable<readonly number[]>>>>;
+  watchOrderBook(
+    symbol: string,
+    limit?: number,
+  ): Promise<Readonly<Record<"bids" | "asks", Iterable<readonly number[]>>>>;
   watchTrades(symbol: string): Promise<Iterable<CcxtTrade>>;
   close(): Promise<unknown>;
 }

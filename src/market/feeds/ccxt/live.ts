@@ -18,6 +18,8 @@ export interface CcxtOptions extends LiveOptions {
   readonly exchange: string;
   /** As ccxt writes it, such as `BTC/USDT:USDT`. */
   readonly symbol: string;
+  /** The `limit` of `watchOrderBook`, where the exchange's default has too few levels. */
+  readonly bookLimit?: number;
   /** For the exchange's constructor. */
   readonly ccxt?: Readonly<Record<string, unknown>>;
 }
@@ -37,6 +39,7 @@ function best(side: Iterable<readonly number[]>, count: number, unit: number): [
 async function watchSymbol(
   { exchange, isLasting }: OpenedExchange,
   channel: SymbolChannel,
+  bookLimit: number | undefined,
   { retryMs }: LiveTiming,
   stopped: AbortSignal,
 ): Promise<void> {
@@ -72,7 +75,7 @@ async function watchSymbol(
 
   await Promise.all([
     follow(async () => {
-      const { bids, asks } = await exchange.watchOrderBook(symbol);
+      const { bids, asks } = await exchange.watchOrderBook(symbol, bookLimit);
       const count = Math.max(LEAST_LEVELS, channel.depth);
       return { ccxt: "book", bids: best(bids, count, unit), asks: best(asks, count, unit), contractValue };
     }),
@@ -86,14 +89,14 @@ async function watchSymbol(
 }
 
 async function serve(
-  name: string,
-  config: object,
+  options: CcxtOptions,
+
   channels: readonly SymbolChannel[],
   timing: LiveTiming,
 ): Promise<void> {
   const stopped = endOf(channels);
   const ended = once(stopped, "abort");
-  const opened = await openExchange(name, config, timing.threads);
+  const opened = await openExchange(options.exchange, options.ccxt ?? {}, timing.threads);
   const { exchange, isLasting } = opened;
   const explained = (cause: unknown): Error => new PretickError(`ccxt: ${(cause as Error).message}`, { cause });
   for (let failures = 0; !stopped.aborted; failures++) {
@@ -107,18 +110,20 @@ async function serve(
     }
   }
   for (const channel of channels)
-    watchSymbol(opened, channel, timing, stopped).catch((error: unknown) => channel.fail(explained(error)));
+    watchSymbol(opened, channel, options.bookLimit, timing, stopped).catch((error: unknown) =>
+      channel.fail(explained(error)),
+    );
   await ended;
   await exchange.close();
 }
 
 /** The live book and trades of any exchange that ccxt streams. */
 export function ccxtFeed(options: CcxtOptions): Feed {
-  const { exchange, symbol, ccxt = {} } = options;
+  const { exchange, symbol, ccxt = {}, bookLimit } = options;
   const source: LiveSource = {
-    key: ["ccxt", exchange, ccxt],
+    key: ["ccxt", exchange, ccxt, bookLimit],
     decoderFor: (market) => new CcxtDecoder(market),
-    serve: (channels, timing) => serve(exchange, ccxt, channels, timing),
+    serve: (channels, timing) => serve(options, channels, timing),
   };
   return sharedFeed(source, symbol, options);
 }
