@@ -9,6 +9,7 @@ export { type CcxtOptions, ccxtFeed } from "./feeds/ccxt/live.ts";
 export { eventsFeed } from "./feeds/decoded.ts";
 export type { LiveOptions } from "./feeds/live/options.ts";
 export { mergedFeed } from "./feeds/merged.ts";
+export { liveFeed } from "./feeds/open.ts";
 export { recordedFeed } from "./feeds/recording.ts";
 export { syntheticFeed } from "./feeds/synthetic.ts";
 export type { Arguments, Feature, FeatureDefinition, FeatureDefinitions, View } from "./formula/plugin.ts";

@@ -6,7 +6,7 @@ import { Backlog } from "../../src/market/feeds/binance/backlog.ts";
 import { binanceFeed } from "../../src/market/feeds/binance/live.ts";
 import { BinanceMessage } from "../../src/market/feeds/binance/message.ts";
 import { WeightBudget } from "../../src/market/feeds/binance/weights.ts";
-import { SymbolTable } from "../../src/market/feeds/live/symbol-table.ts";
+import { SymbolTable } from "../../src/market/feeds/symbols/table.ts";
 import { PIPELINE } from "../../src/market/pipeline/config.ts";
 import { LocalBinance, type LocalBinanceOptions } from "../support/local-binance.ts";
 import { eventually, liveOptions, Watched } from "./live-support.ts";
@@ -180,4 +180,9 @@ test.each([
 ])("a file's feed is checked: %j", (keys, fault) => {
   const message = PIPELINE.safeParse({ features: ["mid"], ...keys }).error?.issues[0].message;
   expect(message).toEqual(fault && expect.stringContaining(fault));
+});
+
+test("Binance's feed refuses the `feed` of another exchange", () => {
+  const feed = { exchange: "bybit", symbol: "BTCUSDT" };
+  expect(() => binanceFeed(feed)).toThrow("this is the feed of binance, not of bybit");
 });

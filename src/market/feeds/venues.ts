@@ -27,8 +27,14 @@ export function addressFault(exchange: string, venue: string, symbols: readonly 
     : `a symbol of ${exchange} looks like ${example}, not ${JSON.stringify(wrong)}`;
 }
 
-/** In capitals, as these exchanges write it. */
-export function checkedSymbol(exchange: keyof typeof OWN_FEEDS, venue: string, symbol: string): string {
+/** In capitals, as these exchanges write it. `options` may be a pipeline's `feed`, which names an exchange too. */
+export function checkedSymbol(
+  exchange: keyof typeof OWN_FEEDS,
+  options: { readonly symbol?: string; readonly venue?: string; readonly exchange?: string },
+): string {
+  const { symbol, venue = "spot", exchange: named = exchange } = options;
+  if (named !== exchange) throw new PretickError(`this is the feed of ${exchange}, not of ${named}: use liveFeed`);
+  if (symbol === undefined) throw new PretickError(`the feed of ${exchange} needs a symbol`);
   const fault = addressFault(exchange, venue, [symbol]);
   if (fault) throw new PretickError(fault);
   return symbol.toUpperCase();

@@ -110,7 +110,7 @@ function venueOf({ streamUrl, routes }: VenueRules, queue: SnapshotQueue, timeou
 /** Binance's live depth, best quotes and trades. It reconnects, and takes a snapshot whenever the book needs one. */
 export function binanceFeed(options: BinanceOptions): Feed {
   const { venue = "spot" } = options;
-  const symbol = checkedSymbol("binance", venue, options.symbol);
+  const symbol = checkedSymbol("binance", options);
   const { streamUrl = VENUES[venue].streamUrl, depthUrl = VENUES[venue].depthUrl } = options;
   const rules = { ...VENUES[venue], streamUrl, depthUrl };
   const source: LiveSource = {

@@ -104,5 +104,5 @@ export function bybitFeed(options: BybitOptions): Feed {
     decoderFor: (market) => new LiveBybitDecoder(market),
     serve: (channels, timing) => serveChannels(venueAt(url), channels, timing),
   };
-  return sharedFeed(source, checkedSymbol("bybit", venue, options.symbol), options);
+  return sharedFeed(source, checkedSymbol("bybit", options), options);
 }

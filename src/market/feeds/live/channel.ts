@@ -12,7 +12,7 @@ export class SymbolChannel {
   readers: readonly LiveReader[];
   /** A reader lacked a snapshot after the last message. */
   wantsSnapshot = false;
-  /** Since its connection opened, every reader has had a snapshot. */
+  /** Since it was last subscribed to, every reader has had a snapshot. */
   hasSynced = false;
   isSyncing = false;
   onEnd = (): void => {};

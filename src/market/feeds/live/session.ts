@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { PretickError } from "../../../base/errors.ts";
+import { SymbolTable } from "../symbols/table.ts";
 import { endOf, report, type SymbolChannel } from "./channel.ts";
 import { readClock } from "./clock.ts";
 import type { LiveTiming } from "./options.ts";
 import { Route } from "./route.ts";
-import { SymbolTable } from "./symbol-table.ts";
 import { type LiveVenue, type Meaning, packed, type SyncContext } from "./venue.ts";
 import { backoff, Embargo, MAX_RETRY_MS, pause, sharedController } from "./waiting.ts";
 
@@ -151,10 +151,14 @@ class Session implements SyncContext {
   /** Pauses even after a success, because exchanges ban an address that asks too often. */
   async #sync(channel: SymbolChannel): Promise<void> {
     const { closed } = this;
+    const { sendsSnapshots } = this.#venue;
     channel.isSyncing = true;
     for (let failures = 0; !closed.aborted && channel.needsSnapshot; failures++) {
+      if (sendsSnapshots) channel.hasSynced = false;
       await this.#venue.askForSnapshot(channel, this).catch((error: Error) => closed.aborted || channel.report(error));
       await pause(backoff(this.#timing.retryMs, failures), closed);
+      // The answer may be on its way. If it never comes, the sweep asks again.
+      if (sendsSnapshots && !channel.hasSynced) break;
     }
     channel.isSyncing = false;
   }

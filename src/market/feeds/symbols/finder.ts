@@ -1,8 +1,8 @@
 // Finds which symbol a line of an exchange's messages is about, without parsing it.
 import { PretickError } from "../../../base/errors.ts";
-import { getOrAdd } from "../../../base/lists.ts";
+import { SymbolTable } from "./table.ts";
 
-const [QUOTE, AT_SIGN, DOT, COLON, SPACE] = Array.from('"@.: ', (char) => char.charCodeAt(0));
+const [QUOTE, DOT, COLON, SPACE] = Array.from('".: ', (char) => char.charCodeAt(0));
 const [S, STREAM, SYMBOL, TOPIC, SNAPSHOT_KEY] = ['s"', 'stream"', 'symbol"', 'topic"', '"lastUpdateId"'].map((key) =>
   Buffer.from(key),
 );
@@ -16,24 +16,14 @@ function holds(bytes: Uint8Array, at: number, word: Uint8Array): boolean {
   return true;
 }
 
-/** The same for upper and lower case. */
-function hashOf(bytes: Uint8Array, start: number, end: number): number {
-  let hash = 0;
-  for (let at = start; at < end; at++) hash = (Math.imul(hash, 31) + (bytes[at] | SPACE)) | 0;
-  return hash & 0x3fffffff;
-}
-
 export class SymbolFinder {
-  readonly #names: readonly Buffer[];
-  readonly #byHash = new Map<number, number[]>();
+  readonly #table: SymbolTable<{ readonly symbol: string; readonly index: number }>;
   #hasSeveral: boolean;
   #hasBareSnapshot = false;
 
   constructor(symbols: readonly string[]) {
-    this.#names = symbols.map((symbol) => Buffer.from(symbol));
+    this.#table = new SymbolTable(symbols.map((symbol, index) => ({ symbol, index })));
     this.#hasSeveral = symbols.length > 1;
-    for (const [index, name] of this.#names.entries())
-      getOrAdd(this.#byHash, hashOf(name, 0, name.length), () => []).push(index);
   }
 
   /** A place in the symbols, `OTHER` or `EVERY`. */
@@ -68,18 +58,8 @@ export class SymbolFinder {
 
   /** A stream's name starts with its symbol, and a topic ends with it. */
   #named(bytes: Buffer, start: number, end: number, isTopic: boolean): number {
-    let stop = start;
-    for (; stop < end && bytes[stop] !== QUOTE && bytes[stop] !== AT_SIGN; stop++)
-      if (isTopic && bytes[stop] === DOT) start = stop + 1;
-    const candidates = this.#byHash.get(hashOf(bytes, start, stop));
-    if (candidates === undefined) return OTHER;
-    for (let i = 0; i < candidates.length; i++) {
-      const name = this.#names[candidates[i]];
-      let same = name.length === stop - start;
-      for (let at = 0; same && at < name.length; at++) same = (bytes[start + at] | SPACE) === (name[at] | SPACE);
-      if (same) return candidates[i];
-    }
-    return OTHER;
+    for (let at = start; isTopic && at < end && bytes[at] !== QUOTE; at++) if (bytes[at] === DOT) start = at + 1;
+    return this.#table.find(bytes, start, end)?.index ?? OTHER;
   }
 }
 
