@@ -4,7 +4,6 @@ import { range } from "../../base/lists.ts";
 import { EVENT_BYTES, EVENT_KINDS, EVENT_OFFSETS, type EventBuffer } from "../../market/events.ts";
 import type { InstrumentLayout } from "../../runtime/pipeline-manifest.ts";
 import type { SymbolRunner } from "./symbol-runner.ts";
-import { EVENT } from "./tick.ts";
 
 /** What a node keeps of one symbol between two runs. */
 export interface SymbolState {
@@ -22,33 +21,6 @@ export interface SymbolState {
 export type Start =
   | { readonly kind: "cold"; readonly reason: string }
   | { readonly kind: "unbroken" | "interrupted"; readonly seconds: number };
-
-/** The last rows that a model took without a break. Another process's model gets its window or state back from them. */
-export class ModelRows {
-  /** How many the model needs. */
-  most = 0;
-  #rows: Float64Array[] = [];
-
-  /** Call it after each row. `events` say what that meant for the model. */
-  follow(row: Float64Array, events: number): void {
-    if (events & EVENT.reset) this.clear();
-    if (events & EVENT.took) this.add(row);
-  }
-
-  add(row: Float64Array): void {
-    if (this.#rows.push(row.slice()) > this.most) this.#rows.splice(0, this.#rows.length - this.most);
-  }
-
-  clear(): void {
-    this.#rows = [];
-  }
-
-  copy(): Float64Array<ArrayBuffer> {
-    const all = new Float64Array(this.#rows.length * (this.#rows.at(0)?.length ?? 0));
-    for (const [i, row] of this.#rows.entries()) all.set(row, i * row.length);
-    return all;
-  }
-}
 
 /** Undefined if the features' state is larger than `mostBytes`. Call it between two of the symbol's messages. */
 export function stateOf({ serving, market, modelRows }: SymbolRunner, mostBytes: number): SymbolState | undefined {

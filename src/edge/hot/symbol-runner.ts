@@ -5,7 +5,7 @@ import type { Scorer } from "../../market/pipeline/scorer.ts";
 import { BUFFERED_EVENTS, marketsFor, rowIntervalOf } from "../../market/pipeline/ticker.ts";
 import type { SymbolBoard } from "./board.ts";
 import type { AdoptedEngine } from "./engine.ts";
-import { ModelRows } from "./resume.ts";
+import { ModelRows } from "./model-rows.ts";
 import type { TickRing } from "./ring.ts";
 import { type HotFeatures, type Served, TimedPipeline } from "./timed-pipeline.ts";
 
