@@ -6,7 +6,11 @@ const { messages, ...options } = JSON.parse(process.argv[2]);
 const node = await startNode({ ...options, speed: Infinity, log: createLogger("error") });
 const now = () => {
   const { user, system } = process.cpuUsage();
-  return { ticks: node.status().pipelines[0].ticks, seconds: performance.now() / 1e3, cpuSeconds: (user + system) / 1e6 };
+  return {
+    ticks: node.status().pipelines[0].ticks,
+    seconds: performance.now() / 1e3,
+    cpuSeconds: (user + system) / 1e6,
+  };
 };
 let start = now();
 let end = start;
@@ -18,6 +22,8 @@ await node.supervisors[0].runner.ended.finally(() => {
   clearInterval(timer);
 });
 await node.close();
+if (!node.supervisors[0].runner.feeds.every(({ status }) => status === "ready"))
+  throw new Error("some symbols never became ready: give more --messages");
 const ticks = end.ticks - start.ticks;
 console.log(
   JSON.stringify({

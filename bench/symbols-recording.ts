@@ -6,6 +6,8 @@ import { SYNTHETIC, SyntheticMarket, sizeAt } from "../src/market/feeds/syntheti
 import { TimeQueue } from "../src/market/feeds/time-queue.ts";
 
 const LINES_TOGETHER = 2000;
+/** Each symbol then has 40 messages a second, so that even 500 of them are warm for most of a recording. */
+const SLOWER = 8;
 const prices = new Map<number, string>();
 const sizes = new Map<number, string>();
 const price = (ticks: number): string => getOrAdd(prices, ticks, () => (ticks / SYNTHETIC.ticksPerUnit).toFixed(8));
@@ -53,7 +55,10 @@ class Stream {
       const id = ++this.#id;
       if (tradeSide !== 0) {
         const deal = `"p":"${price(state.tradeTicks)}","q":"${size(state.tradeSize)}"`;
-        add("trade", `"e":"trade","E":${sent},"s":"${symbol}","t":${id},${deal},"T":${sent},"m":${tradeSide < 0},"M":true`);
+        add(
+          "trade",
+          `"e":"trade","E":${sent},"s":"${symbol}","t":${id},${deal},"T":${sent},"m":${tradeSide < 0},"M":true`,
+        );
       }
       const quote = `"b":"${price(bid)}","B":"${size(bidSize)}","a":"${price(bid + 1)}","A":"${size(askSize)}"`;
       add("bookTicker", `"u":${id},"s":"${symbol}",${quote}`);
@@ -64,7 +69,7 @@ class Stream {
       }
     }
     state.step();
-    const nanos = Math.round(state.millis * 1e6);
+    const nanos = Math.round(SLOWER * state.millis * 1e6);
     [this.seconds, this.nanos] = [SYNTHETIC.startSeconds + Math.floor(nanos / 1e9), nanos % 1e9];
   }
 }

@@ -66,7 +66,9 @@ function play(written: number, confined: boolean): Record<"perSecond" | "perCpuS
   return result;
 }
 
-const rows = [["symbols", "ready", "memory, generated", "memory, raw", "hot thread on a core", "node on a core", "by CPU time"]];
+const rows = [
+  ["symbols", "ready", "memory, generated", "memory, raw", "hot thread on a core", "node on a core", "by CPU time"],
+];
 try {
   for (const [i, size] of command.processedArgs[0].entries()) {
     const symbols = range(count(size)).map((index) => `COIN${index}USDT`);
@@ -81,7 +83,9 @@ try {
       `${served.readySeconds.toFixed(2)} s`,
       `${megabytes(served.residentBytes)} after ${formatCount(served.ticks)} ticks`,
       megabytes(Math.max(pinned.residentBytes, confined.residentBytes)),
-      ...[pinned.perSecond, confined.perSecond, confined.perCpuSecond].map((rate) => `${formatCount(Math.round(rate))}/s`),
+      ...[pinned.perSecond, confined.perSecond, confined.perCpuSecond].map(
+        (rate) => `${formatCount(Math.round(rate))}/s`,
+      ),
     ]);
   }
 } finally {

@@ -70,6 +70,19 @@ export async function* readBytes(path: string, entry?: ZipEntry): AsyncGenerator
   }
 }
 
+/** The same, but each chunk may be overwritten by the next. A plain file then makes no garbage, and blocks to be read. */
+export async function* readBytesInPlace(path: string): AsyncGenerator<Buffer> {
+  if (await packingOf(path)) return yield* readBytes(path);
+  const chunk = Buffer.allocUnsafeSlow(CHUNK_BYTES);
+  const file = openSync(path, "r");
+  try {
+    for (let length = readSync(file, chunk); length > 0; length = readSync(file, chunk))
+      yield chunk.subarray(0, length);
+  } finally {
+    closeSync(file);
+  }
+}
+
 /** The file's own name or, for a zip archive, that of the file in it. */
 export async function contentName(path: string): Promise<string> {
   return basename((await packingOf(path)) === "zip" ? (await dataEntry(path)).name : path);

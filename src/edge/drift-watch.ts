@@ -32,6 +32,8 @@ export interface DriftWatchOptions extends Partial<DriftOptions> {
   readonly references?: Checks["drift"];
   /** Keep every row, for `calibrate`. */
   readonly collectAll?: boolean;
+  /** Watch only one row in so many. */
+  readonly every?: number;
   onChange?(kind: DriftKind, status: DriftStatus): void;
 }
 
@@ -90,6 +92,8 @@ export class DriftWatch {
   readonly #horizon: number;
   readonly #score = new Float64Array(1);
   readonly #outcome = new Float64Array(2);
+  readonly #every: number;
+  #untilWatched = 0;
   readonly #onChange: DriftWatchOptions["onChange"];
 
   constructor(config: PipelineConfig, options: DriftWatchOptions = {}) {
@@ -103,15 +107,18 @@ export class DriftWatch {
     };
     this.#onChange = options.onChange;
     this.#horizon = horizonOf(config);
+    this.#every = options.every ?? 1;
   }
 
   /** The rows of all symbols are watched as one series. */
   add(tick: ScoredTick, symbol = 0): void {
-    const scored = Number.isFinite(tick.score) ? this.#score : undefined;
+    const isWatched = this.#untilWatched === 0;
+    this.#untilWatched = (this.#untilWatched || this.#every) - 1;
+    const scored = isWatched && Number.isFinite(tick.score) ? this.#score : undefined;
     this.#score[0] = tick.score;
     this.#outcomes[symbol] ??= new Outcomes(1, this.#horizon, this.#addOutcome);
     this.#outcomes[symbol].add(tick, scored);
-    if (tick.status === "ready") this.#add("features", tick.row);
+    if (isWatched && tick.status === "ready") this.#add("features", tick.row);
     if (scored) this.#add("predictions", scored);
   }
 

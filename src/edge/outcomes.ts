@@ -69,7 +69,7 @@ export class Outcomes {
   /** The last mid held until `time`, so it settles every horizon that ended before then. */
   #emitBefore(time: number): void {
     const waiting = this.#waiting;
-    while (waiting.length > 0 && waiting.values[waiting.start + TIME] + this.#horizon < time) {
+    while (waiting.start < waiting.end && waiting.values[waiting.start + TIME] + this.#horizon < time) {
       const { values, start } = waiting;
       const row = this.#emitting;
       for (let i = 0; i < row.length - 1; i++) row[i] = values[start + VALUES + i];

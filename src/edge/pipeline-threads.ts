@@ -69,6 +69,8 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
   readonly #swaps = new Map<number, SwapRecord<Version>>();
   /** The swap that each symbol serves. */
   readonly #served: number[];
+  /** How many symbols serve each swap that any does. */
+  readonly #serverCounts = new Map<number, number>();
   /** The features that the threads run, with the numbers that they know them by. */
   readonly #kept = new Map<FeatureSet, number>();
   readonly #dropped = new WeakSet<FeatureSet>();
@@ -93,6 +95,7 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
       (symbol) => new FeedWatch(symbol, this.threads[symbol % cpus.length].board, source.config, options.speed),
     );
     this.#served = symbols.map(() => 0);
+    this.#serverCounts.set(0, symbols.length);
     this.ended = Promise.all(this.threads.map(({ ended }) => ended)).then(() => {
       for (const feed of this.feeds) feed.hasEnded = true;
       const [{ failure }] = this.feeds;
@@ -110,7 +113,7 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
 
   /** Whether any symbol has it. */
   isServing(version: Version): boolean {
-    return this.#served.some((swap) => this.#swaps.get(swap)?.version === version);
+    return [...this.#serverCounts.keys()].some((swap) => this.#swaps.get(swap)?.version === version);
   }
 
   featuresOf(symbol: number): FeatureSet {
@@ -236,7 +239,7 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
   #forgetUnused(): void {
     const { threads } = this;
     for (const [number, swap] of this.#swaps) {
-      if (number === this.#waiting?.number || this.#served.includes(number)) continue;
+      if (number === this.#waiting?.number || this.#serverCounts.has(number)) continue;
       swap.lastRecords ??= threads.map(({ ring }) => ring.refresh());
       if (swap.lastRecords.every((head, i) => threads[i].reader.position >= head)) this.#swaps.delete(number);
     }
@@ -269,8 +272,13 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
 
   #switched(symbol: number, swap: number, since: number): void {
     const [before, version] = [this.#served[symbol], swap].map((number) => this.#swaps.get(number)?.version);
+    const counts = this.#serverCounts;
+    const left = defined(counts.get(this.#served[symbol])) - 1;
+    if (left === 0) counts.delete(this.#served[symbol]);
+    else counts.set(this.#served[symbol], left);
+    counts.set(swap, (counts.get(swap) ?? 0) + 1);
     this.#served[symbol] = swap;
-    if (this.#served.every((other) => other === swap)) {
+    if (counts.size === 1) {
       this.serving = version;
       if (swap === this.#waiting?.number) this.#waiting = undefined;
     }

@@ -26,6 +26,8 @@ import { FeatureSets } from "./update/feature-sets.ts";
 import { Updater } from "./update/updater.ts";
 
 const STEP_MILLIS = 20;
+/** Drift is watched on as many rows as this many symbols make, however many there are. */
+const DRIFT_SYMBOLS = 16;
 
 export interface SupervisorStatus {
   readonly pipeline: string;
@@ -244,7 +246,8 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
         "drift",
       );
     const config = version?.config ?? features?.source.config ?? this.source.config;
-    const drift = new DriftWatch(config, { ...this.#options.drift, references: version?.drift, onChange });
+    const every = Math.ceil((config.symbols?.length ?? 1) / DRIFT_SYMBOLS);
+    const drift = new DriftWatch(config, { ...this.#options.drift, every, references: version?.drift, onChange });
     return { version, features, drift };
   }
 

@@ -13,7 +13,7 @@ export class NodeMetrics {
   readonly registry = new Registry();
   readonly stages = new Histogram({
     name: "pretick_stage_seconds",
-    help: "Of one tick in 13: the time from a message to its answer, its two parts, and what comes after it",
+    help: "Of one tick in 13, or 101 with many symbols: the time from a message to its answer, its two parts, and what comes after it",
     labelNames: ["pipeline", "stage"],
     buckets: exponentialBuckets(50e-9, 2, 22),
     registers: [this.registry],

@@ -23,6 +23,8 @@ export class WindowSummary {
   readonly #medians: Float64Array;
   readonly #perUnit: Float64Array;
   readonly #previous: Float64Array;
+  /** What `tame` made of those. Many columns keep their value from row to row. */
+  readonly #tamed: Float64Array;
   readonly #sums: Float64Array;
   readonly #squares: Float64Array;
   readonly #changes: Uint32Array;
@@ -35,7 +37,8 @@ export class WindowSummary {
     this.#window = window;
     this.#medians = Float64Array.from(rulers, ({ median }) => median);
     this.#perUnit = Float64Array.from(rulers, ({ unit }) => 1 / unit);
-    this.#previous = new Float64Array(width);
+    this.#previous = new Float64Array(width).fill(Number.NaN);
+    this.#tamed = new Float64Array(width);
     this.#sums = new Float64Array(width);
     this.#squares = new Float64Array(width);
     this.#changes = new Uint32Array(width);
@@ -47,10 +50,12 @@ export class WindowSummary {
     for (let column = 0; column < this.#medians.length; column++) {
       const value = Math.fround(values[start + column]);
       if (!Number.isFinite(value)) continue;
-      const tamed = tame((value - this.#medians[column]) * this.#perUnit[column]);
+      const changed = value !== this.#previous[column];
+      if (changed) this.#tamed[column] = tame((value - this.#medians[column]) * this.#perUnit[column]);
+      const tamed = this.#tamed[column];
       this.#sums[column] += tamed;
       this.#squares[column] += tamed * tamed;
-      if (this.#present[column]++ > 0 && value !== this.#previous[column]) this.#changes[column]++;
+      if (this.#present[column]++ > 0 && changed) this.#changes[column]++;
       this.#previous[column] = value;
     }
     if (++this.#rows < this.#window) return false;

@@ -12,7 +12,9 @@ import { type RunnerHost, SymbolRunner } from "./symbol-runner.ts";
 import type { HotFeatures } from "./timed-pipeline.ts";
 
 /** Reading the clock is most of what telemetry costs, so one tick in so many is timed. A prime follows no feed's rhythm. */
-const TIME_EVERY = 13;
+const TIME_EVERY = { few: 13, many: 101 };
+/** From so many symbols on, a thread has ticks enough to time fewer. */
+const MANY_SYMBOLS = 16;
 
 export interface SchedulerHooks {
   tell(notice: Notice, transfer?: readonly ArrayBuffer[]): void;
@@ -42,7 +44,8 @@ export class Scheduler implements RunnerHost {
   #unanswered: SymbolRunner[] = [];
   #command: Iterator<void> | undefined = undefined;
   #pending: PendingSwap | undefined = undefined;
-  #untilTimed = TIME_EVERY - 1;
+  readonly #timeEvery: number;
+  #untilTimed: number;
 
   constructor(data: HotData, hooks: SchedulerHooks) {
     this.pipeline = data.source.name;
@@ -51,6 +54,8 @@ export class Scheduler implements RunnerHost {
     this.mailbox = new Mailbox(data.commands, data.mailbox);
     this.#data = data;
     this.#hooks = hooks;
+    this.#timeEvery = data.symbols.length < MANY_SYMBOLS ? TIME_EVERY.few : TIME_EVERY.many;
+    this.#untilTimed = this.#timeEvery - 1;
   }
 
   get timesNextRow(): boolean {
@@ -67,7 +72,7 @@ export class Scheduler implements RunnerHost {
   }
 
   madeRow(): void {
-    this.#untilTimed = (this.#untilTimed || TIME_EVERY) - 1;
+    this.#untilTimed = (this.#untilTimed || this.#timeEvery) - 1;
   }
 
   onAnswer(runner: SymbolRunner): void {

@@ -82,6 +82,7 @@ export class SymbolRunner implements Served {
 
   /** Runs these features beside those that answer, and no others. Call it between two messages. */
   keep(wanted: readonly HotFeatures[]): void {
+    for (const standby of this.#standbys) if (!wanted.includes(standby.featureSet)) standby.discard();
     this.#standbys = wanted
       .filter((features) => features !== this.serving.featureSet)
       .map((features) => this.pipelineOf(features.number) ?? new TimedPipeline(features, this, this.serving));

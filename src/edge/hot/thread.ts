@@ -3,6 +3,7 @@
 import { parentPort, workerData } from "node:worker_threads";
 import { PretickError } from "../../base/errors.ts";
 import type { Feed } from "../../market/market.ts";
+import { keepSparseBlocksMapped } from "../../runtime/native/memory.ts";
 import { describeUserError } from "../user-error.ts";
 import { pinThread } from "./affinity.ts";
 import { importModule, isFeedModule, openFeeds, type Pacer } from "./feeds.ts";
@@ -74,6 +75,7 @@ async function play(feed: Feed, runner: SymbolRunner): Promise<void> {
 
 async function run(): Promise<void> {
   if (options.cpu !== undefined) pinThread(options.cpu);
+  if (source.config.symbols) keepSparseBlocksMapped();
   let isLive = false;
   let hasTicked = false;
   let idleAtStart = 0;

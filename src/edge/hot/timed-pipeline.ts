@@ -5,6 +5,7 @@ import type { PipelineConfig } from "../../market/pipeline/config.ts";
 import { type LoadedFeatures, Pipeline } from "../../market/pipeline/pipeline.ts";
 import type { Scorer } from "../../market/pipeline/scorer.ts";
 import { copyState, stateBytes, writeState } from "../../market/pipeline/snapshot.ts";
+import { discardSparse } from "../../runtime/native/memory.ts";
 import type { InstrumentLayout, Status } from "../../runtime/pipeline-manifest.ts";
 import type { AdoptedEngine } from "./engine.ts";
 import type { TickRing } from "./ring.ts";
@@ -116,6 +117,12 @@ export class TimedPipeline extends Pipeline {
   touchMemory(): void {
     const { bytes } = this.memory;
     for (let at = 0; at < bytes.length; at += PAGE_BYTES) Atomics.or(bytes, at, 0);
+  }
+
+  /** Gives its memory back. It must never run again. */
+  discard(): void {
+    const { address, bytes, isNative } = this.memory;
+    if (isNative) discardSparse(address, bytes.length);
   }
 
   /** Gives the next rows to this model, or to none. */

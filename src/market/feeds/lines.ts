@@ -13,17 +13,19 @@ const MAX_LINE_BYTES = 1 << 24;
 
 const isDigit = (byte: number): boolean => byte >= ZERO && byte <= ZERO + 9;
 
-/** Joins chunks into copies that end with a line. `line` gives the number of the next, for an error. */
+/** Cuts and joins chunks into pieces that end with a line. `line` gives the number of the next, for an error. */
 export async function* wholeLines(
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
   line: () => number,
 ): AsyncGenerator<Buffer, void> {
   let rest: Buffer = Buffer.alloc(0);
   for await (const chunk of chunks) {
-    const bytes = Buffer.concat([rest, chunk]);
-    const end = bytes.lastIndexOf(NEWLINE) + 1;
-    rest = bytes.subarray(end);
-    if (end > 0) yield bytes.subarray(0, end);
+    const end = chunk.lastIndexOf(NEWLINE) + 1;
+    // Only the line that two chunks share is copied.
+    const start = rest.length > 0 ? chunk.indexOf(NEWLINE) + 1 : 0;
+    if (start > 0) yield Buffer.concat([rest, chunk.subarray(0, start)]);
+    if (end > start) yield chunk.subarray(start, end);
+    rest = Buffer.concat(end > 0 ? [chunk.subarray(end)] : [rest, chunk]);
     if (rest.length > MAX_LINE_BYTES) throw new PretickError(`line ${line()} is longer than 16 MiB`);
   }
   if (rest.length > 0) yield rest;

@@ -38,11 +38,47 @@ function allocate(Kind: new (bytes: number) => ArrayBufferLike, byteLength: numb
 export const allocateSession = (byteLength: number): NativeBlock =>
   allocate(SharedArrayBuffer, byteLength, HUGE_SESSIONS_FROM);
 
+const PAGE = 4096;
+/** An odd number of cache lines, and about what a pipeline's state takes. */
+const STAGGER = 19 * 64;
+let stagger = 0;
+
 /** For a pipeline. It copies much in and out, which is slow with a shared buffer, and touches few of its pages. */
 export function allocateSparse(byteLength: number): NativeBlock {
-  const block = allocate(ArrayBuffer, byteLength, Infinity);
-  markAsUntransferable(block.bytes.buffer);
-  return block;
+  // Large blocks all start alike within a page, so the states of many pipelines would meet in the same cache sets.
+  const skipped = stagger;
+  stagger = (stagger + STAGGER) % PAGE;
+  const { bytes, address } = allocate(ArrayBuffer, skipped + byteLength, Infinity);
+  markAsUntransferable(bytes.buffer);
+  return { bytes: bytes.subarray(skipped), address: address + BigInt(skipped) };
+}
+
+const MADV_DONTNEED = 4;
+/** Of the small pages that Linux uses on any processor. */
+const LARGEST_PAGE = 1 << 16;
+
+/** Gives the pages of a sparse block back at once, since a collection may be far off. They read as zeros afterwards. */
+export function discardSparse(address: number, byteLength: number): void {
+  const [start, end] = [roundUp(address, LARGEST_PAGE), address + byteLength];
+  if (end - start >= LARGEST_PAGE) madvise?.(BigInt(start), end - start - (end % LARGEST_PAGE), MADV_DONTNEED);
+}
+
+const [M_TRIM_THRESHOLD, M_MMAP_THRESHOLD] = [-1, -3];
+
+/**
+ * For a process that makes and drops many sparse blocks. Once glibc has freed one, it takes the next ones from its heap
+ * and writes their zeros, which makes all their pages resident. Fixed thresholds have it map each block afresh.
+ */
+export function keepSparseBlocksMapped(): void {
+  let mallopt: (parameter: number, value: number) => number;
+  try {
+    mallopt = koffi.load(null).func("int mallopt(int parameter, int value)");
+  } catch {
+    // The C libraries that lack it always map large blocks.
+    return;
+  }
+  mallopt(M_MMAP_THRESHOLD, 512 << 10);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
 }
 
 /** Nobody else sees the copy, so an ordinary buffer is safe, and the garbage collector knows what it weighs. */

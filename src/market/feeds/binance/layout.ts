@@ -43,6 +43,29 @@ const [EMPTY_LIST, FIRST_LEVEL, WITHIN_LEVEL, NEXT_LEVEL, LAST_LEVEL, QUOTE] = [
   '"',
 ].map(wordOf);
 
+const SLAB_BYTES = 1 << 14;
+
+/** Layouts lie side by side in shared arrays. With hundreds of symbols, each array of its own would be a cache miss. */
+class Slab {
+  static #last = new Slab(0);
+  readonly halves: Int32Array;
+  readonly words: Float64Array;
+  #used = 0;
+
+  constructor(bytes: number) {
+    this.words = new Float64Array(bytes / 8);
+    this.halves = new Int32Array(this.words.buffer);
+  }
+
+  /** A slab, and where that many of its words are free. */
+  static take(words: number): readonly [Slab, number] {
+    if (Slab.#last.#used + words > Slab.#last.words.length) Slab.#last = new Slab(Math.max(SLAB_BYTES, 8 * words));
+    const slab = Slab.#last;
+    slab.#used += words;
+    return [slab, slab.#used - words];
+  }
+}
+
 export class MessageLayout {
   /**
    * For each run of constant bytes: its length, a mask and a value for each half of its last, incomplete word, and
@@ -51,6 +74,8 @@ export class MessageLayout {
   readonly #steps: Int32Array;
   /** The runs' whole words. JavaScript's quickest 64-bit comparison is that of floats. */
   readonly #words: Float64Array;
+  readonly #firstStep: number;
+  readonly #firstWord: number;
 
   /** From a message and its parts that vary, in order. */
   constructor(bytes: Uint8Array, start: number, end: number, parts: readonly Part[]) {
@@ -67,8 +92,13 @@ export class MessageLayout {
       steps.push(part.holds);
       at = part.end;
     }
-    this.#steps = Int32Array.from(steps);
-    this.#words = Float64Array.from(words);
+    const [slab, first] = Slab.take(steps.length / 2 + words.length);
+    this.#steps = slab.halves;
+    this.#words = slab.words;
+    this.#firstStep = 2 * first;
+    this.#firstWord = first + steps.length / 2;
+    slab.halves.set(steps, this.#firstStep);
+    slab.words.set(words, this.#firstWord);
   }
 
   /** Returns whether the message has this layout. If not, `values` may hold anything. */
@@ -76,9 +106,9 @@ export class MessageLayout {
     const steps = this.#steps;
     const words = this.#words;
     const { fields } = values;
-    let word = 0;
+    let word = this.#firstWord;
     let levelCount = 0;
-    for (let step = 0; ; step += STEP_WORDS) {
+    for (let step = this.#firstStep; ; step += STEP_WORDS) {
       const runEnd = (at + steps[step]) | 0;
       if (runEnd > end) return false;
       for (; ((at + 8) | 0) <= runEnd; at = (at + 8) | 0) if (view.getFloat64(at, true) !== words[word++]) return false;

@@ -15,6 +15,8 @@ const COPIED_BYTES = 1 << 16;
 const MARGIN_BYTES = 64;
 const copy = new Uint8Array(COPIED_BYTES + SLACK_BYTES);
 const copyView = new DataView(copy.buffer);
+/** The last buffer of many messages. They may be those of many symbols, each with a reader of its own. */
+const last: { bytes: Uint8Array; view: DataView } = { bytes: copy, view: copyView };
 /** From here up, bytes are no part of JSON's syntax. The next frame on a socket starts with one. */
 const NOT_ASCII = 0x80;
 
@@ -96,9 +98,6 @@ export class BinanceMessage extends MessageScanner implements MessageValues {
   #layoutTries = 0;
   /** Those of the message that is being parsed in full. */
   readonly #parts: Part[] = [];
-  /** The last buffer of many messages. */
-  #viewed: Uint8Array = copy;
-  #view: DataView = copyView;
 
   has(slot: number): boolean {
     return (this.#seen & (1 << slot)) !== 0;
@@ -129,11 +128,11 @@ export class BinanceMessage extends MessageScanner implements MessageValues {
       return copyView;
     }
     if (end + SLACK_BYTES > length || (bytes[end] > SPACE && bytes[end] < NOT_ASCII)) return undefined;
-    if (bytes !== this.#viewed) {
-      this.#viewed = bytes;
-      this.#view = new DataView(bytes.buffer, bytes.byteOffset, length);
+    if (bytes !== last.bytes) {
+      last.bytes = bytes;
+      last.view = new DataView(bytes.buffer, bytes.byteOffset, length);
     }
-    return this.#view;
+    return last.view;
   }
 
   #readByLayout(view: DataView, start: number, end: number): KnownLayout | undefined {

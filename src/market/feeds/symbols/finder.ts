@@ -6,6 +6,9 @@ const [QUOTE, DOT, COLON, SPACE] = Array.from('".: ', (char) => char.charCodeAt(
 const [S, STREAM, SYMBOL, TOPIC, SNAPSHOT_KEY] = ['s"', 'stream"', 'symbol"', 'topic"', '"lastUpdateId"'].map((key) =>
   Buffer.from(key),
 );
+const STREAM_START = Buffer.from('{"stream":"');
+/** A receive time in nanoseconds, and a space. */
+const STAMP_BYTES = 20;
 const KEYS = [STREAM, S, SYMBOL, TOPIC];
 
 /** A message that names no symbol is about them all. */
@@ -40,6 +43,10 @@ export class SymbolFinder {
   }
 
   #search(bytes: Buffer, start: number, end: number): number {
+    // Nearly all lines of a combined stream.
+    const name = start + STAMP_BYTES + STREAM_START.length;
+    if (name < end && holds(bytes, start + STAMP_BYTES, STREAM_START) && bytes[name] > QUOTE)
+      return this.#named(bytes, name, end, false);
     for (let at = start; at < end; at++) {
       if (bytes[at] !== QUOTE || (bytes[at + 1] !== S[0] && bytes[at + 1] !== TOPIC[0])) continue;
       for (let i = 0; i < KEYS.length; i++) {

@@ -56,6 +56,8 @@ const MESSAGES_UNTIMED = 256;
 
 /** Tells a player that never waits when to let the event loop turn, so that its thread can still import a module. */
 export class Turns {
+  /** `isDue` has said so, and the turn has not been taken yet. */
+  isOwed = false;
   readonly #clock = performance;
   readonly #untimed: number;
   #left = 0;
@@ -70,11 +72,13 @@ export class Turns {
   isDue(): boolean {
     if (this.#left-- > 0) return false;
     this.#left = this.#untimed;
-    return this.#clock.now() >= this.#dueAt;
+    this.isOwed = this.#clock.now() >= this.#dueAt;
+    return this.isOwed;
   }
 
   async take(): Promise<void> {
     await setImmediate();
+    this.isOwed = false;
     this.#dueAt = this.#clock.now() + TURN_MILLIS;
   }
 }

@@ -1,6 +1,6 @@
 // Reads recordings that hold the messages of many symbols once, and gives each its own.
 import { located } from "../../../data/place.ts";
-import { readBytes } from "../../../data/unpack.ts";
+import { readBytesInPlace } from "../../../data/unpack.ts";
 import { refuseColumns } from "../columns.ts";
 import type { Exchange, ExchangeRecording } from "../exchanges.ts";
 import { endOfLine, wholeLines } from "../lines.ts";
@@ -18,7 +18,7 @@ export class Router {
   #path = "";
   #line = 1;
   /** For each symbol, where its last line lay if that could not be read. Its next line shows whether that is a fault. */
-  readonly #faultPlaces: (string | undefined)[];
+  readonly #faultPlaces = new Map<number, string>();
 
   constructor(exchange: Exchange, symbols: readonly string[], members: readonly GroupMember[]) {
     this.#symbols = symbols;
@@ -28,7 +28,6 @@ export class Router {
       ({ market }, i) => exchange.open(refuseColumns(market), { symbol: symbols[i] }, undefined).lines,
     );
     this.#isNamed = new Uint8Array(members.length);
-    this.#faultPlaces = members.map(() => undefined);
   }
 
   async play(paths: readonly string[], turns: Turns): Promise<void> {
@@ -44,11 +43,11 @@ export class Router {
   async #playFile(path: string, turns: Turns): Promise<void> {
     this.#path = path;
     this.#line = 1;
-    for await (const bytes of wholeLines(readBytes(path), () => this.#line)) {
+    for await (const bytes of wholeLines(readBytesInPlace(path), () => this.#line)) {
       let start = this.#line === 1 && BYTE_ORDER_MARK.equals(bytes.subarray(0, 3)) ? 3 : 0;
       while (start < bytes.length) {
         start = this.#playSome(bytes, start, turns);
-        if (start < bytes.length) await turns.take();
+        if (turns.isOwed) await turns.take();
       }
     }
   }
@@ -67,7 +66,7 @@ export class Router {
         }
         start = end + 1;
         this.#line++;
-      } while (start < bytes.length && !turns.isDue());
+      } while (!turns.isDue() && start < bytes.length);
     } catch (error) {
       throw located(error, `line ${this.#line}`);
     }
@@ -80,13 +79,14 @@ export class Router {
     const lines = this.#lines[index];
     try {
       if (lines.takeLine(bytes, start, end)) member.onTick();
-      this.#faultPlaces[index] = lines.fault && this.#placeOf(index);
+      if (lines.fault) this.#faultPlaces.set(index, this.#placeOf(index));
+      else if (this.#faultPlaces.size > 0) this.#faultPlaces.delete(index);
     } catch (error) {
       member.fail(located(error, this.#placeOf(index)));
     }
   }
 
   #placeOf(index: number): string {
-    return this.#faultPlaces[index] ?? `${this.#path}: line ${this.#line}`;
+    return this.#faultPlaces.get(index) ?? `${this.#path}: line ${this.#line}`;
   }
 }

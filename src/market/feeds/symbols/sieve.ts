@@ -19,7 +19,8 @@ export class SymbolSieve {
   async *sift(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer, void> {
     let line = 1;
     this.#hasSifted = true;
-    for await (const bytes of wholeLines(chunks, () => line)) {
+    for await (const piece of wholeLines(chunks, () => line)) {
+      const bytes = Buffer.from(piece);
       try {
         for (let start = 0, end = 0; start < bytes.length; start = end + 1, line++) {
           end = endOfLine(bytes, start);
