@@ -13,7 +13,7 @@ import type { Moment } from "./hot/protocol.ts";
 import { LossError, Losses } from "./output/losses.ts";
 import { Outputs } from "./output/outputs.ts";
 import { listenerSink, type NodeSignal } from "./output/sinks.ts";
-import { type Placement, placeThreads } from "./placement.ts";
+import { placeThreads, type ThreadOptions } from "./placement.ts";
 import { AuditRecord } from "./record.ts";
 import { NAME } from "./release/release.ts";
 import { Supervisor, type SupervisorOptions, type SupervisorStatus } from "./supervisor.ts";
@@ -22,7 +22,7 @@ import { ONLY_SIGNED } from "./update/updater.ts";
 
 export const DEFAULT_DIR = "pretick-node";
 
-export interface NodeOptions extends Partial<Omit<SupervisorOptions, "threadCpus">>, Placement {
+export interface NodeOptions extends Partial<Omit<SupervisorOptions, "threadCpus">>, ThreadOptions {
   /** Pipeline files. Each gets a thread, or with `symbols` as many as `threads`. */
   readonly pipelines: readonly string[];
   /** By default, the host's. */

@@ -17,12 +17,12 @@ import type { Gap } from "./ring-reader.ts";
 const LOAD_SECONDS = 60;
 
 /** What a swap brings. Without a version, the features run alone. */
-export interface Served<Version> {
+export interface SwapTarget<Version> {
   readonly version: Version | undefined;
   readonly features: FeatureSet;
 }
 
-interface SwapRecord<Version> extends Served<Version> {
+interface SwapRecord<Version> extends SwapTarget<Version> {
   readonly engines: EngineSet | undefined;
   /** Once no symbol serves it: for each thread, how far its ring must be read until no tick has met it either. */
   lastRecords?: readonly number[];
@@ -163,7 +163,7 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
    * Fills new engines from the last ticks, and hands them to the threads. Each symbol changes over between two ticks: at
    * once, or at a moment. Resolves when the threads have them.
    */
-  async swap(next: Served<Version>, policy: StatePolicy, options: SwapOptions = {}): Promise<void> {
+  async swap(next: SwapTarget<Version>, policy: StatePolicy, options: SwapOptions = {}): Promise<void> {
     const { version, features } = next;
     const { sequence = 0, time = 0, waits = false } = options;
     if (this.#waiting) await this.cancel();

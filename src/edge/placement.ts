@@ -4,7 +4,7 @@ import { range, total } from "../base/lists.ts";
 import type { PipelineConfig } from "../market/pipeline/config.ts";
 import { cpuQuota } from "../runtime/cpu-quota.ts";
 
-export interface Placement {
+export interface ThreadOptions {
   /** How many threads share the symbols of each pipeline that has `symbols`. By default 1, or as many as `cpus` allows. */
   readonly threads?: number;
   /** A CPU for each thread, in the order of the pipelines. The rest of this process, and all that it starts, keeps off them. */
@@ -14,7 +14,7 @@ export interface Placement {
 /** For each pipeline and each of its threads, a CPU or undefined. */
 export function placeThreads(
   configs: readonly PipelineConfig[],
-  { threads, cpus }: Placement,
+  { threads, cpus }: ThreadOptions,
   quota = cpuQuota(),
 ): (number | undefined)[][] {
   const shared = configs.filter(({ symbols }) => symbols).length;

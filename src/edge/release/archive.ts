@@ -9,8 +9,14 @@ import { PretickError } from "../../base/errors.ts";
 import { readJson } from "../../base/json-file.ts";
 import { unique } from "../../base/lists.ts";
 import { reading } from "../../runtime/files.ts";
-import type { FormulaFiles } from "./feature-files.ts";
 import { MAX_FILE_BYTES } from "./release.ts";
+
+export interface FormulaFiles {
+  /** The path of each file that the pipeline names, by that name. */
+  readonly named: ReadonlyMap<string, string>;
+  readonly modules: readonly string[];
+  readonly contexts: readonly string[];
+}
 
 const OWN_PACKAGE = fileURLToPath(new URL("../../..", import.meta.url));
 /** What Node reads of a package.json to find and load a module. The rest is nobody else's business. */

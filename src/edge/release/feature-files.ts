@@ -6,16 +6,9 @@ import type { Formulas } from "../../market/formula/formulas.ts";
 import { longestWarmUp } from "../../market/formula/graph.ts";
 import type { PipelineSource } from "../../market/pipeline/load.ts";
 import { reading } from "../../runtime/files.ts";
-import { archiveOf } from "./archive.ts";
+import { archiveOf, type FormulaFiles } from "./archive.ts";
 import { describeInstruments, releasedKeysOf } from "./keys.ts";
 import { fileRef, hashOf, type NamedFile, type ReleaseFormulas } from "./release.ts";
-
-export interface FormulaFiles {
-  /** The path of each file that the pipeline names, by that name. */
-  readonly named: ReadonlyMap<string, string>;
-  readonly modules: readonly string[];
-  readonly contexts: readonly string[];
-}
 
 export interface PackedFormulas {
   readonly formulas: ReleaseFormulas;

@@ -11,7 +11,8 @@ import { compilePipeline } from "../../market/pipeline/compile.ts";
 import { type PipelineSource, readFormulas } from "../../market/pipeline/load.ts";
 import { serveParent } from "../../service/subprocess.ts";
 import { describeUserError } from "../user-error.ts";
-import { describeFormulas, type FormulaFiles, namedFiles } from "./feature-files.ts";
+import type { FormulaFiles } from "./archive.ts";
+import { describeFormulas, namedFiles } from "./feature-files.ts";
 import { type FeatureSet, featureSetId } from "./feature-set.ts";
 import type { Import } from "./import-hooks.ts";
 
