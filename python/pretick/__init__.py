@@ -9,6 +9,7 @@ from ._model import Model, Session, Stream, TickStatus, load
 from ._pipeline import Pipeline, load_pipeline
 from ._pipeline_host import EventError, Instrument, Signal
 from ._ports import TensorInfo
+from ._ring import EVERY_SYMBOL, RING_SIGNAL, EventRing, RingSignal, SignalRing
 from ._rows import STATUSES, Table
 from ._study import Study, study_scores
 
@@ -18,18 +19,23 @@ save = Model.save
 
 __all__ = [
     "EVENT",
+    "EVERY_SYMBOL",
+    "RING_SIGNAL",
     "STATUSES",
     "EventError",
     "EventFlag",
     "EventKind",
+    "EventRing",
     "Explanation",
     "Instrument",
     "MismatchError",
     "Model",
     "Pipeline",
     "PretickError",
+    "RingSignal",
     "Session",
     "Signal",
+    "SignalRing",
     "Stream",
     "Study",
     "Table",

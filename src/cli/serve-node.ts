@@ -17,6 +17,7 @@ interface NodeFlags extends EndpointFlags, Omit<HotOptions, "synthetic">, Partia
   readonly synthetic?: number | true;
   readonly signals: boolean;
   readonly signalsOut?: string;
+  readonly ring?: string;
   readonly allTicks?: boolean;
   readonly driftWindow?: number;
   readonly driftRate?: number;
@@ -66,6 +67,7 @@ export async function serveNode(pipelines: readonly string[], flags: NodeFlags):
     drift,
     threads: flags.threads,
     cpus: flags.cpus,
+    ring: flags.ring,
     signedOnly: joining !== undefined,
   });
   const { log } = node;

@@ -20,6 +20,7 @@ export const REPLAYED_TICKS = 2048;
 const MOST_PASSES = 8;
 
 export interface Servable extends NativeModel {
+  id: string;
   readonly score: ScoreConfig;
   readonly features: FeatureSet;
 }

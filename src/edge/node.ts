@@ -16,13 +16,14 @@ import { listenerSink, type NodeSignal } from "./output/sinks.ts";
 import { placeThreads, type ThreadOptions } from "./placement.ts";
 import { AuditRecord } from "./record.ts";
 import { NAME } from "./release/release.ts";
+import { SignalFile } from "./shm/signal-file.ts";
 import { Supervisor, type SupervisorOptions, type SupervisorStatus } from "./supervisor.ts";
 import { NodeMetrics } from "./telemetry.ts";
 import { ONLY_SIGNED } from "./update/updater.ts";
 
 export const DEFAULT_DIR = "pretick-node";
 
-export interface NodeOptions extends Partial<Omit<SupervisorOptions, "threadCpus">>, ThreadOptions {
+export interface NodeOptions extends Partial<Omit<SupervisorOptions, "threadCpus" | "lanes">>, ThreadOptions {
   /** Pipeline files. Each gets a thread, or with `symbols` as many as `threads`. */
   readonly pipelines: readonly string[];
   /** By default, the host's. */
@@ -32,6 +33,8 @@ export interface NodeOptions extends Partial<Omit<SupervisorOptions, "threadCpus
   readonly signedOnly?: boolean;
   /** Emit each tick, and not only those whose side is not 0. */
   readonly allTicks?: boolean;
+  /** A file, best in /dev/shm, through which other processes get the signals. */
+  readonly ring?: string;
   /** If it returns a promise, the signal counts as delivered once that resolves. */
   onSignal?(signal: NodeSignal): unknown;
 }
@@ -57,6 +60,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
   readonly #files: readonly string[];
   readonly #losses: Losses;
   readonly #unlock: () => void;
+  readonly #ring: SignalFile | undefined;
   #closing: Promise<void> | undefined;
   #signedOnly = false;
   #reloads: Promise<unknown> = Promise.resolve();
@@ -82,15 +86,18 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     const supervisors: Supervisor[] = [];
     try {
       this.record = new AuditRecord(join(dir, "record.jsonl"), log);
+      const threads = placed.map(({ length }) => length);
+      if (options.ring !== undefined) this.#ring = new SignalFile(options.ring, sources, threads, options.allTicks);
       for (const [i, source] of sources.entries())
         supervisors.push(
-          new Supervisor(source, { ...options, dir, threadCpus: placed[i] }, this).on("progress", () =>
-            this.emit("progress"),
+          new Supervisor(source, { ...options, dir, threadCpus: placed[i], lanes: this.#ring?.lanes[i] }, this).on(
+            "progress",
+            () => this.emit("progress"),
           ),
         );
     } catch (error) {
       // Their threads would keep the process alive, and the caller has no node to close.
-      for (const supervisor of supervisors) void supervisor.close();
+      void Promise.all(supervisors.map((supervisor) => supervisor.close())).then(() => this.#ring?.close());
       this.#unlock();
       throw error;
     }
@@ -158,6 +165,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
   /** Ends each pipeline between two ticks, and hands its last signals to the outputs. */
   async stopFeeds(): Promise<void> {
     await Promise.all(this.supervisors.map((supervisor) => supervisor.stop()));
+    this.#ring?.close();
   }
 
   /** Rejects, once all is closed, if a signal or an entry of the record was lost, or a symbol has failed. */
@@ -168,6 +176,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
 
   async #close(): Promise<void> {
     await Promise.all(this.supervisors.map((supervisor) => supervisor.close()));
+    this.#ring?.close();
     await this.outputs.close();
     this.#losses.flush();
     await this.record.close();

@@ -12,6 +12,7 @@ import type { Answer } from "./hot/signal-ring.ts";
 import type { Tick } from "./hot/tick.ts";
 import { HotThread, type ThreadListener } from "./hot-thread.ts";
 import type { FeatureSet } from "./release/feature-set.ts";
+import { shortId } from "./release/release.ts";
 import type { Gap } from "./ring-reader.ts";
 
 const LOAD_SECONDS = 60;
@@ -175,6 +176,7 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
     const possible = policy === "carry" && others.length > 0 ? "replay" : policy;
     const engines = version && new EngineSet(version, this.feeds.length, possible);
     const number = ++this.#lastSwap;
+    const release = shortId(version?.id ?? "");
     this.#first ??= version;
     this.#swaps.set(number, { version, features, engines });
     this.#waiting = { number, hurried: new Set() };
@@ -184,7 +186,16 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
     await Promise.all(
       this.threads.map((thread) => {
         const handed = engines?.handOver({ ring: thread.ring, symbols: thread.symbols, featureSet }, before, onFailure);
-        return thread.send({ kind: "swap", number, featureSet, engines: handed, waits, sequence, time: ownTime });
+        return thread.send({
+          kind: "swap",
+          number,
+          release,
+          featureSet,
+          engines: handed,
+          waits,
+          sequence,
+          time: ownTime,
+        });
       }),
     );
   }

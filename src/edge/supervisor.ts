@@ -82,7 +82,7 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
 
   constructor(source: PipelineSource, options: SupervisorOptions, services: Services) {
     super();
-    const { feed, synthetic, speed, handler, coalesce, threadCpus } = options;
+    const { feed, synthetic, speed, handler, coalesce, lanes, threadCpus } = options;
     const { log, record, metrics } = services;
     const pipeline = source.name;
     this.source = source;
@@ -94,7 +94,11 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
     this.featureSets = new FeatureSets(source, this.store, ({ slowed: reason }) => {
       if (reason) log.warn({ pipeline, reason }, "the features run as WebAssembly, which is slower");
     });
-    this.runner = new PipelineThreads<LoadedRelease>(source, { feed, synthetic, speed, handler, coalesce }, threadCpus)
+    this.runner = new PipelineThreads<LoadedRelease>(
+      source,
+      { feed, synthetic, speed, handler, coalesce, lanes },
+      threadCpus,
+    )
       .on("tick", (tick, version, features) => this.#take(tick, version, features))
       .on("switched", (version, sequence, symbol) => this.#switched(version, sequence, symbol))
       .on("failed", (reason, version, tick) => this.#checkFailed(reason, version, tick))

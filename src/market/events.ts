@@ -40,6 +40,15 @@ const MAX_STEP_BACK_NS = 1e9;
 export const eventTag = (kind: number, instrument: number, flags = 0): number =>
   kind | (flags << 8) | (instrument << 16);
 
+/** Splits the halves of an int64 time without allocating a BigInt. The seconds are off by at most one, and the low half says which way. */
+export function splitTime(low: number, high: number, into: { seconds: number; nanos: number }): void {
+  const seconds = Math.floor((high * 2 ** 32 + (low >>> 0)) / 1e9);
+  const nanos = (low - Math.imul(seconds, 1e9)) | 0;
+  const carry = Math.floor(nanos / 1e9);
+  into.seconds = seconds + carry;
+  into.nanos = nanos - 1e9 * carry;
+}
+
 const END_TAG = eventTag(0, 0, EVENT_FLAGS.end);
 
 /** Collects the events of all instruments, and stamps them by one clock, which never falls. */

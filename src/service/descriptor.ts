@@ -8,7 +8,7 @@ import { PretickError } from "../base/errors.ts";
 /** A pipe that has any room takes this much at once, and in one piece. */
 export const PIPE_BYTES = process.platform === "linux" ? 4096 : 512;
 const POLLOUT = 4;
-const LOCK = { exclusive: 2, atOnce: 4, release: 8 } as const;
+export const LOCK = { shared: 1, exclusive: 2, atOnce: 4, release: 8 } as const;
 
 let poll: ((request: Int32Array, count: number, millis: number) => number) | undefined;
 

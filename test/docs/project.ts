@@ -12,6 +12,7 @@ export function newProject(): string {
   for (const made of [installed, bin]) mkdirSync(made, { recursive: true });
   cpSync(join(ROOT, "package.json"), join(installed, "package.json"));
   symlinkSync(join(ROOT, "build"), join(installed, "dist"));
+  symlinkSync(join(ROOT, "include"), join(installed, "include"));
   symlinkSync(join(ROOT, "node_modules/.bin/esbuild"), join(bin, "esbuild"));
   symlinkSync(join(ROOT, "node_modules/tsx"), join(folder, "node_modules/tsx"));
   writeFileSync(join(bin, "pretick"), `#!/bin/sh\nexec node "${installed}/dist/cli/main.js" "$@"\n`, { mode: 0o755 });

@@ -8,7 +8,7 @@ function withPipelines(command: Command): Command {
     .optionsGroup(SERVE_GROUPS.pipelines)
     .option("--name <name>", "the node's; default: the host's")
     .option("--dir <folder>", "where it keeps its good models and its record; default: pretick-node")
-    .option("--feed <files...>", "recordings, or a module that exports a feed, in place of the live one")
+    .option("--feed <files...>", "recordings, a module that exports a feed, or ring:FILE, in place of the live one")
     .addOption(new Option("--synthetic [seed]", "play a generated feed").argParser(parse.count).conflicts("feed"))
     .option(
       "--speed <factor>",
@@ -24,6 +24,7 @@ function withPipelines(command: Command): Command {
     .option("--handler <module>", "its default export gets each answer, in the pipeline's own thread")
     .option("--signals-out <file>", "append the signals there, as JSON lines; default: standard output")
     .addOption(new Option("--no-signals", "write them nowhere").conflicts("signalsOut"))
+    .option("--ring <file>", "also write them into a ring in shared memory, such as /dev/shm/signals")
     .option("--all-ticks", "also emit the ticks whose side is 0")
     .option("--drift-window <rows>", "default: 250", parse.count)
     .option("--drift-rate <share>", "of windows that may alarm falsely; default: 5%", parse.share)

@@ -93,6 +93,7 @@ export const PATHS: Readonly<Record<string, Readonly<Record<string, Role>>>> = {
     ...LISTENING,
     "--feed": recording,
     "--handler": input,
+    "--ring": output({ name: "a ring", endings: [".ring"] }),
     "--trust": input,
     "--creds": input,
     "--dir": nodeFolder,

@@ -8,7 +8,7 @@ import { symbolRecordings } from "../../market/feeds/symbols/recordings.ts";
 import { syntheticSymbols } from "../../market/feeds/symbols/synthetic.ts";
 import { endlessFeed } from "../../market/feeds/synthetic.ts";
 import type { Feed, Market } from "../../market/market.ts";
-import { forSymbol } from "../../market/pipeline/config.ts";
+import { forSymbol, instrumentSymbols } from "../../market/pipeline/config.ts";
 import type { HotData } from "./protocol.ts";
 
 /** A tick whose time is this near to the clock's has just been received. */
@@ -24,7 +24,10 @@ export interface Pacer {
   onLive(): void;
 }
 
-export const isFeedModule = (path = ""): boolean => /\.[cm]?js$/.test(path);
+const RING_PREFIX = "ring:";
+
+export const isFeedRing = (path: string): boolean => path.startsWith(RING_PREFIX);
+export const isFeedModule = (path = ""): boolean => !isFeedRing(path) && /\.[cm]?js$/.test(path);
 
 export async function importModule<Exports extends { readonly default: unknown }>(
   path: string,
@@ -107,6 +110,18 @@ export async function openFeeds(
     if (!config.symbols) return [paced(endlessFeed(synthetic))];
     const seeds = symbols.map((index) => synthetic + index);
     return syntheticSymbols(seeds, synthetic + config.symbols.length, turns).map(paced);
+  }
+  if (feed.some(isFeedRing)) {
+    if (feed.length > 1) throw new PretickError("give --feed one ring, and nothing beside it");
+    const { ringFeeds } = await import("../shm/ring-feed.ts");
+    pacer.onLive();
+    return ringFeeds({
+      path: feed[0].slice(RING_PREFIX.length),
+      symbols: configs.map((own) => instrumentSymbols(own)[0]),
+      hasSymbols: config.symbols !== undefined,
+      idle: pacer.sleep,
+      warn: (message) => onError(new PretickError(message)),
+    });
   }
   if (feed.some((path) => isFeedModule(path))) {
     if (feed.length > 1) throw new PretickError("give --feed one module, or any number of recordings");

@@ -4,13 +4,14 @@ import type { ScoreConfig } from "../../market/pipeline/config.ts";
 import type { PipelineSource } from "../../market/pipeline/load.ts";
 import type { CallHandle, PortHandle } from "../../runtime/native/handle.ts";
 import type { FeatureSet } from "../release/feature-set.ts";
+import type { SignalLanes } from "../shm/signal-writer.ts";
 import type { Start, SymbolState } from "./resume.ts";
 import type { RingMemory } from "./ring.ts";
 import type { RowTable } from "./tick.ts";
 
 /** Where a pipeline's ticks come from. Without any of these, from the live feed in its file. */
 export interface FeedOptions {
-  /** Recordings, oldest first, as `NAME=FILE` if there are several instruments; or one module whose default export is a `Feed`. */
+  /** Recordings, oldest first, as `NAME=FILE` if there are several instruments; one module whose default export is a `Feed`; or `ring:PATH`. */
   readonly feed?: readonly string[];
   /** An endless generated feed, with this seed. */
   readonly synthetic?: number;
@@ -25,6 +26,8 @@ export interface HotOptions extends FeedOptions {
   readonly coalesce?: boolean;
   /** The CPU that the thread keeps to. */
   readonly cpu?: number;
+  /** Where it writes its signals for other processes. */
+  readonly lanes?: SignalLanes;
 }
 
 /** The first tick that is at or past both is the new release's, if that is ready. */
@@ -62,6 +65,8 @@ export interface Swap extends Required<Moment> {
   /** They must be kept already. */
   readonly featureSet: number;
   readonly engines?: Engines;
+  /** Its short id, or nothing. */
+  readonly release: string;
   /** A symbol that has a model keeps it until the next is ready. */
   readonly waits: boolean;
 }

@@ -69,6 +69,7 @@ export class PendingSwap {
     if (engines?.resets) successor?.reset();
     if (engines) carryState(engines, index);
     runner.serve(pipeline, successor?.scorer, number);
+    runner.release = this.#swap.release;
     this.#left.delete(index);
     this.#successors.delete(index);
   }

@@ -40,6 +40,8 @@ export class SymbolRunner implements Served {
   sequence = 0;
   /** The number of the swap that brought its model. */
   swap = 0;
+  /** The short id of its release, if it has one. */
+  release = "";
   /** In a burst, its last row waits for an answer. */
   hasUnansweredRow = false;
   /** Its pipelines have not all taken the same events yet. */

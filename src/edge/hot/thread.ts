@@ -4,9 +4,10 @@ import { parentPort, workerData } from "node:worker_threads";
 import { PretickError } from "../../base/errors.ts";
 import type { Feed } from "../../market/market.ts";
 import { keepSparseBlocksMapped } from "../../runtime/native/memory.ts";
+import { SignalWriter } from "../shm/signal-writer.ts";
 import { describeUserError } from "../user-error.ts";
 import { pinThread } from "./affinity.ts";
-import { importModule, isFeedModule, openFeeds, type Pacer } from "./feeds.ts";
+import { importModule, isFeedModule, isFeedRing, openFeeds, type Pacer } from "./feeds.ts";
 import { Poller } from "./poller.ts";
 import type { HotData, Notice } from "./protocol.ts";
 import { Scheduler } from "./scheduler.ts";
@@ -84,11 +85,14 @@ async function run(): Promise<void> {
   const started = new Promise<void>((resolve) => {
     onStart = resolve;
   });
+  // Symbols are dealt out in turn, so a thread's first is also its own number.
+  const signalWriter = options.lanes && new SignalWriter(options.lanes, data.symbols[0]);
   const scheduler = new Scheduler(data, {
     tell,
     onStart,
     describe: (error) => causeOf(error) ?? String(error),
     onAnswer(runner) {
+      if (signalWriter) signalWriter.write(runner);
       if (handler) handler(runner);
       runner.record();
       exitIfAsked();
@@ -142,7 +146,8 @@ async function run(): Promise<void> {
   // Many symbols would take far more memory than they use.
   if (!source.config.symbols) runners[0].serving.touchMemory();
   // The ticks of a recording are read in large pieces, but did not arrive together.
-  scheduler.coalesces = options.coalesce === true && (feedModule !== undefined || !options.feed?.length);
+  scheduler.coalesces =
+    options.coalesce === true && (feedModule !== undefined || !options.feed?.length || isFeedRing(options.feed[0]));
   // A module that waits in a loop of its own never lets the event loop turn.
   scheduler.preparesAtOnce = feedModule !== undefined;
   idleAtStart = performance.nodeTiming.idleTime;

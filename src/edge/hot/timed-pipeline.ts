@@ -1,4 +1,4 @@
-import type { EventBuffer } from "../../market/events.ts";
+import { type EventBuffer, splitTime } from "../../market/events.ts";
 import type { Market } from "../../market/market.ts";
 import { copyBooks, type HeldBooks } from "../../market/pipeline/books.ts";
 import type { PipelineConfig } from "../../market/pipeline/config.ts";
@@ -201,16 +201,18 @@ export class TimedPipeline extends Pipeline {
     this.#start = Number.NaN;
   }
 
+  /** The row's time, as the two halves of an int64. */
+  copyTime(to: Int32Array, at: number): void {
+    const from = this.manifest.cells.time / 4;
+    to[at] = this.memory.halves[from];
+    to[at + 1] = this.memory.halves[from + 1];
+  }
+
   stage(ring: TickRing, standsBy = false): void {
     const details = this.#details;
     const { halves } = this.memory;
     const at = this.manifest.cells.time / 4;
-    // A BigInt would be allocated. The seconds are off by at most one, and the low half says which way.
-    const seconds = Math.floor((halves[at + 1] * 2 ** 32 + (halves[at] >>> 0)) / 1e9);
-    const nanos = (halves[at] - Math.imul(seconds, 1e9)) | 0;
-    const carry = Math.floor(nanos / 1e9);
-    details.seconds = seconds + carry;
-    details.nanos = nanos - 1e9 * carry;
+    splitTime(halves[at], halves[at + 1], details);
     details.sequence = this.#served.sequence;
     details.swap = this.#served.swap;
     if (standsBy) details.events |= EVENT.standby;

@@ -8,7 +8,7 @@ const SECOND = 1_000_000_000n;
 const PIECE_BYTES = EVENT_BYTES << 15;
 
 /** Tells the market what a decoder would have. */
-function note(market: Market, kind: number, price: number): void {
+export function noteEvent(market: Market, kind: number, price: number): void {
   if (kind === EVENT_KINDS.price) market.priceOnly = true;
   else if (kind === EVENT_KINDS.period && price > 0) market.resolution = price;
   else if (kind >= EVENT_KINDS.buy && kind <= EVENT_KINDS.trade) market.trades++;
@@ -32,7 +32,7 @@ export function eventsFeed(source: Uint8Array | string): Feed {
       last = time;
       events.write(eventTag(kind, instrument, flags), price, view.getFloat64(at + EVENT_OFFSETS.size, true));
       events.setColumn(view.getUint16(at + EVENT_OFFSETS.column, true));
-      note(instruments[instrument], kind, price);
+      noteEvent(instruments[instrument], kind, price);
       if (flags & EVENT_FLAGS.end) onTick();
     };
     if (typeof source === "string") requireReadable(source);
