@@ -1,12 +1,23 @@
 // One file that runs many symbols.
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { createInterface } from "node:readline";
 import { expect, it } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { placeThreads } from "../../src/edge/placement.ts";
 import { loadPipeline } from "../../src/market/index.ts";
 import { readPipeline } from "../../src/market/pipeline/load.ts";
-import { Desk, eventually, FEATURES, isUnbroken, linear, type Served, windowed } from "./support.ts";
+import {
+  Desk,
+  eventually,
+  FEATURES,
+  isUnbroken,
+  linear,
+  type Served,
+  startCommand,
+  TILT,
+  windowed,
+} from "./support.ts";
 import { worldOf } from "./world.js";
 
 const SYMBOLS = ["S1", "S2", "S3"];
@@ -101,4 +112,21 @@ it("places threads on the CPUs that are given, and within a quota", () => {
   expect(() => placeThreads([one], { cpus: [1] }, 1)).toThrow(/quota of 1/);
   expect(() => placeThreads([one], { cpus: [1, 2] }, Infinity)).toThrow(/a CPU for each/);
   expect(() => placeThreads([one], { threads: 2 })).toThrow(/`symbols`/);
+});
+
+it("takes a release with a plugin while each symbol plays its generated market", async () => {
+  const desk = new Desk(linear(1)).setFeatures({ symbols: SYMBOLS });
+  const flags = ["--synthetic", "--speed", "0.5", "--dir", desk.dir, "--all-ticks"];
+  const { child } = startCommand(["serve", desk.pipeline, ...flags]);
+  const releases = new Map(SYMBOLS.map((symbol) => [symbol, new Set<string>()]));
+  createInterface(child.stdout).on("line", (line) => {
+    if (!line.endsWith("}")) return;
+    const { symbol, release } = JSON.parse(line);
+    releases.get(symbol)?.add(release);
+  });
+  const counts = () => [...releases.values()].map(({ size }) => size);
+  await eventually(() => expect(counts()).toEqual([1, 1, 1]));
+  desk.setSign(1).setFeatures(TILT);
+  child.kill("SIGHUP");
+  await eventually(() => expect(counts()).toEqual([2, 2, 2]));
 });

@@ -1,7 +1,7 @@
 import { PretickError } from "../../base/errors.ts";
 import { located, requireReadable } from "../../data/place.ts";
 import type { DataOptions } from "../../data/table.ts";
-import { readBytes, readHead } from "../../data/unpack.ts";
+import { readBytes, readBytesInPlace, readHead } from "../../data/unpack.ts";
 import type { Feed, Market } from "../market.ts";
 import { refuseColumns } from "./columns.ts";
 import { EXCHANGES, type Exchange, type ExchangeRecording } from "./exchanges.ts";
@@ -53,7 +53,8 @@ export async function playRecordings(
     }
     const recording = recordings.get(exchange) ?? exchange.open(refuseColumns(market), options, after);
     recordings.set(exchange, recording);
-    const chunks = readBytes(path);
+    // Hundreds of symbols may each have a file open, and their player lets the event loop turn.
+    const chunks = market.merging?.sharesClock === false ? readBytesInPlace(path) : readBytes(path);
     await recording.play(census?.sift(chunks, options.symbol) ?? sieve?.sift(chunks) ?? chunks, onTick);
     return { layout: exchange.name, holds: "messages" };
   };
