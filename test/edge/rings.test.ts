@@ -361,9 +361,10 @@ for path in sys.argv[1:]:
     await node.logged(/is refused: an event has an unknown kind: 99/);
 
     node.child.kill("SIGSTOP");
-    await eventually(() =>
-      expect(execFileSync("ps", ["-o", "stat=", "-p", `${node.child.pid}`]).toString()).toMatch(/T/),
-    );
+    const threads = `/proc/${node.child.pid}/task`;
+    await eventually(() => {
+      for (const id of readdirSync(threads)) expect(readFileSync(join(threads, id, "stat"), "utf8")).toContain(") T ");
+    });
     const file = RingFile.open(ring, "events") as RingFile;
     const counter = new MessageReader(file.addressOf(0), 64);
     counter.skip();
