@@ -3,6 +3,7 @@ import { Command } from "commander";
 import { defineBuilding } from "./flags/building.ts";
 import { defineFleet } from "./flags/fleet.ts";
 import { defineGenerate } from "./flags/generate.ts";
+import { defineVerify } from "./flags/recording.ts";
 import { defineReplay } from "./flags/replay.ts";
 import { defineRunning } from "./flags/running.ts";
 import { defineServe } from "./flags/serve.ts";
@@ -31,6 +32,7 @@ export function createProgram(): Command {
     defineBuilding,
     defineReplay,
     defineServe,
+    defineVerify,
     defineFleet,
     defineTrain,
     defineGenerate,

@@ -19,6 +19,10 @@ interface NodeFlags extends EndpointFlags, Omit<HotOptions, "synthetic">, Partia
   readonly signalsOut?: string;
   readonly ring?: string;
   readonly allTicks?: boolean;
+  readonly record?: string;
+  /** In microseconds, and in MiB. */
+  readonly rotateEvery?: number;
+  readonly rotateSize?: number;
   readonly driftWindow?: number;
   readonly driftRate?: number;
   readonly federate?: boolean;
@@ -49,6 +53,8 @@ function joinOptions(flags: NodeFlags): JoinOptions | undefined {
 export async function serveNode(pipelines: readonly string[], flags: NodeFlags): Promise<void> {
   const { name, dir, feed, synthetic, speed, handler, coalesce, allTicks, port, signals, signalsOut } = flags;
   const joining = joinOptions(flags);
+  if (flags.record === undefined && (flags.rotateEvery || flags.rotateSize))
+    throw new PretickError("--rotate-every and --rotate-size need --record");
   // A warning from a pipeline's thread must not end the node when the log's disk is full.
   process.stderr.on("error", () => {});
   const drift = { window: flags.driftWindow, falseAlarmRate: flags.driftRate };
@@ -65,6 +71,9 @@ export async function serveNode(pipelines: readonly string[], flags: NodeFlags):
     coalesce,
     allTicks,
     drift,
+    record: flags.record,
+    rotateMillis: flags.rotateEvery && flags.rotateEvery / 1000,
+    rotateBytes: flags.rotateSize && flags.rotateSize * 2 ** 20,
     threads: flags.threads,
     cpus: flags.cpus,
     ring: flags.ring,

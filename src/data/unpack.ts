@@ -3,12 +3,14 @@ import { closeSync, createReadStream, openSync, type ReadStream, readSync, statS
 import { basename } from "node:path";
 import { pipeline } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import { createGunzip } from "node:zlib";
+import { constants, createGunzip, gunzipSync } from "node:zlib";
 import { PretickError } from "../base/errors.ts";
 import { readZipEntry, type ZipEntry, zipEntries } from "./zip.ts";
 import { isZstd, unzstd } from "./zstd.ts";
 
 export const MAX_LINE_CHARS = 1 << 26;
+/** What the files of a node's recording begin with. */
+export const RECORDING_SIGN = "#pretick ";
 const CHUNK_BYTES = 1 << 16;
 const GZIP = "1f8b";
 const ZIP = "504b0304";
@@ -45,10 +47,21 @@ function damaged(cause: unknown): PretickError {
   return new PretickError(`it is damaged or cut short: ${(cause as Error).message}`, { cause });
 }
 
-async function packingOf(path: string): Promise<"gzip" | "zip" | "zstd" | undefined> {
+/** Whether these first bytes of a file, packed or not, are those of a node's recording. */
+export function beginsRecording(head: Buffer): boolean {
+  try {
+    const isPacked = head.toString("hex", 0, 2) === GZIP;
+    const start = isPacked ? gunzipSync(head, { finishFlush: constants.Z_SYNC_FLUSH }) : head;
+    return start.toString("latin1", 0, RECORDING_SIGN.length) === RECORDING_SIGN;
+  } catch {
+    return false;
+  }
+}
+
+async function packingOf(path: string): Promise<"gzip" | "recording" | "zip" | "zstd" | undefined> {
   const head = await buffer(createReadStream(path, { end: 1023 }));
   const magic = head.toString("hex", 0, 4);
-  if (magic.startsWith(GZIP)) return "gzip";
+  if (magic.startsWith(GZIP)) return beginsRecording(head) ? "recording" : "gzip";
   if (magic === ZIP && !isNpz(head)) return "zip";
   return isZstd(head) ? "zstd" : undefined;
 }
@@ -60,8 +73,11 @@ export async function* readBytes(path: string, entry?: ZipEntry): AsyncGenerator
   try {
     if (packing === "zip") return yield* readZipEntry(path, entry ?? (await dataEntry(path)));
     file = createReadStream(path, { highWaterMark: CHUNK_BYTES });
+    // A node may be killed, or still be writing, in the middle of a block.
+    const finishFlush = packing === "recording" ? constants.Z_SYNC_FLUSH : constants.Z_FINISH;
     // An error on the way reaches the reader through the last stream.
-    if (packing === "gzip") yield* pipeline(file, createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
+    if (packing === "gzip" || packing === "recording")
+      yield* pipeline(file, createGunzip({ chunkSize: CHUNK_BYTES, finishFlush }), () => {});
     else yield* packing === "zstd" ? unzstd(file) : file;
   } catch (cause) {
     throw damaged(cause);

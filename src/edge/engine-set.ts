@@ -76,7 +76,18 @@ export class EngineSet {
     const [input, output] = [inputs[inputName], outputs[outputName]].map((port) => this.#relative(port));
     const resets = this.#policy === "reset" || this.#policy === "carry";
     const rows = Math.max(windowOf(this.#version), this.#policy ? REPLAYED_TICKS : 0);
-    return { call, input, output, score: this.#version.score, table, from, rows, resets, carried };
+    return {
+      call,
+      input,
+      output,
+      score: this.#version.score,
+      stream: this.#version.manifest.stream,
+      table,
+      from,
+      rows,
+      resets,
+      carried,
+    };
   }
 
   #memoryOf(symbol: number): number {

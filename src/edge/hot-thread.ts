@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { MessageChannel, Worker } from "node:worker_threads";
+import { MessageChannel, type Worker } from "node:worker_threads";
 import { PretickError } from "../base/errors.ts";
 import { sibling } from "../base/sibling.ts";
 import type { PipelineSource } from "../market/pipeline/load.ts";
@@ -8,6 +8,7 @@ import { Mailbox } from "./hot/mailbox.ts";
 import type { Command, HotData, HotOptions, Notice } from "./hot/protocol.ts";
 import { TickRing } from "./hot/ring.ts";
 import { RingReader, type TickListener } from "./ring-reader.ts";
+import { startThread } from "./start-thread.ts";
 
 const READ_EVERY_MILLIS = 5;
 /** A command that no tick has fetched by then needs the thread to be woken. */
@@ -49,12 +50,9 @@ export class HotThread {
     this.#mailbox = new Mailbox(port1);
     const shared = { ring: this.ring.memory, mailbox: this.#mailbox.memory, board: this.board.memory };
     const workerData: HotData = { source, symbols, options, commands, ...shared };
-    // A thread inherits flags such as --input-type, under which it refuses a file but can still import one. Passing
-    // `execArgv` instead would fail on every flag of V8's.
-    const module = JSON.stringify(sibling("./hot/thread", import.meta.url).href);
-    this.#worker = new Worker(new URL(`data:text/javascript,${encodeURIComponent(`import ${module};`)}`), {
+    this.#worker = startThread(sibling("./hot/thread", import.meta.url), {
       workerData,
-      transferList: [commands],
+      transferList: options.recording ? [commands, options.recording.port] : [commands],
     });
     this.ended = new Promise<void>((resolve, reject) => {
       this.#worker.on("error", reject).on("message", (notice: Notice) => {

@@ -6,6 +6,7 @@ export type { EdgeNode, NodeStatus } from "./node.ts";
 export { horizonOf, Outcomes, type PricedTick } from "./outcomes.ts";
 export { LossError } from "./output/losses.ts";
 export type { NodeSignal, Settle, Sink } from "./output/sinks.ts";
+export type { VerifiedRun } from "./recording/verify.ts";
 export type { Package, PackOptions } from "./release/pack.ts";
 export * from "./release/release.ts";
 export type { Supervisor } from "./supervisor.ts";
@@ -15,6 +16,7 @@ export { describeUserError } from "./user-error.ts";
 
 export const importNode = () => import("./node.ts");
 export const importSinks = () => import("./output/sinks.ts");
+export const importVerifier = () => import("./recording/verify.ts");
 export const importRoutes = () => import("./routes.ts");
 export const importFormulas = () => import("./release/formulas.ts");
 export const importPacker = () => import("./release/pack.ts");

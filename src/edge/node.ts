@@ -15,6 +15,7 @@ import { Outputs } from "./output/outputs.ts";
 import { listenerSink, type NodeSignal } from "./output/sinks.ts";
 import { placeThreads, type ThreadOptions } from "./placement.ts";
 import { AuditRecord } from "./record.ts";
+import { NodeRecorder, type RecordOptions } from "./recording/recorder.ts";
 import { NAME } from "./release/release.ts";
 import { SignalFile } from "./shm/signal-file.ts";
 import { Supervisor, type SupervisorOptions, type SupervisorStatus } from "./supervisor.ts";
@@ -23,7 +24,10 @@ import { ONLY_SIGNED } from "./update/updater.ts";
 
 export const DEFAULT_DIR = "pretick-node";
 
-export interface NodeOptions extends Partial<Omit<SupervisorOptions, "threadCpus" | "lanes">>, ThreadOptions {
+export interface NodeOptions
+  extends Partial<Omit<SupervisorOptions, "threadCpus" | "lanes">>,
+    ThreadOptions,
+    RecordOptions {
   /** Pipeline files. Each gets a thread, or with `symbols` as many as `threads`. */
   readonly pipelines: readonly string[];
   /** By default, the host's. */
@@ -52,6 +56,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
   readonly dir: string;
   readonly log: Logger;
   readonly record: AuditRecord;
+  readonly recorder: NodeRecorder | undefined;
   readonly metrics = new NodeMetrics();
   readonly supervisors: readonly Supervisor[];
   readonly outputs: Outputs;
@@ -88,6 +93,8 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
       this.record = new AuditRecord(join(dir, "record.jsonl"), log);
       const threads = placed.map(({ length }) => length);
       if (options.ring !== undefined) this.#ring = new SignalFile(options.ring, sources, threads, options.allTicks);
+      if (options.record !== undefined)
+        this.recorder = new NodeRecorder(options.record, options, this.record, this.metrics);
       for (const [i, source] of sources.entries())
         supervisors.push(
           new Supervisor(source, { ...options, dir, threadCpus: placed[i], lanes: this.#ring?.lanes[i] }, this).on(
@@ -98,6 +105,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     } catch (error) {
       // Their threads would keep the process alive, and the caller has no node to close.
       void Promise.all(supervisors.map((supervisor) => supervisor.close())).then(() => this.#ring?.close());
+      void this.recorder?.close();
       this.#unlock();
       throw error;
     }
@@ -114,7 +122,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
   /** What has been lost since the start, and what is wrong at present. */
   get faults(): string[] {
     const feeds = this.supervisors.flatMap(({ feedFaults }) => feedFaults);
-    const all = [this.#losses.summary, ...this.outputs.faults, this.record.fault, ...feeds];
+    const all = [this.#losses.summary, ...this.outputs.faults, this.record.fault, this.recorder?.fault, ...feeds];
     return all.filter((fault) => fault !== undefined);
   }
 
@@ -178,11 +186,12 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     await Promise.all(this.supervisors.map((supervisor) => supervisor.close()));
     this.#ring?.close();
     await this.outputs.close();
+    await this.recorder?.close();
     this.#losses.flush();
     await this.record.close();
     this.#unlock();
     const failed = this.supervisors.flatMap(({ feedFaults }) => feedFaults);
-    const lost = [this.#losses.summary, this.record.fault, ...failed].filter(Boolean);
+    const lost = [this.#losses.summary, this.record.fault, this.recorder?.fault, ...failed].filter(Boolean);
     if (lost.length > 0) throw new LossError(lost.join("; "));
   }
 }

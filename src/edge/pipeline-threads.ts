@@ -11,6 +11,7 @@ import type { Start } from "./hot/resume.ts";
 import type { Answer } from "./hot/signal-ring.ts";
 import type { Tick } from "./hot/tick.ts";
 import { HotThread, type ThreadListener } from "./hot-thread.ts";
+import type { RecordingChannel } from "./recording/byte-ring.ts";
 import type { FeatureSet } from "./release/feature-set.ts";
 import { shortId } from "./release/release.ts";
 import type { Gap } from "./ring-reader.ts";
@@ -44,6 +45,9 @@ interface Events<Version> {
   switched: [version: Version | undefined, sequence: number, symbol: number];
   /** Features that stood by have thrown. They run again only if they are added again. */
   dropped: [features: FeatureSet, message: string];
+  /** The threads will know them by these numbers. */
+  numberedFeatures: [number: number, features: FeatureSet];
+  numberedSwap: [number: number, version: Version | undefined];
   symbolFailed: [symbol: number, message: string];
   saved: [states: SavedStates, thread: HotThread];
   started: [symbol: number, start: Start];
@@ -84,14 +88,21 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
   #waiting: { readonly number: number; readonly hurried: Set<number> } | undefined;
 
   /** `cpus` has a CPU for each thread, or undefined for one that may run anywhere. */
-  constructor(source: PipelineSource, options: HotOptions, cpus: readonly (number | undefined)[]) {
+  constructor(
+    source: PipelineSource,
+    options: HotOptions,
+    cpus: readonly (number | undefined)[],
+    recordings: readonly RecordingChannel[] = [],
+  ) {
     super();
     const symbols = range(source.config.symbols?.length ?? 1);
     this.symbols = source.config.symbols;
     const listener = this.#listener();
     // In turn, since lists tend to begin with the busiest symbols.
     const shareOf = (thread: number): number[] => symbols.filter((symbol) => symbol % cpus.length === thread);
-    this.threads = cpus.map((cpu, i) => new HotThread(source, shareOf(i), { ...options, cpu }, listener));
+    this.threads = cpus.map(
+      (cpu, i) => new HotThread(source, shareOf(i), { ...options, cpu, recording: recordings[i] }, listener),
+    );
     this.feeds = symbols.map(
       (symbol) => new FeedWatch(symbol, this.threads[symbol % cpus.length].board, source.config, options.speed),
     );
@@ -177,6 +188,7 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
     const engines = version && new EngineSet(version, this.feeds.length, possible);
     const number = ++this.#lastSwap;
     const release = shortId(version?.id ?? "");
+    this.emit("numberedSwap", number, version);
     this.#first ??= version;
     this.#swaps.set(number, { version, features, engines });
     this.#waiting = { number, hurried: new Set() };
@@ -245,6 +257,7 @@ export class PipelineThreads<Version extends Servable> extends EventEmitter<Even
     const refusal = replies.find((message) => message !== undefined);
     if (refusal) throw new PretickError(refusal);
     this.#kept.set(built, featureSet);
+    this.emit("numberedFeatures", featureSet, built);
   }
 
   #forgetUnused(): void {

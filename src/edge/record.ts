@@ -24,8 +24,11 @@ export class AuditRecord {
   add(pipeline: string, event: string, details: object): void {
     const entry = { pipeline, event, ...details };
     // Hundreds of symbols change their release at once.
-    const usual = "symbol" in details && details.symbol !== undefined ? "debug" : "info";
-    this.#log[["lost", "failed", "stopped"].includes(event) ? "error" : usual](entry, event);
+    const usual = event === "digests" || ("symbol" in details && details.symbol !== undefined) ? "debug" : "info";
+    this.#log[["lost", "failed", "stopped", "recording-hole", "recording-stopped"].includes(event) ? "error" : usual](
+      entry,
+      event,
+    );
     if (this.#file.waiting >= MOST_WAITING) this.#dropped++;
     else this.#file.add(JSON.stringify({ format: 1, time: new Date().toISOString(), run: this.#run, ...entry }));
   }

@@ -13,6 +13,7 @@ import type { Tick } from "./hot/tick.ts";
 import type { LoadedRelease } from "./loaded-release.ts";
 import { PipelineThreads } from "./pipeline-threads.ts";
 import type { AuditRecord } from "./record.ts";
+import type { NodeRecorder } from "./recording/recorder.ts";
 import type { FeatureSet } from "./release/feature-set.ts";
 import { requireReloadable } from "./release/keys.ts";
 import { isCurrent } from "./release/origin.ts";
@@ -46,7 +47,7 @@ export interface SupervisorStatus {
   readonly feedFaults?: readonly string[];
 }
 
-export interface SupervisorOptions extends Omit<HotOptions, "cpu"> {
+export interface SupervisorOptions extends Omit<HotOptions, "cpu" | "recording"> {
   /** One for each thread: its CPU, or undefined if it may run anywhere. */
   readonly threadCpus: readonly (number | undefined)[];
   readonly dir: string;
@@ -57,6 +58,7 @@ export interface Services {
   readonly log: Logger;
   readonly record: AuditRecord;
   readonly metrics: NodeMetrics;
+  readonly recorder?: NodeRecorder;
 }
 
 /** One pipeline on a node: its threads, its releases, and what is watched of them. */
@@ -94,10 +96,12 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
     this.featureSets = new FeatureSets(source, this.store, ({ slowed: reason }) => {
       if (reason) log.warn({ pipeline, reason }, "the features run as WebAssembly, which is slower");
     });
+    const recorder = services.recorder?.add(source, threadCpus.length);
     this.runner = new PipelineThreads<LoadedRelease>(
       source,
       { feed, synthetic, speed, handler, coalesce, lanes },
       threadCpus,
+      recorder?.channels,
     )
       .on("tick", (tick, version, features) => this.#take(tick, version, features))
       .on("switched", (version, sequence, symbol) => this.#switched(version, sequence, symbol))
@@ -109,6 +113,7 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
         metrics.missed.inc({ pipeline }, until - from);
         record.add(pipeline, "unrecorded", { from, until });
       });
+    recorder?.watch(this.runner);
     const recentP99Micros = (): number | undefined => {
       const { recent } = this.#telemetry;
       return recent.count >= 100 ? recent.microsAt(0.99) : undefined;

@@ -30,6 +30,8 @@ export class NodeMetrics {
     "Ticks without a signal that were asked for, and did not reach an output",
     "output",
   );
+  readonly recording = this.#gauge("pretick_recording", "1 while the feed is recorded, and 0 once that has failed");
+  readonly recordingLost = this.#counter("pretick_recording_lost_total", "Messages that came too fast to be written");
   readonly switches = this.#counter("pretick_switches_total", "Changes of release, for each symbol");
   readonly release = this.#gauge("pretick_release_info", "The release that is answering", "release");
   readonly drift = this.#gauge("pretick_drift_score", "Above 1, the last window has drifted", "of");
@@ -38,8 +40,8 @@ export class NodeMetrics {
     return new Counter({ name, help, labelNames: ["pipeline", ...labels], registers: [this.registry] });
   }
 
-  #gauge(name: string, help: string, label: string): Gauge {
-    return new Gauge({ name, help, labelNames: ["pipeline", label], registers: [this.registry] });
+  #gauge(name: string, help: string, ...labels: string[]): Gauge {
+    return new Gauge({ name, help, labelNames: ["pipeline", ...labels], registers: [this.registry] });
   }
 }
 

@@ -60,6 +60,8 @@ export class Market implements Instant {
   merging: Merging | undefined = undefined;
   /** Hears each raw message and note of an exchange's feed, after `advance`. The bytes are valid only during the call. */
   tap: ((bytes: Uint8Array, start: number, end: number) => void) | undefined = undefined;
+  /** What reads those, for a recording to note where it stands. */
+  decoder: { readonly exchange: string; readonly position?: unknown } | undefined = undefined;
 
   trades = 0;
   /** The finest delay that the data can resolve. */

@@ -118,17 +118,21 @@ export interface InstrumentManifest {
   readonly status: number;
 }
 
+export const BOOK_FLAGS = ["heard", "started", "quotesLead", "depthLost", "halted", "late", "priceOnly"] as const;
+
 /** Where the books lie. Their sizes depend on the instruments, their columns and `maxLevels`, and not on the formulas. */
 export interface BooksLayout {
   /** An offset and a length: all but the levels. */
   readonly state: readonly [number, number];
   /** Each instrument's bids and then its asks: the offsets of an int64 count, and of that many levels of `LEVEL_BYTES`. */
-  readonly ladders: readonly { readonly count: number; readonly levels: number }[];
+  readonly ladders: readonly Readonly<Record<"count" | "levels" | "knownFrom" | "quoteRank" | "quoteSize", number>>[];
   readonly instruments: readonly InstrumentLayout[];
 }
 
-/** Where one instrument lies in the books' state. All but `state` are the offsets of int64 cells. */
+/** Where one instrument lies in the books' state. All but `state` and `columns` are the offsets of int64 cells. */
 export interface InstrumentLayout {
+  readonly flags: Readonly<Record<(typeof BOOK_FLAGS)[number], number>>;
+  readonly columns: number;
   /** Offsets and lengths. */
   readonly state: readonly (readonly [number, number])[];
   readonly heardAt: number;

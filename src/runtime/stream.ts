@@ -9,7 +9,7 @@ import {
   type TensorInfo,
   TICK_STATUS,
 } from "./manifest.ts";
-import { type Arrays, copyAll, describe, kernelTicksOf, viewOf, viewsOf } from "./ports.ts";
+import { type Arrays, copyAll, describe, kernelTicksOf, viewsOf } from "./ports.ts";
 import { allocateAnswers, atRow, readSeries, rowOf, storeAnswer } from "./series.ts";
 import { decodeSnapshot, encodeSnapshot } from "./snapshot.ts";
 import { quoteNames, type Values } from "./values.ts";
@@ -18,6 +18,21 @@ export type TickStatus = keyof typeof TICK_STATUS;
 
 export const STATUS_NAMES = Object.keys(TICK_STATUS) as TickStatus[];
 const byteLengthOf = ({ dtype, dims }: Port): number => sizeOf(dims) * bytesPer(dtype);
+
+/** `bytes` is a stream's memory, which may belong to another thread. `unset` are the early inputs that have no value. */
+export function snapshotOfStream(layout: StreamManifest, bytes: Uint8Array, unset?: ReadonlySet<Port>): Uint8Array {
+  const { identity, inputs, logs, rowCount } = layout;
+  const word = (offset: number): number => new DataView(bytes.buffer, bytes.byteOffset).getInt32(offset, true);
+  const windows = inputs.filter(({ role }) => role.kind === "window");
+  const parts = inputs.map((port) => {
+    if (port.role.kind === "tick" || unset?.has(port)) return new Uint8Array();
+    if (port.role.kind !== "window") return bytes.subarray(port.offset, port.offset + byteLengthOf(port));
+    const { offset, cursor, length } = logs[windows.indexOf(port)];
+    const end = offset + (word(cursor) + length) * byteLengthOf(port);
+    return bytes.subarray(end - Math.min(length, word(rowCount)) * byteLengthOf(port), end);
+  });
+  return encodeSnapshot(identity, parts);
+}
 
 /** A model that is fed one tick at a time, and does what it can before each arrives. */
 export class Stream<Data extends TypedArray = Float32Array> {
@@ -143,17 +158,7 @@ export class Stream<Data extends TypedArray = Float32Array> {
 
   /** All that the stream remembers, as bytes to store. */
   snapshot(): Uint8Array {
-    const { identity, inputs, logs, rowCount } = this.#layout;
-    const word = (offset: number): number => viewOf(this.#memory, { dtype: "int32", dims: [], offset })[0] as number;
-    const windows = inputs.filter(({ role }) => role.kind === "window");
-    const parts = inputs.map((port) => {
-      if (port.role.kind === "tick" || this.#unset.has(port)) return new Uint8Array();
-      if (port.role.kind !== "window") return this.#bytesOf(port);
-      const { offset, cursor, length } = logs[windows.indexOf(port)];
-      const end = offset + (word(cursor) + length) * byteLengthOf(port);
-      return this.#memory.bytes.subarray(end - Math.min(length, word(rowCount)) * byteLengthOf(port), end);
-    });
-    return encodeSnapshot(identity, parts);
+    return snapshotOfStream(this.#layout, this.#memory.bytes, this.#unset);
   }
 
   /** Takes up where a stream of the same model stood. A snapshot that is refused changes nothing. */

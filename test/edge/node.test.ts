@@ -6,9 +6,9 @@ import { expect, it } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { syntheticLines } from "../../src/market/feeds/synthetic.ts";
 import { loadPipeline, recordedFeed } from "../../src/market/index.ts";
-import { type ModelSpec, node } from "../support/onnx-writer.ts";
 import { example, ROOT, scratchFile, scratchFolder } from "../support/scratch.ts";
 import {
+  accumulating,
   brittle,
   crashingBundle,
   Desk,
@@ -30,12 +30,6 @@ async function scoresOf(desk: Desk, count: number, first = 0): Promise<number[]>
     return pipeline.score;
   });
 }
-
-const accumulating = (weight: number): ModelSpec => ({
-  ...linear(weight),
-  inputs: { x: [1, 2], sum: [1, 1] },
-  nodes: [node("term", "MatMul", "x w"), node("y", "Add", "term sum")],
-});
 
 const near = (scores: readonly number[]) =>
   scores.map((score) => (Number.isNaN(score) ? null : expect.closeTo(score, 3)));

@@ -27,7 +27,13 @@ export const linear = (weight: number): ModelSpec => ({
   outputs: ["y"],
 });
 
-/** The same, until a size is above 100: then NaN. */
+export const accumulating = (weight: number): ModelSpec => ({
+  ...linear(weight),
+  inputs: { x: [1, 2], sum: [1, 1] },
+  nodes: [node("term", "MatMul", "x w"), node("y", "Add", "term sum")],
+});
+
+/** The same as `linear`, until a size is above 100: then NaN. */
 export const brittle = (weight: number): ModelSpec => ({
   inputs: { x: [1, 2] },
   initializers: {
@@ -142,12 +148,11 @@ export class Desk {
   }
 
   /** Runs `pretick serve` until the test ends. With `fullDisk`, no file of the process can grow past 64 KiB. */
-  async serve(flags: readonly string[] = [], { fullDisk = false, token = TOKEN, env = {} } = {}) {
+  async serve(flags: readonly string[] = [], { fullDisk = false, token = TOKEN, env = {}, feed = [this.feed] } = {}) {
     const args = [
       "serve",
       this.pipeline,
-      "--feed",
-      this.feed,
+      ...(feed.length > 0 ? ["--feed", ...feed] : []),
       "--dir",
       this.dir,
       "--all-ticks",

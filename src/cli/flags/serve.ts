@@ -2,6 +2,7 @@ import { Command, Option } from "commander";
 import { DEFAULT_LIMITS, MEBIBYTE } from "../../server/limits.ts";
 import * as parse from "../arguments.ts";
 import { brokerOptions, modelCommand, SERVE_GROUPS, withListening } from "./common.ts";
+import { withRecording } from "./recording.ts";
 
 function withPipelines(command: Command): Command {
   command
@@ -27,7 +28,8 @@ function withPipelines(command: Command): Command {
     .option("--ring <file>", "also write them into a ring in shared memory, such as /dev/shm/signals")
     .option("--all-ticks", "also emit the ticks whose side is 0")
     .option("--drift-window <rows>", "default: 250", parse.count)
-    .option("--drift-rate <share>", "of windows that may alarm falsely; default: 5%", parse.share)
+    .option("--drift-rate <share>", "of windows that may alarm falsely; default: 5%", parse.share);
+  withRecording(command)
     .optionsGroup(SERVE_GROUPS.fleet)
     .option("--trust <keyring>", "join that fleet, and run only what it has signed");
   for (const option of brokerOptions()) command.addOption(option);

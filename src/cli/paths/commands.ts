@@ -58,8 +58,8 @@ const nodeFolder: Role = (path) => [
   { kind: "input", path: `${path}/keyring.json`, of: path },
 ];
 
-/** `fleet init` and `fleet keys` make each of their files only where there is none. */
-const newFleetFolder: Role = (path) => [{ kind: "folder", path, writes: () => false }];
+/** `fleet init`, `fleet keys` and a recording make each of their files only where there is none. */
+const newFilesFolder: Role = (path) => [{ kind: "folder", path, writes: () => false }];
 
 const LISTENING = { "--token-file": input, "--tls-cert": input, "--tls-key": input };
 const FLEET = { "--dir": input, "--key": input, "--creds": input };
@@ -97,11 +97,13 @@ export const PATHS: Readonly<Record<string, Readonly<Record<string, Role>>>> = {
     "--trust": input,
     "--creds": input,
     "--dir": nodeFolder,
+    "--record": newFilesFolder,
     "--signals-out": output(JSON_LINES, true),
   },
+  verify: { recording: input, "--dir": input },
   generate: { model: input, "--draft": input, "--prompt-file": input },
   "fleet demo": {},
-  "fleet init": { "--dir": newFleetFolder },
+  "fleet init": { "--dir": newFilesFolder },
   "fleet enroll": FLEET,
   "fleet keys": FLEET,
   "fleet status": FLEET,

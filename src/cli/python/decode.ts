@@ -1,5 +1,7 @@
 // Decodes one instrument's recordings for python/pretick/_decoding.py, which runs the events as they come.
+
 import { writeFileSync } from "node:fs";
+import { nonFiniteFromText, nonFiniteToText } from "../../base/json-numbers.ts";
 import type { DataOptions } from "../../data/table.ts";
 import { EVENT_BYTES, EventBuffer } from "../../market/events.ts";
 import { playRecordings } from "../../market/feeds/recording.ts";
@@ -21,12 +23,6 @@ interface DecodeRequest {
 /** Few enough to stay in the second-level cache. */
 const EVENTS_TOGETHER = 1 << 13;
 const STANDARD_OUTPUT = 1;
-const NOT_FINITE = ["NaN", "Infinity", "-Infinity"];
-
-/** JSON has no NaN and no infinity, so they go as text. */
-const toText = (_: string, value: unknown): unknown =>
-  typeof value === "number" && !Number.isFinite(value) ? String(value) : value;
-const fromText = (_: string, value: unknown): unknown => (NOT_FINITE.includes(value as string) ? Number(value) : value);
 
 function send(bytes: Uint8Array): void {
   writeFileSync(STANDARD_OUTPUT, Uint32Array.of(bytes.length));
@@ -45,11 +41,11 @@ await answerRequest(async ({ paths, options, instrument, merged, only, after }: 
   if (merged) market.merging = { sharesClock: true, isAhead: false, turn: async () => {} };
   const position = await playRecordings(paths, options, market, () => events.endMessage(), {
     only: only ?? undefined,
-    after: after === null ? undefined : JSON.parse(after, fromText),
+    after: after === null ? undefined : JSON.parse(after, nonFiniteFromText),
   });
   flush();
   send(new Uint8Array());
   // A study needs these, and events do not say them.
   const { resolution, contractValue } = market;
-  send(Buffer.from(JSON.stringify({ ...position, market: { resolution, contractValue } }, toText)));
+  send(Buffer.from(JSON.stringify({ ...position, market: { resolution, contractValue } }, nonFiniteToText)));
 });

@@ -2,7 +2,9 @@
 import type { MessagePort } from "node:worker_threads";
 import type { ScoreConfig } from "../../market/pipeline/config.ts";
 import type { PipelineSource } from "../../market/pipeline/load.ts";
+import type { StreamManifest } from "../../runtime/manifest.ts";
 import type { CallHandle, PortHandle } from "../../runtime/native/handle.ts";
+import type { RecordingChannel } from "../recording/byte-ring.ts";
 import type { FeatureSet } from "../release/feature-set.ts";
 import type { SignalLanes } from "../shm/signal-writer.ts";
 import type { Start, SymbolState } from "./resume.ts";
@@ -28,6 +30,7 @@ export interface HotOptions extends FeedOptions {
   readonly cpu?: number;
   /** Where it writes its signals for other processes. */
   readonly lanes?: SignalLanes;
+  readonly recording?: RecordingChannel;
 }
 
 /** The first tick that is at or past both is the new release's, if that is ready. */
@@ -47,6 +50,7 @@ export interface Engines {
   readonly input: PortHandle;
   readonly output: PortHandle;
   readonly score: ScoreConfig;
+  readonly stream: StreamManifest | undefined;
   /** A row of `ENGINE` for each of the pipeline's symbols. */
   readonly table: Float64Array;
   /** The first record of the ring that they have not seen. */

@@ -70,6 +70,7 @@ export class PendingSwap {
     if (engines) carryState(engines, index);
     runner.serve(pipeline, successor?.scorer, number);
     runner.release = this.#swap.release;
+    runner.recorder?.served(engines?.stream);
     this.#left.delete(index);
     this.#successors.delete(index);
   }

@@ -3,6 +3,7 @@ import type { Market } from "../../market/market.ts";
 import type { PipelineConfig } from "../../market/pipeline/config.ts";
 import type { Scorer } from "../../market/pipeline/scorer.ts";
 import { BUFFERED_EVENTS, marketsFor, rowIntervalOf } from "../../market/pipeline/ticker.ts";
+import type { SymbolRecorder } from "../recording/symbol-recorder.ts";
 import type { SymbolBoard } from "./board.ts";
 import type { AdoptedEngine } from "./engine.ts";
 import { ModelRows } from "./model-rows.ts";
@@ -51,6 +52,7 @@ export class SymbolRunner implements Served {
   /** Kept only where rows hold until the next, since any other restart is a break. */
   readonly modelRows = new ModelRows();
   readonly #staleAfter: number;
+  recorder: SymbolRecorder | undefined = undefined;
   readonly #host: RunnerHost;
   readonly #events = new EventBuffer(new Uint8Array(BUFFERED_EVENTS * EVENT_BYTES), () => this.#takeEvents());
   #standbys: readonly TimedPipeline[] = [];
@@ -68,6 +70,14 @@ export class SymbolRunner implements Served {
 
   get pipeline(): string {
     return this.#host.pipeline;
+  }
+
+  get standbys(): readonly TimedPipeline[] {
+    return this.#standbys;
+  }
+
+  get coalesces(): boolean {
+    return this.#host.coalesces;
   }
 
   readonly onTick = (): void => {
@@ -89,6 +99,7 @@ export class SymbolRunner implements Served {
       .filter((features) => features !== this.serving.featureSet)
       .map((features) => this.pipelineOf(features.number) ?? new TimedPipeline(features, this, this.serving));
     this.#tellMarkets();
+    this.recorder?.kept();
   }
 
   drop(features: HotFeatures): void {
@@ -114,6 +125,7 @@ export class SymbolRunner implements Served {
   finishRow(): void {
     if (!this.hasUnansweredRow) return;
     this.serving.answer();
+    this.recorder?.answered();
     this.#host.onAnswer(this);
   }
 
@@ -135,6 +147,7 @@ export class SymbolRunner implements Served {
       this.beforeFirstEvents(events);
       this.beforeFirstEvents = undefined;
     }
+    this.recorder?.takeEvents(events);
     const { serving } = this;
     const standbys = this.#standbys;
     serving.receive(events);

@@ -101,6 +101,8 @@ async function run(): Promise<void> {
       while (!isLive && runner.market.rowInterval !== undefined && pacer.isAhead()) pacer.sleep(1);
     },
   });
+  const recording =
+    options.recording && new (await import("../recording/symbol-recorder.ts")).ThreadRecorder(options.recording);
   const { mailbox, ring } = scheduler;
   const poller = options.cpu === undefined ? undefined : new Poller(scheduler);
   /** Between two ticks, so that each signal that the handler has seen is in the ring. */
@@ -129,7 +131,7 @@ async function run(): Promise<void> {
       if (poller) poller.warm();
       else mailbox.sleep(millis);
     },
-    isAhead: () => ring.isFull(),
+    isAhead: () => ring.isFull() || recording?.isAhead === true,
     onLive() {
       if (!isLive) tell({ kind: "live" });
       isLive = true;
@@ -143,6 +145,8 @@ async function run(): Promise<void> {
   await started;
 
   const { runners } = scheduler;
+  for (const runner of runners)
+    runner.recorder = recording?.of(runner, !options.feed?.length && options.synthetic === undefined);
   // Many symbols would take far more memory than they use.
   if (!source.config.symbols) runners[0].serving.touchMemory();
   // The ticks of a recording are read in large pieces, but did not arrive together.

@@ -65,7 +65,7 @@ export class TimedPipeline extends Pipeline {
     this.#served = served;
     this.#details.symbol = served.index;
     this.#details.featureSet = featureSet.number;
-    if (beside) copyBooks(beside.#books, this.#books);
+    if (beside) copyBooks(beside.books, this.books);
   }
 
   /** The pipeline's name. */
@@ -224,7 +224,7 @@ export class TimedPipeline extends Pipeline {
     if (this.engine) this.engine.failure = status;
   }
 
-  get #books(): HeldBooks {
+  get books(): HeldBooks {
     return { memory: this.memory, layout: this.manifest.books };
   }
 

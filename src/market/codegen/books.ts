@@ -1,6 +1,12 @@
 // What events do to each instrument, and what status that leaves it with.
 import { range } from "../../base/lists.ts";
-import { type BooksLayout, STATUSES, type Status } from "../../runtime/pipeline-manifest.ts";
+import {
+  BOOK_FLAGS,
+  type BooksLayout,
+  type InstrumentLayout,
+  STATUSES,
+  type Status,
+} from "../../runtime/pipeline-manifest.ts";
 import { EVENT_FLAGS, EVENT_KINDS as KIND } from "../events.ts";
 import { FEED, LAST_TRADE, type LevelField, type TradeField } from "../formula/graph.ts";
 import type { KernelWriter, Quantity, SavedSpan, ScalarOperand } from "./code.ts";
@@ -103,7 +109,8 @@ export class Books {
         own.feedBroke,
         own.seriesBroke,
       ].map(at);
-      return { state, heardAt, patience, feedBroke, seriesBroke };
+      const flags = Object.fromEntries(BOOK_FLAGS.map((name) => [name, at(own[name])])) as InstrumentLayout["flags"];
+      return { state, flags, columns: state[2][0], heardAt, patience, feedBroke, seriesBroke };
     });
     return { state: [memory.offsetOf(own.heard), this.#stateBytes], ladders, instruments };
   }

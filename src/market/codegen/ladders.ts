@@ -169,6 +169,9 @@ export class Ladders {
     const offsetOf = (field: Field, index: number): number => memory.offsetOf(field) + 8 * field.stride * index;
     return range(this.#count).map((ladder) => ({
       count: offsetOf(this.#sides.count, ladder),
+      knownFrom: offsetOf(this.#sides.knownFrom, ladder),
+      quoteRank: offsetOf(this.#sides.quoteRank, ladder),
+      quoteSize: offsetOf(this.#sides.quoteSize, ladder),
       levels: offsetOf(this.#levels.rank, ladder * this.#capacity),
     }));
   }

@@ -11,7 +11,7 @@ import type { MessageDecoder } from "./receiver.ts";
 
 /** Plays one file after another with the same decoder. */
 export interface ExchangeRecording {
-  readonly lines: Pick<MessageLines<MessageDecoder>, "takeLine" | "fault">;
+  readonly lines: Pick<MessageLines<MessageDecoder>, "takeLine" | "fault" | "decoder">;
   play(chunks: AsyncIterable<Buffer>, onTick: () => void): Promise<void>;
   position(): RecordingPosition;
 }
@@ -66,3 +66,14 @@ export const EXCHANGES: readonly Exchange[] = [
     open: openBinance,
   },
 ];
+
+/** A decoder of the exchange that notes call by that name, which goes on from where another stood. */
+export function resumeDecoder(name: string, market: Market, position: unknown): MessageDecoder {
+  const exchange = EXCHANGES.find((one) => one.name.toLowerCase() === name);
+  if (!exchange) throw new PretickError(`this Pretick cannot decode the messages of ${JSON.stringify(name)}`);
+  try {
+    return exchange.open(market, {}, { [name]: position }).lines.decoder;
+  } catch (cause) {
+    throw new PretickError(`the position of its ${exchange.name} decoder is damaged`, { cause });
+  }
+}

@@ -1,4 +1,5 @@
 // The feeds that a pipeline's file, and a command's arguments, ask for.
+
 import { PretickError } from "../../base/errors.ts";
 import type { DataOptions } from "../../data/table.ts";
 import type { Feed } from "../market.ts";
@@ -8,6 +9,7 @@ import { bybitFeed } from "./bybit/live.ts";
 import { ccxtFeed } from "./ccxt/live.ts";
 import type { LiveOptions } from "./live/options.ts";
 import { mergedFeed } from "./merged.ts";
+import { areNodeRecordings, nodeRecordingFeed } from "./node-recording/player.ts";
 import type { ReadingListener } from "./play-options.ts";
 import { RecordingArguments } from "./recording-arguments.ts";
 import type { BinanceVenue, BybitVenue } from "./venues.ts";
@@ -37,14 +39,17 @@ export interface FeedSources {
 
 /** Plays arguments such as `eth=FILE btc=FILE eth=FILE2`. Of a pipeline's `symbols`, it plays the one that is chosen. */
 export function recordingsFeed(config: FeedSources, args: readonly string[], onReading?: ReadingListener): Feed {
-  const given = new RecordingArguments(config, args);
-  if (!config.symbols) return given.feedOf(config, undefined, onReading);
+  const feedOf = (own: FeedSources, symbol?: string): Feed =>
+    areNodeRecordings(args)
+      ? nodeRecordingFeed(args, symbol ?? own.data?.symbol, onReading)
+      : new RecordingArguments(config, args).feedOf(own, symbol, onReading);
+  if (!config.symbols) return feedOf(config);
   const symbol = chosenSymbol(config);
   if (symbol === undefined)
     throw new PretickError(
       `the pipeline has ${config.symbols.length} symbols, and only a node plays them together: choose one with --symbol or data.symbol`,
     );
-  return given.feedOf(forSymbol(config, symbol), symbol, onReading);
+  return feedOf(forSymbol(config, symbol), symbol);
 }
 
 /** Each feed checks that the venue is one of its own. */

@@ -26,11 +26,19 @@ export interface FileReading {
 /** Hears how each file was understood, once all have been played. */
 export type ReadingListener = (reading: FileReading, path: string) => void;
 
+/** The last file of a node's recording that was played, and where that left its decoders. */
+export interface NodeRecordingPosition {
+  readonly run: string;
+  readonly part: number;
+  readonly decoders?: { exchange: string; position: unknown }[];
+}
+
 /** Where the decoders stand after some recordings: what they need in order to go on, and to notice a missing day. */
 export interface RecordingPosition {
   readonly binance?: BinancePosition;
   readonly bybit?: BybitPosition;
   readonly databento?: DatabentoPosition;
+  readonly node?: NodeRecordingPosition;
 }
 
 export interface PlayOptions {

@@ -5,6 +5,8 @@ import { MessageError, startsWith } from "./scanner.ts";
 export interface MessageDecoder {
   /** Its name in notes. */
   readonly exchange: string;
+  /** Where it stands in its stream, if it can go on from there. */
+  readonly position?: unknown;
   /** Takes a message, after `market.advance`. */
   decode(bytes: Uint8Array, start: number, end: number): boolean;
   /** Takes a message that has no receive time, at the time that the exchange gave it. */
@@ -55,6 +57,7 @@ export class Receiver<Decoder extends MessageDecoder = MessageDecoder> {
   constructor(market: Market, decoder: Decoder) {
     this.market = market;
     this.decoder = decoder;
+    market.decoder = decoder;
     this.#notes = notesOf(decoder.exchange);
   }
 

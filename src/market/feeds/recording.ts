@@ -1,10 +1,11 @@
 import { PretickError } from "../../base/errors.ts";
 import { located, requireReadable } from "../../data/place.ts";
 import type { DataOptions } from "../../data/table.ts";
-import { readBytes, readBytesInPlace, readHead } from "../../data/unpack.ts";
+import { RECORDING_SIGN, readBytes, readBytesInPlace, readHead } from "../../data/unpack.ts";
 import type { Feed, Market } from "../market.ts";
 import { refuseColumns } from "./columns.ts";
 import { EXCHANGES, type Exchange, type ExchangeRecording } from "./exchanges.ts";
+import { NodeRecordingPlayer } from "./node-recording/player.ts";
 import type { FileReading, PlayOptions, ReadingListener, RecordingPosition } from "./play-options.ts";
 import { SymbolSieve } from "./symbols/sieve.ts";
 import type { TablePlayer } from "./tables.ts";
@@ -42,9 +43,14 @@ export async function playRecordings(
 ): Promise<RecordingPosition> {
   const recordings = new Map<Exchange, ExchangeRecording>();
   const sieve = only === undefined ? undefined : new SymbolSieve(only);
+  let node: NodeRecordingPlayer | undefined;
   let tables: TablePlayer | undefined;
   const play = async (path: string): Promise<FileReading> => {
     const head = await headOf(path);
+    if (head.startsWith(RECORDING_SIGN)) {
+      node ??= new NodeRecordingPlayer([{ markets: [market], onTick, symbol: only ?? options.symbol }], after);
+      return node.play(path);
+    }
     const exchange = exchangeOf(head);
     if (!exchange) {
       // Loading the readers of tables takes as long as decoding some minutes of messages.
@@ -66,5 +72,5 @@ export async function playRecordings(
   await tables?.finish(paths.length);
   for (const [at, reading] of readings.entries()) onReading?.(reading, paths[at]);
   const positions = [...recordings.values()].map((recording) => recording.position());
-  return Object.assign({ databento: tables?.databento?.position }, ...positions);
+  return Object.assign({ databento: tables?.databento?.position, node: node?.position }, ...positions);
 }

@@ -1,8 +1,10 @@
 // The recordings of a pipeline's `symbols`.
+
 import { unique } from "../../../base/lists.ts";
 import { located, requireReadable } from "../../../data/place.ts";
 import type { Feed } from "../../market.ts";
 import { forSymbol, type PipelineConfig } from "../../pipeline/config.ts";
+import { areNodeRecordings, nodeRecordingFeeds } from "../node-recording/player.ts";
 import { exchangeOf, headOf } from "../recording.ts";
 import { RecordingArguments } from "../recording-arguments.ts";
 import { groupFeeds, type Turns } from "./group.ts";
@@ -16,6 +18,7 @@ export async function symbolRecordings(
   args: readonly string[],
   turns: Turns,
 ): Promise<Feed[]> {
+  if (areNodeRecordings(args)) return nodeRecordingFeeds(args, symbols);
   const given = new RecordingArguments(config, args);
   const feeds = symbols.map((symbol) => given.feedOf(forSymbol(config, symbol), symbol));
   const paths = given.shared;
