@@ -125,7 +125,7 @@ it("records a live feed's messages through a gap and a lost connection, and play
   const served = await desk.serve(flags, { feed: [] });
   const signalsOf = (symbol: string) => served.signals.filter((signal) => signal.symbol === symbol);
   const playUntil = (check: () => void) => eventually(() => server.publish(20).then(check));
-  const recovers = (status: string) => () => {
+  const recovers = (status: NodeSignal["status"]) => () => {
     const statuses = symbols.map((symbol) => signalsOf(symbol).map((signal) => signal.status));
     expect([statuses[1].includes(status), ...statuses.map((all) => all.at(-1))].join()).toBe("true,ready,ready,ready");
   };
