@@ -15,8 +15,8 @@ import { writeRecording } from "./symbols-recording.ts";
 
 const command = new Command("npm run bench:symbols --")
   .argument("[symbols...]", "how many", ["1", "50", "500"])
-  .option("--messages <count>", "in each recording", count, 1_500_000)
-  .option("--seconds <time>", "for which generated markets play without a pause, before memory is read", positive, 4)
+  .option("--messages <count>", "in each recording", count, 1_200_000)
+  .option("--seconds <time>", "for which generated markets play without a pause, before memory is read", positive, 3)
   .parse();
 const { messages, seconds } = command.opts<{ messages: number; seconds: number }>();
 

@@ -2,9 +2,9 @@
 import { closeSync, createReadStream, openSync, type ReadStream, readSync, statSync } from "node:fs";
 import { basename } from "node:path";
 import { pipeline } from "node:stream";
-import { buffer } from "node:stream/consumers";
 import { constants, createGunzip, gunzipSync } from "node:zlib";
 import { PretickError } from "../base/errors.ts";
+import { wholeOf } from "./whole.ts";
 import { readZipEntry, type ZipEntry, zipEntries } from "./zip.ts";
 import { isZstd, unzstd } from "./zstd.ts";
 
@@ -59,7 +59,7 @@ export function beginsRecording(head: Buffer): boolean {
 }
 
 async function packingOf(path: string): Promise<"gzip" | "recording" | "zip" | "zstd" | undefined> {
-  const head = await buffer(createReadStream(path, { end: 1023 }));
+  const head = await wholeOf(createReadStream(path, { end: 1023 }));
   const magic = head.toString("hex", 0, 4);
   if (magic.startsWith(GZIP)) return beginsRecording(head) ? "recording" : "gzip";
   if (magic === ZIP && !isNpz(head)) return "zip";
@@ -109,7 +109,7 @@ export async function npzEntries(path: string): Promise<ZipEntry[]> {
   return (await packingOf(path)) ? [] : zipEntries(path).catch((cause: unknown) => Promise.reject(damaged(cause)));
 }
 
-export const readWhole = (path: string): Promise<Buffer> => buffer(readBytes(path));
+export const readWhole = (path: string): Promise<Buffer> => wholeOf(readBytes(path));
 
 export async function readHead(path: string, length: number): Promise<Buffer> {
   let head = Buffer.alloc(0);

@@ -1,9 +1,9 @@
 // Reads a zip archive by its directory, one entry at a time and in constant memory.
 import { createReadStream, statSync } from "node:fs";
 import { pipeline } from "node:stream";
-import { buffer } from "node:stream/consumers";
 import { crc32, createInflateRaw } from "node:zlib";
 import { PretickError } from "../base/errors.ts";
+import { wholeOf } from "./whole.ts";
 
 export interface ZipEntry {
   readonly name: string;
@@ -24,7 +24,7 @@ const ZIP64_EXTRA = 1;
 const CHUNK_BYTES = 1 << 16;
 
 const readPart = (path: string, start: number, length: number): Promise<Buffer> =>
-  buffer(createReadStream(path, { start, end: start + Math.max(length, 1) - 1 }));
+  wholeOf(createReadStream(path, { start, end: start + Math.max(length, 1) - 1 }));
 
 const wideAt = (bytes: Buffer, at: number): number => Number(bytes.readBigUInt64LE(at));
 

@@ -17,7 +17,7 @@ const TIME_EVERY = { few: 13, many: 101 };
 const MANY_SYMBOLS = 16;
 
 export interface SchedulerHooks {
-  tell(notice: Notice, transfer?: readonly ArrayBuffer[]): void;
+  tell(notice: Notice): void;
   /** It must call `runner.record`. */
   onAnswer(runner: SymbolRunner): void;
   onStart(): void;
@@ -219,8 +219,8 @@ export class Scheduler implements RunnerHost {
       while (runner.isMidMessage || runner.hasUnansweredRow);
       states.push(stateOf(runner, mostBytes));
     }
-    const buffers = states.flatMap((state) => (state ? [state.features.buffer, state.rows.buffer] : []));
-    this.#hooks.tell({ kind: "saved", states }, buffers);
+    // Copied, not transferred: once a thread has detached any buffer, V8 recompiles its code, to check at each access.
+    this.#hooks.tell({ kind: "saved", states });
   }
 
   #createRunners(features: HotFeatures): void {

@@ -17,7 +17,7 @@ import type { TimedPipeline } from "./timed-pipeline.ts";
 const data: HotData = workerData;
 const { source, options } = data;
 const feedModule = options.feed?.find((path) => isFeedModule(path));
-const tell = (notice: Notice, transfer?: readonly ArrayBuffer[]): void => parentPort?.postMessage(notice, transfer);
+const tell = (notice: Notice): void => parentPort?.postMessage(notice);
 
 /** Undefined for what is not the user's fault. */
 function causeOf(thrown: unknown): string | undefined {

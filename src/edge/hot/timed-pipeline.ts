@@ -40,7 +40,7 @@ export class TimedPipeline extends Pipeline {
   readonly #served: Served;
   readonly #clock = performance;
   readonly #details = {
-    seconds: Number.NaN,
+    seconds: 0,
     nanos: 0,
     symbol: 0,
     sequence: 0,

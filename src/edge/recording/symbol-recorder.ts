@@ -176,7 +176,7 @@ export class SymbolRecorder {
     const waiting = events.bytes.subarray(0, isRaw && after !== "nothing" ? events.count * EVENT_BYTES : 0);
     const books = booksAsEvents(serving.books, instruments, waiting);
     const posted: PostedStart = { time, start: isRaw ? { ...start, decoders } : start, books };
-    this.#port.postMessage(posted, [books.buffer]);
+    this.#port.postMessage(posted);
     ring.setNumbers(at, part, 0);
     ring.publish();
     if (isRaw && after === "nothing" && events.count > 0) this.#copyEvents(events);

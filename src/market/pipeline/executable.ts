@@ -24,10 +24,20 @@ let running: Callback | undefined;
 let callbackAddress: bigint | undefined;
 const callBack = (purpose: number): number => defined(running)(purpose);
 
+/** An entry point. It is given its memory's `handle`. */
+type Entry = (handle: bigint) => number;
+export type PipelineEntries = Readonly<Record<PipelineEntry, Entry>>;
+
+const entriesOf = (create: (symbol: string) => Entry): PipelineEntries =>
+  Object.fromEntries(
+    Object.entries(PIPELINE_ENTRIES).map(([name, symbol]) => [name, create(symbol)]),
+  ) as PipelineEntries;
+
 interface Placed {
   readonly bytes: Uint8Array;
   readonly address: number;
-  bind(entry: PipelineEntry): () => number;
+  readonly handle: bigint;
+  readonly entries: PipelineEntries;
 }
 
 /** One pipeline's memory, with the code bound to it. */
@@ -39,10 +49,12 @@ export class PipelineMemory {
   readonly halves: Int32Array;
   readonly longs: BigInt64Array;
   readonly isNative: boolean;
+  /** For `call`. Native pipelines share them, since a closure for each would be a cache miss on each tick. */
+  readonly entries: PipelineEntries;
   /** Set it before the code is given something to call back for. */
   callback: Callback | undefined = undefined;
   readonly #cells: PipelineManifest["cells"];
-  readonly #placed: Placed;
+  readonly #handle: bigint;
 
   constructor(placed: Placed, { cells, machine }: PipelineManifest) {
     const { buffer, byteOffset, length } = placed.bytes;
@@ -53,19 +65,17 @@ export class PipelineMemory {
     this.longs = new BigInt64Array(buffer, byteOffset, length >>> 3);
     this.isNative = !isWasm(machine.instructionSet);
     this.#cells = cells;
-    this.#placed = placed;
+    this.entries = placed.entries;
+    this.#handle = placed.handle;
   }
 
-  bind(entry: PipelineEntry): () => number {
-    const call = this.#placed.bind(entry);
-    return () => {
-      if (this.callback === undefined) return call();
-      const outer = running;
-      running = this.callback;
-      const result = call();
-      running = outer;
-      return result;
-    };
+  call(entry: Entry): number {
+    if (this.callback === undefined) return entry(this.#handle);
+    const outer = running;
+    running = this.callback;
+    const result = entry(this.#handle);
+    running = outer;
+    return result;
   }
 
   /** For a cell that is an int64. */
@@ -125,19 +135,13 @@ export class PipelineExecutable {
 function loadNative({ code, weights }: PipelineArtifact): (byteLength: number) => Placed {
   const library = openLibrary(code);
   const constants = placeWeights(weights);
-  const entries = new Map(
-    Object.entries(PIPELINE_ENTRIES).map(([name, symbol]) => [
-      name,
-      library.func(symbol, "int32_t", ["void *", "void *"]),
-    ]),
-  );
+  const entries = entriesOf((symbol) => {
+    const entry = library.func(symbol, "int32_t", ["void *", "void *"]);
+    return (handle) => entry(constants.address, handle);
+  });
   return (byteLength) => {
-    const block = allocateSparse(byteLength);
-    const bind = (name: PipelineEntry): (() => number) => {
-      const entry = defined(entries.get(name));
-      return () => entry(constants.address, block.address);
-    };
-    return { bytes: block.bytes, address: Number(block.address), bind };
+    const { bytes, address } = allocateSparse(byteLength);
+    return { bytes, address: Number(address), handle: address, entries };
   };
 }
 
@@ -155,11 +159,11 @@ async function loadWasm({ code, weights }: PipelineArtifact): Promise<(byteLengt
     if (!optimized) exports[HEAT]();
     optimized = true;
     const bytes = defined(arena.take(byteLength));
-    const bind = (entry: PipelineEntry): (() => number) => {
-      const call = exports[PIPELINE_ENTRIES[entry]];
+    const entries = entriesOf((symbol) => {
+      const call = exports[symbol];
       return () => call(bytes.byteOffset);
-    };
-    return { bytes, address: bytes.byteOffset, bind };
+    });
+    return { bytes, address: bytes.byteOffset, handle: 0n, entries };
   };
 }
 

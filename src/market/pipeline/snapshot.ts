@@ -65,7 +65,7 @@ export function writeState(
   const before = first.slice();
   try {
     first.set(state.subarray(0, length));
-    memory.bind("spans")();
+    memory.call(memory.entries.spans);
     if (stateBytes(memory, manifest) !== state.length)
       throw new PretickError("this snapshot does not fit the pipeline's state");
     accept();

@@ -78,7 +78,7 @@ export class TableBuilder {
     memory.set("labelTable", memory.address + labelBytes);
     memory.set("labelStride", rows);
     memory.set("labelRows", rows);
-    memory.bind("label")();
+    memory.call(memory.entries.label);
     for (const [i, column] of written.entries()) column.set(columnAt(read.length + i));
     return memory.get("labelledRows");
   }

@@ -5,14 +5,7 @@ import { ALIGNMENT } from "../../base/machine.ts";
 import { BACKING, FailedCheck } from "../../runtime/executable.ts";
 import { IdleWork } from "../../runtime/idle.ts";
 import { MORE_TO_PREPARE } from "../../runtime/manifest.ts";
-import {
-  MODEL_KINDS,
-  NO_ROW,
-  type PipelineEntry,
-  type PipelineManifest,
-  STATUSES,
-  type Status,
-} from "../../runtime/pipeline-manifest.ts";
+import { MODEL_KINDS, NO_ROW, type PipelineManifest, STATUSES, type Status } from "../../runtime/pipeline-manifest.ts";
 import { EVENT_BYTES, EventBuffer } from "../events.ts";
 import type { ContextUse } from "../formula/formulas.ts";
 import { createMarkets, type Feed, type Market } from "../market.ts";
@@ -20,7 +13,14 @@ import { bindScorer, exchangeBytes, MODEL_CALLS } from "./binding.ts";
 import type { CompiledPlugin } from "./compile.ts";
 import { instrumentSymbols, type PipelineConfig } from "./config.ts";
 import type { ModelEngine } from "./engine.ts";
-import { type Callback, type Levels, levelsAt, type PipelineExecutable, type PipelineMemory } from "./executable.ts";
+import {
+  type Callback,
+  type Levels,
+  levelsAt,
+  type PipelineEntries,
+  type PipelineExecutable,
+  type PipelineMemory,
+} from "./executable.ts";
 import { RunningPlugin } from "./plugins.ts";
 import type { Scorer, Side } from "./scorer.ts";
 
@@ -79,7 +79,7 @@ export class Ticker implements Signal {
   protected readonly ownMarkets: readonly Market[];
   readonly #cells: PipelineManifest["cells"];
   readonly #events: EventBuffer;
-  readonly #call: Readonly<Record<Exclude<PipelineEntry, "label">, () => number>>;
+  readonly #entries: PipelineEntries;
   readonly #levels: Levels;
   readonly #plugins: readonly RunningPlugin[];
   /** Where a model that native code cannot call gets its rows. */
@@ -105,7 +105,6 @@ export class Ticker implements Signal {
     const exchangeAt = manifest.memoryBytes;
     const eventsAt = roundUp(exchangeAt + exchangeBytes(manifest), ALIGNMENT);
     const memory = code.allocate(eventsAt + BUFFERED_EVENTS * EVENT_BYTES);
-    const bind = (entry: PipelineEntry): (() => number) => memory.bind(entry);
     this.manifest = manifest;
     this.memory = memory;
     this.scorer = scorer;
@@ -116,19 +115,8 @@ export class Ticker implements Signal {
     };
     this.#cells = manifest.cells;
     this.#levels = levelsAt(memory, manifest.levels);
-    this.#call = {
-      reset: bind("reset"),
-      update: bind("update"),
-      answer: bind("answer"),
-      tick: bind("tick"),
-      prepare: bind("prepare"),
-      prepareStep: bind("prepareStep"),
-      settle: bind("settle"),
-      run: bind("run"),
-      levels: bind("levels"),
-      spans: bind("spans"),
-    };
-    this.#call.reset();
+    this.#entries = memory.entries;
+    this.memory.call(this.#entries.reset);
     memory.set("events", memory.address + eventsAt);
     this.#events = new EventBuffer(memory.bytes.subarray(eventsAt), () => this.#drain());
     this.ownMarkets = marketsFor(this.#events, manifest, config);
@@ -187,7 +175,7 @@ export class Ticker implements Signal {
 
   /** The first instrument's best 50 levels. The next call overwrites them. */
   levels(): Levels {
-    this.#call.levels();
+    this.memory.call(this.#entries.levels);
     return this.#levels;
   }
 
@@ -202,7 +190,7 @@ export class Ticker implements Signal {
   answer(): Status {
     if (!this.#unanswered) return this.status;
     this.#unanswered = false;
-    this.#readRow(this.#call.answer());
+    this.#readRow(this.memory.call(this.#entries.answer));
     return this.status;
   }
 
@@ -217,7 +205,7 @@ export class Ticker implements Signal {
     this.#unanswered = false;
     if (!this.#modelStreams) return;
     this.#requireModel?.();
-    this.#check(this.#call.prepare());
+    this.#check(this.memory.call(this.#entries.prepare));
   }
 
   /** Does one short slice of that work, and tells whether more is left. */
@@ -225,7 +213,7 @@ export class Ticker implements Signal {
     this.#unanswered = false;
     if (!this.#modelStreams) return false;
     this.#requireModel?.();
-    const result = this.#call.prepareStep();
+    const result = this.memory.call(this.#entries.prepareStep);
     this.#check(result);
     return result === MORE_TO_PREPARE;
   }
@@ -259,7 +247,7 @@ export class Ticker implements Signal {
   protected runEvents(): boolean {
     this.memory.set("eventCount", this.#events.count);
     this.#requireModel?.();
-    const result = this.#call.run();
+    const result = this.memory.call(this.#entries.run);
     this.#readRow(result);
     if (result === NO_ROW) this.#clearEvents();
     return result === NO_ROW;
@@ -269,7 +257,7 @@ export class Ticker implements Signal {
   protected listSpans(): void {
     this.#drain();
     this.#unanswered = false;
-    this.#check(this.#call.spans());
+    this.#check(this.memory.call(this.#entries.spans));
   }
 
   /** Forgets the waiting events, and shows the row that lies in memory. */
@@ -290,7 +278,7 @@ export class Ticker implements Signal {
   /** Makes the model take the last row, if that got no answer. */
   protected settle(): void {
     this.#unanswered = false;
-    this.#check(this.#call.settle());
+    this.#check(this.memory.call(this.#entries.settle));
   }
 
   /** Gives the next rows to this model, or to none. Settle first, and keep the model alive while it is bound. */
@@ -316,7 +304,7 @@ export class Ticker implements Signal {
     if (!this.hasEvents) return this.#clearEvents();
     this.memory.halves[this.#cells.eventCount / 4] = this.#events.count;
     this.#requireModel?.();
-    const result = answering ? this.#call.tick() : this.#call.update();
+    const result = this.memory.call(answering ? this.#entries.tick : this.#entries.update);
     if (result === NO_ROW) return this.#clearEvents();
     this.madeRow = true;
     this.#unanswered = !answering;
