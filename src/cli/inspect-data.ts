@@ -97,7 +97,7 @@ function reportOutline(outline: Outline, data: DataOptions, json: boolean | unde
   report(result, json, () => [
     table(facts.filter((row): row is string[] => Boolean(row[1]))),
     ...(instruments.length > 1 ? instrumentList(instruments) : []),
-    instruments.length > 1 && reading.holds === "messages"
+    instruments.length > 1 && reading.holds === "messages" && reading.layout !== "Pretick"
       ? "A pipeline needs each instrument's messages in a file of their own."
       : "",
     gapList(gaps),

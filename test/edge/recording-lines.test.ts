@@ -1,4 +1,5 @@
 // The recorder, its writer and the reader, in one thread.
+
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { MessageChannel } from "node:worker_threads";
@@ -18,7 +19,9 @@ import type { Market } from "../../src/market/market.ts";
 import { decode } from "../../src/market/pipeline/decode.ts";
 import { loadFeatures, readPipeline } from "../../src/market/pipeline/load.ts";
 import { marketsFor } from "../../src/market/pipeline/ticker.ts";
+import { PRETICK_PYTHON, runPython } from "../ship/python.ts";
 import { scratchFolder } from "../support/scratch.ts";
+import { describeWith } from "../support/tools.ts";
 
 const PAIR = {
   instruments: { eth: {}, btc: {} },
@@ -147,6 +150,28 @@ it("plays by name, with other columns, and refuses what a file lacks", async () 
     writeFileSync(file, text.replace(right, wrong));
     await expect(rowsOf(PAIR, [file])).rejects.toThrow(message);
   }
+});
+
+describeWith([`${PRETICK_PYTHON} -c "import numpy, pyarrow"`], "in Python", () => {
+  it("plays by name, and goes on from a checkpoint", async () => {
+    const recorder = await recorderOf(PAIR);
+    const next = messages(4, 1.7e9);
+    for (const i of range(200)) {
+      recorder.send(next);
+      if (i === 99) recorder.writer.step();
+    }
+    const script = `import json, sys, pretick
+pipeline, first, second = pretick.Pipeline(json.loads(sys.argv[1])), *sys.argv[2:]
+for start in (None, pipeline.checkpoint(eth=first, btc=first)):
+    print(pipeline.run(eth=second, btc=second, start=start)["eth.bidSize(2)"].to_pylist())`;
+    const printed = runPython(scratchFolder(), ["-c", script, JSON.stringify(PAIR), ...recorder.close()]);
+    const sizes = printed
+      .trim()
+      .split("\n")
+      .map((line) => line.slice(1, -1).split(", ").map(Number));
+    const expected = recorder.rows.slice(100).map((row) => row[1]);
+    expect([sizes, expected.some(Number.isFinite)]).toEqual([[expected, expected], true]);
+  });
 });
 
 it("marks a hole where its ring was full, and goes on after it from the books", async () => {

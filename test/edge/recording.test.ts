@@ -6,7 +6,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { type NodeSignal, verifyRecording } from "../../src/edge/index.ts";
 import { recordingsFeed } from "../../src/market/feeds/open.ts";
 import { loadPipeline, type PipelineFile } from "../../src/market/index.ts";
-import { pretick } from "../support/command.ts";
+import { json, pretick } from "../support/command.ts";
 import { LocalBinance } from "../support/local-binance.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { accumulating, Desk, eventually, isUnbroken, linear, lookUp, TILT, windowed } from "./support.ts";
@@ -157,6 +157,11 @@ it("records a live feed's messages through a gap and a lost connection, and play
   const first = live.findIndex(([time]) => time === alone[0][0]);
   expect(alone).toEqual(live.slice(first, first + alone.length));
   await expect(replayed({ features }, files)).rejects.toThrow("set data.symbol to one of AAA, BBB, CCC");
+  const { instruments, played } = await json("inspect", files.filter(startsLater)[0], "--symbol", "bbb");
+  expect([played, instruments.map(({ name }: { name: string }) => name)]).toEqual([
+    "BBB",
+    expect.arrayContaining(["BBB"]),
+  ]);
 
   const again = await desk.serve(["--speed", "Infinity"], { feed: files });
   expect(await again.closed).toEqual([0, null]);

@@ -48,7 +48,7 @@ export async function playRecordings(
   const play = async (path: string): Promise<FileReading> => {
     const head = await headOf(path);
     if (head.startsWith(RECORDING_SIGN)) {
-      node ??= new NodeRecordingPlayer([{ markets: [market], onTick, symbol: only ?? options.symbol }], after);
+      node ??= new NodeRecordingPlayer([{ markets: [market], onTick, symbol: only ?? options.symbol, census }], after);
       return node.play(path);
     }
     const exchange = exchangeOf(head);

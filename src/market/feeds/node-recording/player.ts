@@ -1,10 +1,12 @@
 // Plays a node's recordings into pipelines, which need not have the features, or all the instruments, that the node had.
+
 import { closeSync, existsSync, openSync, readSync, statSync } from "node:fs";
 import { PretickError } from "../../../base/errors.ts";
 import { located } from "../../../data/place.ts";
 import { beginsRecording } from "../../../data/unpack.ts";
 import { reading } from "../../../runtime/files.ts";
 import type { Feed, Market } from "../../market.ts";
+import type { Census } from "../../replay/census.ts";
 import type { FileReading, NodeRecordingPosition, ReadingListener } from "../play-options.ts";
 import { groupFeeds } from "../symbols/group.ts";
 import type { RecordingHeader } from "./format.ts";
@@ -22,6 +24,8 @@ export interface RecordingTarget {
   readonly onTick: () => void;
   /** Its `data.symbol`. */
   readonly symbol: string | undefined;
+  /** With it, all symbols or instruments are counted, and by default the first is played. */
+  readonly census?: Census;
   /** With it, an error ends this target alone. */
   readonly onError?: (error: unknown) => void;
 }
@@ -39,12 +43,13 @@ function choose({ symbols, instruments }: RecordingHeader, target: RecordingTarg
     market === target.markets[0] ? (target.symbol ?? market.symbol) : market.symbol;
   const wanted = symbolOf(target.markets[0]);
   const symbol = symbols?.findIndex((one) => isSame(one, wanted)) ?? -1;
+  const takesFirst = target.census !== undefined && wanted === undefined;
   for (const market of target.markets) {
     const isNamed = (one: (typeof instruments)[number]): boolean => one.name !== "" && one.name === market.name;
     const places = [
       instruments.findIndex(isNamed),
-      instruments.findIndex((one) => isSame(one.symbol, symbolOf(market))),
-      instruments.length === 1 || (symbol >= 0 && market === target.markets[0]) ? 0 : -1,
+      instruments.findIndex((one) => isSame(one.symbol ?? one.name, symbolOf(market))),
+      instruments.length === 1 || takesFirst || (symbol >= 0 && market === target.markets[0]) ? 0 : -1,
     ];
     const place = places.find((one) => one >= 0 && !markets[one]);
     if (place === undefined) {
@@ -54,7 +59,7 @@ function choose({ symbols, instruments }: RecordingHeader, target: RecordingTarg
     }
     markets[place] = market;
   }
-  if (symbols && symbol < 0 && markets[0] && (symbols.length > 1 || target.symbol !== undefined)) {
+  if (symbols && symbol < 0 && !takesFirst && markets[0] && (symbols.length > 1 || target.symbol !== undefined)) {
     const what = wanted === undefined ? "several symbols" : `no symbol ${wanted}`;
     throw new PretickError(`it has ${what}: set data.symbol to one of ${listed(symbols)}`);
   }
@@ -63,6 +68,12 @@ function choose({ symbols, instruments }: RecordingHeader, target: RecordingTarg
     throw new PretickError(`it has no symbol ${target.symbol}, only ${own}`);
   return { symbol: Math.max(0, symbol), markets };
 }
+
+/** What `inspect` calls each symbol's instruments. Those that all symbols share are counted once. */
+const censusNames = ({ symbols, instruments }: RecordingHeader): (string | undefined)[][] =>
+  (symbols ?? [undefined]).map((own, place) =>
+    instruments.map(({ name, symbol }, i) => (i === 0 && own ? own : place === 0 ? (symbol ?? name) : undefined)),
+  );
 
 /** A file that continues the last one is played as if the two were one. Any other begins with a break, and its own books. */
 export class NodeRecordingPlayer {
@@ -88,6 +99,9 @@ export class NodeRecordingPlayer {
 
   async play(path: string): Promise<FileReading> {
     const bySymbol: number[][] = [];
+    const [{ census }] = this.#targets;
+    let names: (string | undefined)[][] = [];
+    let played: string | undefined;
     const { merging } = this.#targets[0].markets[0];
     await readRecording(path, {
       header: (header) => {
@@ -95,6 +109,8 @@ export class NodeRecordingPlayer {
         for (const [i, player] of this.#players.entries()) {
           try {
             const { symbol, markets } = choose(header, this.#targets[i]);
+            if (census) names = censusNames(header);
+            played = names[symbol]?.[markets.findIndex(Boolean)];
             player.open(header, markets, continues);
             if (this.#resumed && continues) player.follow(this.#resumed.decoders);
             bySymbol[symbol] = [...(bySymbol[symbol] ?? []), i];
@@ -106,6 +122,9 @@ export class NodeRecordingPlayer {
         this.#resumed = undefined;
       },
       line: (line) => {
+        const name =
+          line.word === undefined || line.word === "events" ? names[line.symbol]?.[line.instrument] : undefined;
+        if (name !== undefined) census?.admits(name, () => name === played);
         for (const i of bySymbol[line.symbol] ?? []) {
           try {
             if (!this.#failed.has(i)) this.#players[i].take(line);
