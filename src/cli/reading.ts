@@ -1,6 +1,6 @@
 // How a data file was understood, in words.
 import { getOrAdd } from "../base/lists.ts";
-import type { FileReading } from "../market/feeds/play-options.ts";
+import type { FileReading } from "../market/feeds/file-reading.ts";
 
 const NAMES_SHOWN = 12;
 

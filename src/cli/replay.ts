@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { PretickError } from "../base/errors.ts";
+import type { FileReading, ReadingListener } from "../market/feeds/file-reading.ts";
 import { recordingsFeed } from "../market/feeds/open.ts";
-import type { FileReading, ReadingListener } from "../market/feeds/play-options.ts";
 import { syntheticFeed } from "../market/feeds/synthetic.ts";
 import type { Feed } from "../market/market.ts";
 import { loadPipeline, type PipelinePlan } from "../market/pipeline/load.ts";

@@ -10,7 +10,7 @@ export { eventsFeed } from "./feeds/decoded.ts";
 export type { LiveOptions } from "./feeds/live/options.ts";
 export { mergedFeed } from "./feeds/merged.ts";
 export { liveFeed } from "./feeds/open.ts";
-export { recordedFeed } from "./feeds/recording.ts";
+export { recordedFeed } from "./feeds/recorded.ts";
 export { syntheticFeed } from "./feeds/synthetic.ts";
 export type { Arguments, Feature, FeatureDefinition, FeatureDefinitions, View } from "./formula/plugin.ts";
 export { type Feed, type Instant, Market, timestampOf } from "./market.ts";

@@ -6,7 +6,7 @@ import { holdsData } from "../../src/cli/data-file.ts";
 import { inspectData } from "../../src/cli/inspect-data.ts";
 import { formatReadings } from "../../src/cli/reading.ts";
 import { encodeNpy } from "../../src/data/numpy.ts";
-import { recordedFeed } from "../../src/market/feeds/recording.ts";
+import { recordedFeed } from "../../src/market/feeds/recorded.ts";
 import { Gaps } from "../../src/market/replay/gaps.ts";
 import { messagesOf } from "../market/support.ts";
 import { pretick } from "../support/command.ts";

@@ -8,7 +8,7 @@ import { range } from "../../src/base/lists.ts";
 import { formatterOf, parseCell } from "../../src/data/numbers.ts";
 import { openTable } from "../../src/data/table.ts";
 import { writeTable } from "../../src/data/write.ts";
-import { recordedFeed } from "../../src/market/feeds/recording.ts";
+import { recordedFeed } from "../../src/market/feeds/recorded.ts";
 import { Listener } from "../market/support.ts";
 import { scratchFile, scratchFolder } from "../support/scratch.ts";
 

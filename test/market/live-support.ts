@@ -1,6 +1,6 @@
 import { onTestFinished, vi } from "vitest";
 import type { LiveOptions } from "../../src/market/feeds/live/options.ts";
-import { recordedFeed } from "../../src/market/feeds/recording.ts";
+import { recordedFeed } from "../../src/market/feeds/recorded.ts";
 import { type Feed, timestampOf } from "../../src/market/market.ts";
 import { scratchFile } from "../support/scratch.ts";
 import { type Event, Listener, type ReferenceBook } from "./support.ts";

@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { now } from "../../src/data/time.ts";
 import { mergedFeed } from "../../src/market/feeds/merged.ts";
 import { liveFeed, recordingsFeed } from "../../src/market/feeds/open.ts";
-import { recordedFeed } from "../../src/market/feeds/recording.ts";
+import { recordedFeed } from "../../src/market/feeds/recorded.ts";
 import { endlessFeed, syntheticFeed } from "../../src/market/feeds/synthetic.ts";
 import type { Feed, Market } from "../../src/market/market.ts";
 import { forSeeds } from "../support/random.ts";

@@ -5,7 +5,7 @@ import { range } from "../../src/base/lists.ts";
 import type { DataOptions } from "../../src/data/table.ts";
 import { EVENT_KINDS, EventBuffer, type EventKind } from "../../src/market/events.ts";
 import { BinanceRecording } from "../../src/market/feeds/binance/recording.ts";
-import { recordedFeed } from "../../src/market/feeds/recording.ts";
+import { recordedFeed } from "../../src/market/feeds/recorded.ts";
 import { createMarkets, type Feed, type Market } from "../../src/market/market.ts";
 import { type ModelSpec, node, writeModel } from "../support/onnx-writer.ts";
 import { scratchFile } from "../support/scratch.ts";

@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { recordingsFeed } from "../../src/market/feeds/open.ts";
-import { recordedFeed } from "../../src/market/feeds/recording.ts";
+import { recordedFeed } from "../../src/market/feeds/recorded.ts";
 import { Turns } from "../../src/market/feeds/symbols/group.ts";
 import { symbolRecordings } from "../../src/market/feeds/symbols/recordings.ts";
 import { syntheticSymbols } from "../../src/market/feeds/symbols/synthetic.ts";

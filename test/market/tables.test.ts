@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { zipSync } from "fflate";
 import { describe, expect, test } from "vitest";
-import type { FileReading } from "../../src/market/feeds/play-options.ts";
+import type { FileReading } from "../../src/market/feeds/file-reading.ts";
 import { type DataOptions, loadPipeline, recordedFeed } from "../../src/market/index.ts";
 import { outlineOf } from "../../src/market/replay/outline.ts";
 import { scratchFile } from "../support/scratch.ts";

@@ -10,7 +10,7 @@ import type { DataOptions, Table } from "../../data/table.ts";
 import type { Market } from "../market.ts";
 import type { Census } from "../replay/census.ts";
 import { ColumnWriter } from "./columns.ts";
-import type { FileReading } from "./play-options.ts";
+import type { FileReading } from "./file-reading.ts";
 import { type Prices, pricesOf } from "./prices.ts";
 import { Spool } from "./spool.ts";
 

@@ -6,7 +6,7 @@ import type { SideWriter } from "../book/book.ts";
 import { SortedLevels } from "../book/levels.ts";
 import { Orders } from "../book/orders.ts";
 import type { Instant, Market } from "../market.ts";
-import type { FileReading } from "./play-options.ts";
+import type { FileReading } from "./file-reading.ts";
 import { POWERS_OF_TEN } from "./scanner.ts";
 
 const KIND = { depth: 1, trade: 2, clear: 3, snapshot: 4, best: 5, add: 10, cancel: 11, modify: 12 } as const;

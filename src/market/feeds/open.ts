@@ -7,10 +7,10 @@ import { chosenSymbol, forSymbol } from "../pipeline/config.ts";
 import { binanceFeed } from "./binance/live.ts";
 import { bybitFeed } from "./bybit/live.ts";
 import { ccxtFeed } from "./ccxt/live.ts";
+import type { ReadingListener } from "./file-reading.ts";
 import type { LiveOptions } from "./live/options.ts";
 import { mergedFeed } from "./merged.ts";
 import { areNodeRecordings, nodeRecordingFeed } from "./node-recording/player.ts";
-import type { ReadingListener } from "./play-options.ts";
 import { RecordingArguments } from "./recording-arguments.ts";
 import type { BinanceVenue, BybitVenue } from "./venues.ts";
 

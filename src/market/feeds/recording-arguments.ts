@@ -4,8 +4,8 @@ import { PretickError } from "../../base/errors.ts";
 import { getOrAdd } from "../../base/lists.ts";
 import type { DataOptions } from "../../data/table.ts";
 import type { Feed } from "../market.ts";
+import type { ReadingListener } from "./file-reading.ts";
 import { mergedFeed } from "./merged.ts";
-import type { ReadingListener } from "./play-options.ts";
 import { playRecordings } from "./recording.ts";
 
 /** The part of a pipeline's file that says how its recordings are read. */

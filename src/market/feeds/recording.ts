@@ -2,11 +2,12 @@ import { PretickError } from "../../base/errors.ts";
 import { located, requireReadable } from "../../data/place.ts";
 import type { DataOptions } from "../../data/table.ts";
 import { RECORDING_SIGN, readBytes, readBytesInPlace, readHead } from "../../data/unpack.ts";
-import type { Feed, Market } from "../market.ts";
+import type { Market } from "../market.ts";
 import { refuseColumns } from "./columns.ts";
 import { EXCHANGES, type Exchange, type ExchangeRecording } from "./exchanges.ts";
+import type { FileReading } from "./file-reading.ts";
 import { NodeRecordingPlayer } from "./node-recording/player.ts";
-import type { FileReading, PlayOptions, ReadingListener, RecordingPosition } from "./play-options.ts";
+import type { PlayOptions, RecordingPosition } from "./play-options.ts";
 import { SymbolSieve } from "./symbols/sieve.ts";
 import type { TablePlayer } from "./tables.ts";
 
@@ -24,13 +25,6 @@ export function exchangeOf(head: string): Exchange | undefined {
   const exchange = EXCHANGES.find(({ sign }) => sign.test(head));
   if (exchange) return exchange;
   throw new PretickError("its lines are neither flat rows with a time nor the messages of a known exchange");
-}
-
-/** Plays files one after another, each in the format that its content shows, as fast as they can be read. */
-export function recordedFeed(paths: readonly string[], options: DataOptions = {}, onReading?: ReadingListener): Feed {
-  return async (market, onTick) => {
-    await playRecordings(paths, options, market, onTick, { onReading });
-  };
 }
 
 /** The decoders are kept from file to file, since one may continue another's book. */

@@ -9,9 +9,10 @@ import { playBars } from "./bars.ts";
 import { refuseColumns } from "./columns.ts";
 import { isDatabento, playDatabentoCsv } from "./databento/csv.ts";
 import { DbnReader } from "./databento/dbn.ts";
+import type { FileReading } from "./file-reading.ts";
 import { HftbacktestPlayer, isHftbacktest } from "./hftbacktest.ts";
 import { isLobster, playLobster } from "./lobster.ts";
-import type { FileReading, PlayOptions } from "./play-options.ts";
+import type { PlayOptions } from "./play-options.ts";
 import { isTardis, playTardis, type TardisFile } from "./tardis.ts";
 
 /** Files that are known before they are opened as a table. `head` is the start of the content. */

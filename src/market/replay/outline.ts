@@ -2,7 +2,7 @@
 import type { DataOptions } from "../../data/table.ts";
 import type { Instant } from "../../data/time.ts";
 import { EVENT_BYTES, EVENT_KINDS, EventBuffer } from "../events.ts";
-import type { FileReading } from "../feeds/play-options.ts";
+import type { FileReading } from "../feeds/file-reading.ts";
 import { playRecordings } from "../feeds/recording.ts";
 import { createMarkets } from "../market.ts";
 import { Census } from "./census.ts";

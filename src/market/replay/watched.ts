@@ -4,7 +4,7 @@ import { type DataOptions, Table } from "../../data/table.ts";
 import { DatabentoInstruments, type SymbolsOf } from "../feeds/databento/instruments.ts";
 import type { DatabentoRecord, Schema } from "../feeds/databento/record.ts";
 import { DatabentoDecoder } from "../feeds/databento/records.ts";
-import type { ColumnUse, FileReading } from "../feeds/play-options.ts";
+import type { ColumnUse, FileReading } from "../feeds/file-reading.ts";
 import type { Market } from "../market.ts";
 import type { Census } from "./census.ts";
 
