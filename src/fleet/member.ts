@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { PretickError } from "../base/errors.ts";
-import type { DesiredRelease, NodeStatus } from "../edge/internal.ts";
+import type { DesiredRelease } from "../edge/internal.ts";
 import type { Logger } from "../service/log.ts";
 import { Broker, type BrokerOptions, connectionOptions } from "./broker.ts";
+import { Heartbeat, type Reporter } from "./heartbeat.ts";
 import { downloadRelease, verifyRelease } from "./releases.ts";
 import { isUnderWay, ORDER, type Order, orderKey, type RolloutTarget } from "./rollout/order.ts";
 import { HEARTBEAT_MILLIS } from "./status.ts";
@@ -22,13 +23,9 @@ export interface Follower {
 }
 
 /** What a member needs of its node. */
-export interface Site {
-  readonly name: string;
+export interface Site extends Reporter {
   readonly log: Logger;
-  /** In the order of the pipelines in `status()`. */
   readonly followers: readonly Follower[];
-  readonly federates: boolean;
-  status(): NodeStatus;
   keysChanged(): void;
   connected?(broker: Broker): void;
 }
@@ -38,7 +35,7 @@ export class Member {
   broker: Broker | undefined;
   readonly #site: Site;
   readonly #keyring: Keyring;
-  readonly #signer: Signer;
+  readonly #heartbeat: Heartbeat;
   readonly #stop = new AbortController();
   readonly #running: Promise<void>;
   readonly #orderedBy = new Map<Follower, string>();
@@ -46,23 +43,18 @@ export class Member {
   readonly #seen = new Map<string, number>();
   #looking: Promise<void> | undefined;
   #lookAgain = false;
-  #lastTime = 0;
   #lastWarning = "";
 
   constructor(site: Site, keyring: Keyring, signer: Signer, options: BrokerOptions) {
     connectionOptions(options);
     this.#site = site;
     this.#keyring = keyring;
-    this.#signer = signer;
+    this.#heartbeat = new Heartbeat(site, keyring, signer);
     this.#running = this.#run(options);
   }
 
   report(): void {
-    const { name, federates, followers } = this.#site;
-    this.#lastTime = Math.max(this.#lastTime + 1, Date.now());
-    const pipelines = this.#site.status().pipelines.map((own, i) => ({ ...own, serial: followers[i].serial }));
-    const status = { node: name, pipelines, time: this.#lastTime, keys: this.#keyring.changes.length, federates };
-    this.broker?.publish(["status", name], this.#keyring.sign("status", this.#signer, status));
+    this.broker?.publish(["status", this.#site.name], this.#heartbeat.next());
   }
 
   async close(): Promise<void> {

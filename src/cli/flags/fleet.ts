@@ -3,6 +3,7 @@ import * as parse from "../arguments.ts";
 import { brokerOptions, lazily, withListening } from "./common.ts";
 
 const commands = () => import("../fleet/commands.ts");
+const watching = () => import("../fleet/watching.ts");
 
 function fleetCommand(fleet: Command, usage: string, description: string): Command {
   const command = fleet
@@ -85,7 +86,7 @@ export function defineFleet(program: Command): void {
     .action(async (flags) => (await keys()).keys(flags));
 
   fleetCommand(fleet, "status", "show the nodes and the rollouts").action(async (flags) =>
-    (await commands()).status(flags),
+    (await watching()).status(flags),
   );
 
   const rollout = fleetCommand(fleet, "rollout <file>", "release a pipeline file's model: shadow, canaries, then all")
@@ -121,6 +122,6 @@ export function defineFleet(program: Command): void {
     .option("--every <time>", "with --federate: also hold one this often", parse.duration)
     .option("--pause <time>", "with --federate: the least time between rounds; default: 1min", parse.duration);
   withFederation(withListening(control, "for the dashboard; default: 8080")).action(async (flags) =>
-    (await commands()).control(flags),
+    (await watching()).control(flags),
   );
 }

@@ -1,19 +1,14 @@
-import { defined, PretickError } from "../../base/errors.ts";
+import { defined } from "../../base/errors.ts";
 import type { InstructionSet } from "../../base/machine.ts";
 import { packPipeline } from "../../edge/internal.ts";
-import { keepControl } from "../../fleet/control.ts";
 import type { Controller } from "../../fleet/controller.ts";
-import { overviewOf, summarizeRollout } from "../../fleet/overview.ts";
+import { summarizeRollout } from "../../fleet/overview.ts";
 import { isUnderWay, type Rollout, STAGES, stagesPassed } from "../../fleet/rollout/order.ts";
 import { readPipeline } from "../../market/pipeline/load.ts";
-import { createLogger } from "../../service/log.ts";
-import { type EndpointFlags, endpointOf, untilStopped } from "../listening.ts";
 import { printable, report, showProgress } from "../terminal.ts";
 import { type FleetFlags, withController } from "./connect.ts";
 import { type FederationFlags, federationOptions, type RolloutFlags, rolloutOptions } from "./options.ts";
-import { rolloutLine, statusParagraphs } from "./tables.ts";
-
-const DASHBOARD_PORT = 8080;
+import { rolloutLine } from "./tables.ts";
 
 function show(controller: Controller, rollout: Rollout, { json }: FleetFlags, more: object = {}): void {
   report({ ...summarizeRollout(controller, rollout), ...more }, json, (summary) => [rolloutLine(summary)]);
@@ -30,12 +25,6 @@ async function finish(controller: Controller, pipeline: string, attempt: number)
 
 const present = async (controller: Controller, pipeline: string): Promise<Rollout> =>
   defined(await controller.order(pipeline)).rollout;
-
-export const status = (flags: FleetFlags): Promise<void> =>
-  withController(flags, false, async (controller) => {
-    await controller.roster.complete();
-    report(await overviewOf(controller), flags.json, statusParagraphs);
-  });
 
 interface ReleaseFlags extends FleetFlags, RolloutFlags {
   readonly note?: string;
@@ -78,7 +67,7 @@ export const rollback = (pipeline: string, flags: FleetFlags & { readonly to?: s
     return behind.length === 0;
   });
 
-async function coordinatorFor(controller: Controller, flags: FederationFlags) {
+export async function coordinatorFor(controller: Controller, flags: FederationFlags) {
   return new (await import("../../fleet/federation/coordinator.ts")).Coordinator(controller, federationOptions(flags));
 }
 
@@ -95,25 +84,3 @@ export const round = (pipeline: string, flags: FleetFlags & FederationFlags): Pr
     show(controller, result, flags, { round: held });
     return result.stage === "done";
   });
-
-interface ControlFlags extends FleetFlags, FederationFlags, EndpointFlags {
-  readonly watch?: boolean;
-  readonly federate?: boolean;
-}
-
-export function control(flags: ControlFlags): Promise<void> {
-  if (flags.watch && flags.federate) throw new PretickError("--federate signs releases, which --watch does not");
-  return withController(flags, !flags.watch, async (controller) => {
-    if (!flags.watch) controller.keyring.requireAuthorized("order", controller.signer.publicKey);
-    const coordinator = flags.federate ? await coordinatorFor(controller, flags) : undefined;
-    const log = createLogger();
-    const stop = new AbortController();
-    const { dashboardServer } = await import("../../fleet/dashboard/server.ts");
-    const server = dashboardServer(() => overviewOf(controller), endpointOf(flags, flags.port ?? DASHBOARD_PORT), log);
-    const dashboard = await server.listen();
-    void untilStopped().then(() => stop.abort());
-    console.log(flags.json ? JSON.stringify({ dashboard }) : `the dashboard is at ${dashboard}`);
-    await keepControl(controller, log, stop.signal, coordinator);
-    await server.close();
-  });
-}
