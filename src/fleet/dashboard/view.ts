@@ -1,11 +1,11 @@
 import { total } from "../../base/lists.ts";
+import { type Html, html } from "../../base/page/html.ts";
 import { DRIFT_KINDS, shortId } from "../../edge/internal.ts";
 import type { RoundRecord } from "../federation/history.ts";
 import type { Overview, PipelineOverview, ReleaseSummary } from "../overview.ts";
 import { STAGES, stagesPassed } from "../rollout/order.ts";
 import type { Sighting } from "../roster.ts";
 import type { PipelineStatus } from "../status.ts";
-import { type Html, html } from "./html.ts";
 
 /** Those that need attention come first. */
 const MOST_ROWS = 200;
