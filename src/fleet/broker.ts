@@ -69,8 +69,8 @@ export class Broker {
         timeout: 10_000,
       });
       const buckets = new Kvm(connection);
-      const names = [`pretick-${fleet}-state`, `pretick-${fleet}-files`];
-      const opened = await Promise.all(names.map((name) => (create ? buckets.create(name) : buckets.open(name))));
+      if (create) await Promise.all(bucketsOf(fleet).map((name) => buckets.create(name)));
+      const opened = await Promise.all(bucketsOf(fleet).map((name) => buckets.open(name)));
       return new Broker(connection, fleet, opened);
     } catch (cause) {
       await connection?.close();
@@ -113,7 +113,7 @@ export class Broker {
   }
 
   async get<Schema extends z.ZodType>(key: string, schema: Schema): Promise<Stored<z.output<Schema>> | undefined> {
-    const entry = await asking(this.#state.get(key));
+    const entry = await this.#asking(() => this.#state.get(key));
     if (entry?.operation !== "PUT") return undefined;
     try {
       return { value: parseJson(schema, entry.string(), key), revision: entry.revision };
@@ -124,17 +124,17 @@ export class Broker {
 
   async keys(pattern: string): Promise<string[]> {
     const keys: string[] = [];
-    for await (const key of await asking(this.#state.keys(pattern))) keys.push(key);
+    for await (const key of await this.#asking(() => this.#state.keys(pattern))) keys.push(key);
     return keys;
   }
 
   /** Writes only if the key is still at `revision`, where 0 is absent, and says whether it was. */
   async replace(key: string, value: unknown, revision = 0): Promise<boolean> {
     const text = JSON.stringify(value);
-    const writing = revision > 0 ? this.#state.update(key, text, revision) : this.#state.create(key, text);
+    const write = () => (revision > 0 ? this.#state.update(key, text, revision) : this.#state.create(key, text));
     const isRace = (error: unknown): boolean =>
       error instanceof JetStreamApiError && error.code === JetStreamApiCodes.StreamWrongLastSequence;
-    return asking(writing.then(Boolean, (error) => (isRace(error) ? false : Promise.reject(error))));
+    return this.#asking(() => write().then(Boolean, (error) => (isRace(error) ? false : Promise.reject(error))));
   }
 
   /** Tells the nodes to look again. They also do so by themselves, now and then. */
@@ -144,14 +144,14 @@ export class Broker {
 
   async upload({ hash }: FileRef, bytes: Uint8Array): Promise<void> {
     for (const i of range(Math.ceil(bytes.length / CHUNK_BYTES)))
-      await asking(this.#files.put(`${hash}.${i}`, bytes.subarray(i * CHUNK_BYTES, (i + 1) * CHUNK_BYTES)));
+      await this.#asking(() => this.#files.put(`${hash}.${i}`, bytes.subarray(i * CHUNK_BYTES, (i + 1) * CHUNK_BYTES)));
   }
 
   /** Rejects unless what the broker has is the file with that hash. */
   async download(file: FileRef): Promise<Uint8Array> {
     const chunks: Uint8Array[] = [];
     for (const i of range(Math.ceil(file.size / CHUNK_BYTES))) {
-      const entry = await asking(this.#files.get(`${file.hash}.${i}`));
+      const entry = await this.#asking(() => this.#files.get(`${file.hash}.${i}`));
       if (!entry) throw new PretickError(`the broker does not have the file ${shortId(file.hash)}`);
       chunks.push(entry.value);
     }
@@ -163,9 +163,21 @@ export class Broker {
     await Promise.race([this.connection.flush().catch(() => {}), patience]);
     await this.connection.close();
   }
+
+  /** A broker that comes back without its storage has no buckets, so they are made again. */
+  async #asking<T>(request: () => Promise<T>): Promise<T> {
+    const answer = request().catch(async (error: Error) => {
+      if (!(error.name === "StreamNotFoundError" || error.name === "JetStreamNotEnabled")) throw error;
+      const buckets = new Kvm(this.connection);
+      await Promise.all(bucketsOf(this.#fleet).map((name) => buckets.create(name))).catch((cause: Error) => {
+        throw new Error(`the fleet's buckets are missing, and this account cannot make them: ${cause.message}`);
+      });
+      return request();
+    });
+    return answer.catch((cause: Error) => {
+      throw new PretickError(`a request to the broker failed: ${cause.message}`, { cause });
+    });
+  }
 }
 
-const asking = <T>(answer: Promise<T>): Promise<T> =>
-  answer.catch((cause: Error) => {
-    throw new PretickError(`a request to the broker failed: ${cause.message}`, { cause });
-  });
+const bucketsOf = (fleet: string): string[] => [`pretick-${fleet}-state`, `pretick-${fleet}-files`];
