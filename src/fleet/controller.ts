@@ -5,7 +5,7 @@ import { unique } from "../base/lists.ts";
 import { GATES, type GateOptions, type Package, type Release } from "../edge/internal.ts";
 import { Broker, type BrokerOptions } from "./broker.ts";
 import { uploadPackage, verifyRelease } from "./releases.ts";
-import { advance, type Count, countVotes, settle } from "./rollout/advance.ts";
+import { advance, type Count, countVotes, end, settle } from "./rollout/advance.ts";
 import { idOf, releaseBefore, releaseIn, releaseNamed } from "./rollout/history.ts";
 import {
   after,
@@ -190,7 +190,7 @@ export class Controller {
       note: undefined,
     };
     const begun = this.#begin(pipeline, order, release, { gates: GATES.parse({}), plan: PLAN.parse({}), members });
-    const next = settle(begun, begun.rollout);
+    const next = settle({ ...begun, rollout: { ...begun.rollout, ran: [] } }, Date.now());
     // If another rollback came first, this one must not go a step further than was meant.
     return (await this.#write(next, current)) ? next : this.rollBack(pipeline, idOf(chosen));
   }
@@ -215,8 +215,7 @@ export class Controller {
     const { order } = current;
     if (!order || !isUnderWay(order.rollout)) throw new PretickError(`no rollout of ${pipeline} is under way`);
     const reason = `${this.keyring.authorizedName("order", this.signer.publicKey)} stopped it`;
-    const rollout: Rollout = { ...order.rollout, stage: "aborted", since: Date.now(), reason };
-    const next = { ...order, rollout };
+    const next = end(order, "aborted", Date.now(), reason);
     return (await this.#write(next, current)) ? next : this.abort(pipeline);
   }
 
@@ -273,11 +272,12 @@ export class Controller {
       attempt,
       release: signed,
       stage: "shadow",
+      ran: ["shadow"],
       since: Date.now(),
       warmUpMillis: release.formulas?.warmUpMillis,
       canaries: [],
     };
-    return { format: 1, pipeline, serial: attempt, stable: order?.stable, earlier: order?.earlier ?? [], rollout };
+    return { format: 2, pipeline, serial: attempt, stable: order?.stable, earlier: order?.earlier ?? [], rollout };
   }
 
   async #readOrder(pipeline: string, keyring = this.keyring): Promise<StoredOrder> {

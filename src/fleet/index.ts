@@ -7,6 +7,7 @@ export { Coordinator, type FederationOptions } from "./federation/coordinator.ts
 export { type JoinOptions, joinFleet } from "./join.ts";
 export { type Overview, overviewOf } from "./overview.ts";
 export { type Decision, followQuorum, type QuorumOptions } from "./quorum.ts";
+export { hasExpired } from "./rollout/expiry.ts";
 export type { PlanOptions, Rollout } from "./rollout/order.ts";
 export { Keyring } from "./trust/keyring.ts";
 export { Signer } from "./trust/keys.ts";

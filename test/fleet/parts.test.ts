@@ -99,7 +99,7 @@ describe("a rollout of 100 nodes", () => {
   const members = range(100).map((i) => `n${i}`);
   const release = { text: "", key: "", signature: "" };
   const begun = (plan: PlanOptions = {}): Order => ({
-    format: 1,
+    format: 2,
     pipeline: "p",
     serial: 1,
     earlier: [],
@@ -110,6 +110,7 @@ describe("a rollout of 100 nodes", () => {
       plan: PLAN.parse(plan),
       stage: "shadow",
       since: 0,
+      ran: ["shadow"],
       members,
       canaries: [],
     },
@@ -139,6 +140,31 @@ describe("a rollout of 100 nodes", () => {
   ])("never promotes on %s", (_, own) => {
     expect(stagesOf(begun(), own)).toEqual([]);
     expect(stagesOf(begun(), own, 1e6)).toEqual(["inconclusive 0"]);
+  });
+
+  it("records the stages that ran, and the one in which it ended", () => {
+    const last = (order: Order, own?: Parameters<typeof reports>[1]): Order => {
+      const next = advance(order, reports(order, own), 1);
+      return next ? last(next, own) : order;
+    };
+    expect(last(begun()).rollout).toMatchObject({ ran: ["shadow", "canary", "all"], endedIn: "all" });
+    expect(last(begun({ steps: [] })).rollout).toMatchObject({ ran: ["shadow", "all"], endedIn: "all" });
+    const inCanary = last(begun(), () => ({ phase: "shadow" }));
+    expect(inCanary.rollout.endedIn).toBeUndefined();
+    const failed = last(inCanary, () => ({ verdict: "fail" }));
+    expect(failed.rollout).toMatchObject({ stage: "aborted", ran: ["shadow", "canary"], endedIn: "canary" });
+  });
+
+  it("names the silent nodes first, whatever they said last", () => {
+    const reasonWith = (silent: number) => {
+      const own = reports(begun(), (i) => ({ present: i < 100 - silent, verdict: "inconclusive", reason: "too few" }));
+      return advance(begun(), own, 1e6)?.rollout.reason;
+    };
+    expect([0, 1, 5].map(reasonWith)).toEqual([
+      "n0: too few",
+      "n99 is silent; n0: too few",
+      "n95, n96, n97 and 2 more are silent; n0: too few",
+    ]);
   });
 
   it("does not take a canary's shadow for its live evidence", () => {

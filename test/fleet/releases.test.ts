@@ -148,6 +148,9 @@ describeWithBroker("what was stored in format 1", () => {
       good,
     );
     expect(idOf(releaseBefore(order) ?? order.rollout.release)).toBe(good[1].id);
+    const stored = JSON.parse(json("order.json").text);
+    expect(order).toMatchObject({ ...stored, format: 2 });
+    expect(order.rollout).toMatchObject({ stage: "done", ran: ["shadow", "all"], endedIn: "all" });
   });
 
   itRuns("starts a lone node, which then builds its own file", async () => {

@@ -81,6 +81,9 @@ export class Reconciler {
     const isNewer = ({ release }: DesiredRelease): boolean => release.sequence > (good?.release.sequence ?? 0);
     const [best] = this.desired;
     const refusal = best && refusalOf(best);
+    // The rollout that it reported on is over. Only a refusal is still worth showing, until there is other news.
+    if (this.progress?.attempt !== best?.attempt && (best || this.progress?.phase !== "done"))
+      this.progress = undefined;
     if (refusal) this.progress = { ...refusal, phase: "done" };
     else if (best && best.id === good?.id) this.#report(best, "done", { verdict: "pass" });
     else if (best && !isNewer(best))

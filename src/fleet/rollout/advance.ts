@@ -1,11 +1,14 @@
 // The state machine of a rollout.
+import { unique } from "../../base/lists.ts";
 import { hashOf } from "../../edge/internal.ts";
 import type { Attendee } from "../roster.ts";
-import { isUnderWay, type Order, type Rollout } from "./order.ts";
+import { hasExpired, patienceOf, startOf } from "./expiry.ts";
+import { isUnderWay, type Order, type Outcome, type Rollout, type Stage } from "./order.ts";
 
 /** For an order to reach every node before they switch together. */
 const LEAD_MILLIS = 2000;
 const KEPT_RELEASES = 16;
+const NAMED_NODES = 3;
 
 export type NodeReport = Pick<Attendee, "node" | "present" | "progress">;
 
@@ -14,9 +17,14 @@ export interface Count {
   readonly nodes: number;
   readonly passed: readonly string[];
   readonly declined: number;
-  /** What a node that has done neither is waiting for. */
+  /** Of the nodes that have done neither: which are silent, and then what one of the others is waiting for. */
   readonly waiting?: string;
   readonly failure?: string;
+}
+
+function describeSilent(names: readonly string[]): string {
+  const more = names.length > NAMED_NODES ? ` and ${names.length - NAMED_NODES} more` : "";
+  return `${names.slice(0, NAMED_NODES).join(", ")}${more} ${names.length > 1 ? "are" : "is"} silent`;
 }
 
 export function countVotes({ attempt, stage, members, canaries }: Rollout, reports: readonly NodeReport[]): Count {
@@ -27,15 +35,17 @@ export function countVotes({ attempt, stage, members, canaries }: Rollout, repor
     return Boolean(present) && progress?.verdict === "pass" && (stage === "shadow" || progress.phase !== "shadow");
   };
   const hasDeclined = (name: string): boolean => heard.get(name)?.progress?.verdict === "declined";
-  const explain = (name: string | undefined): string | undefined => {
-    const { present, progress } = (name && heard.get(name)) || {};
-    return name && `${name}: ${progress?.reason ?? (present ? "it has not switched yet" : "it is silent")}`;
-  };
+  const explain = (name: string | undefined): string | undefined =>
+    name && `${name}: ${heard.get(name)?.progress?.reason ?? "it has not switched yet"}`;
+  const present = new Set(reports.filter((report) => report.present).map(({ node }) => node));
+  const undecided = deciding.filter((name) => !hasPassed(name) && !hasDeclined(name));
+  const silent = undecided.filter((name) => !present.has(name));
+  const causes = [silent.length > 0 && describeSilent(silent), explain(undecided.find((name) => present.has(name)))];
   return {
     nodes: deciding.length,
     passed: deciding.filter(hasPassed),
     declined: deciding.filter(hasDeclined).length,
-    waiting: explain(deciding.find((name) => !hasPassed(name) && !hasDeclined(name))),
+    waiting: causes.filter(Boolean).join("; ") || undefined,
     failure: explain([...heard.values()].find(({ progress }) => progress?.verdict === "fail")?.node),
   };
 }
@@ -56,10 +66,16 @@ function nextCanaries(
   return [...canaries, ...lots.slice(0, size - canaries.length).map((lot) => lot.slice(64))];
 }
 
-export function settle(order: Order, rollout: Rollout): Order {
-  const { attempt, release, gates } = rollout;
+export function end(order: Order, stage: Outcome, now: number, reason?: string): Order {
+  const { rollout } = order;
+  return { ...order, rollout: { ...rollout, stage, since: now, endedIn: rollout.ran.at(-1), reason } };
+}
+
+/** Makes the rollout's release the stable one. */
+export function settle(order: Order, now: number): Order {
+  const { attempt, release, gates } = order.rollout;
   const earlier = [...(order.stable ? [order.stable.release] : []), ...order.earlier].slice(0, KEPT_RELEASES);
-  return { ...order, stable: { attempt, release, gates }, earlier, rollout: { ...rollout, stage: "done" } };
+  return { ...end(order, "done", now), stable: { attempt, release, gates }, earlier };
 }
 
 /** The order that follows from the nodes' reports, or undefined if it is too soon. It depends on nothing else. */
@@ -67,19 +83,22 @@ export function advance(order: Order, reports: readonly NodeReport[], now: numbe
   const { rollout } = order;
   const { stage, plan } = rollout;
   if (!isUnderWay(rollout)) return undefined;
-  const move = (change: Partial<Rollout>): Order => ({ ...order, rollout: { ...rollout, since: now, ...change } });
+  const enter = (next: Stage, change: Partial<Rollout>): Order => ({
+    ...order,
+    rollout: { ...rollout, ...change, stage: next, since: now, ran: unique([...rollout.ran, next]) },
+  });
   const { nodes, passed, declined, waiting, failure } = countVotes(rollout, reports);
-  if (failure) return move({ stage: "aborted", reason: failure });
+  if (failure) return end(order, "aborted", now, failure);
   if (declined === nodes)
-    return move({ stage: "declined", reason: `every ${stage === "canary" ? "canary" : "node"} keeps its own model` });
+    return end(order, "declined", now, `every ${stage === "canary" ? "canary" : "node"} keeps its own model`);
 
-  const patience = plan.timeoutMillis + (stage === "shadow" ? (rollout.warmUpMillis ?? 0) : 0);
-  const elapsed = now - Math.max(rollout.since, stage === "all" ? (plan.at ?? 0) : 0);
+  const elapsed = now - startOf(rollout);
   if (passed.length === 0 || (passed.length + declined) / nodes < plan.minShare)
-    return elapsed > patience ? move({ stage: "inconclusive", reason: waiting }) : undefined;
+    return elapsed > patienceOf(rollout) ? end(order, "inconclusive", now, waiting) : undefined;
+  if (hasExpired(order, now)) return end(order, "inconclusive", now, "no controller moved it on in time");
   if (elapsed < plan.holdMillis) return undefined;
-  if (stage === "all") return settle(order, { ...rollout, since: now });
+  if (stage === "all") return settle(order, now);
   const canaries = nextCanaries(rollout, reports);
-  if (canaries) return move({ stage: "canary", canaries });
-  return move({ stage: "all", plan: { ...plan, at: plan.at && Math.max(plan.at, now + LEAD_MILLIS) } });
+  if (canaries) return enter("canary", { canaries });
+  return enter("all", { plan: { ...plan, at: plan.at && Math.max(plan.at, now + LEAD_MILLIS) } });
 }

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { GATES, NAME } from "../../edge/internal.ts";
+import { parseJson } from "../../base/json-file.ts";
+import { GATES, NAME, RELEASE } from "../../edge/internal.ts";
 import { SIGNED } from "../trust/keys.ts";
 
 export const PLAN = z.object({
@@ -19,12 +20,18 @@ const TARGET = z.object({ attempt: z.int(), release: SIGNED, gates: GATES });
 export type RolloutTarget = z.infer<typeof TARGET>;
 
 export const STAGES = ["shadow", "canary", "all"] as const;
+export type Stage = (typeof STAGES)[number];
 const OUTCOMES = ["done", "aborted", "inconclusive", "declined"] as const;
+export type Outcome = (typeof OUTCOMES)[number];
 
 const ROLLOUT = TARGET.extend({
   plan: PLAN,
   stage: z.enum([...STAGES, ...OUTCOMES]),
   since: z.number(),
+  /** The stages that it has entered, in turn. A small fleet has no canaries, and a rollback runs no stage. */
+  ran: z.array(z.enum(STAGES)),
+  /** Missing while it is under way, for a rollback, and where an order of format 1 does not tell. */
+  endedIn: z.enum(STAGES).optional(),
   /** The shadow gets this much longer, for the release's features. */
   warmUpMillis: z.number().optional(),
   reason: z.string().optional(),
@@ -34,9 +41,8 @@ const ROLLOUT = TARGET.extend({
 });
 export type Rollout = z.infer<typeof ROLLOUT>;
 
-/** The desired state of one pipeline in a fleet. The controller has no other state. */
-export const ORDER = z.object({
-  format: z.literal(1, "this Pretick reads orders of format 1: upgrade it"),
+const FORMAT_2 = z.object({
+  format: z.literal(2),
   pipeline: NAME,
   /** Grows with each change, so that a node can refuse an old order. */
   serial: z.int(),
@@ -45,7 +51,27 @@ export const ORDER = z.object({
   /** The releases that were stable before, newest first. */
   earlier: z.array(SIGNED),
 });
-export type Order = z.infer<typeof ORDER>;
+export type Order = z.infer<typeof FORMAT_2>;
+
+const FORMAT_1 = FORMAT_2.extend({ format: z.literal(1), rollout: ROLLOUT.omit({ ran: true, endedIn: true }) });
+
+/** Format 1 does not record the stages, so it gets those that surely ran. */
+function fromFormat1(order: z.infer<typeof FORMAT_1>): Order {
+  const { stage, canaries, release } = order.rollout;
+  const isRollback = parseJson(RELEASE, release.text, "a release").rollbackTo !== undefined;
+  const entered = { shadow: true, canary: canaries.length > 0, all: stage === "all" || stage === "done" };
+  const ran = isRollback ? [] : STAGES.filter((name) => entered[name]);
+  return {
+    ...order,
+    format: 2,
+    rollout: { ...order.rollout, ran, endedIn: stage === "done" ? ran.at(-1) : undefined },
+  };
+}
+
+/** The desired state of one pipeline in a fleet. The controller has no other state. */
+export const ORDER = z
+  .discriminatedUnion("format", [FORMAT_1, FORMAT_2], "this Pretick reads orders of formats 1 and 2: upgrade it")
+  .transform((order): Order => (order.format === 1 ? fromFormat1(order) : order));
 
 export const orderKey = (pipeline: string): string => `order.${pipeline}`;
 export const isUnderWay = ({ stage }: Rollout): boolean => STAGES.some((name) => name === stage);
