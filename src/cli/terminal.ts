@@ -1,3 +1,5 @@
+export { formatBytes, formatCount, formatFlops, formatMicros, formatNumber, formatPercent } from "../base/format.ts";
+
 export const EXIT = { success: 0, failedCheck: 1, badInput: 2, bug: 70 } as const;
 
 /** Names come from files, and must not be able to move the cursor or recolour the terminal. */
@@ -23,15 +25,6 @@ export function report<T>(result: T, json: boolean | undefined, paragraphs: (res
 const spellNonFinite = (_: string, value: unknown): unknown =>
   typeof value === "number" && !Number.isFinite(value) ? String(value) : value;
 
-export const formatCount = (count: number): string => Math.round(count).toLocaleString("en-US");
-
-/** Three significant digits, and all those before the point. */
-export const formatNumber = (value: number): string =>
-  value >= 99.95 || value === 0 ? formatCount(value) : value.toPrecision(3);
-
-export const formatPercent = (share: number): string =>
-  Number.isFinite(share) ? `${Number((100 * share).toPrecision(2))}%` : "∞";
-
 const PROGRESS_WIDTH = 24;
 
 /** One line that redraws itself, and is gone when all is done. Only a terminal gets it, or the Python module, which asks. */
@@ -41,15 +34,6 @@ export function showProgress({ done, doing }: { readonly done: number; readonly 
   const bar = "█".repeat(Math.round(done * PROGRESS_WIDTH)).padEnd(PROGRESS_WIDTH, "░");
   stderr.write(`\r\x1b[K${done < 1 ? `${bar} ${printable(doing)}`.slice(0, (stderr.columns || 80) - 1) : ""}`);
 }
-
-function scaled(value: number, step: number, units: readonly string[]): string {
-  const power = Math.max(0, Math.min(units.length - 1, Math.floor(Math.log(value) / Math.log(step))));
-  return `${power === 0 ? formatCount(value) : formatNumber(value / step ** power)} ${units[power]}`;
-}
-
-export const formatMicros = (micros: number): string => scaled(micros * 1000, 1000, ["ns", "µs", "ms", "s"]);
-export const formatBytes = (bytes: number): string => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB"]);
-export const formatFlops = (flops: number): string => scaled(flops, 1000, ["FLOP", "kFLOP", "MFLOP", "GFLOP"]);
 
 const LAYERS_SHOWN = 3;
 
