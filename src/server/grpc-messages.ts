@@ -17,7 +17,16 @@ import {
   string,
   uint64,
 } from "../formats/protobuf.ts";
-import { DATATYPES, type InferRequest, type InferResponse, MAX_ITEMS, MAX_RANK } from "./protocol.ts";
+import {
+  DATATYPES,
+  type InferRequest,
+  type InferResponse,
+  MAX_ITEMS,
+  MAX_RANK,
+  refuseSharedMemory,
+} from "./protocol.ts";
+
+export const INFERENCE_SERVICE = "inference.GRPCInferenceService";
 
 /** Two bytes on the wire can become a whole object, so a request's lists of objects are limited. */
 const few: typeof repeated = (number, codec, limit = MAX_ITEMS) => repeated(number, codec, limit);
@@ -43,6 +52,7 @@ const TENSOR = message({
   name: single(1, string, ""),
   datatype: single(2, string, ""),
   shape: few(3, integer, MAX_RANK),
+  parameters: few(4, PARAMETER, 16),
   contents: single(5, CONTENTS, undefined),
 });
 export const INFER_REQUEST = message({
@@ -118,6 +128,7 @@ const parametersOf = (entries: readonly Decoded<typeof PARAMETER>[]): Record<str
 
 export function decodeRequest(body: Uint8Array): InferRequest {
   const { model, version, id, parameters, inputs, outputs, raw } = parse(INFER_REQUEST, body);
+  for (const input of inputs) refuseSharedMemory(input.name, parametersOf(input.parameters));
   const listed = inputs.map(({ contents = {} }) => Object.values<unknown[]>(contents).filter(({ length }) => length));
   if (raw.length > 0 ? raw.length !== inputs.length || listed.some(([list]) => list) : listed.some(([, more]) => more))
     throw new PretickError("give raw_input_contents for every input, or else one list of contents for each");
@@ -136,17 +147,25 @@ export function decodeRequest(body: Uint8Array): InferRequest {
   };
 }
 
+export const parameterFields = (
+  parameters: InferResponse["parameters"] = {},
+): MessageInit<Decoded<typeof PARAMETER>>[] =>
+  Object.entries(parameters).map(([key, value]) => ({
+    key,
+    value: typeof value === "string" ? { string: value } : { bool: value },
+  }));
+
 export const responseFields = ({
   model,
   version,
   id,
-  parameters = {},
+  parameters,
   outputs,
 }: InferResponse): MessageInit<Decoded<typeof INFER_RESPONSE>> => ({
   model,
   version,
   id,
-  parameters: Object.entries(parameters).map(([key, string]) => ({ key, value: { string } })),
+  parameters: parameterFields(parameters),
   outputs: outputs.map(({ name, dtype, dims }) => ({ name, datatype: DATATYPES[dtype], shape: dims })),
   raw: outputs.map(({ data }) => rawBytes(data)),
 });

@@ -3,16 +3,14 @@ import type { CompileOptions } from "../compiler/options.ts";
 import { createHttpServer, type Endpoint } from "../service/http.ts";
 import { createLogger, type Logger } from "../service/log.ts";
 import { createGrpcServer } from "./grpc.ts";
+import { GrpcHealth } from "./grpc-health.ts";
 import { grpcMethods } from "./grpc-methods.ts";
-import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
+import { DEFAULT_LIMITS, type Limits, LONGEST_TIMER_MILLIS } from "./limits.ts";
 import { createMetrics } from "./metrics.ts";
 import { addRestRoutes } from "./rest.ts";
 import { Service } from "./service.ts";
 
 export type { Limits };
-
-/** Node's timers fire at once if they are set for longer. */
-const LONGEST_TIMER_MILLIS = 2 ** 31 - 1;
 
 export interface ServeModelOptions extends Endpoint {
   /** By default the one after `port`, or a free one if that is 0. */
@@ -44,8 +42,11 @@ export async function serveModel(path: string, options: ServeModelOptions): Prom
   const service = await Service.open(path, { compile, limits, log, authenticated, signal: builds.signal });
   const metrics = createMetrics(service);
   addRestRoutes(rest.app, service, metrics);
-  const grpc = createGrpcServer({ ...options, port: grpcPort }, service, grpcMethods(service, metrics));
+  const health = new GrpcHealth();
+  const methods = new Map([...grpcMethods(service, metrics, health), ...health.methods()]);
+  const grpc = createGrpcServer({ ...options, port: grpcPort }, service, methods);
   const close = async (): Promise<void> => {
+    health.stop();
     await Promise.all([rest.close(), grpc.close()]);
     builds.abort();
     service.queue.clear();

@@ -8,6 +8,9 @@ export interface Limits {
 
 export const MEBIBYTE = 2 ** 20;
 
+/** Node's timers fire at once if they are set for longer. */
+export const LONGEST_TIMER_MILLIS = 2 ** 31 - 1;
+
 export const DEFAULT_LIMITS: Limits = {
   requestBytes: 16 * MEBIBYTE,
   waitMillis: 250,

@@ -61,7 +61,7 @@ export interface InferResponse {
   readonly model: string;
   readonly version: string;
   readonly id: string;
-  readonly parameters?: Readonly<Record<string, string>>;
+  readonly parameters?: Readonly<Record<string, string | boolean>>;
   readonly outputs: readonly NamedTensor[];
 }
 
@@ -70,6 +70,12 @@ export function named<T extends TensorInfo>(tensors: readonly T[], name: string,
   const tensor = tensors.find((each) => each.name === name);
   if (!tensor) throw new PretickError(`there is no ${kind} ${show(name)} here, only ${quoteNames(tensors)}`);
   return tensor;
+}
+
+/** Such an input's elements are not in the request, whatever else it brings. */
+export function refuseSharedMemory(name: string, parameters: Parameters): void {
+  if (parameters.shared_memory_region !== undefined)
+    throw new PretickError(`input ${show(name)} must come in the request: shared memory is not supported`);
 }
 
 export function refuseShape({ name, shape }: GivenTensor, expected: Shape, hint = ""): never {
@@ -113,7 +119,10 @@ export function requireAll(ports: readonly TensorInfo[], arrays: Readonly<Record
 }
 
 export const tooLarge = (limit: number): Refusal =>
-  new Refusal(413, `a request may have ${limit} bytes at most: send less at a time, or raise --max-request`);
+  new Refusal(
+    413,
+    `a request may have ${limit} bytes at most: send less at a time, or for inference raise --max-request`,
+  );
 
 export function decompress(body: Buffer, encoding: string | undefined, limit: number): Buffer {
   if (encoding === undefined || encoding === "identity") return body;

@@ -1,11 +1,13 @@
 // The server's backpressure: a queue for work, and a budget for memory.
 import { Refusal } from "../service/access.ts";
+import type { Cancellation } from "./cancellation.ts";
 
 /** Work that yields wherever other work may come between. */
 export type QueuedRequest<T> = Generator<void, T, void>;
 
 interface Entry {
   readonly job: QueuedRequest<unknown>;
+  readonly cancellation: Cancellation;
   /** When it joined the queue, or last had a turn. */
   readonly since: number;
   resolve(result: unknown): void;
@@ -18,6 +20,7 @@ const SLICE_MILLIS = 1;
 const MOST_GROWTH = 1.5;
 
 export const overloaded = (why: string): Refusal => new Refusal(503, `the server is overloaded: ${why}`);
+export const stopping = (): Refusal => new Refusal(503, "the server is stopping");
 
 /** Runs jobs on this thread, at once if it is free. Long ones take turns, so a large batch holds nobody up. */
 export class WorkQueue {
@@ -37,21 +40,32 @@ export class WorkQueue {
     return Math.max(this.length * this.#turnMillis, performance.now() - this.#waiting[0].since);
   }
 
-  run<T>(job: QueuedRequest<T>): Promise<T> {
-    return new Promise((resolve, reject) => {
-      this.#waiting.push({ job, resolve, reject, since: performance.now() });
+  /** A job that is cancelled, or past its deadline, leaves the queue and gets no further turn. */
+  run<T>(job: QueuedRequest<T>, cancellation: Cancellation): Promise<T> {
+    const result = new Promise<T>((resolve, reject) => {
+      this.#waiting.push({ job, cancellation, resolve, reject, since: performance.now() });
       this.#work();
+    });
+    return cancellation.race(result, () => {
+      const place = this.#waiting.findIndex((entry) => entry.job === job);
+      if (place >= 0) this.#waiting.splice(place, 1);
     });
   }
 
   clear(): void {
-    for (const { reject } of this.#waiting.splice(0)) reject(new Refusal(503, "the server is stopping"));
+    for (const { reject } of this.#waiting.splice(0)) reject(stopping());
   }
 
   #work(): void {
     while (this.#spent < SLICE_MILLIS && this.length > 0) {
+      const entry = this.#waiting.shift() as Entry;
+      const { reason } = entry.cancellation;
+      if (reason) {
+        entry.reject(reason);
+        continue;
+      }
       const start = performance.now();
-      this.#giveTurn(this.#waiting.shift() as Entry, start + SLICE_MILLIS);
+      this.#giveTurn(entry, start + SLICE_MILLIS);
       const millis = Math.max(performance.now() - start, 1e-4);
       this.#spent += millis;
       this.#turnMillis = Math.min(millis, this.#turnMillis * MOST_GROWTH);

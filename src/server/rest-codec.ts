@@ -1,8 +1,9 @@
 // The protocol's JSON, and its extension in which tensors follow the JSON as bytes.
 import { PretickError } from "../base/errors.ts";
-import { formatShape, rawBytes, type Scalar, type Shape } from "../base/tensor.ts";
+import { bytesPer, formatShape, rawBytes, type Scalar, type Shape, sizeOf } from "../base/tensor.ts";
 import { parsePythonJson } from "../data/python-json.ts";
-import { isRecord, show } from "../runtime/values.ts";
+import type { TensorInfo } from "../runtime/manifest.ts";
+import { isRecord, quoteNames, show } from "../runtime/values.ts";
 import {
   DATATYPES,
   type GivenTensor,
@@ -12,8 +13,10 @@ import {
   MAX_RANK,
   type NamedTensor,
   type Parameters,
+  refuseSharedMemory,
 } from "./protocol.ts";
 
+const JSON_LENGTH = "Inference-Header-Content-Length";
 const SPELLED = /^(?:(NaN|-?Infinity)|-?\d{1,20})$/;
 const utf8 = new TextDecoder();
 
@@ -64,11 +67,39 @@ function flatten(data: unknown, shape: Shape, name: string): unknown[] {
   return level;
 }
 
-/** `jsonLength` is the header that says where the JSON ends and the tensors begin. */
-export function decodeRequest(model: string, version: string, body: Buffer, jsonLength?: string): InferRequest {
-  let at = jsonLength === undefined ? body.length : Number(jsonLength);
-  if (!isCount(at) || at > body.length)
-    expected(`a number up to ${body.length}`, "Inference-Header-Content-Length", jsonLength);
+/** Reads the header that says where a body's JSON ends and its tensors begin. */
+export function jsonLengthOf(body: Buffer, header: string | undefined): number | undefined {
+  if (header === undefined) return undefined;
+  const fits = /^\d+$/.test(header) && Number(header) <= body.length;
+  return fits ? Number(header) : expected(`a number up to ${body.length}`, JSON_LENGTH, header);
+}
+
+/** A raw binary request has no JSON. Its body is the model's one input, and the body's size gives the batch's. */
+export function decodeRawRequest(
+  model: string,
+  version: string,
+  body: Buffer,
+  ports: readonly TensorInfo[],
+): InferRequest {
+  const refuse = (needs: string): PretickError =>
+    new PretickError(
+      `a raw binary request needs ${needs}: describe the tensors in JSON, and give its length in ${JSON_LENGTH}`,
+    );
+  if (ports.length !== 1) throw refuse(`a model with one input, and this one has ${quoteNames(ports) || "none"}`);
+  const [{ name, dtype, dims }] = ports;
+  if (dims.indexOf(-1) !== dims.lastIndexOf(-1)) throw refuse(`a shape with one -1 at most, not ${formatShape(dims)}`);
+  const sampleBytes = Math.abs(sizeOf(dims)) * bytesPer(dtype);
+  if (dims.includes(-1) && body.length % sampleBytes !== 0)
+    throw new PretickError(
+      `input ${JSON.stringify(name)} of shape ${formatShape(dims)} takes a multiple of ${sampleBytes} bytes, not ${body.length}`,
+    );
+  const shape = dims.map((extent) => (extent === -1 ? body.length / sampleBytes : extent));
+  const inputs = [{ name, datatype: DATATYPES[dtype], shape, data: body }];
+  return { model, version, id: "", parameters: { binary_data_output: true }, inputs, outputs: [] };
+}
+
+export function decodeRequest(model: string, version: string, body: Buffer, jsonLength = body.length): InferRequest {
+  let at = jsonLength;
   const json = parseObject(body.subarray(0, at));
   const inputs = objects(json.inputs, "inputs").map((input): GivenTensor => {
     const name = text(input.name, "an input's name");
@@ -76,7 +107,9 @@ export function decodeRequest(model: string, version: string, body: Buffer, json
     const { shape } = input;
     if (!Array.isArray(shape) || shape.length > MAX_RANK || !shape.every(isCount))
       expected("a list of whole numbers", `the shape of ${show(name)}`, shape);
-    const size = parametersOf(input).binary_data_size;
+    const parameters = parametersOf(input);
+    refuseSharedMemory(name, parameters);
+    const size = parameters.binary_data_size;
     if (size === undefined) return { name, datatype, shape, data: flatten(input.data, shape, name) };
     if (!isCount(size) || at + size > body.length)
       expected(`at most the ${body.length - at} bytes that are left`, `the binary_data_size of ${show(name)}`, size);

@@ -1,10 +1,18 @@
-import type { FastifyInstance, FastifyReply } from "fastify";
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { PretickError } from "../base/errors.ts";
+import { Cancellation, CLIENT_GONE, clientGone } from "./cancellation.ts";
 import { modelConfig, modelMetadata, repositoryIndex, SERVER_METADATA } from "./metadata.ts";
 import type { ServerMetrics } from "./metrics.ts";
-import { decompress, tooLarge } from "./protocol.ts";
+import { decompress, type InferRequest, tooLarge } from "./protocol.ts";
 import { SMALL_BYTES } from "./queue.ts";
-import { decodeRequest, encodeResponse, parametersOf, parseObject } from "./rest-codec.ts";
+import {
+  decodeRawRequest,
+  decodeRequest,
+  encodeResponse,
+  jsonLengthOf,
+  parametersOf,
+  parseObject,
+} from "./rest-codec.ts";
 import type { Service } from "./service.ts";
 
 interface ModelRoute {
@@ -41,6 +49,14 @@ async function readBody({ request: { raw, headers }, raw: response }: FastifyRep
   return decompress(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks), headers["content-encoding"], limit);
 }
 
+function requestOf({ params, headers }: FastifyRequest<ModelRoute>, body: Buffer, service: Service): InferRequest {
+  const { name, version = "" } = params;
+  const jsonLength = jsonLengthOf(body, headers[JSON_LENGTH] as string | undefined);
+  return jsonLength === 0
+    ? decodeRawRequest(name, version, body, service.find(name, version).signature.inputs)
+    : decodeRequest(name, version, body, jsonLength);
+}
+
 export function addRestRoutes(app: FastifyInstance, service: Service, metrics: ServerMetrics): void {
   // Clients label the same bytes as JSON, as a form, or not at all, so the routes read their own bodies.
   app.removeAllContentTypeParsers();
@@ -63,10 +79,14 @@ export function addRestRoutes(app: FastifyInstance, service: Service, metrics: S
     });
     app.post<ModelRoute>(`${model}/infer`, {
       async handler(http, reply) {
-        const { name, version = "" } = http.params;
-        const bytes = await readBody(reply, service);
-        const request = decodeRequest(name, version, bytes, http.headers[JSON_LENGTH] as string | undefined);
-        const { body, jsonLength } = encodeResponse(await service.infer(request), request);
+        const cancellation = new Cancellation();
+        reply.raw.on("close", () => {
+          if (reply.raw.writableEnded) return;
+          cancellation.cancel(clientGone());
+          metrics.record("http", CLIENT_GONE, reply.elapsedTime);
+        });
+        const request = requestOf(http, await readBody(reply, service), service);
+        const { body, jsonLength } = encodeResponse(await service.infer(request, cancellation), request);
         if (jsonLength === undefined) reply.type("application/json; charset=utf-8");
         else reply.type("application/octet-stream").header(JSON_LENGTH, jsonLength);
         return body;

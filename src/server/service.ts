@@ -5,6 +5,7 @@ import { show } from "../runtime/values.ts";
 import { HOW_TO_SET_A_TOKEN, Refusal } from "../service/access.ts";
 import type { Logger } from "../service/log.ts";
 import { buildInSubprocess } from "./build-client.ts";
+import type { Cancellation } from "./cancellation.ts";
 import type { Limits } from "./limits.ts";
 import { type InferRequest, type InferResponse, type NamedTensor, named } from "./protocol.ts";
 import { ByteBudget, overloaded, type QueuedRequest, WorkQueue } from "./queue.ts";
@@ -81,7 +82,7 @@ export class Service {
     throw new Refusal(404, `there is no model ${asked} here, only ${show(this.name)} of version ${version.number}`);
   }
 
-  async infer(request: InferRequest): Promise<InferResponse> {
+  async infer(request: InferRequest, cancellation: Cancellation): Promise<InferResponse> {
     const step = stepOf(request.parameters);
     const continued = step && this.sequences.versionOf(step);
     const version = this.find(request.model, request.version, continued);
@@ -97,7 +98,9 @@ export class Service {
       throw overloaded(`this request would wait more than ${this.limits.waitMillis} ms`);
     this.#underWay++;
     try {
-      return await (step ? this.#tick(request, step, version) : this.#run(request, version));
+      return await (step
+        ? this.#tick(request, step, version, cancellation)
+        : this.#run(request, version, cancellation));
     } finally {
       this.#underWay--;
     }
@@ -136,22 +139,28 @@ export class Service {
       throw new Refusal(403, `changing the model needs a server that has a token: ${HOW_TO_SET_A_TOKEN}`);
   }
 
-  async #run(request: InferRequest, version: ModelVersion): Promise<InferResponse> {
+  async #run(request: InferRequest, version: ModelVersion, cancellation: Cancellation): Promise<InferResponse> {
     const batch = version.read(request.inputs);
     const bytes = (batch.size - 1) * version.sampleBytes;
     const most = BATCH_BUDGET * this.limits.requestBytes;
     if (bytes > most) throw new Refusal(413, `a batch's inputs and outputs may have ${most} bytes at most`);
     const release = this.budget.take(bytes);
     try {
-      return respond(request, version, await version.run(batch));
+      return respond(request, version, await version.run(batch, cancellation));
     } finally {
       release();
     }
   }
 
-  async #tick(request: InferRequest, step: SequencePosition, newest: ModelVersion): Promise<InferResponse> {
+  async #tick(
+    request: InferRequest,
+    step: SequencePosition,
+    newest: ModelVersion,
+    cancellation: Cancellation,
+  ): Promise<InferResponse> {
     const { sequences, queue } = this;
-    const { version, status, outputs } = await queue.run(inOneGo(() => sequences.tick(step, request.inputs, newest)));
+    const job = inOneGo(() => sequences.tick(step, request.inputs, newest));
+    const { version, status, outputs } = await queue.run(job, cancellation);
     return { ...respond(request, version, outputs), parameters: { sequence_status: status } };
   }
 }

@@ -12,6 +12,7 @@ import type { Model } from "../runtime/model.ts";
 import type { Arrays } from "../runtime/ports.ts";
 import { Refusal } from "../service/access.ts";
 import type { BuildBundle, Built } from "./build-client.ts";
+import type { Cancellation } from "./cancellation.ts";
 import { type GivenTensor, type NamedTensor, readInputs, refuseShape, requireAll } from "./protocol.ts";
 import { overloaded, type WorkQueue } from "./queue.ts";
 
@@ -96,10 +97,12 @@ export class ModelVersion {
     return { inputs, size: size ?? 1 };
   }
 
-  run({ inputs, size }: Batch): Promise<NamedTensor[]> {
+  /** A build goes on when its request is cancelled, so that a later request finds it done. */
+  async run({ inputs, size }: Batch, cancellation: Cancellation): Promise<NamedTensor[]> {
     const { queue } = this.#context;
-    if (size <= (this.#batches?.separable ?? 1)) return queue.run(this.#single.run(inputs, size));
-    return this.#sized.get(`${size}`, () => this.#enqueueBuild(size)).then((whole) => queue.run(whole.run(inputs)));
+    if (size <= (this.#batches?.separable ?? 1)) return queue.run(this.#single.run(inputs, size), cancellation);
+    const whole = await cancellation.race(this.#sized.get(`${size}`, () => this.#enqueueBuild(size)));
+    return queue.run(whole.run(inputs), cancellation);
   }
 
   #enqueueBuild(size: number): Promise<BatchRunner> {

@@ -59,11 +59,20 @@ describe("pretick serve", () => {
       [tick(1, START), "--window or --state"],
     ] as const;
     for (const [body, text] of faults) expect(await infer(body)).toMatchObject(refusal(400, text));
+    const raw = (bytes: number, length: string) =>
+      infer(new Uint8Array(bytes), { "inference-header-content-length": length });
+    const rawFaults = [
+      [12, "0", "a multiple of 8 bytes, not 12"],
+      [0, "0", "at least one"],
+      [8, "", "a number up to 8"],
+      [8, "0x0", "a number up to 8"],
+    ] as const;
+    for (const [bytes, length, text] of rawFaults) expect(await raw(bytes, length)).toMatchObject(refusal(400, text));
     expect(await infer(" ".repeat(2 ** 20 + 1))).toMatchObject(refusal(413, "1048576 bytes"));
     expect(await infer({ inputs: [x] }, { origin: "http://site.example" })).toMatchObject(refusal(403, "other sites"));
 
     const metrics = await (await fetch(`${http}/metrics`)).text();
-    for (const [status, count] of Object.entries({ 200: 2, 400: faults.length, 403: 1, 413: 1 }))
+    for (const [status, count] of Object.entries({ 200: 2, 400: faults.length + rawFaults.length, 403: 1, 413: 1 }))
       expect(metrics).toContain(`pretick_requests_total{protocol="http",status="${status}",model="m"} ${count}\n`);
     const { code, log } = await stop();
     expect(code).toBe(0);

@@ -62,5 +62,5 @@ export async function serve(path: string, flags: string[] = [], token = "") {
     return { status: response.status, ...JSON.parse(await response.text()) };
   };
   const infer = (body: unknown, headers = {}) => post(`models/${addresses.model}/infer`, body, headers);
-  return { ...addresses, post, infer, stop };
+  return { ...addresses, pid: child.pid, closed, post, infer, stop };
 }

@@ -4,11 +4,17 @@
 # ruff: noqa: B023
 
 import json
+import os
 import queue
+import signal
 import sys
 from pathlib import Path
 
+import grpc as grpcio
 import numpy as np
+from google.protobuf.struct_pb2 import Struct
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
 from tritonclient import grpc, http
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
@@ -87,6 +93,8 @@ def echo():
         refused(lambda: client.infer(model, inputs[1:]), 400, "INVALID_ARGUMENT", 'lacks the input "float32"')
         refused(lambda: client.load_model(model), 403, "PERMISSION_DENIED", "token")
         refused(lambda: client.get_trace_settings(), 404, "UNIMPLEMENTED", "there is no")
+        shared = protocol.InferInput("float32", [2, 2], "FP32").set_shared_memory("region", 16)
+        refused(lambda: client.infer(model, [shared, *inputs[1:]]), 400, "INVALID_ARGUMENT", "shared memory")
         check(client.infer(model, inputs))
 
     (_, by_http), (_, by_grpc) = clients()
@@ -140,7 +148,62 @@ def window():
     results = [answers.get(timeout=60) for _ in rows]
     check(results)
     statuses = [result.get_response().parameters["sequence_status"].string_param for result in results]
+    assert all(result.get_response().parameters["triton_final_response"].bool_param for result in results)
     assert statuses == ["warming"] * (len(rows) - len(runs)) + ["ready"] * len(runs)
+
+
+def failure_of(call):
+    try:
+        call()
+    except grpcio.RpcError as error:
+        return error.code().name
+    raise AssertionError("not refused")
+
+
+def extensions():
+    """The model doubles x. This stops the server."""
+    (_, by_http), (_, by_grpc) = clients()
+    x = np.arange(6, dtype=np.float32).reshape(3, 2)
+    raw = by_http._post(f"v2/models/{model}/infer", x.tobytes(), {"Inference-Header-Content-Length": "0"}, None)
+    result = http.InferResult(raw, False)
+    np.testing.assert_array_equal(result.as_numpy("y"), 2 * x, strict=True)
+    assert result.get_output("y")["parameters"] == {"binary_data_size": x.nbytes}
+
+    inputs = tensors(grpc, {"x": x})
+    # The client writes these in different units, and the last is too long for one of Node's timers.
+    for seconds in (59.5, 7200, 1e7):
+        np.testing.assert_array_equal(by_grpc.infer(model, inputs, client_timeout=seconds).as_numpy("y"), 2 * x)
+
+    answers = queue.SimpleQueue()
+    by_grpc.start_stream(lambda result, error: answers.put(error or result), stream_timeout=600)
+    for empty in (True, False):
+        by_grpc.async_stream_infer(model, inputs, enable_empty_final_response=empty)
+        result = answers.get(timeout=60)
+        assert result.get_response().parameters["triton_final_response"].bool_param
+        np.testing.assert_array_equal(result.as_numpy("y"), 2 * x)
+    by_grpc.stop_stream()
+    assert answers.empty()
+    [failed] = by_grpc._client_stub.ModelStreamInfer(iter([service_pb2.ModelInferRequest(model_name="other", id="a")]))
+    assert "no model" in failed.error_message and failed.infer_response.id == "a"
+    assert failed.infer_response.parameters["triton_final_response"].bool_param
+
+    channel = grpcio.insecure_channel(given["grpc"])
+    health = HealthStub(channel)
+    services = ["", "inference.GRPCInferenceService", "grpc.health.v1.Health"]
+    for service in services:
+        assert health.Check(HealthCheckRequest(service=service), timeout=60).status == HealthCheckResponse.SERVING
+    assert failure_of(lambda: health.Check(HealthCheckRequest(service=model))) == "NOT_FOUND"
+    # The package has no List yet. On the wire, its answer is a Struct whose values have the status as null_value.
+    listed = Struct.FromString(channel.unary_unary("/grpc.health.v1.Health/List")(b"")).fields
+    assert {name: listed[name].null_value for name in listed} == dict.fromkeys(services, HealthCheckResponse.SERVING)
+
+    known, unknown = [health.Watch(HealthCheckRequest(service=service)) for service in ("", "other")]
+    assert next(known).status == HealthCheckResponse.SERVING
+    assert next(unknown).status == HealthCheckResponse.SERVICE_UNKNOWN
+    os.kill(given["pid"], signal.SIGTERM)
+    assert next(known).status == HealthCheckResponse.NOT_SERVING
+    for watch in (known, unknown):
+        assert failure_of(lambda: next(watch)) == "UNAVAILABLE" and watch.details() == "the server is stopping"
 
 
 def guarded():
@@ -152,6 +215,10 @@ def guarded():
         (http, http.InferenceServerClient(http_address, ssl=True, ssl_context_factory=context)),
         (grpc, grpc.InferenceServerClient(given["grpc"], ssl=True, root_certificates=given["cert"])),
     ]
+    credentials = grpcio.ssl_channel_credentials(Path(given["cert"]).read_bytes())
+    health = HealthStub(grpcio.secure_channel(given["grpc"], credentials))
+    assert health.Check(HealthCheckRequest()).status == HealthCheckResponse.SERVING
+    assert next(health.Watch(HealthCheckRequest())).status == HealthCheckResponse.SERVING
     for version, (protocol, client) in enumerate(secure, 2):
         # The HTTP client adds its own headers to these.
         headers = {"authorization": f"Bearer {given['token']}"}
