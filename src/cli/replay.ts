@@ -10,9 +10,11 @@ import { studyLatency } from "../market/replay/study.ts";
 import { withTradesFile } from "../market/replay/trades-file.ts";
 import { replaceFile } from "../runtime/files.ts";
 import { formatReadings, plainReading } from "./reading.ts";
-import { htmlReport } from "./study/html.ts";
-import { sectionsOf, sourceOf } from "./study/sections.ts";
-import { printable, report, table } from "./terminal.ts";
+import { sectionText } from "./report/section.ts";
+import { distinctNames } from "./study/names.ts";
+import { studyPage } from "./study/page.ts";
+import { SYNTHETIC_WARNING, sectionsOf } from "./study/sections.ts";
+import { printable, report } from "./terminal.ts";
 
 interface ReplayFlags {
   readonly synthetic?: number | true;
@@ -36,10 +38,11 @@ const STUDY_FLAGS = ["json", "latency", "thresholds", "service", "compare", "rep
 export async function replay(path: string, data: readonly string[], flags: ReplayFlags): Promise<void> {
   const { synthetic: seed, compare = [], signalsOut, featuresOut, contextOut, eventsOut } = flags;
   const synthetic = seed !== undefined;
-  const model = [path, ...compare].find((file) => /\.onnx$/i.test(file));
+  const paths = [path, ...compare];
+  const model = paths.find((file) => /\.onnx$/i.test(file));
   if (model) throw new PretickError(`${model} is a model: give a pipeline file that names it, and its features`);
   if (synthetic === data.length > 0) throw new PretickError("give either recordings to play, or --synthetic");
-  const plans = await Promise.all([path, ...compare].map((file) => loadPipeline(file, { symbol: flags.symbol })));
+  const plans = await Promise.all(paths.map((file) => loadPipeline(file, { symbol: flags.symbol })));
   const generated = synthetic ? syntheticFeed(undefined, seed === true ? undefined : seed) : undefined;
   const [plan, ...others] = plans;
   const readings = new Map<string, FileReading>();
@@ -68,23 +71,21 @@ export async function replay(path: string, data: readonly string[], flags: Repla
   };
   // The first pipeline to be timed would otherwise pay for compiling the JavaScript that all share.
   if (plans.length > 1) await studyLatency(plans[0], feedOf(plans[0]), { latencies: [] });
-  const studies = [
+  const results = [
     await withTradesFile(flags.tradesOut, (onTrade) => studyLatency(plan, feedOf(plan), { ...options, onTrade })),
   ];
-  for (const other of others) studies.push(await studyLatency(other, feedOf(other), options));
+  for (const other of others) results.push(await studyLatency(other, feedOf(other), options));
+  const names = distinctNames(plans.map(({ name }, i) => ({ name, path: paths[i] })));
+  const studies = results.map((study, i) => ({ ...study, name: names[i] }));
 
   await writeFiles();
   if (flags.report)
-    await replaceFile(flags.report, (draft) => writeFile(draft, htmlReport(sourceOf(data), studies), { flush: true }));
+    await replaceFile(flags.report, (draft) => writeFile(draft, studyPage(data, studies), { flush: true }));
 
   const [first, ...compared] = studies;
   const files = [...readings].map(([file, reading]) => ({ file, ...plainReading(reading) }));
   report({ synthetic, files, ...first, compared }, flags.json, () => [
-    synthetic ? sourceOf(data) : understood().join("\n"),
-    ...sectionsOf(studies).flatMap(({ title, lead, rows, notes }) => [
-      [title, ...lead].map(printable).join("\n"),
-      table(rows, "l".padEnd(rows[0]?.length ?? 0, "r")),
-      notes.map(printable).join("\n"),
-    ]),
+    synthetic ? SYNTHETIC_WARNING : understood().join("\n"),
+    ...sectionsOf(studies).map(sectionText),
   ]);
 }

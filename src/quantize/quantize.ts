@@ -33,6 +33,8 @@ export interface QuantizeOptions extends Omit<CompileOptions, "profile"> {
   readonly precision?: Forced;
   /** Whether to try removing units that the data leaves idle. A wider market may need them, so by default it does not. */
   readonly prune?: boolean;
+  /** Measures each layer's error on all the held-out data, which compiles the model once more for each layer. */
+  readonly measureLayers?: boolean;
   onProgress?(progress: { readonly done: number; readonly doing: string }): void;
 }
 
@@ -78,6 +80,7 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
     maxError = DEFAULT_MAX_ERROR,
     precision,
     prune = precision === "float32",
+    measureLayers = false,
     onProgress,
     ...compiling
   } = options;
@@ -107,10 +110,15 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
   const exact = await build(graph, "use");
   const given = typeof data === "function" ? await data(exact) : { data, set };
   const trials = new Trials(exact, await gather(given.data as Iterable<TimedInputs>), given.set ?? {});
-  const { best, report } = await new Search(trials, { machine, maxError, precision, prune, build, step: progress }).run(
-    graph,
-    exact,
-  );
+  const { best, report } = await new Search(trials, {
+    machine,
+    maxError,
+    precision,
+    prune,
+    measureLayers,
+    build,
+    step: progress,
+  }).run(graph, exact);
   onProgress?.({ done: 1, doing: "done" });
   const chosen = (): Variant => {
     if (!best) throw new PretickError("no variant was both faster and within the budget, so there is nothing to save");

@@ -36,7 +36,10 @@ export interface QuantizeReport {
   readonly before: Measured;
   /** Missing if no variant is both faster and within the budget. */
   readonly after?: Measured;
+  /** Of `after`, or else of a forced format that missed the budget. */
   readonly layers: readonly LayerReport[];
+  /** Where the layers' errors come from: all the held-out data, or the search's probe of a few calibration samples. */
+  readonly layerErrorsFrom: "held-out" | "probe";
   /** Every variant that was tried, float32 first. */
   readonly frontier: readonly Measured[];
 }

@@ -25,6 +25,7 @@ export interface SearchSettings {
   readonly maxError: number;
   readonly precision?: Forced;
   readonly prune: boolean;
+  readonly measureLayers: boolean;
   readonly build: Build;
   /** Called before each long step. */
   step(doing: string): void;
@@ -55,7 +56,7 @@ export class Search {
   }
 
   async run(graph: ModelGraph, exact: Model): Promise<{ best?: Variant; report: QuantizeReport }> {
-    const { maxError, precision, prune, step } = this.settings;
+    const { maxError, precision, prune, measureLayers, step } = this.settings;
     step("calibrating");
     const original = await CalibratedGraph.calibrate(graph, this.trials.calibration, this.settings.build);
     const float32 = await this.measure(original, original.uniform(), exact);
@@ -78,12 +79,14 @@ export class Search {
       forced ? variants : this.tried.filter((variant) => this.isFaster(variant, float32)),
       maxError,
     );
+    const shown = best ?? (forced ? variants.at(0) : undefined);
     const report: QuantizeReport = {
       maxError,
       samples: { calibration: this.trials.calibration.length, heldOut: this.trials.heldOut },
       before: float32.measured,
       after: best?.measured,
-      layers: best ? await this.layerReports(float32, best) : [],
+      layers: shown ? await this.layerReports(float32, shown, pruned) : [],
+      layerErrorsFrom: measureLayers ? "held-out" : "probe",
       frontier: this.tried.map(({ measured }) => measured),
     };
     for (const variant of this.tried) if (variant !== best) variant.model.dispose();
@@ -187,7 +190,26 @@ export class Search {
     return calibrated.layers.map(({ node }) => micros.get(node.origin) ?? 0);
   }
 
-  private async layerReports(before: Variant, after: Variant): Promise<LayerReport[]> {
+  /** The error of each layer alone in its format, against `base`, which is the same graph in float32. */
+  private async layerErrors({ calibrated, plan }: Variant, base: Variant): Promise<number[]> {
+    const { machine, measureLayers, build, step } = this.settings;
+    const errors = plan.map(() => 0);
+    const reduced = [...plan.entries()].filter(([, format]) => format !== "float32");
+    if (!measureLayers) {
+      for (const [i, format] of reduced) errors[i] = (await this.sensitivities(calibrated, format))[i];
+      return errors;
+    }
+    const reference = this.trials.answers(base.model);
+    for (const [i, format] of reduced) {
+      step(`measuring layer ${i + 1} of ${plan.length} alone`);
+      const model = await build(calibrated.variant(calibrated.uniform().with(i, format), machine), "use");
+      errors[i] = this.trials.fidelity(model, reference).error;
+      model.dispose();
+    }
+    return errors;
+  }
+
+  private async layerReports(before: Variant, after: Variant, base: Variant): Promise<LayerReport[]> {
     this.settings.step("profiling the result");
     const statesOf = async (variant: Variant): Promise<Map<string, LayerState>> => {
       const micros = await this.layerMicros(variant);
@@ -210,14 +232,10 @@ export class Search {
     };
     const was = await statesOf(before);
     const is = await statesOf(after);
-    const reports: LayerReport[] = [];
-    for (const [i, { node }] of after.calibrated.layers.entries()) {
-      const name = node.origin;
-      const format = after.plan[i];
-      const states = { before: was.get(name), after: is.get(name) };
-      const error = format === "float32" ? 0 : (await this.sensitivities(after.calibrated, format))[i];
-      if (states.before && states.after) reports.push({ name, before: states.before, after: states.after, error });
-    }
-    return reports;
+    const errors = await this.layerErrors(after, base);
+    return after.calibrated.layers.flatMap(({ node: { origin: name } }, i) => {
+      const [before, after] = [was.get(name), is.get(name)];
+      return before && after ? [{ name, before, after, error: errors[i] }] : [];
+    });
   }
 }

@@ -82,8 +82,8 @@ export class Trials {
     this.exact = this.answers(exact);
   }
 
-  fidelity(model: Model): Fidelity {
-    return compareAnswers(this.judged, this.exact, this.answers(model));
+  fidelity(model: Model, reference = this.exact): Fidelity {
+    return compareAnswers(this.judged, reference, this.answers(model));
   }
 
   /** Times the models in turns, so that a change in the machine's load falls on all of them. */
@@ -109,7 +109,8 @@ export class Trials {
     return this.streamed ? streamFeeder(model, this.fixed) : sessionFeeder(model);
   }
 
-  private answers(model: Model): Answers {
+  /** Its outputs for the held-out half. */
+  answers(model: Model): Answers {
     const feeder = this.feeder(model);
     const first = this.samples.length - this.heldOut;
     // A state's errors add up, so a stream runs through all the data.

@@ -16,10 +16,12 @@ const variables = (scheme: 0 | 1): string =>
     .map(([name, colours]) => `--${name}: ${colours[scheme]}`)
     .join("; ");
 
-/** What all pages share. A wide table goes in a `.scroll`, so that it scrolls and the page does not. */
-export const BASE_STYLE = `
+export const COLOUR_STYLE = `
 :root { color-scheme: light dark; ${variables(0)} }
-@media (prefers-color-scheme: dark) { :root { ${variables(1)} } }
+@media (prefers-color-scheme: dark) { :root { ${variables(1)} } }`;
+
+/** What all pages share. A wide table goes in a `.scroll`, so that it scrolls and the page does not. */
+export const BASE_STYLE = `${COLOUR_STYLE}
 * { box-sizing: border-box }
 body { font: 14px/1.5 system-ui, sans-serif; font-variant-numeric: tabular-nums; color: var(--ink); background: var(--page);
   max-width: 1280px; margin: 0 auto; padding: clamp(.75rem, 3vw, 1.5rem); overflow-wrap: anywhere }

@@ -38,6 +38,7 @@ export function defineBuilding(program: Command): void {
     .option("--prune", "also try removing units that the data leaves idle")
     .option("--no-prune", "remove no units; the default")
     .option("-o, --output <path>", "the bundle to write, such as model.ptk; with --emit c, a folder")
-    .option("--chart <file>", "draw latency against error, as SVG");
+    .option("--report <file>", "write an HTML report, with each layer's error measured on the held-out data")
+    .option("--chart <file>", "write only the report's chart of latency against error, as SVG");
   withCsvOptions(withBuildOptions(quantize)).action(lazily(async () => (await import("../quantize.ts")).quantize));
 }

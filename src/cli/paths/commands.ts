@@ -70,7 +70,14 @@ export const PATHS: Readonly<Record<string, Readonly<Record<string, Role>>>> = {
   bench: { model, "--arrivals": input },
   inspect: { model: modelOrPipeline },
   build: { model: modelOrPipeline, "--data": input, "--output": compiled },
-  quantize: { model, "--data": input, "--set": input, "--output": compiled, "--chart": output(SVG) },
+  quantize: {
+    model,
+    "--data": input,
+    "--set": input,
+    "--output": compiled,
+    "--report": output(HTML),
+    "--chart": output(SVG),
+  },
   replay: {
     pipeline,
     data: recording,

@@ -1,108 +1,108 @@
 import type { LatencyResult } from "../../market/replay/desks.ts";
 import type { Study } from "../../market/replay/study.ts";
-import type { ConfidenceInterval } from "../../market/replay/tally.ts";
-import { formatCount, formatMicros } from "../terminal.ts";
+import { headingText, type Section, type TableCell, type TableColumn, tableOf } from "../report/section.ts";
+import { formatCount } from "../terminal.ts";
+import {
+  ADVANTAGE,
+  BASELINE,
+  DELAY,
+  EDGE,
+  FALSE_SIGNALS,
+  FILLED,
+  formatNanos,
+  HITS,
+  LATENCY,
+  NET_EDGE,
+  SIGNALS,
+  SLIPPAGE,
+  starOf,
+  THRESHOLD,
+  TRADES,
+} from "./measures.ts";
 
-/** Plain text, which the terminal and the HTML report each lay out. */
-export interface Section {
-  readonly title: string;
-  readonly lead: readonly string[];
-  /** The headings come first. */
-  readonly rows: readonly (readonly string[])[];
-  readonly notes: readonly string[];
-}
+export const SYNTHETIC_WARNING =
+  "SYNTHETIC DATA: a generated feed with a planted signal. It says nothing of any real market.";
 
-const formatNanos = (nanos: number): string => (nanos === 0 ? "0" : formatMicros(nanos / 1000));
-const fixed = (value: number | null, digits = 2): string => value?.toFixed(digits).replace(/^-(?=[0.]+$)/, "") ?? "-";
-const percent = (share: number | null): string => (share === null ? "-" : `${Math.round(100 * share)}%`);
-const within = (value: number | null, interval: ConfidenceInterval): string =>
-  fixed(value) + (interval ? ` [${fixed(interval[0])}, ${fixed(interval[1])}]` : "");
-const delayOf = ({ delayNs, resolved }: LatencyResult): string => formatNanos(delayNs) + (resolved ? "" : " *");
+/** Intervals for all would make a table too wide, and the charts have them. */
+const withoutInterval = (column: TableColumn<LatencyResult>): TableColumn<LatencyResult> => ({
+  ...column,
+  cell: (result) => [column.cell(result)].flat()[0],
+});
 
-const COLUMNS: Readonly<Record<string, (result: LatencyResult) => string>> = {
-  latency: ({ label }) => label,
-  delay: delayOf,
-  trades: ({ trades }) => formatCount(trades),
-  filled: ({ fillRate }) => percent(fillRate),
-  "edge bp [95%]": ({ edgeBp, edgeBpInterval }) => within(edgeBp, edgeBpInterval),
-  "net bp": ({ netEdgeBp }) => fixed(netEdgeBp),
-  "slip/$1M": ({ slippagePerMillion }) => fixed(slippagePerMillion, 0),
-  hits: ({ hitRate }) => percent(hitRate),
-  false: ({ falseSignalRate }) => percent(falseSignalRate),
-  "baseline bp": ({ baseline }) => fixed(baseline.edgeBp),
-  "advantage bp [95%]": ({ advantageBp, advantageBpInterval }) => within(advantageBp, advantageBpInterval),
-};
-
-const rowsOf = (columns: typeof COLUMNS, results: readonly LatencyResult[]): string[][] => [
-  Object.keys(columns),
-  ...results.map((result) => Object.values(columns).map((cell) => cell(result))),
+const COLUMNS = [
+  LATENCY,
+  EDGE,
+  NET_EDGE,
+  BASELINE,
+  ADVANTAGE,
+  ...[SLIPPAGE, HITS, FALSE_SIGNALS].map(withoutInterval),
+  FILLED,
+  TRADES,
+  DELAY,
 ];
 
-export const sourceOf = (files: readonly string[]): string =>
-  files.length > 0
-    ? files.join(", ")
-    : "SYNTHETIC DATA: a generated feed with a planted signal. It says nothing of any real market.";
-
-function sectionOf(study: Study): Section {
-  const { latencies } = study;
+export function studySection(study: Study): Section {
+  const { latencies, warnings } = study;
   const statuses = Object.entries(study.statuses).filter(([, count]) => count > 0);
-  const section = {
+  const unresolved = latencies.some(({ resolved }) => !resolved) ? " Those with * are finer, and prove nothing." : "";
+  const notes = [
+    `Edge is the gain from the fill to the mid ${formatNanos(study.horizonNs)} later. Net edge is after a fee of ${study.feeBp} bp.`,
+    "Baseline is the edge of trading on book imbalance alone, and advantage is the edge less the baseline.",
+    "Brackets hold 95% intervals. An advantage whose interval holds 0 is not significant.",
+    `The data resolves delays down to ${formatNanos(study.resolutionNs)}.${unresolved}`,
+  ];
+  return {
     title: study.name,
     lead: [
       `${formatCount(study.ticks)} ticks: ${statuses.map(([status, count]) => `${formatCount(count)} ${status}`).join(", ")}`,
       `${formatCount(study.signals)} signals; ${formatNanos(study.serviceNs)} from message to answer`,
       ...study.contexts.map(({ file, ageSeconds }) => `${file} was ${formatCount(ageSeconds)} s old at the last tick`),
     ],
-  };
-  if (latencies.length === 0) return { ...section, rows: [], notes: study.warnings };
-  const unresolved = latencies.some(({ resolved }) => !resolved)
-    ? " Rows with * are finer, and prove no difference."
-    : "";
-  return {
-    ...section,
-    rows: rowsOf(COLUMNS, latencies),
-    notes: [
-      `Edge is the gain from the fill to the mid ${formatNanos(study.horizonNs)} later. Net is after a fee of ${study.feeBp} bp.`,
-      "The baseline trades on book imbalance alone. An advantage whose interval holds 0 is not significant.",
-      `The data resolves delays down to ${formatNanos(study.resolutionNs)}.${unresolved}`,
-      ...study.warnings,
-    ],
+    table: tableOf(COLUMNS, latencies),
+    notes: latencies.length > 0 ? notes : [],
+    warnings,
   };
 }
 
-function sweepOf({ name, sweep }: Study): Section {
-  const columns: typeof COLUMNS = {
-    threshold: ({ threshold }) => String(threshold),
-    signals: ({ signals }) => formatCount(signals),
-    ...COLUMNS,
-  };
-  return {
-    title: `${name}, by threshold`,
-    lead: [],
-    rows: rowsOf(columns, sweep),
-    notes: ["The best of many thresholds looks better than it is. Choose on one period, and judge on a later one."],
-  };
-}
+export const sweepSections = ({ name, sweep }: Study): Section[] =>
+  sweep.length === 0
+    ? []
+    : [
+        {
+          title: `${name}, by threshold`,
+          lead: [],
+          table: tableOf([THRESHOLD, ...COLUMNS, SIGNALS], sweep),
+          notes: [
+            "The best of many thresholds looks better than it is. Choose on one period, and judge on a later one.",
+          ],
+        },
+      ];
 
-function comparisonOf(studies: readonly Study[]): Section {
-  const [{ latencies }] = studies;
-  const edges = ({ latencies: own }: Study): string[] =>
-    latencies.map(
-      (_, i) => within(own[i]?.edgeBp ?? null, own[i]?.edgeBpInterval) + (own[i]?.resolved === false ? " *" : ""),
-    );
+/** All studies have the same latencies, except that one without a model may have none. */
+export const latenciesOf = (studies: readonly Study[]): readonly LatencyResult[] =>
+  studies.find(({ latencies }) => latencies.length > 0)?.latencies ?? [];
+
+export function comparisonSection(studies: readonly Study[]): Section {
+  const edgeOf = (result: LatencyResult | undefined): TableCell => {
+    if (!result) return "-";
+    const [value, interval = ""] = [EDGE.cell(result)].flat();
+    return [value, (interval + starOf(result)).trim()];
+  };
+  const columns: TableColumn<Study>[] = [
+    { name: "pipeline", isText: true, cell: ({ name }) => name },
+    { name: "answers in", cell: ({ serviceNs }) => formatNanos(serviceNs) },
+    ...latenciesOf(studies).map(({ label }, i) => ({ name: label, cell: (of: Study) => edgeOf(of.latencies[i]) })),
+  ];
   return {
-    title: "side by side",
-    lead: ["Edge in bp [95%], each pipeline at its own speed"],
-    rows: [
-      ["pipeline", "answers in", ...latencies.map(({ label }) => label)],
-      ...studies.map((study) => [study.name, formatNanos(study.serviceNs), ...edges(study)]),
-    ],
+    title: "Side by side",
+    lead: [`The table has the ${headingText(EDGE)} at each latency, with each pipeline at its own speed.`],
+    table: tableOf(columns, studies),
     notes: [],
   };
 }
 
+/** In the terminal's order, which ends with the comparison. */
 export const sectionsOf = (studies: readonly Study[]): Section[] => [
-  ...studies.map(sectionOf),
-  ...studies.filter(({ sweep }) => sweep.length > 0).map(sweepOf),
-  ...(studies.length > 1 ? [comparisonOf(studies)] : []),
+  ...studies.flatMap((study) => [studySection(study), ...sweepSections(study)]),
+  ...(studies.length > 1 ? [comparisonSection(studies)] : []),
 ];
