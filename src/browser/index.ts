@@ -10,7 +10,7 @@ import type { ModelSource } from "../runtime/files.ts";
 import { Model } from "../runtime/model.ts";
 import { requireWasmSet } from "../runtime/wasm/engine.ts";
 import { WasmExecutable } from "../runtime/wasm/executable.ts";
-import { fetchSource } from "./fetch.ts";
+import { readSource } from "./fetch.ts";
 
 export * from "./runtime.ts";
 
@@ -24,8 +24,10 @@ export async function compile(source: ModelSource, options: CompileOptions = {})
   if (options.backend === "native" || (wanted && !isWasm(wanted)))
     throw new PretickError('a browser cannot run native code: its only backend is "wasm"');
   const machine = { instructionSet: requireWasmSet(wanted), caches: MODEST_CACHES };
-  const bytes = await fetchSource(source);
-  const graph = readGraph({ bytes, readExternal }, options);
+  const { bytes, graph } = await readSource(source, (bytes) => ({
+    bytes,
+    graph: readGraph({ bytes, readExternal }, options),
+  }));
   const identity = await snapshotIdentity([bytes], graph, options);
   const { program, weights, manifest } = assemble({ ...graph, identity }, { ...options, machine });
   return new Model(await WasmExecutable.load({ ...buildWasm(program, machine.instructionSet), weights, manifest }));

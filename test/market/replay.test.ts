@@ -183,8 +183,8 @@ test("the command compares pipelines on the synthetic feed, and its report keeps
   expect(compared[0].signals).toBeLessThan(signals);
   const html = readFileSync(report, "utf8");
   expect(html).toContain("SYNTHETIC");
-  expect(html).toContain("<h2>&lt;script&gt;x&lt;/script&gt;</h2>");
-  expect(html).not.toContain(other.name);
+  expect(html).toContain("&lt;script&gt;x&lt;/script&gt;");
+  expect(html).not.toContain("<script");
 });
 
 test("the command merges named recordings, and writes named features, labels and events", async () => {

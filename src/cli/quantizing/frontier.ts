@@ -1,10 +1,11 @@
 // Charts the latency of `quantize`'s variants against their error: as text, for a page, and as an SVG file.
+import { defined } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
 import { Html, type HtmlPart, html } from "../../base/page/html.ts";
 import { COLOUR_STYLE } from "../../base/page/style.ts";
 import type { QuantizeReport } from "../../quantize/report.ts";
 import { type Axis, FONT, linearAxis, textWidth } from "../report/axes.ts";
-import { CHART_STYLE, Chart, type ChartPoint } from "../report/chart.ts";
+import { CHART_STYLE, Chart, type ChartPoint, type ChartSize } from "../report/chart.ts";
 import { placeLabels } from "../report/dot-labels.ts";
 import { cellText } from "../report/section.ts";
 import { formatMicros, formatPercent } from "../terminal.ts";
@@ -38,7 +39,7 @@ function layoutOf(report: QuantizeReport): { x: Axis; y: Axis; dots: (NamedVaria
   const x = errorAxis([report.maxError, ...variants.map(({ error }) => error)]);
   const y = linearAxis(
     variants.map(({ micros }) => 1.08 * micros),
-    (micros) => (micros === 0 ? "0" : formatMicros(micros)),
+    (micros) => (micros === 0 ? "0" : formatMicros(micros).replace(/\.0+ /, " ")),
   );
   return { x, y, dots: variants.map((variant) => ({ ...variant, x: x.at(variant.error), y: y.at(variant.micros) })) };
 }
@@ -71,57 +72,76 @@ export function frontierText(report: QuantizeReport): string {
 const describe = (variant: NamedVariant): string =>
   `${labelOf(variant)}: ${variant.summary}; ${[ERROR, LATENCY].map(({ name, cell }) => `${name} ${cellText(cell(variant))}`).join(", ")}`;
 
-const PLOT_HEIGHT = 260;
+const PLOT_HEIGHT = 280;
 
-function draw(report: QuantizeReport): { chart: Chart; marks: HtmlPart } {
+/** What a dot is called in a chart of each size. */
+const NAMINGS: Readonly<Record<ChartSize, (variant: NamedVariant) => string>> = {
+  small: (variant) => (variant.role === "chosen" ? labelOf(variant) : variant.letter),
+  medium: labelOf,
+  large: (variant) => `${labelOf(variant)}: ${variant.summary}`,
+};
+
+function draw(report: QuantizeReport, fileWidth?: number): { svg: Html; height: number } {
   const { x, y, dots } = layoutOf(report);
-  const chart = new Chart({ heading: ERROR, labels: x.labels }, { heading: LATENCY, labels: y.labels }, PLOT_HEIGHT);
-  // The long labels get the first choice of places.
-  const ranked = dots.toSorted((a, b) => labelOf(b).length - labelOf(a).length);
-  const places = placeLabels(
-    chart,
-    ranked.map((dot) => ({ ...dot, label: labelOf(dot) })),
+  const chart = new Chart(
+    { heading: ERROR, labels: x.labels },
+    { heading: LATENCY, labels: y.labels },
+    PLOT_HEIGHT,
+    fileWidth,
   );
-  const layer = (mark: (dot: (typeof dots)[number], place: ChartPoint | undefined) => HtmlPart): Html[] =>
-    ranked
-      .map((dot, i) => {
-        const kind = dot.role ?? (dot.error > report.maxError && "over");
-        return html`<g class="variant ${kind}">${mark(dot, places[i])}</g>`;
-      })
-      .reverse();
+  // The chosen and the original get the first choice of places.
+  const ranked = dots.toSorted((a, b) => Number(!a.role) - Number(!b.role));
+  const forEachDot = (mark: (dot: (typeof dots)[number], index: number) => Html): Html[] =>
+    ranked.map(
+      (dot, i) => html`<g class="variant ${dot.role ?? (dot.error > report.maxError && "over")}">${mark(dot, i)}</g>`,
+    );
+
+  const names = (width: number, size: ChartSize): HtmlPart => {
+    const place = (naming: (variant: NamedVariant) => string) =>
+      placeLabels(
+        ranked.map((dot) => ({ ...dot, text: naming(dot) })),
+        width,
+        PLOT_HEIGHT,
+      );
+    const labels = place(NAMINGS[size]) ?? defined(place(NAMINGS.small), "room for the labels");
+    return [
+      forEachDot((dot, i) => chart.line(dot, labels[i].edge)),
+      forEachDot((_, i) => chart.text(labels[i].centre, labels[i].text)),
+    ];
+  };
+
   const limit = x.at(report.maxError);
   const budget = `budget ${formatPercent(report.maxError)}`;
-  const half = textWidth(budget) / 2 / chart.leastPlotWidth;
-  const marks = [
-    html`<g class="budget">${chart.line({ x: limit, y: 0 }, { x: limit, y: 1 })}
-${chart.text({ x: Math.max(half + 0.05, Math.min(limit, 1 - half)), y: 1 }, budget, "", -9)}</g>`,
-    layer((dot, place) => place && chart.line(dot, place)),
-    layer((dot, place) => place && chart.text(place, labelOf(dot))),
-    layer((dot) => chart.dot(dot, dot.role === "chosen" ? 6 : 4, describe(dot))),
-  ];
-  return { chart, marks };
+  const budgetLabel = (width: number): Html => {
+    const half = textWidth(budget) / 2 / width;
+    return chart.text({ x: Math.max(half + 0.02, Math.min(limit, 1 - half)), y: 1 }, budget, "", -9);
+  };
+
+  const svg = chart.render([
+    html`<g class="budget">${chart.line({ x: limit, y: 0 }, { x: limit, y: 1 })}${chart.bySize(budgetLabel)}</g>`,
+    chart.bySize(names),
+    forEachDot((dot) => chart.dot(dot, dot.role === "chosen" ? 6 : 4, describe(dot))).reverse(),
+  ]);
+  return { svg, height: chart.height };
 }
 
-export function frontierFigure(report: QuantizeReport): Html {
-  const { chart, marks } = draw(report);
-  return chart.figure(marks);
-}
+export const frontierFigure = (report: QuantizeReport): Html => draw(report).svg;
 
-const FILE = { leastWidth: 640, padding: 16 } as const;
+const FILE = { leastWidth: 800, padding: 16 } as const;
 const FILE_STYLE = `${COLOUR_STYLE}${CHART_STYLE}${FRONTIER_STYLE}
 .key { font: ${FONT.size}px system-ui, sans-serif; fill: var(--ink) }`;
 
 /** With a key in place of the page's table. */
 export function frontierSvg(report: QuantizeReport): string {
-  const { chart, marks } = draw(report);
   const key = namedVariants(report).map(describe);
   const width = Math.ceil(Math.max(FILE.leastWidth, ...key.map(textWidth)));
-  const lineAt = (line: number): number => chart.height + (line + 1) * (FONT.lineHeight + 2);
+  const { svg, height } = draw(report, width);
+  const lineAt = (line: number): number => height + (line + 1) * (FONT.lineHeight + 2);
   const [outerWidth, outerHeight] = [width, lineAt(key.length - 1)].map((size) => size + 2 * FILE.padding);
   return html`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${outerWidth} ${outerHeight}">
 <style>/* <![CDATA[ */${new Html(FILE_STYLE)}/* ]]> */</style>
 <rect width="100%" height="100%" style="fill: var(--card, white)"/>
-<g transform="translate(${FILE.padding} ${FILE.padding})">${chart.nested(width, marks)}
+<g transform="translate(${FILE.padding} ${FILE.padding})">${svg}
 ${key.map((text, line) => html`<text class="key" y="${lineAt(line)}">${text}</text>\n`)}</g>
 </svg>
 `.text;

@@ -7,6 +7,9 @@ import { FRONTIER_STYLE, frontierFigure } from "./frontier.ts";
 import { ERROR, FLIPPED, LATENCY, SIZE } from "./measures.ts";
 import { layersSection, variantsSection } from "./sections.ts";
 
+const CHART_LEAD =
+  "Each dot is a mix of formats that was compiled and measured. Lower is faster, and further left is more exact.";
+
 function tilesOf({ before, maxError }: QuantizeReport, chosen: Measured): Html {
   const tile = ({ name, cell }: TableColumn<Measured>, remark = `was ${cellText(cell(before))}`): Html =>
     html`<div class="card"><dt>${name}</dt><dd>${cellText(cell(chosen))}<small>${remark}</small></dd></div>`;
@@ -27,7 +30,7 @@ export const quantizePage = (model: string, report: QuantizeReport, verdict: str
     body: [
       noticeHtml(verdict, report.after ? "good" : "warn"),
       report.after && tilesOf(report, report.after),
-      sectionHtml(variantsSection(report), frontierFigure(report)),
+      sectionHtml({ ...variantsSection(report), lead: [CHART_LEAD] }, frontierFigure(report)),
       report.layers.length > 0 && sectionHtml(layersSection(report)),
     ],
   });

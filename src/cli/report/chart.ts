@@ -1,12 +1,14 @@
 // Charts as SVG that stretches without a script: x is a share of the width, and y and all text are in pixels.
-// Labels are centred and placed for the narrowest chart, so in a wider one they only move apart.
+// Labels are centred and placed for the least width of each size, so in a wider chart they only move apart.
 import { type Html, type HtmlPart, html } from "../../base/page/html.ts";
 import { type AxisLabel, FONT, labelRows, textWidth } from "./axes.ts";
 import { type Heading, headingText } from "./section.ts";
 
-/** The least widths of a chart, in pixels, on a phone and on anything larger. */
-const WIDTHS = { narrow: 300, wide: 500 } as const;
-const MARGIN = { top: 34, right: 20, labelGap: 8 } as const;
+/** The least width of each size, in pixels. A chart has labels for all, and its style shows those that fit. */
+const WIDTHS = { small: 300, medium: 500, large: 1000 } as const;
+export type ChartSize = keyof typeof WIDTHS;
+const SIZES = Object.keys(WIDTHS) as ChartSize[];
+const MARGIN = { top: 38, right: 20, labelGap: 8 } as const;
 
 export const CHART_STYLE = `
 .plot { overflow: visible; font: ${FONT.size}px system-ui, sans-serif }
@@ -17,8 +19,9 @@ export const CHART_STYLE = `
 .plot line { stroke: currentColor } .plot circle { fill: currentColor }
 .plot .grid { stroke: var(--line) } .plot .zero { stroke: var(--faint) }
 .chart { container-type: inline-size; margin: 0; min-width: 0 }
-.plot .narrow { display: none }
-@container (width < ${WIDTHS.wide}px) { .plot .narrow { display: inline } .plot .wide { display: none } }`;
+@container (width >= ${WIDTHS.medium}px) { .small { display: none } }
+@container (width < ${WIDTHS.medium}px) or (width >= ${WIDTHS.large}px) { .medium { display: none } }
+@container (width < ${WIDTHS.large}px) { .large { display: none } }`;
 
 /** Each coordinate runs from 0 to 1, from the bottom left. */
 export interface ChartPoint {
@@ -40,28 +43,25 @@ export class Chart {
   readonly #x: LabelledAxis;
   readonly #y: LabelledAxis;
   readonly #left: number;
-  readonly #rows: readonly (readonly [size: string, rows: AxisLabel[][]])[];
+  readonly #fileWidth: number | undefined;
 
-  constructor(x: LabelledAxis, y: LabelledAxis, plotHeight: number) {
+  /** With `fileWidth` it is for a file of that width, and else for a page, in which it is as wide as its place. */
+  constructor(x: LabelledAxis, y: LabelledAxis, plotHeight: number, fileWidth?: number) {
     this.plotHeight = plotHeight;
     this.#x = x;
     this.#y = y;
     this.#left = Math.ceil(Math.max(...y.labels.map(({ text }) => textWidth(text)))) + MARGIN.labelGap;
-    this.#rows = Object.entries(WIDTHS).map(([size, whole]) => {
-      const width = this.#plotWidth(whole);
-      const inside = ({ at, text }: AxisLabel): boolean =>
-        textWidth(text) / 2 <= Math.min(this.#left + at * width, MARGIN.right + (1 - at) * width);
-      return [size, labelRows(x.labels.filter(inside), width)];
-    });
-  }
-
-  get leastPlotWidth(): number {
-    return this.#plotWidth(WIDTHS.narrow);
+    this.#fileWidth = fileWidth;
   }
 
   get height(): number {
-    const rows = Math.max(...this.#rows.map(([, rows]) => rows.length));
+    const rows = Math.max(...this.#sizes().map(({ plotWidth }) => this.#labelRows(plotWidth).length));
     return MARGIN.top + this.plotHeight + (rows + 2) * FONT.lineHeight;
+  }
+
+  /** Marks that depend on the room that there is. */
+  bySize(draw: (plotWidth: number, size: ChartSize) => HtmlPart): Html[] {
+    return this.#sizes().map(({ size, plotWidth }) => html`<g class="${size}">${draw(plotWidth, size)}</g>`);
   }
 
   line(from: ChartPoint, to: ChartPoint, kind = ""): Html {
@@ -77,20 +77,26 @@ export class Chart {
     return html`<text class="${kind}" x="${percent(x)}" y="${this.#down(y)}" dy="${below + FONT.size / 3}">${text}</text>`;
   }
 
-  /** For a page, in which it is as wide as its place. */
-  figure(marks: HtmlPart): Html {
+  render(marks: HtmlPart): Html {
+    const content = [this.#axes(), marks];
+    if (this.#fileWidth)
+      return html`<svg class="plot" x="${this.#left}" width="${this.#sizes()[0].plotWidth}" height="${this.height}">${content}</svg>`;
     const title = `${headingText(this.#y.heading)} against ${headingText(this.#x.heading)}`;
     return html`<figure class="chart"><svg class="plot" role="img" aria-label="${title}" height="${this.height}"
-style="margin-left: ${this.#left}px; width: calc(100% - ${this.#left + MARGIN.right}px)">${this.#axes()}${marks}</svg></figure>`;
+style="margin-left: ${this.#left}px; width: calc(100% - ${this.#left + MARGIN.right}px)">${content}</svg></figure>`;
   }
 
-  /** For a place of this width inside another SVG. */
-  nested(width: number, marks: HtmlPart): Html {
-    return html`<svg class="plot" x="${this.#left}" width="${this.#plotWidth(width)}" height="${this.height}">${this.#axes()}${marks}</svg>`;
+  #sizes(): { size: ChartSize; plotWidth: number }[] {
+    return (this.#fileWidth ? (["large"] as const) : SIZES).map((size) => ({
+      size,
+      plotWidth: (this.#fileWidth ?? WIDTHS[size]) - this.#left - MARGIN.right,
+    }));
   }
 
-  #plotWidth(whole: number): number {
-    return whole - this.#left - MARGIN.right;
+  #labelRows(width: number): AxisLabel[][] {
+    const inside = ({ at, text }: AxisLabel): boolean =>
+      textWidth(text) / 2 <= Math.min(this.#left + at * width, MARGIN.right + (1 - at) * width);
+    return labelRows(this.#x.labels.filter(inside), width);
   }
 
   #down(y: number): string {
@@ -104,10 +110,14 @@ style="margin-left: ${this.#left}px; width: calc(100% - ${this.#left + MARGIN.ri
     );
     const tick = ({ at: x, text }: AxisLabel, row: number): Html =>
       html`${this.line({ x, y: 0 }, { x, y: 1 }, "grid")}${this.text({ x, y: 0 }, text, "", (row + 1) * FONT.lineHeight)}`;
-    const ticks = this.#rows.map(
-      ([size, rows]) => html`<g class="${size}">${rows.map((row, i) => row.map((label) => tick(label, i)))}</g>`,
-    );
-    return html`${ticks}<text class="title" x="50%" y="${this.height - 8}">${headingText(this.#x.heading)}</text>
-<g class="y">${grid}<text class="title" x="${-this.#left}" y="14">${headingText(this.#y.heading)}</text></g>`;
+    const below = this.bySize((width) => {
+      const rows = this.#labelRows(width);
+      const title = headingText(this.#x.heading);
+      return [
+        rows.map((row, i) => row.map((label) => tick(label, i))),
+        this.text({ x: 0.5, y: 0 }, title, "title", (rows.length + 1) * FONT.lineHeight + 2),
+      ];
+    });
+    return html`${below}<g class="y">${grid}<text class="title" x="${-this.#left}" y="14">${headingText(this.#y.heading)}</text></g>`;
   }
 }

@@ -1,6 +1,6 @@
 import { combinations, range } from "../../base/lists.ts";
 import { FONT, textWidth } from "./axes.ts";
-import type { Chart, ChartPoint } from "./chart.ts";
+import type { ChartPoint } from "./chart.ts";
 
 /** In pixels, about its centre. */
 interface Box extends ChartPoint {
@@ -9,7 +9,10 @@ interface Box extends ChartPoint {
 }
 
 const DOT_SIZE = 10;
+const BOLD_WIDENING = 1.1;
 const SEARCH = { step: 7, reach: 40 } as const;
+
+const clamp = (value: number, least: number, most: number): number => Math.max(least, Math.min(value, most));
 
 const overlap = (a: Box, b: Box): boolean =>
   2 * Math.abs(a.x - b.x) < a.width + b.width && 2 * Math.abs(a.y - b.y) < a.height + b.height;
@@ -20,20 +23,40 @@ function offsets(): number[][] {
   return combinations([steps, steps]).sort(([ax, ay], [bx, by]) => Math.hypot(2 * ax, ay) - Math.hypot(2 * bx, by));
 }
 
-/** For each dot, the nearest place where its label covers no dot and no earlier label, if there is one. */
+export interface DotLabel {
+  readonly text: string;
+  readonly centre: ChartPoint;
+  /** Where a line from the dot meets it. */
+  readonly edge: ChartPoint;
+}
+
+/** Gives each dot's text the nearest place in a plot that covers no dot and no earlier text. Undefined if one has none. */
 export function placeLabels(
-  { leastPlotWidth: width, plotHeight: height }: Pick<Chart, "leastPlotWidth" | "plotHeight">,
-  dots: readonly (ChartPoint & { readonly label: string })[],
-): (ChartPoint | undefined)[] {
+  dots: readonly (ChartPoint & { readonly text: string })[],
+  width: number,
+  height: number,
+): DotLabel[] | undefined {
   const taken = dots.map(({ x, y }): Box => ({ x: x * width, y: y * height, width: DOT_SIZE, height: DOT_SIZE }));
   const isFree = (box: Box): boolean =>
-    overlap(box, { x: width / 2, y: height / 2, width: width - 2 * box.width, height: height - 2 * box.height }) &&
+    Math.min(box.x, width - box.x) >= box.width / 2 &&
+    Math.min(box.y, height - box.y) >= box.height / 2 &&
     !taken.some((other) => overlap(box, other));
   const nearby = offsets();
-  return dots.map(({ x, y, label }) => {
-    const size = { width: 1.15 * textWidth(label) + 4, height: FONT.lineHeight };
-    const box = nearby.map(([dx, dy]): Box => ({ x: x * width + dx, y: y * height + dy, ...size })).find(isFree);
-    if (box) taken.push(box);
-    return box && { x: box.x / width, y: box.y / height };
-  });
+  const labels: DotLabel[] = [];
+  for (const [i, { text }] of dots.entries()) {
+    const dot = taken[i];
+    const size = { width: BOLD_WIDENING * textWidth(text) + 4, height: FONT.lineHeight };
+    const x = clamp(dot.x, size.width / 2, width - size.width / 2);
+    const box = nearby.map(([dx, dy]): Box => ({ x: x + dx, y: dot.y + dy, ...size })).find(isFree);
+    if (!box) return undefined;
+    taken.push(box);
+    // Real text is narrower than its box.
+    const reach = box.width / 4;
+    const edge = {
+      x: clamp(dot.x, box.x - reach, box.x + reach) / width,
+      y: clamp(dot.y, box.y - box.height / 2, box.y + box.height / 2) / height,
+    };
+    labels.push({ text, centre: { x: box.x / width, y: box.y / height }, edge });
+  }
+  return labels;
 }

@@ -6,12 +6,13 @@ import { CHART_STYLE } from "./chart.ts";
 import { headingText, type ReportTable, type Section, type TableCell } from "./section.ts";
 
 const STYLE = `${CHART_STYLE}
-h1 { margin-bottom: .3rem } h2 { font-size: 1.2rem; margin-bottom: .2rem }
+h1 { font-size: clamp(1.35rem, 5vw, 1.7rem); margin-bottom: .3rem } h2 { font-size: 1.15rem; margin-bottom: .2rem }
 section, .tiles { margin: 1rem 0 }
 dd { font-size: 1.4rem } dd small { display: block; font-size: .8rem; font-weight: 400 }
 small { font-size: .85em; color: var(--faint) }
 .charts { display: grid; gap: 1rem 2rem; margin: 1rem 0; grid-template-columns: repeat(auto-fit, minmax(min(420px, 100%), 1fr)) }
 .notice { margin: .6rem 0; padding: .5rem .8rem; border-left: 3px solid; border-radius: 4px; background: color-mix(in srgb, currentColor 9%, transparent) }
+section > .chart { margin-top: 1rem }
 .notes { color: var(--faint); font-size: .85rem }
 .scroll { margin: .8rem 0 }
 thead th { vertical-align: top } thead small { display: block; font-weight: 400; font-size: 1em }
@@ -32,6 +33,12 @@ tr > :first-child { position: sticky; left: 0; background: var(--card) }
 
 /** On a phone, each row of a table up to this long is a block. A longer table scrolls sideways. */
 const SHORT_TABLE_ROWS = 40;
+
+/** A long path may wrap after each slash. */
+const nameHtml = (name: string): Html[] =>
+  printable(name)
+    .split(/(?<=\/)/)
+    .map((part) => html`${part}<wbr>`);
 
 const cellHtml = (cell: TableCell): HtmlPart =>
   typeof cell === "string" ? printable(cell) : html`${printable(cell[0])} <small>${printable(cell[1])}</small>`;
@@ -56,7 +63,7 @@ export const noticeHtml = (text: string, tone: "good" | "warn" = "warn"): Html =
 
 export function sectionHtml({ title, lead, table, notes, warnings = [] }: Section, charts?: HtmlPart): Html {
   const paragraphs = (texts: readonly string[]): Html[] => texts.map((text) => html`<p>${printable(text)}</p>`);
-  return html`<section class="card"><h2>${printable(title)}</h2><div class="faint">${paragraphs(lead)}</div>
+  return html`<section class="card"><h2>${nameHtml(title)}</h2><div class="faint">${paragraphs(lead)}</div>
 ${warnings.map((warning) => noticeHtml(warning))}${charts}${table.rows.length > 0 && tableHtml(table)}
 <div class="notes">${paragraphs(notes)}</div></section>\n`;
 }
@@ -74,5 +81,5 @@ export const reportPage = ({ title, files, style, body }: ReportPage): string =>
     title,
     style: STYLE + style,
     body: html`<header>Pretick</header>
-<main><h1>${title}</h1><p class="faint">${printable(files.join(", "))}</p>${body}</main>`,
+<main><h1>${title}</h1><p class="faint">${nameHtml(files.join(", "))}</p>${body}</main>`,
   });

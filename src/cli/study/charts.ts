@@ -72,7 +72,7 @@ function chartOf(measure: StudyMeasure, latencies: readonly LatencyResult[], lin
     return html`<g class="series" style="${style}">${marks}</g>`;
   };
   // The first line lies on top.
-  return chart.figure(lines.map(draw).reverse());
+  return chart.render(lines.map(draw).reverse());
 }
 
 const legendEntry = ({ name, style }: ChartLine): Html =>

@@ -1,6 +1,6 @@
 import type { LatencyResult } from "../../market/replay/desks.ts";
 import type { Study } from "../../market/replay/study.ts";
-import { headingText, type Section, type TableCell, type TableColumn, tableOf } from "../report/section.ts";
+import { type Section, type TableCell, type TableColumn, tableOf } from "../report/section.ts";
 import { formatCount } from "../terminal.ts";
 import {
   ADVANTAGE,
@@ -91,11 +91,15 @@ export function comparisonSection(studies: readonly Study[]): Section {
   const columns: TableColumn<Study>[] = [
     { name: "pipeline", isText: true, cell: ({ name }) => name },
     { name: "answers in", cell: ({ serviceNs }) => formatNanos(serviceNs) },
-    ...latenciesOf(studies).map(({ label }, i) => ({ name: label, cell: (of: Study) => edgeOf(of.latencies[i]) })),
+    ...latenciesOf(studies).map(({ label }, i) => ({
+      name: `${EDGE.name} at ${label}`,
+      unit: EDGE.unit,
+      cell: (of: Study) => edgeOf(of.latencies[i]),
+    })),
   ];
   return {
     title: "Side by side",
-    lead: [`The table has the ${headingText(EDGE)} at each latency, with each pipeline at its own speed.`],
+    lead: ["Each pipeline trades at its own speed."],
     table: tableOf(columns, studies),
     notes: [],
   };
