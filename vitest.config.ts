@@ -12,7 +12,7 @@ const DOCS_TESTS = "test/docs/**/*.test.ts";
 /** These take long: they build many models or large ones, run other toolchains, or wait for servers. */
 const LONG_TESTS = [
   "test/{edge,fleet,fpga,quantize,ship}/**/*.test.ts",
-  "test/cli/{commands,many-rows,streaming}.test.ts",
+  "test/cli/{commands,many-rows,reports,streaming}.test.ts",
   "test/compiler/{elementwise,precision,random-graphs,sanitizer,scaling,threads}.test.ts",
   "test/federation/oracles.test.ts",
   "test/generate/{generator,loading,network,settings}.test.ts",

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
+import { defined } from "../../src/base/errors.ts";
 import { range } from "../../src/base/lists.ts";
 import { compile, load, quantize } from "../../src/index.ts";
 import { compareAnswers } from "../../src/quantize/fidelity.ts";
@@ -14,6 +15,14 @@ const random = new Random(1);
 const samples = (count: number, width: number, name = "x") =>
   range(count).map(() => ({ [name]: random.floats([width]).data as Float32Array }));
 const rms = (values: readonly number[]) => Math.hypot(...values) / Math.sqrt(values.length);
+
+function relativeError(exact: readonly number[][], other: readonly number[][]): number {
+  const means = exact[0].map((_, k) => exact.reduce((sum, row) => sum + row[k], 0) / exact.length);
+  return (
+    rms(other.flatMap((row, i) => row.map((value, k) => value - exact[i][k]))) /
+    rms(exact.flatMap((row) => row.map((value, k) => value - means[k])))
+  );
+}
 
 /** Two layers with a ReLU between them, of whose units all but `alive` never fire. */
 function network(width: number, hidden: number, alive = hidden) {
@@ -75,12 +84,31 @@ it("the search returns only what it measured to be faster and within the budget,
     const session = own?.createSession();
     return data.slice(100).map((sample) => [...(session?.run(sample).y ?? [])]);
   });
-  const means = range(8).map((k) => exact.reduce((sum, row) => sum + row[k], 0) / 100);
-  const error =
-    rms(other.flatMap((row, i) => row.map((value, k) => value - exact[i][k]))) /
-    rms(exact.flatMap((row) => row.map((value, k) => value - means[k])));
+  const error = relativeError(exact, other);
   expect(forced.report.after?.error).toBeCloseTo(error, 8);
   expect(error).toBeLessThan(0.03);
+});
+
+it("measureLayers gives each layer the error that it alone causes on the held-out half", async () => {
+  // Each layer has an output of its own, so the whole model's error is that of the worse layer.
+  const weights = range(2).map(() => ({ dims: [32, 16], data: [...(random.floats([32, 16]).data as Float32Array)] }));
+  const bytes = writeModel({
+    inputs: { x: [1, 32], z: [1, 32] },
+    initializers: { a: weights[0], b: weights[1] },
+    nodes: [node("p", "MatMul", "x a"), node("q", "MatMul", "z b")],
+    outputs: ["p", "q"],
+  });
+  const data = samples(60, 32).map(({ x }, i) => ({ x, z: x.map((value) => value ** 3 + (i < 30 ? 0 : 2)) }));
+  const { model, report } = await quantize(bytes, { data, precision: "int8", measureLayers: true });
+  const sessions = [await compile(bytes), defined(model)].map((own) => own.createSession());
+  const errors = ["p", "q"].map((output) => {
+    const [exact, other] = sessions.map((session) => data.slice(30).map((sample) => [...session.run(sample)[output]]));
+    return relativeError(exact, other);
+  });
+  expect(report.layers.map(({ error }) => error).sort()).toEqual(
+    errors.sort().map((error) => expect.closeTo(error, 8)),
+  );
+  expect(errors[1]).toBeGreaterThan(1.5 * errors[0]);
 });
 
 it("pruning finds the dead units, at no error", async () => {
@@ -161,8 +189,12 @@ describe("the command", () => {
 
   it("writes nothing, and says so, if the default budget cannot be met", async () => {
     const output = join(scratchFolder(), "model.ptk");
-    const result = await pretick("quantize", ...files(), "--precision", "int4", "-o", output);
+    const page = join(scratchFolder(), "report.html");
+    const result = await pretick("quantize", ...files(), "--precision", "int4", "-o", output, "--report", page);
     expect(result).toMatchObject({ code: 1, stdout: expect.stringContaining("Nothing was written") });
     expect(existsSync(output)).toBe(false);
+    expect(readFileSync(page, "utf8")).toMatch(
+      /does not keep the error.*Layers.*int4.*format, on 20 held-out samples/s,
+    );
   });
 });
