@@ -191,7 +191,7 @@ describe("the command", () => {
     const output = join(scratchFolder(), "model.ptk");
     const page = join(scratchFolder(), "report.html");
     const result = await pretick("quantize", ...files(), "--precision", "int4", "-o", output, "--report", page);
-    expect(result).toMatchObject({ code: 1, stdout: expect.stringContaining("Nothing was written") });
+    expect(result).toMatchObject({ code: 1, stdout: expect.stringContaining("No model was written") });
     expect(existsSync(output)).toBe(false);
     expect(readFileSync(page, "utf8")).toMatch(
       /does not keep the error.*Layers.*int4.*format, on 20 held-out samples/s,

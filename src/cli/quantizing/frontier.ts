@@ -4,7 +4,7 @@ import { range } from "../../base/lists.ts";
 import { Html, type HtmlPart, html } from "../../base/page/html.ts";
 import { COLOUR_STYLE } from "../../base/page/style.ts";
 import type { QuantizeReport } from "../../quantize/report.ts";
-import { type Axis, FONT, linearAxis, textWidth } from "../report/axes.ts";
+import { type ChartAxis, FONT, linearAxis, textWidth } from "../report/axes.ts";
 import { CHART_STYLE, Chart, type ChartPoint, type ChartSize } from "../report/chart.ts";
 import { placeLabels } from "../report/dot-labels.ts";
 import { cellText } from "../report/section.ts";
@@ -21,7 +21,7 @@ export const FRONTIER_STYLE = `
 /** Errors from 0.01% to 1,000% lie on a log scale, and others at its ends. */
 const POWERS = { least: -4, most: 1 } as const;
 
-function errorAxis(errors: readonly number[]): Axis {
+function errorAxis(errors: readonly number[]): ChartAxis {
   const wanted = Math.ceil(Math.log10(1.2 * Math.max(...errors))) - POWERS.least;
   const decades = Math.max(1, Math.min(wanted, POWERS.most - POWERS.least));
   const at = (error: number): number =>
@@ -34,7 +34,7 @@ function errorAxis(errors: readonly number[]): Axis {
   return { labels, at };
 }
 
-function layoutOf(report: QuantizeReport): { x: Axis; y: Axis; dots: (NamedVariant & ChartPoint)[] } {
+function layoutOf(report: QuantizeReport): { x: ChartAxis; y: ChartAxis; dots: (NamedVariant & ChartPoint)[] } {
   const variants = namedVariants(report);
   const x = errorAxis([report.maxError, ...variants.map(({ error }) => error)]);
   const y = linearAxis(

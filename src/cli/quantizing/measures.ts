@@ -2,21 +2,21 @@
 import type { Fidelity } from "../../quantize/fidelity.ts";
 import type { LayerState, Measured, QuantizeReport } from "../../quantize/report.ts";
 import type { Speed } from "../../quantize/trials.ts";
-import type { TableColumn } from "../report/section.ts";
+import type { ReportColumn } from "../report/section.ts";
 import { formatBytes, formatMicros, formatPercent } from "../terminal.ts";
 
-export const ERROR: TableColumn<Pick<Fidelity, "error">> = { name: "error", cell: (of) => formatPercent(of.error) };
-export const FLIPPED: TableColumn<Fidelity> = { name: "flipped", cell: (of) => formatPercent(of.flips) };
-export const FALSE_SIGNALS: TableColumn<Fidelity> = {
+export const ERROR: ReportColumn<Pick<Fidelity, "error">> = { name: "error", cell: (of) => formatPercent(of.error) };
+export const FLIPPED: ReportColumn<Fidelity> = { name: "flipped", cell: (of) => formatPercent(of.flips) };
+export const FALSE_SIGNALS: ReportColumn<Fidelity> = {
   name: "false signals",
   cell: (of) => formatPercent(of.falseSignals),
 };
-export const SIZE: TableColumn<Pick<LayerState, "weightBytes" | "weightsFitIn">> = {
+export const SIZE: ReportColumn<Pick<LayerState, "weightBytes" | "weightsFitIn">> = {
   name: "size",
   cell: (of) => [formatBytes(of.weightBytes), of.weightsFitIn.toUpperCase()],
 };
-export const LATENCY: TableColumn<Speed> = { name: "latency", cell: (of) => formatMicros(of.micros) };
-export const TICK: TableColumn<Speed> = { name: "tick alone", cell: (of) => formatMicros(of.tickMicros ?? of.micros) };
+export const LATENCY: ReportColumn<Speed> = { name: "latency", cell: (of) => formatMicros(of.micros) };
+export const TICK: ReportColumn<Speed> = { name: "tick alone", cell: (of) => formatMicros(of.tickMicros ?? of.micros) };
 
 export interface NamedVariant extends Measured {
   /** What the charts call it. */

@@ -1,7 +1,7 @@
 import { type Html, html } from "../../base/page/html.ts";
 import type { Measured, QuantizeReport } from "../../quantize/report.ts";
 import { noticeHtml, reportPage, sectionHtml } from "../report/page.ts";
-import { cellText, type TableColumn } from "../report/section.ts";
+import { cellText, type ReportColumn } from "../report/section.ts";
 import { formatPercent } from "../terminal.ts";
 import { FRONTIER_STYLE, frontierFigure } from "./frontier.ts";
 import { ERROR, FLIPPED, LATENCY, SIZE } from "./measures.ts";
@@ -11,7 +11,7 @@ const CHART_LEAD =
   "Each dot is a mix of formats that was compiled and measured. Lower is faster, and further left is more exact.";
 
 function tilesOf({ before, maxError }: QuantizeReport, chosen: Measured): Html {
-  const tile = ({ name, cell }: TableColumn<Measured>, remark = `was ${cellText(cell(before))}`): Html =>
+  const tile = ({ name, cell }: ReportColumn<Measured>, remark = `was ${cellText(cell(before))}`): Html =>
     html`<div class="card"><dt>${name}</dt><dd>${cellText(cell(chosen))}<small>${remark}</small></dd></div>`;
   const tiles = [
     tile(LATENCY),

@@ -1,5 +1,5 @@
 import type { LayerReport, LayerState, QuantizeReport } from "../../quantize/report.ts";
-import { type Section, type TableColumn, tableOf } from "../report/section.ts";
+import { type ReportColumn, type Section, tableOf } from "../report/section.ts";
 import { formatCount, formatNumber, formatPercent } from "../terminal.ts";
 import {
   ERROR,
@@ -17,7 +17,7 @@ const heldOut = ({ samples }: QuantizeReport): string => `${formatCount(samples.
 
 export function variantsSection(report: QuantizeReport): Section {
   const streamed = report.before.tickMicros !== undefined;
-  const columns: TableColumn<NamedVariant>[] = [
+  const columns: ReportColumn<NamedVariant>[] = [
     { name: "variant", isText: true, cell: labelOf },
     { name: "layers", isText: true, cell: ({ summary }) => summary },
     ERROR,
@@ -39,13 +39,13 @@ export function variantsSection(report: QuantizeReport): Section {
   };
 }
 
-const beforeAndAfter = (column: TableColumn<LayerState>): TableColumn<LayerReport>[] =>
+const beforeAndAfter = (column: ReportColumn<LayerState>): ReportColumn<LayerReport>[] =>
   (["before", "after"] as const).map((when) => ({
     name: `${column.name} ${when}`,
     cell: (layer) => column.cell(layer[when]),
   }));
 
-const LAYER_COLUMNS: readonly TableColumn<LayerReport>[] = [
+const LAYER_COLUMNS: readonly ReportColumn<LayerReport>[] = [
   { name: "layer", isText: true, cell: ({ name }) => name },
   {
     name: "format",
@@ -71,11 +71,11 @@ export function layersSection(report: QuantizeReport): Section {
 export function verdictOf(report: QuantizeReport, output: string | undefined, forced: boolean): string {
   const { before, after, maxError, frontier } = report;
   const checked = `on ${heldOut(report)}`;
-  if (forced && frontier.length === 1) return "No layer of this model can take this format. Nothing was written.";
+  if (forced && frontier.length === 1) return "No layer of this model can take this format. No model was written.";
   if (!after && forced)
-    return `This format does not keep the error within ${formatPercent(maxError)} ${checked}. Nothing was written. Try another, raise --max-error, or leave out --precision to search.`;
+    return `This format does not keep the error within ${formatPercent(maxError)} ${checked}. No model was written. Try another, raise --max-error, or leave out --precision to search.`;
   if (!after)
-    return `No variant was faster with an error of at most ${formatPercent(maxError)} ${checked}. Nothing was written.`;
+    return `No variant was faster with an error of at most ${formatPercent(maxError)} ${checked}. No model was written.`;
   const result = `${formatNumber(before.micros / after.micros)}x the speed of float32, with an error of ${formatPercent(after.error)} ${checked}.`;
   return `${result} ${output ? `Wrote ${output}.` : "Add --output to keep it."}`;
 }

@@ -7,7 +7,7 @@ export interface AxisLabel {
   readonly text: string;
 }
 
-export interface Axis {
+export interface ChartAxis {
   readonly labels: readonly AxisLabel[];
   at(value: number): number;
 }
@@ -20,7 +20,7 @@ const STEPS_WANTED = 4;
 const LABEL_GAP = 6;
 
 /** From one round number to another, with zero and all the values between them. */
-export function linearAxis(values: readonly number[], format?: (value: number) => string): Axis {
+export function linearAxis(values: readonly number[], format?: (value: number) => string): ChartAxis {
   const least = values.reduce((a, b) => Math.min(a, b), 0);
   const most = values.reduce((a, b) => Math.max(a, b), 0);
   const rough = (most - least || STEPS_WANTED) / STEPS_WANTED;

@@ -12,7 +12,7 @@ export interface Heading {
 /** A value, or one with a less important detail, such as its interval. */
 export type TableCell = string | readonly [value: string, detail: string];
 
-export interface TableColumn<Row> extends Heading {
+export interface ReportColumn<Row> extends Heading {
   cell(row: Row): TableCell;
 }
 
@@ -29,7 +29,7 @@ export interface Section {
   readonly warnings?: readonly string[];
 }
 
-export const tableOf = <Row>(columns: readonly TableColumn<Row>[], rows: readonly Row[]): ReportTable => ({
+export const tableOf = <Row>(columns: readonly ReportColumn<Row>[], rows: readonly Row[]): ReportTable => ({
   headings: columns,
   rows: rows.map((row) => columns.map((column) => column.cell(row))),
 });

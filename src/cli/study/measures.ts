@@ -1,10 +1,10 @@
 // The one name and unit of each figure of a study, for the terminal, the page's tables and its charts.
 import type { LatencyResult, Outcome } from "../../market/replay/desks.ts";
 import type { ConfidenceInterval, Estimate } from "../../market/replay/tally.ts";
-import type { TableCell, TableColumn } from "../report/section.ts";
+import type { ReportColumn, TableCell } from "../report/section.ts";
 import { formatCount, formatMicros } from "../terminal.ts";
 
-export interface StudyMeasure<Of = Outcome> extends TableColumn<Of> {
+export interface StudyMeasure<Of = Outcome> extends ReportColumn<Of> {
   /** In its unit. */
   estimate(of: Of): Estimate;
 }
@@ -51,7 +51,7 @@ export const formatNanos = (nanos: number): string => (nanos === 0 ? "0" : forma
 /** A star marks a delay that is finer than the data resolves. */
 export const starOf = ({ resolved }: LatencyResult): string => (resolved ? "" : " *");
 
-type ResultColumn = TableColumn<LatencyResult>;
+type ResultColumn = ReportColumn<LatencyResult>;
 export const LATENCY: ResultColumn = { name: "latency", isText: true, cell: (of) => of.label + starOf(of) };
 export const DELAY: ResultColumn = { name: "delay", cell: (of) => formatNanos(of.delayNs) };
 export const TRADES: ResultColumn = { name: "trades", cell: (of) => formatCount(of.trades) };

@@ -1,6 +1,6 @@
 import type { LatencyResult } from "../../market/replay/desks.ts";
 import type { Study } from "../../market/replay/study.ts";
-import { type Section, type TableCell, type TableColumn, tableOf } from "../report/section.ts";
+import { type ReportColumn, type Section, type TableCell, tableOf } from "../report/section.ts";
 import { formatCount } from "../terminal.ts";
 import {
   ADVANTAGE,
@@ -24,7 +24,7 @@ export const SYNTHETIC_WARNING =
   "SYNTHETIC DATA: a generated feed with a planted signal. It says nothing of any real market.";
 
 /** Intervals for all would make a table too wide, and the charts have them. */
-const withoutInterval = (column: TableColumn<LatencyResult>): TableColumn<LatencyResult> => ({
+const withoutInterval = (column: ReportColumn<LatencyResult>): ReportColumn<LatencyResult> => ({
   ...column,
   cell: (result) => [column.cell(result)].flat()[0],
 });
@@ -88,7 +88,7 @@ export function comparisonSection(studies: readonly Study[]): Section {
     const [value, interval = ""] = [EDGE.cell(result)].flat();
     return [value, (interval + starOf(result)).trim()];
   };
-  const columns: TableColumn<Study>[] = [
+  const columns: ReportColumn<Study>[] = [
     { name: "pipeline", isText: true, cell: ({ name }) => name },
     { name: "answers in", cell: ({ serviceNs }) => formatNanos(serviceNs) },
     ...latenciesOf(studies).map(({ label }, i) => ({
