@@ -85,7 +85,8 @@ def gather_compiler(into: Path, scratch: Path) -> None:
     if (project / "src").is_dir():
         tsc = Path(installed("typescript", project) or "", "bin/tsc")
         flags = ["--outDir", str(into / "dist"), "--noCheck", "--declaration", "false"]
-        subprocess.run(["node", str(tsc), *flags], cwd=project, check=True)
+        for part in (".", "src/fleet/dashboard/client"):
+            subprocess.run(["node", str(tsc), "-p", part, *flags], cwd=project, check=True)
     else:
         shutil.copytree(project / "dist", into / "dist", ignore=unused)
     shutil.copy(PROJECT / "package.json", into)

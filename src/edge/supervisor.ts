@@ -45,6 +45,8 @@ export interface SupervisorStatus {
   readonly next?: { readonly release: string; readonly symbolsLeft: number };
   /** Which of its feeds are stale, silent or have failed. */
   readonly feedFaults?: readonly string[];
+  /** All its feeds have come to their end, so it answers nothing. */
+  readonly feedsEnded?: boolean;
 }
 
 export interface SupervisorOptions extends Omit<HotOptions, "cpu" | "recording"> {
@@ -206,7 +208,8 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
     const symbolsLeft = this.runner.behind.length;
     const next = scheduled && symbolsLeft > 0 ? { release: scheduled.id, symbolsLeft } : undefined;
     const figures = { ticks, signals, p50Micros, p99Micros };
-    return { pipeline, release, ...figures, drift, wantsRetraining, progress, next, feedFaults: this.feedFaults };
+    const feeds = { feedFaults: this.feedFaults, feedsEnded: this.runner.feeds.every(({ hasEnded }) => hasEnded) };
+    return { pipeline, release, ...figures, drift, wantsRetraining, progress, next, ...feeds };
   }
 
   get feedFaults(): string[] {

@@ -95,9 +95,9 @@ export class Telemetry {
 
   /** Call it now and then. */
   age(): void {
-    if (Date.now() < this.#stretchEnd) return;
+    if (performance.now() < this.#stretchEnd) return;
     this.#stretches = [new Durations(), this.#stretches[0]];
-    this.#stretchEnd = Date.now() + RECENT_MILLIS;
+    this.#stretchEnd = performance.now() + RECENT_MILLIS;
   }
 
   get recent(): Durations {

@@ -54,7 +54,7 @@ export class Member {
   }
 
   report(): void {
-    this.broker?.publish(["status", this.#site.name], this.#heartbeat.next());
+    if (this.broker) this.#heartbeat.send(this.broker);
   }
 
   async close(): Promise<void> {

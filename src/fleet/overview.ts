@@ -1,41 +1,14 @@
+import { attentionOf } from "./attention.ts";
 import type { Controller } from "./controller.ts";
 import { type RoundRecord, readHistory } from "./federation/history.ts";
-import { type Count, countVotes } from "./rollout/advance.ts";
+import { countVotes } from "./rollout/advance.ts";
+import { hasExpired } from "./rollout/expiry.ts";
 import { idOf, releaseIn } from "./rollout/history.ts";
-import type { Rollout } from "./rollout/order.ts";
-import type { Sighting } from "./roster.ts";
+import { isUnderWay, type Order, type Rollout } from "./rollout/order.ts";
+import type { Overview, PipelineOverview, ReleaseSummary, RolloutSummary, RoundOutcome } from "./summaries.ts";
 import type { Signed } from "./trust/keys.ts";
 
-export interface ReleaseSummary {
-  readonly id: string;
-  readonly by?: string;
-  readonly note?: string;
-  readonly rollbackTo?: string;
-  readonly bundleBytes: number;
-  /** What a node that runs the release before it has to fetch of the bundle. */
-  readonly updateBytes: number;
-}
-
-export interface RolloutSummary extends Pick<Rollout, "stage" | "reason" | "since" | "attempt"> {
-  readonly release: ReleaseSummary;
-  readonly members: number;
-  readonly canaries: number;
-}
-
-export interface PipelineOverview {
-  readonly pipeline: string;
-  readonly stable?: ReleaseSummary;
-  readonly earlier: readonly ReleaseSummary[];
-  readonly rollout?: RolloutSummary & { readonly count: Count };
-  readonly rounds: readonly RoundRecord[];
-}
-
-/** A whole fleet, as `pretick fleet status` and the dashboard show it. */
-export interface Overview {
-  readonly fleet: string;
-  readonly nodes: readonly Sighting[];
-  readonly pipelines: readonly PipelineOverview[];
-}
+export type { Overview };
 
 function summarize({ keyring }: Controller, signed: Signed): ReleaseSummary {
   const { note, rollbackTo, bundle, deltas } = releaseIn(signed);
@@ -45,16 +18,38 @@ function summarize({ keyring }: Controller, signed: Signed): ReleaseSummary {
 }
 
 export function summarizeRollout(controller: Controller, rollout: Rollout): RolloutSummary {
-  const { stage, reason, since, attempt, release, members, canaries } = rollout;
+  const { stage, ran, endedIn, reason, since, attempt, release, members, canaries } = rollout;
+  const expired = hasExpired({ rollout }, Date.now());
   return {
     stage,
-    reason,
+    ran,
+    endedIn,
+    underWay: isUnderWay(rollout) && !expired,
+    expired,
+    reason: expired ? "its time ran out while no controller drove it" : reason,
     since,
     attempt,
     release: summarize(controller, release),
     members: members.length,
     canaries: canaries.length,
   };
+}
+
+/** A round's record ends when its result enters the shadow. What became of that, only the order tells. */
+export function outcomeOf(round: RoundRecord, order: Order | undefined, now: number): RoundOutcome {
+  const { ended, expires, attempt } = round;
+  if (ended === undefined) return expires > now ? "training" : "abandoned";
+  if (attempt === undefined) return "failed";
+  if (!order) return "unknown";
+  const { rollout, stable, earlier } = order;
+  if (rollout.attempt === attempt && rollout.stage !== "done") {
+    if (rollout.stage === "declined") return "declined";
+    return isUnderWay(rollout) && !hasExpired(order, now) ? "on trial" : "not adopted";
+  }
+  const adopted = [...(stable ? [stable.release] : []), ...earlier].map((signed) => releaseIn(signed).sequence);
+  if (adopted.includes(attempt)) return "adopted";
+  // An order keeps only so many releases.
+  return attempt > Math.min(...adopted) ? "not adopted" : "unknown";
 }
 
 export async function overviewOf(controller: Controller): Promise<Overview> {
@@ -69,12 +64,12 @@ export async function overviewOf(controller: Controller): Promise<Overview> {
         ...summarizeRollout(controller, order.rollout),
         count: countVotes(order.rollout, roster.running(pipeline)),
       },
-      rounds,
+      rounds: rounds.map((round) => ({ ...round, outcome: outcomeOf(round, order, Date.now()) })),
     };
   };
-  return {
-    fleet: keyring.fleet,
-    nodes: roster.nodes,
-    pipelines: await Promise.all(controller.pipelines.map(describe)),
-  };
+  await controller.syncKeys();
+  await roster.recall();
+  const pipelines = await Promise.all(controller.pipelines.map(describe));
+  const state = { fleet: keyring.fleet, time: Date.now(), nodes: roster.nodes, pipelines };
+  return { ...state, attention: attentionOf(state) };
 }

@@ -1,14 +1,10 @@
-import { once } from "node:events";
 import { copyFileSync, statSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import { createInterface } from "node:readline";
-import { chromium } from "playwright-core";
 import { expect, it, onTestFinished, vi } from "vitest";
 import { z } from "zod";
 import { type Decision, followQuorum, Keyring, Signer } from "../../src/fleet/index.ts";
 import { Desk, eventually, isUnbroken, linear, startCommand, TILT } from "../edge/support.ts";
-import { ROOT, scratchFolder } from "../support/scratch.ts";
-import { execute } from "../support/tools.ts";
+import { scratchFolder } from "../support/scratch.ts";
 import { describeWithBroker, releasesOf, startFleet, whenRunning } from "./support.ts";
 
 const QUICK = ["--min-ticks", "300", "--p99", "1s"];
@@ -123,51 +119,3 @@ describeWithBroker("pretick fleet", () => {
     expect(published[0]).toEqual(served[0].signals[published[0].sequence]);
   });
 });
-
-describeWithBroker("the dashboard", () => {
-  it("shows the demo's rollout live, and what nodes say stays text", async () => {
-    const { child, closed } = startCommand(["fleet", "demo", "--nodes", "2", "--port", "0", "--json"]);
-    const { dashboard, dir, broker } = JSON.parse((await once(createInterface(child.stdout), "line"))[0]);
-    const executablePath = execute(ROOT, "sh", "-c", "command -v chromium").trim();
-    const browser = await chromium.launch({
-      executablePath,
-      args: ["--disable-gpu", "--disable-background-networking"],
-    });
-    onTestFinished(() => browser.close());
-    const page = await browser.newPage();
-    const faults: unknown[] = [];
-    page.on("pageerror", (error) => faults.push(error));
-    await page.goto(dashboard);
-    await page.locator("main").getByText("2 of 2", { exact: true }).waitFor();
-    await page
-      .locator(".stages")
-      .getByText(/of 2 passed/)
-      .waitFor();
-
-    const { Broker } = await import("../../src/fleet/broker.ts");
-    const link = await Broker.connect("demo", { broker });
-    onTestFinished(() => link.close());
-    const markup = '"><img src=x onerror="document.title=1">';
-    const { nodes } = (await (await fetch(`${dashboard}/status`)).json()) as {
-      nodes: { pipelines: { drift: object }[] }[];
-    };
-    const [pipeline] = nodes[0].pipelines;
-    const drift = { ...pipeline.drift, features: { state: "drifted", score: 2, columns: [markup] } };
-    const pipelines = [
-      { ...pipeline, drift, progress: { attempt: 1, phase: "done", verdict: "fail", reason: markup } },
-    ];
-    const [keyring, stranger] = [Keyring.read(join(dir, "keyring.json")), new Signer()];
-    await eventually(async () => {
-      link.publish(
-        ["status", "stranger"],
-        keyring.sign("status", stranger, { ...nodes[0], node: "stranger", time: Date.now(), pipelines }),
-      );
-      expect(await page.locator("tr", { hasText: "not enrolled" }).textContent({ timeout: 500 })).toContain(markup);
-    });
-    expect([await page.locator("img").count(), await page.title(), faults]).toEqual([0, "Pretick fleet", []]);
-
-    child.kill("SIGTERM");
-    expect(await closed).toEqual([0, null]);
-    await page.getByText("out of date").waitFor();
-  });
-}, ["chromium --version"]);

@@ -5,13 +5,13 @@ import { fileURLToPath } from "node:url";
 import { range } from "../../base/lists.ts";
 import { createLogger, startNode } from "../../edge/index.ts";
 import { dashboardServer } from "../../fleet/dashboard/server.ts";
+import { FleetWatch } from "../../fleet/dashboard/watch.ts";
 import {
   Controller,
   Coordinator,
   joinFleet,
   Keyring,
   keepControl,
-  overviewOf,
   packPipeline,
   readPipeline,
   Signer,
@@ -51,7 +51,8 @@ export async function demo({
     const keyring = Keyring.found("demo", "operator", signer.publicKey);
     await keyring.save(trust);
     const controller = keep(await Controller.connect({ broker, keyring, signer }));
-    const dashboard = await keep(dashboardServer(() => overviewOf(controller), { port }, log)).listen();
+    const watch = new FleetWatch();
+    const dashboard = await keep(dashboardServer(watch, { port }, log)).listen();
     const enrolled = [];
     for (const seed of range(nodes + 1).slice(1)) {
       const name = `edge-${seed}`;
@@ -73,12 +74,8 @@ export async function demo({
     await controller.rollOut(await packPipeline(readPipeline(PIPELINE)), { note: "the example's model" });
     const advice = `The dashboard is at ${dashboard}. Ctrl-C ends it all. Meanwhile, try:\n  pretick fleet status --dir ${dir} --broker ${broker}`;
     console.log(json ? JSON.stringify({ dashboard, broker, dir }) : advice);
-    await keepControl(
-      controller,
-      log,
-      stop.signal,
-      new Coordinator(controller, { pauseMillis: 10_000, everyMillis: 30_000 }),
-    );
+    const coordinator = new Coordinator(controller, { pauseMillis: 10_000, everyMillis: 30_000 });
+    await Promise.all([keepControl(controller, log, stop.signal, coordinator), watch.follow(controller, stop.signal)]);
   } finally {
     for (const close of closers) await close();
   }

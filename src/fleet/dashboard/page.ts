@@ -1,55 +1,92 @@
 import { createHash } from "node:crypto";
+import { htmlDocument } from "../../base/page/document.ts";
+import { html } from "../../base/page/html.ts";
+import { BASE_STYLE } from "../../base/page/style.ts";
 
 const STYLE = `
-:root { color-scheme: light dark; --ink: #1b2430; --faint: #667085; --page: #f4f6f9; --card: #fff; --line: #e4e8ee;
-  --good: #12805c; --busy: #1f6feb; --warn: #b25e09; --bad: #cf2e3b; --quiet: #667085 }
-@media (prefers-color-scheme: dark) { :root { --ink: #e6eaf0; --faint: #93a0b2; --page: #0f131a; --card: #171d27; --line: #273040;
-  --good: #4cc38a; --busy: #6aa5ff; --warn: #f0b04a; --bad: #ff7b85; --quiet: #93a0b2 } }
-body { font: 14px/1.5 system-ui, sans-serif; font-variant-numeric: tabular-nums; color: var(--ink); background: var(--page);
-  max-width: 1280px; margin: 0 auto; padding: 1.5rem }
-header { display: flex; justify-content: space-between; color: var(--faint); font-weight: 600; letter-spacing: .04em }
-h1 { font-size: 1.7rem; margin: 0 0 1rem } h2 { font-size: 1.05rem; margin: 0 0 .5rem }
-h3, dt, tr:first-child th { font-size: .72rem; font-weight: 600; letter-spacing: .06em; text-transform: uppercase; color: var(--faint) }
-h3 { margin: 1.1rem 0 .3rem } p { margin: .25rem 0 } .faint { color: var(--faint) } .remark { min-height: 1.5em }
-.card { background: var(--card); border: 1px solid var(--line); border-radius: 10px; padding: 1rem 1.2rem; overflow-x: auto }
-.tiles, .pipelines { display: grid; gap: 1rem; margin: 0 0 1rem; grid-template-columns: repeat(auto-fit, minmax(160px, 1fr)) }
-.pipelines { grid-template-columns: repeat(auto-fit, minmax(min(480px, 100%), 1fr)) }
-dd { margin: 0; font-size: 1.6rem; font-weight: 600 }
-table { width: 100%; border-collapse: collapse } th, td { padding: .4rem .9rem .4rem 0; text-align: left; white-space: nowrap }
-tr + tr > * { border-top: 1px solid var(--line) } .n { text-align: right } .update { white-space: normal; width: 30% }
-code { font: .86rem ui-monospace, monospace } i { display: inline-block; background: oklch(68% .15 var(--hue)) }
-code i { width: .65em; height: .65em; border-radius: 50%; margin-right: .45em }
-.map { display: flex; flex-wrap: wrap; gap: 3px; margin-top: .6rem } .map i { width: 14px; height: 14px; border-radius: 3px }
-.map .absent { background: none; box-shadow: inset 0 0 0 1.5px var(--bad) }
-.badge { padding: .1rem .55rem; border-radius: 1rem; font-size: .78rem; font-weight: 600; white-space: nowrap;
-  background: color-mix(in srgb, currentColor 13%, transparent) }
-.good { color: var(--good) } .busy { color: var(--busy) } .warn { color: var(--warn) } .bad { color: var(--bad) } .quiet { color: var(--quiet) }
-.stages { display: grid; grid-template-columns: repeat(3, 1fr); gap: .6rem; list-style: none; padding: 0; margin: .5rem 0 }
-progress { display: block; width: 100%; height: 6px; appearance: none; border: 0; border-radius: 3px; overflow: hidden; background: var(--line) }
-::-webkit-progress-bar { background: var(--line) } ::-webkit-progress-value { background: var(--busy) } ::-moz-progress-bar { background: var(--busy) }
-svg { display: block } polyline { fill: none; stroke: var(--busy); stroke-width: 1.3; stroke-linejoin: round }`;
+html { scroll-padding-top: 4rem }
+header { align-items: center }
+a { color: var(--busy); text-decoration: none } a:hover { text-decoration: underline }
+ol, ul { list-style: none; margin: 0; padding: 0 }
+h3 { font-size: .8rem; font-weight: 600; color: var(--faint); margin: 1.1rem 0 .3rem }
+dd { font-size: clamp(1.1rem, 4.6vw, 1.6rem) }
+.heading { display: flex; flex-wrap: wrap; justify-content: space-between; align-items: baseline; gap: 0 1rem }
 
-/** The server has escaped all that it sends. */
-const SCRIPT = `
-const [state, main] = document.querySelectorAll("main, #state");
-for (;; await new Promise((resolve) => setTimeout(resolve, 1000))) {
-  const response = await fetch(location.origin + "/view").catch(() => {});
-  const text = response?.ok && (await response.text().catch(() => {}));
-  if (text && getSelection().isCollapsed) main.innerHTML = text;
-  state.className = text ? "badge good" : "badge bad";
-  state.textContent = text ? "live" : "out of date";
+#notice { position: sticky; top: .5rem; z-index: 3; margin: .5rem 0 1rem; padding: .7rem 1rem; border-radius: 10px;
+  background: var(--bad); color: var(--card); font-weight: 600 }
+.old main > * { filter: grayscale(1) } .old main > :not(aside), .old aside > * { opacity: .6 }
+
+#attention { margin-bottom: 1rem; border-left: 4px solid currentColor }
+#attention h2 { margin: 0 } #attention ul { color: var(--ink) }
+#attention li { display: grid; grid-template-columns: 10.5rem 1fr; padding: .2rem 0; border-top: 1px solid var(--line) }
+#attention li:first-child { margin-top: .6rem } #attention li:last-child { padding-bottom: 0 }
+
+.pipelines { display: grid; gap: 1rem; margin-bottom: 1rem; grid-template-columns: repeat(auto-fit, minmax(min(480px, 100%), 1fr)) }
+.map { --side: 20px; display: flex; flex-wrap: wrap; gap: 3px; margin-top: .6rem } .map.dense { --side: 9px; gap: 2px }
+.map a { width: var(--side); height: var(--side); border-radius: 22%; background: currentColor }
+.map .good, .map .faint, .map .busy { opacity: .45 } .map .warn { border-radius: 50% }
+.map a:hover { opacity: 1; outline: 2px solid var(--ink) }
+.stages { display: grid; grid-template-columns: repeat(3, 1fr); gap: .6rem; margin: .7rem 0 .3rem }
+.stages span { display: inline-block }
+progress { display: block; width: 100%; height: 6px; margin-bottom: .2rem; appearance: none; border: 0; border-radius: 3px;
+  overflow: hidden; color: inherit; background: var(--line) }
+::-webkit-progress-bar { background: var(--line) }
+::-webkit-progress-value { background: currentColor } ::-moz-progress-bar { background: currentColor }
+.rounds li { display: grid; grid-template-columns: 2.2rem 6.5rem 1fr; padding: .2rem 0 }
+
+input { font: inherit; color: inherit; width: min(100%, 19rem); margin-bottom: .5rem; padding: .35rem .7rem;
+  background: var(--page); border: 1px solid var(--line); border-radius: 8px }
+tbody th, td { vertical-align: top }
+tr > :first-child { position: sticky; left: 0; z-index: 1; background: var(--card) }
+tr.open a { text-decoration: underline }
+.state { width: 40%; min-width: 15rem; white-space: normal } .state p { margin: 0 } .state p + p { margin-top: .2rem }
+.trace { width: 100px; height: 18px; overflow: visible }
+.area { fill: var(--busy); opacity: .13 }
+.line { fill: none; stroke: var(--busy); stroke-width: 1.4; stroke-linejoin: round; stroke-linecap: round; vector-effect: non-scaling-stroke }
+
+aside.card { position: fixed; inset: 0 0 0 auto; z-index: 2; width: min(30rem, 100%); overflow-y: auto; overscroll-behavior: contain;
+  border-radius: 0; outline: 0; box-shadow: 0 0 2rem #0004 }
+.old aside.card { padding-top: 9rem }
+aside h2 { font-size: 1.3rem } aside h3 { padding-top: .8rem; border-top: 1px solid var(--line); font-size: .95rem; color: var(--ink) }
+figure { margin: .6rem 0 0 } figure .trace { width: 100%; height: 44px; margin-top: .2rem; border-bottom: 1px solid var(--line) }
+.axis { font-size: .8rem }
+.events li { display: grid; grid-template-columns: auto 1fr; gap: .8rem; padding: .15rem 0 } time { white-space: nowrap }
+
+@media (min-width: 1100px) { html:has(aside) { padding-right: 30rem } .old aside.card { padding-top: 1rem } }
+@media (max-width: 600px) {
+  #attention li, .events li { grid-template-columns: 1fr; gap: 0 }
+  .state { min-width: 0 } .state .badge + span { display: none }
+  .map.dense { --side: 7px; gap: 1px }
+  input { width: 100%; font-size: 16px }
 }`;
 
-export const POLICY = `default-src 'none'; connect-src 'self'; style-src 'unsafe-inline'; frame-ancestors 'none'; script-src 'sha256-${createHash("sha256").update(SCRIPT).digest("base64")}'`;
+/** The page's modules, as the server offers them and as they lie in the build. The first is the entry. */
+export const MODULES = [
+  "fleet/dashboard/client/main.js",
+  "fleet/dashboard/client/morph.js",
+  "fleet/dashboard/client/protocol.js",
+  "base/errors.js",
+  "base/format.js",
+];
 
-export const PAGE = `<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width">
-<title>Pretick fleet</title>
-<style>${STYLE}</style>
-<header>Pretick <span id="state"></span></header>
-<main></main>
-<script type="module">${SCRIPT}</script>
-</html>
-`;
+export const POLICY = [
+  "default-src 'none'",
+  "script-src 'self'",
+  "connect-src 'self'",
+  `style-src 'sha256-${createHash("sha256")
+    .update(BASE_STYLE + STYLE)
+    .digest("base64")}'`,
+  "img-src data:",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+].join("; ");
+
+export const PAGE = htmlDocument({
+  title: "Pretick fleet",
+  style: STYLE,
+  body: html`<header>Pretick <span id="state"></span></header>
+<p id="notice" hidden></p>
+<main><p class="faint">Waiting for the nodes to report.</p></main>
+<script type="module" src="${MODULES[0]}"></script>`,
+});
