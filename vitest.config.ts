@@ -13,7 +13,7 @@ const DOCS_TESTS = "test/docs/**/*.test.ts";
 const LONG_TESTS = [
   "test/{edge,fleet,fpga,quantize,ship}/**/*.test.ts",
   "test/cli/{commands,many-rows,reports,streaming}.test.ts",
-  "test/compiler/{elementwise,precision,random-graphs,sanitizer,scaling,threads}.test.ts",
+  "test/compiler/{elementwise,precision,random-graphs,sanitizer,scaling,threads,tune}.test.ts",
   "test/federation/oracles.test.ts",
   "test/generate/{generator,loading,network,settings}.test.ts",
   "test/market/formulas/{examples,long-runs,random}.test.ts",

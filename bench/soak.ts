@@ -12,7 +12,7 @@ import { range } from "../src/base/lists.ts";
 import { count, positive } from "../src/cli/arguments.ts";
 import { formatCount, table } from "../src/cli/terminal.ts";
 import type { NodeStatus } from "../src/edge/index.ts";
-import { percentile } from "../src/measure/latency.ts";
+import { median } from "../src/measure/latency.ts";
 import { LocalBinance } from "../test/support/local-binance.ts";
 import { node, writeModel } from "../test/support/onnx-writer.ts";
 
@@ -112,7 +112,7 @@ try {
       }
       const { ticks, signals } = await running.status();
       const quarters = range(4).map((i) => memory.slice((i * memory.length) / 4, ((i + 1) * memory.length) / 4));
-      const medians = quarters.map((part) => Math.round(percentile(Float64Array.from(part).sort(), 0.5)));
+      const medians = quarters.map((part) => Math.round(median(part)));
       const counts = [ticks, signals, releases.size].map((value) => formatCount(value));
       rows.push([`${run + 1}`, stop, ...counts, medians.join(", "), `${Math.round(Math.max(...memory))}`]);
     } finally {

@@ -23,6 +23,7 @@ export async function compile(source: ModelSource, options: CompileOptions = {})
   const wanted = instructionSetFor(options);
   if (options.backend === "native" || (wanted && !isWasm(wanted)))
     throw new PretickError('a browser cannot run native code: its only backend is "wasm"');
+  if (options.tune) throw new PretickError("tuning times native code, which a browser cannot run");
   const machine = { instructionSet: requireWasmSet(wanted), caches: MODEST_CACHES };
   const { bytes, graph } = await readSource(source, (bytes) => ({
     bytes,

@@ -5,13 +5,15 @@ import type { Shape } from "../base/tensor.ts";
 import type { CompileOptions } from "../compiler/options.ts";
 import { PERCENTILES, type Percentile } from "../measure/latency.ts";
 
-/** The flags of every command that takes a model. */
+/** The flags of every command that takes a model. */ import { showProgress } from "./terminal.ts";
+
 export interface ModelFlags extends Pick<CompileOptions, "features" | "iterations" | "categories"> {
   readonly shape?: Readonly<Record<string, Shape>>;
   readonly window?: Readonly<Record<string, number>>;
   readonly state?: Readonly<Record<string, string>>;
   readonly early?: readonly string[];
   readonly threads?: number;
+  readonly tune?: CompileOptions["tune"];
   readonly pin?: readonly number[];
   readonly disable?: readonly string[];
   readonly backend?: CompileOptions["backend"];
@@ -42,6 +44,7 @@ export function compileOptions(flags: ModelFlags): CompileOptions {
     backend,
     instructionSet,
     cache,
+    ...(flags.tune && { tune: flags.tune, onProgress: showProgress }),
   };
 }
 
@@ -138,6 +141,10 @@ export const port = (text: string): number =>
 export function duration(text: string): number {
   return (parseDuration(text) ?? refuse("a time with its unit: 800ns, 50us, 1ms, 2s")) / 1000;
 }
+
+/** Seconds, or the path of a bundle. */
+export const tuning = (text: string): number | string =>
+  /^[\d.]+\s*[a-zµ]*$/i.test(text) && !text.endsWith(".ptk") ? duration(text) / 1e6 : text;
 
 export function durationOption(flags: string, description: string, fallback: string): Option {
   return new Option(flags, description).argParser(duration).default(duration(fallback), fallback);

@@ -1,3 +1,4 @@
+import { PretickError } from "../base/errors.ts";
 import { serveModel } from "../server/index.ts";
 import { MEBIBYTE } from "../server/limits.ts";
 import { createLogger } from "../service/log.ts";
@@ -18,6 +19,7 @@ export interface ServeFlags extends ModelFlags, EndpointFlags {
 }
 
 export async function serveModelFile(path: string, flags: ServeFlags): Promise<void> {
+  if (flags.tune) throw new PretickError("a server does not tune: serve the bundle that `pretick build --tune` writes");
   const compile = compileOptions(flags);
   // This refuses the flags that come too late for a bundle.
   readIfBundle(path, compile);

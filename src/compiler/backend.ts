@@ -24,8 +24,8 @@ export async function chooseBackend(options: BuildOptions): Promise<Backend> {
   try {
     return { machine, toolchain: await findToolchain() };
   } catch (error) {
-    const { backend, instructionSet, threads = 1, profile } = options;
-    if (!(error instanceof NoCompiler) || backend || instructionSet || threads > 1 || profile) throw error;
+    const { backend, instructionSet, threads = 1, profile, tune } = options;
+    if (!(error instanceof NoCompiler) || backend || instructionSet || threads > 1 || profile || tune) throw error;
     if (!warned) console.warn("pretick: found no C compiler, so using WebAssembly, which is slower than native code");
     warned = true;
     return { machine: hostMachine(requireWasmSet()) };

@@ -11,13 +11,15 @@ import { Cache } from "./cache.ts";
 import type { DescribedGraph } from "./describe.ts";
 import { featureNamesIn } from "./feature-names.ts";
 import { lateBuilder } from "./late-builder.ts";
-import { type BuildOptions, type CompileOptions, checkOptions } from "./options.ts";
+import { type CompileOptions, checkOptions } from "./options.ts";
 import { buildProgram } from "./program.ts";
 import { readGraph, snapshotIdentity } from "./read.ts";
 import { type ModelContents, type ModelFile, modelFileOf } from "./source.ts";
 import { assemble, type TranslateOptions } from "./translate.ts";
+import { tunedTargetOf } from "./tune/stored.ts";
+import { type GraphBuildOptions, tunedOptions } from "./tune/tune.ts";
 
-export type GraphBuildOptions = BuildOptions & Omit<TranslateOptions, "machine">;
+export type { GraphBuildOptions };
 
 interface BuiltGraph {
   /** One for each target. */
@@ -54,10 +56,10 @@ export async function readModel(
 export async function buildFor(
   backend: Backend,
   graph: DescribedGraph,
-  options: GraphBuildOptions,
+  options: Partial<TranslateOptions>,
   cache?: Cache,
 ): Promise<{ artifact: Artifact; library?: string }> {
-  const { program, manifest, weights } = assemble(graph, { ...options, machine: backend.machine });
+  const { program, manifest, weights } = assemble(graph, { machine: backend.machine, ...options });
   const { platform, needs, code, library } = await buildProgram(program, backend, cache);
   return { artifact: { platform, needs, manifest, code, weights }, library };
 }
@@ -71,8 +73,9 @@ export async function buildGraph(
   const backends = await Promise.all(targets ? unique(targets).map(backendForTarget) : [chooseBackend(options)]);
   const cache = await Cache.open(options.cache);
   const built: BuiltGraph = { artifacts: [], libraries: [] };
-  for (const backend of backends) {
-    const { artifact, library } = await buildFor(backend, graph, options, cache);
+  const assembling = await tunedOptions(graph, options, backends, cache);
+  for (const [i, backend] of backends.entries()) {
+    const { artifact, library } = await buildFor(backend, graph, assembling[i], cache);
     built.artifacts.push(artifact);
     built.libraries.push(library);
   }
@@ -82,13 +85,13 @@ export async function buildGraph(
 /** Reads a model's file and builds it, for this machine or for `targets`. */
 export async function buildFile(
   file: ModelFile,
-  options: CompileOptions,
+  { tuned, ...options }: CompileOptions & Pick<GraphBuildOptions, "tuned">,
   targets?: readonly InstructionSet[],
 ): Promise<BuiltGraph & { contents: ModelContents }> {
   const { graph, contents } = await readModel(file, options);
   // A bundle is served without its model's file, so it keeps what that says of batches.
   const batches = targets && options.predict ? batchesOf(modelFileOf(contents), graph, options) : undefined;
-  return { ...(await buildGraph({ ...graph, batches }, options, targets)), contents };
+  return { ...(await buildGraph({ ...graph, batches }, { ...options, tuned }, targets)), contents };
 }
 
 /** Builds a graph for this machine, and loads it. */
@@ -98,6 +101,6 @@ export async function buildModel(graph: DescribedGraph, options: GraphBuildOptio
   return startModel(
     artifact,
     options.pin,
-    lateBuilder(artifact, options, () => build({ ...options, predict: true })),
+    lateBuilder(artifact, options, () => build({ ...options, predict: true, tuned: tunedTargetOf(artifact) })),
   );
 }

@@ -12,6 +12,7 @@ import { fingerprint, ownCodeChanged } from "./fingerprint.ts";
 import { lateBuilder } from "./late-builder.ts";
 import { type CompileOptions, checkOptions } from "./options.ts";
 import { type ModelFile, openModelFile } from "./source.ts";
+import { type TunedTarget, tunedTargetOf, tuningsIn } from "./tune/stored.ts";
 
 /** What the cache keeps of a model. Its library is an entry of its own, shared by models that differ only in weights. */
 interface CachedModel extends Omit<Artifact, "code"> {
@@ -41,14 +42,14 @@ type ExternalDigests = CachedModel["externals"];
 export async function compile(source: ModelSource, given: CompileOptions = {}): Promise<Model> {
   checkOptions(given);
   // The code for `predict` may be built much later, and must be that of the same model.
-  const options = structuredClone(given);
+  const options = { ...structuredClone({ ...given, onProgress: undefined }), onProgress: given.onProgress };
   const opened = openModelFile(source);
   const file =
     typeof source === "string" || source instanceof URL ? opened : { ...opened, bytes: new Uint8Array(opened.bytes) };
   const { artifact, externals } = await buildCached(file, options);
   const rebuild = async (): Promise<Artifact> => {
     const { instructionSet } = artifact.manifest.machine;
-    const again = await buildCached(file, { ...options, instructionSet, predict: true });
+    const again = await buildCached(file, { ...options, instructionSet, predict: true }, tunedTargetOf(artifact));
     if (`${again.externals}` !== `${externals}`)
       throw new PretickError("the model's external data has changed since it was compiled: compile it again");
     return again.artifact;
@@ -63,8 +64,9 @@ export async function compile(source: ModelSource, given: CompileOptions = {}): 
 async function buildCached(
   file: ModelFile,
   options: CompileOptions,
+  tuned?: TunedTarget,
 ): Promise<{ artifact: Artifact; externals: ExternalDigests }> {
-  const { disable = [], profile = false, predict = false } = options;
+  const { disable = [], profile = false, predict = false, tune = false } = options;
   const [backend, cache] = await Promise.all([chooseBackend(options), Cache.open(options.cache)]);
   const { machine, toolchain } = backend;
   const settings = serialize([
@@ -73,6 +75,7 @@ async function buildCached(
     profile,
     predict,
     machine,
+    JSON.stringify(tuned ?? (typeof tune === "string" ? tuningsIn(tune) : tune)),
   ]);
   const name = entryName(digest(file.bytes, file.featureList?.text ?? "", settings, fingerprint(toolchain)), "model");
   const cached = cache && (await readCached(cache, name, file));
@@ -81,7 +84,11 @@ async function buildCached(
   // Loading the compiler takes longer than all the rest of a cache hit.
   const { buildFile } = await import("./build.ts");
   // A cache that could not be opened has given its warning already.
-  const { artifacts, libraries, contents } = await buildFile(file, cache ? options : { ...options, cache: false });
+  const { artifacts, libraries, contents } = await buildFile(file, {
+    ...options,
+    tuned,
+    ...(!cache && { cache: false }),
+  });
   const [artifact] = artifacts;
   const externals = [...contents.externals].map(([location, bytes]) => [location, digest(bytes)] as const);
   if (cache && !ownCodeChanged()) {

@@ -7,9 +7,11 @@ import { replaceFile } from "../runtime/files.ts";
 import { hostInstructionSets, targetMachine } from "../runtime/host.ts";
 import { checkPrefix, printLibrary } from "../targets/c/library.ts";
 import { asIdentifier } from "../targets/c/library-text.ts";
-import type { GraphBuildOptions } from "./build.ts";
+import { backendForTarget } from "./backend.ts";
+import { Cache } from "./cache.ts";
 import type { DescribedGraph } from "./describe.ts";
-import { translate } from "./translate.ts";
+import { type Translation, translate } from "./translate.ts";
+import { type GraphBuildOptions, tunedOptions } from "./tune/tune.ts";
 
 export interface LibraryOptions {
   /** What the C names begin with. By default, the folder's name. */
@@ -34,7 +36,24 @@ export async function saveLibrary(
   options: GraphBuildOptions & LibraryOptions,
 ): Promise<string[]> {
   const { name, target } = libraryFor(folder, options);
-  return writeFiles(folder, printLibrary(name, translate(graph, { ...options, machine: targetMachine(target) })));
+  return writeFiles(folder, printLibrary(name, await translateFor(target, graph, options)));
+}
+
+/** Only tuning needs a C compiler. */
+export async function translateFor(
+  target: InstructionSet,
+  graph: DescribedGraph,
+  options: GraphBuildOptions,
+): Promise<Translation> {
+  const measures = options.tune && typeof options.tune !== "string";
+  const backend = measures ? await backendForTarget(target) : { machine: targetMachine(target) };
+  const [assembling] = await tunedOptions(
+    graph,
+    options,
+    [backend],
+    measures ? await Cache.open(options.cache) : undefined,
+  );
+  return translate(graph, assembling);
 }
 
 export async function writeFiles(folder: string, files: ReadonlyMap<string, string>): Promise<string[]> {

@@ -36,6 +36,10 @@ export interface BuildOptions extends StreamOptions, LoadOptions {
   readonly predict?: boolean;
   /** Counts the time in each kernel, in `session.kernelTicks`. */
   readonly profile?: boolean;
+  /** Times other schedules and layouts for so many seconds, or a minute. Or the path of a bundle, whose tuning it takes. */
+  readonly tune?: boolean | number | string;
+  /** Hears how far long work has come, from 0 to 1. */
+  readonly onProgress?: (progress: { readonly done: number; readonly doing: string }) => void;
   /** A folder to use instead of the per-user cache, or false for no cache. */
   readonly cache?: string | boolean;
 }
@@ -43,7 +47,9 @@ export interface BuildOptions extends StreamOptions, LoadOptions {
 export interface CompileOptions extends ReadOptions, BuildOptions {}
 
 const MAX_THREADS = 16;
+const MAX_TUNING_SECONDS = 86_400;
 
+const isPath: Check = (value) => typeof value === "string" && value !== "";
 const isNames: Check = (value) => Array.isArray(value) && value.every((name) => typeof name === "string");
 const isScalar: Check = (value) => typeof value === "number" || typeof value === "bigint";
 
@@ -88,10 +94,16 @@ export const BUILD_RULES: Record<keyof CompileOptions, Rule> = {
   },
   predict: SWITCH,
   profile: SWITCH,
+  tune: {
+    expected: `true, false, up to ${MAX_TUNING_SECONDS} seconds, or the path of a tuned bundle`,
+    accepts: (value) =>
+      typeof value === "number" ? value > 0 && value <= MAX_TUNING_SECONDS : SWITCH.accepts(value) || isPath(value),
+  },
+  onProgress: { expected: "a function", accepts: (value) => typeof value === "function" },
   ...LOAD_RULES,
   cache: {
     expected: "a folder's path, or false",
-    accepts: (value) => typeof value === "boolean" || (typeof value === "string" && value !== ""),
+    accepts: (value) => SWITCH.accepts(value) || isPath(value),
   },
 };
 

@@ -4,6 +4,7 @@ import { isWasm, type Machine } from "../base/machine.ts";
 import type { Graph } from "../graph/node.ts";
 import { countFlops, countParameters } from "../graph/work.ts";
 import { Assembler } from "../kernels/assembler.ts";
+import type { Chooser } from "../kernels/chooser.ts";
 import type { Program } from "../kernels/ir.ts";
 import { linkMemory, linkWeights } from "../kernels/link.ts";
 import { lowerGraph, placementIn } from "../kernels/lower.ts";
@@ -12,7 +13,7 @@ import type { Buffer } from "../kernels/storage.ts";
 import { FUSION, type PassOptions, runPasses } from "../passes/order.ts";
 import { planBatch, planWindows } from "../passes/series.ts";
 import { rolesOf, type StreamOptions } from "../passes/stream/roles.ts";
-import { ENTRIES, type Manifest } from "../runtime/manifest.ts";
+import { ENTRIES, type Manifest, type Tuning } from "../runtime/manifest.ts";
 import { type CSource, printC } from "../targets/c/print.ts";
 import { threadBytesOf } from "../targets/c/series.ts";
 import { assembleBlock, seriesLayoutOf } from "./assemble-series.ts";
@@ -28,6 +29,9 @@ export interface TranslateOptions extends PassOptions, StreamOptions {
   readonly anyOrder?: boolean;
   /** Stands in for the `optimize` stage, for a caller that has changed what comes of it. */
   readonly optimized?: (machine: Machine) => Graph;
+  readonly chooser?: Chooser;
+  /** What the chooser goes by, for the manifest. */
+  readonly tuning?: Tuning;
 }
 
 interface Assembly {
@@ -51,7 +55,7 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
   const optimized = options.optimized?.(machine) ?? runPasses("optimize", model, options);
   const settled = anyOrder ? optimized : runPasses("settleSums", optimized, options);
   const graph = runPasses("finish", settled, options);
-  const assembler = new Assembler(machine, !disable.includes(FUSION), threads, !anyOrder);
+  const assembler = new Assembler(machine, !disable.includes(FUSION), threads, !anyOrder, options.chooser);
 
   const inputs = graph.inputs.map(portSlot);
   const outputs = graph.outputs.map(portSlot);
@@ -106,6 +110,7 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
     stream: linkedStream?.manifest,
     seriesRefusal: model.seriesRefusal,
     batches: model.batches,
+    tuning: options.tuning,
   };
   const entries = [session, linkedStream, linkedBlock].flatMap((linked) => linked?.entries ?? []);
   const layout = isNative && (stream || block) ? seriesLayoutOf(manifest, early, linkedBlock?.runner) : undefined;

@@ -6,6 +6,7 @@ import { indexError } from "../graph/interpreter.ts";
 import type { Node, NodeOf } from "../graph/node.ts";
 import { productsPerTerm } from "../graph/work.ts";
 import type { KernelReport } from "../runtime/manifest.ts";
+import type { Chooser } from "./chooser.ts";
 import { forestKernel } from "./forest/kernel.ts";
 import type { Formula } from "./formula.ts";
 import type { Extra } from "./frame.ts";
@@ -40,17 +41,19 @@ export class Assembler {
   private readonly forests = new Map<string, Kernel>();
   private readonly sorts = new Map<string, Kernel>();
   private readonly machine: Machine;
+  private readonly chooser: Chooser | undefined;
   private readonly open: Repeat[] = [];
   /** The steps so far at the top level, and in each open scan. */
   private readonly blocks: Step<Placement>[][] = [];
 
-  constructor(machine: Machine, fuses: boolean, threads: number, ordered = false) {
+  constructor(machine: Machine, fuses: boolean, threads: number, ordered = false, chooser?: Chooser) {
+    this.chooser = chooser;
     this.ordered = ordered;
     this.threads = threads;
     this.fuses = fuses;
     this.machine = machine;
     this.lanes = INSTRUCTION_SETS[machine.instructionSet].lanes;
-    this.planner = new StagePlanner(machine, ordered);
+    this.planner = new StagePlanner(machine, ordered, chooser);
   }
 
   /** A routine of the steps that `fill` adds. */
@@ -121,10 +124,10 @@ export class Assembler {
 
   forest(node: NodeOf<"forest">, sums: Placement, rows: Placement): void {
     const stride = rows.steps[node.shape.findLastIndex((extent) => extent > 1)];
-    const { key, emit, scratch, tables, report, cycles } = forestKernel(node, this.machine, stride);
+    const { key, site, emit, scratch, tables, report, cycles } = forestKernel(node, this.machine, stride, this.chooser);
     const buffer = { dtype: "int32", size: scratch, depth: this.open.length } as const;
     const args = [sums, rows, { buffer, offset: 0, steps: [], repeats: [] }, ...tables.map((t) => this.constant(t))];
-    this.call(getOrAdd(this.forests, key, emit), args, this.open.length, report, cycles);
+    this.call(getOrAdd(this.forests, key, emit), args, this.open.length, report, cycles, [site]);
   }
 
   /** Each of the `rows` must be contiguous. */
@@ -169,6 +172,7 @@ export class Assembler {
         weightBytesRead: total(packings.map((packing, i) => packedSize(packing) * bytesPer(nest.operands[i].dtype))),
       },
       stage.cycles + CALL_CYCLES,
+      stage.routeSite ? [stage.key, stage.routeSite] : [stage.key],
     );
     this.stages.set(call, stage);
   }
@@ -194,9 +198,11 @@ export class Assembler {
     depth: number,
     each: Omit<KernelReport, "calls">,
     cycles: number,
+    sites: readonly string[] = [],
   ): Call<Placement> {
     const calls = sizeOf(this.open.slice(0, depth).map(({ count }) => count));
     const report = { ...each, calls, flops: calls * each.flops, weightBytesRead: calls * each.weightBytesRead };
+    this.chooser?.charge(sites, report);
     const call = { kind: "call", kernel, args, report, cycles } as const;
     this.blocks[depth].push(call);
     return call;

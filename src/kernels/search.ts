@@ -1,7 +1,8 @@
 // Searches for the cheapest schedule of a loop nest.
-import { leastBy, range, total, unique } from "../base/lists.ts";
+import { combinations, getOrAdd, leastBy, range, total, unique } from "../base/lists.ts";
 import { INSTRUCTION_SETS, isWasm, type Machine } from "../base/machine.ts";
 import { bytesPer } from "../base/tensor.ts";
+import type { Alternative } from "./chooser.ts";
 import { CHAINS, CostModel } from "./cost.ts";
 import { vectorizes } from "./math.ts";
 import { type Fold, foldsOf, isSequential, type Nest, type NestTerm } from "./nest.ts";
@@ -19,6 +20,8 @@ const ALTERNATING_UP_TO = 6;
 const L2_SHARE = 0.7;
 /** Skipping a row of weights must save more than listing it costs. */
 const MIN_SPARSE_ROW_BYTES = 256;
+/** Tuning also tries folds that are unrolled so many times as far. */
+const UNROLLINGS = [1, 2, 4];
 
 export interface Choice {
   readonly schedule: Schedule;
@@ -29,6 +32,11 @@ export interface Choice {
 /** Picks the vectorization, register tile and loop order that have the least estimated cost. */
 export function chooseSchedule(nest: Nest, machine: Machine): Choice {
   return new Search(nest, machine).best();
+}
+
+/** For tuning: `usual`, and every other schedule that is valid, whatever the rules of thumb say of it. */
+export function otherSchedules(nest: Nest, machine: Machine, usual: Schedule): Alternative<Schedule>[] {
+  return new Search(nest, machine).alternatives(usual);
 }
 
 class Search {
@@ -60,6 +68,66 @@ class Search {
       })),
       ({ cycles }) => cycles,
     );
+  }
+
+  alternatives(usual: Schedule): Alternative<Schedule>[] {
+    const all = this.vectorizations().flatMap((vectorAxes) => this.variants(vectorAxes));
+    const named = [usual, ...all.filter((schedule) => this.suitsPanels(schedule))].map((value) => ({
+      value,
+      traits: this.traitsOf(value),
+      cycles: () => this.model.cycles(value),
+    }));
+    const byName = new Map<string, Alternative<Schedule>>();
+    return unique(named.map((one) => getOrAdd(byName, `${one.traits}`, () => one)));
+  }
+
+  /** Schedules with equal traits give the same code. */
+  private traitsOf({ vectorAxes, widths, order, reading, prefetches, readsAhead }: Schedule): string[] {
+    const looped = order.filter((axis) => widths[axis] < this.extent(axis));
+    const unrolling = this.lastAxes
+      .slice(1)
+      .map((axis, i) => widths[axis] / this.unrolled(axis, widths, vectorAxes[i + 1]));
+    return [
+      `tile ${this.outer.map((axis) => widths[axis]).join("x")} along ${vectorAxes.join("/")}`,
+      looped.length > 1 && order[0] !== this.outer[0] ? "by columns" : "by rows",
+      reading,
+      prefetches || readsAhead ? "prefetched" : "on demand",
+      `unrolled ${unrolling.map((factor) => factor.toPrecision(2)).join("/")}`,
+    ];
+  }
+
+  private variants(vectorAxes: readonly number[]): Schedule[] {
+    const [last] = this.lastAxes;
+    const streams = !this.paneled && vectorAxes[1] === last && this.weightBytes() > 0;
+    const readings = unique<Reading>([
+      "plain",
+      ...(streams ? (["paired"] as const) : []),
+      ...(streams && this.nest.revisited ? (["alternating"] as const) : []),
+      ...(streams && this.skipsZeros() ? (["sparse"] as const) : []),
+    ]);
+    const spreads = this.nest.operands.some(({ packed, steps }) => packed && !steps[vectorAxes[1]]);
+    const tiles = this.tiles(vectorAxes);
+    return readings.flatMap((reading) =>
+      combinations<readonly number[]>([tiles, this.ordersFor(reading)]).flatMap(([tile, order]) => {
+        const prefetches = streams && reading === "plain" && last > 0 && order[0] === last;
+        const readsAhead = spreads && this.folds.length > 0;
+        const hints = [
+          { prefetches: false, readsAhead: false },
+          { prefetches, readsAhead },
+        ];
+        return (reading === "paired" ? [1] : UNROLLINGS).flatMap((factor) => {
+          const widths = this.withUnrolling(tile, vectorAxes, reading, factor);
+          return hints.map((hint) => ({ vectorAxes, widths, order, reading, ...hint }));
+        });
+      }),
+    );
+  }
+
+  private ordersFor(reading: Reading): (readonly number[])[] {
+    const [last] = this.lastAxes;
+    const byColumns = [last, ...this.outer.slice(0, -1)];
+    if (reading === "alternating") return [byColumns];
+    return this.folds.length > 0 && last > 0 ? [this.outer, byColumns] : [this.outer];
   }
 
   /** Panels are read one at a time, by vectors along their columns, while all rows pass. */
@@ -123,13 +191,7 @@ class Search {
       (operand) =>
         operand.packed && !operand.steps[vectorAxes[1]] && this.model.bytes(operand) > this.machine.caches.l2,
     );
-    const byColumns = [last, ...this.outer.slice(0, -1)];
-    const orders =
-      reading === "alternating"
-        ? [byColumns]
-        : this.folds.length > 0 && last > 0
-          ? [this.outer, byColumns]
-          : [this.outer];
+    const orders = this.ordersFor(reading);
     return this.tiles(vectorAxes).flatMap((tile) => {
       const widths = this.withUnrolling(tile, vectorAxes, reading);
       return orders.map((order) => ({
@@ -163,15 +225,19 @@ class Search {
     const bytes = this.weightBytes();
     const { l1, l2 } = this.machine.caches;
     if (this.paneled || rows >= CHAINS / 2 || vectorAxes[1] !== last || bytes < l1 / 2) return "plain";
-    const [fold] = this.folds;
-    const factor = nest.terms[fold.factors[0]];
-    const listable = nest.axes.length === 2 && factor.kind === "read" && !model.varies[fold.factors[0]].includes(last);
-    if (fold.sparse && listable && this.extent(1) > SHORT_FOLD && 4 * this.extent(last) >= MIN_SPARSE_ROW_BYTES)
-      return "sparse";
+    if (this.skipsZeros() && 4 * this.extent(last) >= MIN_SPARSE_ROW_BYTES) return "sparse";
     const partlyKept = bytes > l1 && bytes <= ALTERNATING_UP_TO * l1;
     if (nest.revisited && (partlyKept || bytes > L2_SHARE * l2)) return "alternating";
     // V8 would load all of the first of a pair before it uses any, and run out of registers.
     return bytes > ALTERNATING_UP_TO * l1 && !isWasm(this.machine.instructionSet) ? "paired" : "plain";
+  }
+
+  /** Whether it is a product of one row that has many zeros. */
+  private skipsZeros(): boolean {
+    const { axes, terms } = this.nest;
+    const [{ sparse, factors }] = this.folds;
+    const isRow = terms[factors[0]].kind === "read" && !this.model.varies[factors[0]].includes(this.lastAxes[0]);
+    return sparse && isRow && axes.length === 2 && this.extent(1) > SHORT_FOLD;
   }
 
   /** Every tile of the result that fits the registers. */
@@ -224,16 +290,25 @@ class Search {
     return sums + widening * ((shared.length > 0 ? Math.min(...shared) : 0) + SPARE_REGISTERS);
   }
 
-  /** Unrolls each fold's last axis until there are enough independent sums. */
-  private withUnrolling(tile: readonly number[], vectorAxes: readonly number[], reading: Reading): number[] {
+  /** Unrolls each fold's last axis, `factor` times as far as it takes to have enough independent sums. */
+  private withUnrolling(
+    tile: readonly number[],
+    vectorAxes: readonly number[],
+    reading: Reading,
+    factor = 1,
+  ): number[] {
     return this.nest.axes.map(({ extent, scope }, axis) => {
       if (scope === 0) return tile[axis];
       if (axis !== this.lastAxes[scope] || reading === "sparse" || this.folds.some((fold) => fold.scope === scope))
         return 1;
       const unit = axis === vectorAxes[scope] ? this.model.lanes : 1;
-      const sums = this.model.registers(this.outer, tile, vectorAxes[scope]);
-      const copies = reading === "paired" ? 2 : 2 ** Math.ceil(Math.log2(Math.ceil(CHAINS / sums)));
-      return extent <= SHORT_FOLD * unit ? extent : Math.min(extent, copies * unit);
+      const width = reading === "paired" ? 2 * unit : factor * this.unrolled(axis, tile, vectorAxes[scope]);
+      return extent <= SHORT_FOLD * unit ? extent : Math.min(extent, width);
     });
+  }
+
+  private unrolled(axis: number, tile: readonly number[], vectorAxis: number): number {
+    const sums = this.model.registers(this.outer, tile, vectorAxis);
+    return (axis === vectorAxis ? this.model.lanes : 1) * 2 ** Math.ceil(Math.log2(Math.ceil(CHAINS / sums)));
   }
 }

@@ -1,15 +1,16 @@
 // Chooses layouts, and splits a formula into kernel calls.
-import { getOrAdd, leastBy, range, total } from "../base/lists.ts";
+import { getOrAdd, leastBy, range, total, unique } from "../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../base/machine.ts";
 import { sizeOf } from "../base/tensor.ts";
 import { type Interval, reach, wholeBox } from "../graph/index-map.ts";
 import { bind } from "./bind.ts";
+import type { Chooser } from "./chooser.ts";
 import { copyFormula, type Formula } from "./formula.ts";
 import type { Repeat } from "./ir.ts";
 import { vectorizes } from "./math.ts";
-import { type NestTerm, type Normalized, nestKey, normalize, steppedAxes } from "./nest.ts";
+import { type Nest, type NestTerm, type Normalized, nestKey, normalize, steppedAxes } from "./nest.ts";
 import { panelWidth } from "./panels.ts";
-import { type Choice, chooseSchedule } from "./search.ts";
+import { type Choice, chooseSchedule, otherSchedules } from "./search.ts";
 import { type Home, homeFor, layoutsFor, type Target, whole } from "./slots.ts";
 import { candidateLayouts, currentRow, isWeights, type Layout, type Placement, viewed } from "./storage.ts";
 
@@ -21,6 +22,8 @@ export interface Stage extends Normalized, Choice {
   readonly formula: Formula;
   /** Inside how many of the open scans it runs. */
   readonly depth: number;
+  /** With a chooser: the site at which its route was chosen. */
+  readonly routeSite?: string;
 }
 
 /** A way to compute a formula: its stages in order, and the home that it gives its target. */
@@ -39,8 +42,10 @@ export class StagePlanner {
   private readonly lanes: number;
   private readonly schedules = new Map<string, Choice>();
   private readonly ordered: boolean;
+  private readonly chooser: Chooser | undefined;
 
-  constructor(machine: Machine, ordered = false) {
+  constructor(machine: Machine, ordered = false, chooser?: Chooser) {
+    this.chooser = chooser;
     this.ordered = ordered;
     this.machine = machine;
     this.lanes = INSTRUCTION_SETS[machine.instructionSet].lanes;
@@ -52,9 +57,29 @@ export class StagePlanner {
     const constrained = target.slot.home !== undefined || target.position.shape.length !== target.slot.shape.length;
     if (constrained && formula.terms.length > 1) routes.push(this.throughTemporary(formula, target, open));
     if (endsInScalarCast(formula)) routes.push(this.castApart(formula, target, open));
-    const { stages, home } = cheapest(routes);
+    const { stages, home } = this.chooseRoute(routes);
     target.slot.home = home;
     return stages;
+  }
+
+  private chooseRoute(routes: readonly Route[]): Route {
+    const usual = cheapest(routes);
+    if (!this.chooser || routes.length === 1) return usual;
+    const routeSite = `layout ${routes.map(({ stages }) => stages.map(({ key }) => key)).join(" or ")}`;
+    const alternatives = unique([usual, ...routes.filter(({ cycles }) => Number.isFinite(cycles))]).map((value) => ({
+      value,
+      traits: [`layout ${routes.indexOf(value)}`],
+      cycles: () => value.cycles,
+    }));
+    const route = this.chooser.choose("layout", routeSite, () => alternatives) ?? usual;
+    return { ...route, stages: route.stages.map((stage) => ({ ...stage, routeSite })) };
+  }
+
+  /** It keeps the usual schedule's estimate, so that layouts, threads and a stream's slices stay as they are. */
+  private schedule(nest: Nest, key: string): Choice {
+    const usual = chooseSchedule(nest, this.machine);
+    const chosen = this.chooser?.choose("schedule", key, () => otherSchedules(nest, this.machine, usual.schedule));
+    return chosen ? { ...usual, schedule: chosen } : usual;
   }
 
   private routes(formula: Formula, target: Target, open: readonly Repeat[]): Route[] {
@@ -139,12 +164,12 @@ export class StagePlanner {
     const { operands, nest } = bind(formula, result, padded, depth > 0);
     const normalized = normalize(this.ordered ? { ...nest, ordered: true } : nest);
     const key = nestKey(normalized.nest);
-    const choice = getOrAdd(this.schedules, key, () => chooseSchedule(normalized.nest, this.machine));
+    const choice = getOrAdd(this.schedules, key, () => this.schedule(normalized.nest, key));
     return { ...normalized, ...choice, key, operands, formula, depth };
   }
 
   /** The same work in `count` stages, cut along the axis that costs least, given that each core needs its own copy of what the parts share. */
-  split({ formula, operands, nest, depth }: Stage, count: number): readonly Stage[] | undefined {
+  split({ formula, operands, nest, depth, routeSite }: Stage, count: number): readonly Stage[] | undefined {
     const [result] = operands;
     const options = formula.axes.flatMap(({ extent, scope }, axis) => {
       const paneled = nest.operands.some((operand) => operand.paneled);
@@ -158,7 +183,8 @@ export class StagePlanner {
           offset: placement.offset + bounds[i] * placement.steps[axis],
         });
         const axes = formula.axes.with(axis, { extent: bounds[i + 1] - bounds[i], scope });
-        return this.stage({ ...formula, axes, sources: formula.sources.map(moved) }, moved(result), nest.padded, depth);
+        const part = { ...formula, axes, sources: formula.sources.map(moved) };
+        return { ...this.stage(part, moved(result), nest.padded, depth), routeSite };
       });
       const shared = operands
         .filter(({ steps }) => steps[axis] === 0)

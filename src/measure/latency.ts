@@ -87,6 +87,8 @@ export async function timeCalls(subject: Subject, { seconds, gapMicros = 0 }: Ti
 export const percentile = (sorted: Float64Array, fraction: number): number =>
   sorted[Math.max(0, Math.ceil(fraction * sorted.length) - 1)];
 
+export const median = (values: readonly number[]): number => percentile(Float64Array.from(values).sort(), 0.5);
+
 export function summarize(sorted: Float64Array): Latency {
   const entries = Object.entries(PERCENTILES).map(([name, fraction]) => [name, percentile(sorted, fraction)]);
   const percentiles: Record<Percentile, number> = Object.fromEntries(entries);

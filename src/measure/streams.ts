@@ -29,7 +29,7 @@ export function readyStream(model: Model): ReadyStream {
   return { stream, inputs };
 }
 
-function answer(stream: Stream<TypedArray>): undefined {
+export function answer(stream: Stream<TypedArray>): undefined {
   if (stream.tick() !== "ready")
     throw new PretickError("the model's state overflows on random inputs, so its ticks cannot be timed");
 }

@@ -23,6 +23,8 @@ function cpuField(name: string): string {
   return new RegExp(`^${name}\\s*: (.*)$`, "m").exec(cpuInfo)?.[1] ?? "";
 }
 
+export const hostCpuName = (): string => cpuField("model name") || process.arch;
+
 /** Tells this kind of processor from others, for caches that several machines share. */
 export const hostCpu = (): string => [HOST_PLATFORM, cpuField("model name"), ...hostFeatures()].join();
 

@@ -113,6 +113,19 @@ export interface FeatureNames {
   readonly spelling: "exact" | "rewritten" | "automatic";
 }
 
+/** What `tune` found: where the code differs from what the compiler would have chosen by its estimates. */
+export interface Tuning {
+  readonly format: 1;
+  /** The processor that it was measured on. */
+  readonly cpu: string;
+  /** The alternative that was taken at each site. It is empty if nothing was faster. */
+  readonly choices: Readonly<Record<string, string>>;
+  /** How many builds were timed. */
+  readonly trials: number;
+  /** As last measured, side by side. A stream has `tick` and `prepare + tick`, and any other model `run`. */
+  readonly times: readonly { readonly of: string; readonly microsBefore: number; readonly microsAfter: number }[];
+}
+
 /**
  * Describes compiled code. Each entry point has the C type `int32_t (const void *weights, void *memory)`, and returns
  * 0, a negative `TICK_STATUS`, or `n` where the run-time check `failures[n - 1]` failed. Memory starts as zeros.
@@ -136,6 +149,7 @@ export interface Manifest {
   /** Why the model must not be given a series of rows, if it must not. */
   readonly seriesRefusal?: string;
   readonly batches?: BatchManifest;
+  readonly tuning?: Tuning;
 }
 
 /** `run` takes a session's memory. The others take a stream's, which begins with `reset`. */

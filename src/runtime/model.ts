@@ -2,7 +2,7 @@ import { PretickError } from "../base/errors.ts";
 import type { Machine } from "../base/machine.ts";
 import type { TypedArray } from "../base/tensor.ts";
 import type { Executable } from "./executable.ts";
-import type { Classes, Report, Role, StreamReport, TensorInfo } from "./manifest.ts";
+import type { Classes, Report, Role, StreamReport, TensorInfo, Tuning } from "./manifest.ts";
 import { type Arrays, describe } from "./ports.ts";
 import { type LateBuilder, type PredictOptions, Predictor } from "./predictor.ts";
 import { Session } from "./session.ts";
@@ -22,6 +22,8 @@ export interface Explanation extends Report {
   readonly sessionBytes: number;
   /** The nearest level that holds all the weights. */
   readonly weightsFitIn: MemoryLevel;
+  /** With the option `tune`. */
+  readonly tuning?: Tuning;
   /** With the option `window` or `state`. */
   readonly stream?: StreamReport & { readonly streamBytes: number; readonly roles: Readonly<Record<string, Role>> };
 }
@@ -68,13 +70,14 @@ export class Model {
   }
 
   explain(): Explanation {
-    const { machine, threads, memoryBytes, report, stream } = structuredClone(this.#executable.manifest);
+    const { machine, threads, memoryBytes, report, stream, tuning } = structuredClone(this.#executable.manifest);
     return {
       machine,
       threads,
       sessionBytes: memoryBytes,
       weightsFitIn: levelHolding(report.weightBytes, machine),
       ...report,
+      ...(tuning && { tuning }),
       ...(stream && {
         stream: {
           streamBytes: stream.memoryBytes,

@@ -4,11 +4,13 @@ import { buildFor } from "../../src/compiler/build.ts";
 import type { TranslateOptions } from "../../src/compiler/translate.ts";
 import type { ModelGraph, Node } from "../../src/graph/node.ts";
 import { Ops } from "../../src/graph/ops.ts";
+import type { Chooser } from "../../src/kernels/chooser.ts";
 import { hostInstructionSets, hostMachine } from "../../src/runtime/host.ts";
 import type { Model } from "../../src/runtime/model.ts";
 import { startModel } from "../../src/runtime/start.ts";
 import { engineInstructionSets } from "../../src/runtime/wasm/engine.ts";
 import { findToolchain } from "../../src/targets/c/toolchain.ts";
+import type { Random } from "./random.ts";
 import { mismatches, type Tensors, type Tolerance } from "./shared.ts";
 
 /** All that runs here, of both backends. */
@@ -25,6 +27,12 @@ export async function compileGraph(graph: ModelGraph, options: Partial<Translate
   const toolchain = isWasm(machine.instructionSet) ? undefined : await findToolchain();
   return startModel((await buildFor({ machine, toolchain }, graph, options)).artifact);
 }
+
+/** Takes any alternative but the usual one, wherever there is one. */
+export const unusualChooser = (random: Random): Chooser => ({
+  choose: (_kind, _site, alternatives) => random.pick(alternatives().slice(1))?.value,
+  charge() {},
+});
 
 /** One run in a new session. Values for which the model has no input are left out. */
 export function runNamed(model: Model, inputs: Tensors): Tensors {

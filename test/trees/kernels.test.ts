@@ -9,7 +9,7 @@ import type { NodeOf } from "../../src/graph/node.ts";
 import type { Comparison, Tree } from "../../src/graph/trees.ts";
 import { forestKernel } from "../../src/kernels/forest/kernel.ts";
 import { hostMachine } from "../../src/runtime/host.ts";
-import { compileGraph, differences, graphOf, RUNNABLE_SETS, runCompiled } from "../support/compiled.ts";
+import { compileGraph, differences, graphOf, RUNNABLE_SETS, runCompiled, unusualChooser } from "../support/compiled.ts";
 import { forSeeds, Random } from "../support/random.ts";
 import { runUnderSanitizer } from "../support/standalone.ts";
 
@@ -106,6 +106,14 @@ describe.each(RUNNABLE_SETS)("forests on %s", (instructionSet) => {
     const compiled = await runCompiled(graph, [x], { machine });
     expect(differences(compiled, interpret(graph, [x]), { atol: 0, rtol: 0 })).toEqual([]);
   });
+
+  it.each(kinds)("give the same bits by any method that tuning may take for a $method", ({ widths, leaves, rows }) =>
+    forSeeds(1, async (random) => {
+      const { graph, x } = randomForest(random, random.pick(widths), leaves, [...rows]);
+      const compiled = await runCompiled(graph, [x], { machine, chooser: unusualChooser(random) });
+      expect(differences(compiled, interpret(graph, [x]), { atol: 0, rtol: 0 })).toEqual([]);
+    }),
+  );
 
   // The sanitizers are part of the C compiler.
   if (!isWasm(instructionSet))

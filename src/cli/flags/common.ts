@@ -51,6 +51,11 @@ export function modelCommand(program: Command, name: string, description: string
       'trees: what the input holds for category columns; CatBoost takes lists, as {"side":["buy","sell"]}',
       parse.categories,
     )
+    .option(
+      "--tune [time|bundle]",
+      "time other schedules, by default for 1min; or tune as that bundle was",
+      parse.tuning,
+    )
     .option("--disable <passes>", "switch passes off, by the names that `inspect` lists", parse.names)
     .addOption(backendOption())
     .addOption(new Option("--instruction-set <name>", "default: the CPU's best").choices(Object.keys(INSTRUCTION_SETS)))

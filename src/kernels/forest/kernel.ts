@@ -1,9 +1,10 @@
-import { leastBy } from "../../base/lists.ts";
+import { leastBy, unique } from "../../base/lists.ts";
 import { INSTRUCTION_SETS, type Machine } from "../../base/machine.ts";
 import { type DType, sizeOf, type Tensor } from "../../base/tensor.ts";
 import type { NodeOf } from "../../graph/node.ts";
 import { inSummingOrder } from "../../graph/trees.ts";
 import type { KernelReport } from "../../runtime/manifest.ts";
+import type { Chooser } from "../chooser.ts";
 import { Emitter } from "../emitter.ts";
 import type { Kernel } from "../ir.ts";
 import { bitwise } from "./bitwise.ts";
@@ -16,6 +17,8 @@ import { symmetric, symmetricTrees } from "./symmetric.ts";
 export interface ForestKernel {
   /** Forests with equal keys can share their code. */
   readonly key: string;
+  /** Where its method was chosen. */
+  readonly site: string;
   readonly scratch: number;
   readonly tables: readonly Tensor[];
   readonly report: Omit<KernelReport, "calls">;
@@ -38,6 +41,7 @@ export function forestKernel(
   { trees, inputs: [x], shape, origin }: NodeOf<"forest">,
   machine: Machine,
   stride = x.shape[shape.length],
+  chooser?: Chooser,
 ): ForestKernel {
   const { lanes, registers } = INSTRUCTION_SETS[machine.instructionSet];
   const rows = sizeOf(shape);
@@ -53,7 +57,14 @@ export function forestKernel(
   const methods = [...forOneRow.map((method) => method && rowByRow(forest, method)), bitwise(forest, machine)].filter(
     (method) => method !== undefined,
   );
-  const method = leastBy(methods, ({ cycles }) => cycles);
+  const usual = leastBy(methods, ({ cycles }) => cycles);
+  const site = `forest ${usual.key} ${x.shape} ${stride}`;
+  const alternatives = unique([usual, ...methods]).map((value) => ({
+    value,
+    traits: [`method ${methods.indexOf(value)}`],
+    cycles: () => value.cycles,
+  }));
+  const method = chooser?.choose("schedule", site, () => alternatives) ?? usual;
   const { tables, bytesRead } = method.pack();
 
   const emit = (): Kernel => {
@@ -74,10 +85,11 @@ export function forestKernel(
   const summary = `${trees.length} trees on ${forest.width} features → ${rows} (${method.summary})`;
   return {
     key: `${method.key} ${x.shape} ${stride}`,
+    site,
     scratch: method.scratch,
     tables,
     report: { layers: [origin], summary, flops: 0, weightBytesRead: bytesRead },
-    cycles: method.cycles,
+    cycles: usual.cycles,
     emit,
   };
 }

@@ -35,7 +35,10 @@ export const STATE_POLICY = z.enum(["reset", "replay", "carry"]);
 const MODEL = SCORE.extend({
   file: z.string(),
   /** For `compile` or `load`, which check them. */
-  options: z.record(z.string(), z.unknown()).default({}),
+  options: z
+    .record(z.string(), z.unknown())
+    .refine(({ tune }) => typeof tune !== "string", "tune takes true or seconds here: name a tuned bundle as the file")
+    .default({}),
   onSwap: STATE_POLICY.optional(),
 });
 

@@ -6,10 +6,9 @@ import { unique } from "../../base/lists.ts";
 import { type InstructionSet, isWasm } from "../../base/machine.ts";
 import { backendForTarget } from "../../compiler/backend.ts";
 import { buildFile, readModel } from "../../compiler/build.ts";
-import { type LibraryOptions, libraryFor, writeFiles } from "../../compiler/library.ts";
+import { type LibraryOptions, libraryFor, translateFor, writeFiles } from "../../compiler/library.ts";
 import { type CompileOptions, checkOptions, instructionSetFor } from "../../compiler/options.ts";
 import { openModelFile } from "../../compiler/source.ts";
-import { translate } from "../../compiler/translate.ts";
 import { located } from "../../data/place.ts";
 import { type Artifact, decodeBundle, isBundle, type PipelineScore } from "../../runtime/bundle.ts";
 import { artifactsFor } from "../../runtime/choose.ts";
@@ -148,8 +147,7 @@ export async function savePipelineLibrary(
     if (isBundle(model.bytes))
       throw new PretickError("a C library needs the original model, and this is a bundle, which is compiled already");
     const { graph } = await readModel(openModelFile(model.path), model.options);
-    const machine = targetMachine(options.targets?.[0] ?? model.defaultTarget);
-    const translation = translate(graph, { ...model.options, machine });
+    const translation = await translateFor(options.targets?.[0] ?? model.defaultTarget, graph, model.options);
     return { ...translation, score: model.scoreIn(translation.manifest) };
   });
   const machine = model?.manifest.machine ?? targetMachine(unlessModelSays);
