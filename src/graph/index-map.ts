@@ -180,3 +180,12 @@ export const within = (map: IndexMap, box: readonly Interval[]): IndexMap =>
     map,
     box.map(([start]) => start),
   );
+
+/** How far each element of `shape`, in row-major order, lies from the first. */
+export function offsetsOf(shape: Shape, steps: readonly number[]): Int32Array {
+  const offsets = new Int32Array(sizeOf(shape));
+  forEachIndex(shape, [{ offset: 0, steps }], (at, position) => {
+    offsets[position] = at[0];
+  });
+  return offsets;
+}

@@ -12,7 +12,8 @@ import {
   zeros,
 } from "../base/tensor.ts";
 import { identityOf, scalarFunction } from "./elementwise.ts";
-import { type Affine, forEachIndex, substitute } from "./index-map.ts";
+import { multiplyFloats } from "./float-product.ts";
+import { type Affine, forEachIndex, offsetsOf, substitute } from "./index-map.ts";
 import {
   applyRule,
   type Graph,
@@ -58,13 +59,8 @@ function tabulate(node: Node, operands: readonly Strided[], element: (at: readon
 }
 
 /** How far each element along a node's folded axes lies from the first. */
-function foldedOffsets(node: Node, { steps }: Strided): Int32Array {
-  const offsets = new Int32Array(sizeOf(trailingAxes(node)));
-  forEachIndex(trailingAxes(node), [{ offset: 0, steps: steps.slice(node.shape.length) }], (at, k) => {
-    offsets[k] = at[0];
-  });
-  return offsets;
-}
+const foldedOffsets = (node: Node, { steps }: Strided): Int32Array =>
+  offsetsOf(trailingAxes(node), steps.slice(node.shape.length));
 
 export function indexError(node: Node, extent: number): string {
   if (node.op === "gather" && node.failure) return node.failure;
@@ -74,28 +70,6 @@ export function indexError(node: Node, extent: number): string {
 function checkedIndex(node: Node, index: Scalar, extent: number): number {
   if (index < -extent || index >= extent) throw new PretickError(indexError(node, extent));
   return (Number(index) + extent) % extent;
-}
-
-/** A copy of a folded operand in which each result's terms lie side by side. */
-function termsInRows(node: Node, x: Strided): Strided {
-  const shape = node.inputs[0].shape.map((extent, axis) =>
-    axis < node.shape.length && x.steps[axis] === 0 ? 1 : extent,
-  );
-  const rows = copy(shape, x, strided(zeros("float64", shape)));
-  return { ...rows, steps: rows.steps.map((step, axis) => (shape[axis] === 1 ? 0 : step)) };
-}
-
-/** Folding a large model's layers spends its time here. Hence two sums side by side, and 32-bit indices. */
-function dot(a: Float64Array, aAt: number, b: Float64Array, bAt: number, count: number): number {
-  let even = 0;
-  let odd = 0;
-  let i = aAt | 0;
-  let j = bAt | 0;
-  for (const end = (i + count - 1) | 0; i < end; i = (i + 2) | 0, j = (j + 2) | 0) {
-    even += a[i] * b[j];
-    odd += a[(i + 1) | 0] * b[(j + 1) | 0];
-  }
-  return even + odd + (count % 2 ? a[i] * b[j] : 0);
 }
 
 function dotOfBytes(a: number, b: number, bytes: Bytes): number {
@@ -151,18 +125,17 @@ const MEANING: Rules<[readonly Strided[]], Strided> = {
     return tabulate(node, [x], ([at]) => offsets.reduce((sofar: Scalar, k) => fn(sofar, x.data[at + k], 0), start));
   },
   contract: (node, [a, b]) => {
+    if (isFloat(node.dtype)) {
+      const result = blank(node);
+      multiplyFloats(node.shape, trailingAxes(node), a, b, result.data);
+      return result;
+    }
     const [aOffsets, bOffsets] = [foldedOffsets(node, a), foldedOffsets(node, b)];
     const { bytes } = node;
     if (bytes) {
       const product = (x: Scalar, y: Scalar): number => dotOfBytes(Number(x), Number(y), bytes);
       return tabulate(node, [a, b], (at) =>
         aOffsets.reduce((sum, offset, k) => sum + product(a.data[at[0] + offset], b.data[at[1] + bOffsets[k]]), 0),
-      );
-    }
-    if (isFloat(node.dtype)) {
-      const [x, y] = [termsInRows(node, a), termsInRows(node, b)];
-      return tabulate(node, [x, y], (at) =>
-        dot(x.data as Float64Array, at[0], y.data as Float64Array, at[1], aOffsets.length),
       );
     }
     const [add, mul] = [scalarFunction("add", node.dtype, node.dtype), scalarFunction("mul", node.dtype, node.dtype)];
