@@ -1,7 +1,7 @@
 // Checks and times each model of the zoo beside its peers, and prints a Markdown table.
 import { Command, Option } from "commander";
 import { BACKENDS, INSTRUCTION_SETS } from "../src/base/machine.ts";
-import { count, names, nonNegative } from "../src/cli/arguments.ts";
+import { count, names, nonNegative, positive } from "../src/cli/arguments.ts";
 import { findModels } from "./models.ts";
 import { installPeers } from "./peers.ts";
 import { type Result, race, type Settings } from "./race.ts";
@@ -15,6 +15,7 @@ const command = new Command("npm run bench --")
   .addOption(new Option("--instruction-set <name>", "for Pretick only").choices(Object.keys(INSTRUCTION_SETS)))
   .option("--threads <count>", "also time Pretick on this many threads", count)
   .option("--disable <passes>", "switch passes off", names)
+  .option("--tune <seconds>", "also time Pretick after tuning for so long", positive)
   .option("--json", "print JSON")
   .parse();
 const flags = command.opts<Omit<Settings, "peers"> & { peers: boolean; json?: boolean }>();

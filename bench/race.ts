@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type CompileOptions, compile, type Model } from "../src/index.ts";
 import { Agreement } from "../src/measure/agreement.ts";
+import { measureFloor } from "../src/measure/floor.ts";
 import { type Latency, measure, subjectOf } from "../src/measure/latency.ts";
 import { timeOnnxRuntime } from "../src/measure/onnxruntime.ts";
 import type { ZooModel } from "./models.ts";
@@ -11,6 +12,7 @@ import { timeOnnxRuntimeWeb } from "./web.ts";
 
 export interface Settings extends Pick<CompileOptions, "backend" | "instructionSet" | "disable" | "threads"> {
   readonly seconds: number;
+  readonly tune?: number;
   /** The program that times the native peers. Without it, Pretick runs alone. */
   readonly peers?: string;
   /** Whether to time onnxruntime-web. */
@@ -22,6 +24,9 @@ export interface Result {
   readonly pretick: Latency;
   /** With more threads than one, if those were asked for. */
   readonly threaded?: Latency;
+  readonly tuned?: Latency;
+  /** The least that one core needs for its products and its weights, in native code. */
+  readonly floorMicros?: number;
   readonly peers: readonly PeerTime[];
   readonly coldCompileMillis: number;
   readonly cachedCompileMillis: number;
@@ -52,7 +57,7 @@ async function timeCompile(path: string, options: CompileOptions): Promise<{ mod
 /** Compiles one model into an empty cache and then from it, checks it, and times it and its peers. */
 export async function race(
   entry: ZooModel,
-  { seconds, peers, web, backend, instructionSet, disable, threads }: Settings,
+  { seconds, peers, web, backend, instructionSet, disable, threads, tune }: Settings,
 ): Promise<Result> {
   const cache = await mkdtemp(join(tmpdir(), "pretick-bench-"));
   try {
@@ -62,12 +67,14 @@ export async function race(
     checkOutputs(model, entry);
     const pretick = await measure(subjectOf(model), { seconds });
     model.dispose();
-    const parallel = threads
-      ? await compile(entry.path, { backend, instructionSet, disable, threads, cache })
-      : undefined;
-    if (parallel) checkOutputs(parallel, entry);
-    const threaded = parallel && (await measure(subjectOf(parallel), { seconds }));
-    parallel?.dispose();
+    const timeWith = async (more: CompileOptions): Promise<Latency> => {
+      const other = await compile(entry.path, { backend, instructionSet, disable, cache, ...more });
+      checkOutputs(other, entry);
+      return measure(subjectOf(other), { seconds }).finally(() => other.dispose());
+    };
+    const tuned = tune ? await timeWith({ tune }) : undefined;
+    const threaded = threads ? await timeWith({ threads }) : undefined;
+    const floor = peers ? await measureFloor(model.explain(), {}) : undefined;
     const times: PeerTime[] = [];
     if (peers) {
       times.push(...timeNativePeers(peers, entry.path, seconds));
@@ -80,6 +87,8 @@ export async function race(
       name: entry.name,
       pretick,
       threaded,
+      tuned,
+      floorMicros: floor?.micros,
       peers: times,
       coldCompileMillis: cold.millis,
       cachedCompileMillis: millis,

@@ -1,6 +1,6 @@
 import { availableParallelism, cpus } from "node:os";
 import { total } from "../src/base/lists.ts";
-import { formatBytes, formatCount, formatNumber } from "../src/cli/terminal.ts";
+import { formatBytes, formatCount, formatNumber, formatPercent } from "../src/cli/terminal.ts";
 import { instructionSetFor } from "../src/compiler/options.ts";
 import type { CompileOptions } from "../src/index.ts";
 import { hostMachine } from "../src/runtime/host.ts";
@@ -41,6 +41,13 @@ const NATIVE = ["onnxruntime", "openvino"] as const;
 const OURS: Column[] = [
   { heading: "Pretick", value: ({ pretick }) => pretick.p50, format: formatNumber, mean: true },
   { heading: "p99/p50", value: ({ pretick }) => pretick.p99 / pretick.p50, format: formatNumber, mean: true },
+  {
+    heading: "floor",
+    value: ({ pretick, floorMicros = Number.NaN }) => floorMicros / pretick.p50,
+    format: formatPercent,
+  },
+  micros("tuned", ({ tuned }) => tuned?.p50 ?? Number.NaN),
+  ratio("vs untuned", ({ pretick, tuned }) => pretick.p50 / (tuned?.p50 ?? Number.NaN)),
 ];
 
 const PEERS: Column[] = [

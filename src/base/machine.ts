@@ -1,5 +1,8 @@
-/** How a product reads the bytes of two words: signed or unsigned ones times signed ones, or `paired` as two int16 each. */
-export type Bytes = "signed" | "unsigned" | "paired";
+/**
+ * How a product reads the bytes of two words: signed or unsigned ones times signed ones, or `paired` as two int16 each.
+ * `symmetric` is `signed` where no byte of the second word is -128.
+ */
+export type Bytes = "signed" | "symmetric" | "unsigned" | "paired";
 
 const AVX512 = ["avx512f", "avx512dq", "avx512bw", "avx512vl", "fma"] as const;
 const WASM = { lanes: 4, bytes: "signed" as Bytes, hasByteDot: false, features: [] } as const;
@@ -14,7 +17,7 @@ export const INSTRUCTION_SETS = {
     features: [...AVX512, "avx512_vnni"],
   },
   avx512: { lanes: 16, registers: 32, bytes: "unsigned" as Bytes, hasByteDot: false, features: AVX512 },
-  avx2: { lanes: 8, registers: 16, bytes: "unsigned" as Bytes, hasByteDot: false, features: ["avx2", "fma"] },
+  avx2: { lanes: 8, registers: 16, bytes: "symmetric" as Bytes, hasByteDot: false, features: ["avx2", "fma"] },
   neondot: { lanes: 4, registers: 32, bytes: "signed" as Bytes, hasByteDot: true, features: ["asimd", "asimddp"] },
   neon: { lanes: 4, registers: 32, bytes: "signed" as Bytes, hasByteDot: false, features: ["asimd"] },
   /** Whatever 128-bit vectors the C compiler may assume. */

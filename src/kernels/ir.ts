@@ -29,6 +29,8 @@ export type Instruction =
   /** `c` plus the four products of the bytes of `a` and `b`: all signed, or with those of `a` unsigned. */
   | "signedDot"
   | "unsignedDot"
+  /** `signedDot`, where no byte of `b` is -128. */
+  | "symmetricDot"
   /** `c` plus the two products of the int16 halves of `a` and `b`. */
   | "pairedDot"
   | "splat"

@@ -106,8 +106,9 @@ describe.each(RUNNABLE_SETS)("on %s", (instructionSet) => {
     for (const value of y.data) expect(value).toBeCloseTo(999, 0);
   });
 
-  it("products of bytes are exact where 16-bit sums would saturate", async () => {
-    const { bytes } = INSTRUCTION_SETS[instructionSet];
+  const { bytes: own } = INSTRUCTION_SETS[instructionSet];
+  const kinds = own === "symmetric" ? [own, "unsigned" as const] : [own];
+  it.each(kinds)("products of %s bytes are exact where 16-bit sums would saturate", async (bytes) => {
     const random = new Random(1);
     const extremes = [0xffffffff, 0x80808080, 0x7f7f7f7f, 0x80ff7f01].map((word) => word | 0);
     const words = (rows: number) =>
@@ -117,6 +118,9 @@ describe.each(RUNNABLE_SETS)("on %s", (instructionSet) => {
         range(rows * 37).map((i) => (i < 4 * 37 ? extremes[Math.floor(i / 37)] : random.int(-(2 ** 31), 2 ** 31 - 1))),
       );
     const [a, b] = [words(7), words(35)];
+    const least = bytes === "symmetric" ? -127 : -128;
+    const weights = new Int8Array(b.data.buffer);
+    weights.set(weights.map((byte) => Math.max(least, byte)));
     const graph = graphOf([a], (ops, x) => {
       const [left, right] = ops.broadcastAll([ops.reshape(x, [7, 1, 37]), ops.parameter("w", b)]);
       return [
@@ -126,7 +130,7 @@ describe.each(RUNNABLE_SETS)("on %s", (instructionSet) => {
     });
     const results = await runCompiled(graph, [a], { machine: hostMachine(instructionSet) });
     expect(differences(results, interpret(graph, [a]), { atol: 0, rtol: 0 })).toEqual([]);
-    expect(results[1].data[0]).toBe(37 * 4 * (bytes === "signed" ? -1 : 255) * -128);
+    expect(results[1].data[0]).toBe(37 * 4 * (bytes === "unsigned" ? 255 : -1) * least);
   });
 });
 

@@ -71,9 +71,10 @@ export function integerProduct(
     steps: [...steps.toSpliced(axis, 1), steps[axis] * groupWords, steps[axis]],
   }));
   const bytes = format === "int16" ? "paired" : INSTRUCTION_SETS[machine.instructionSet].bytes;
-  const operand = ops.view(bytes === "signed" ? ops.apply("xor", packed, TOP_BITS) : packed, { shape, coordinates });
+  const isSigned = bytes === "signed" || bytes === "symmetric";
+  const operand = ops.view(isSigned ? ops.apply("xor", packed, TOP_BITS) : packed, { shape, coordinates });
   const dots = ops.contract(operand, ops.broadcast(weights.words, shape), 1, bytes);
-  const sums = ops.cast(bytes === "signed" ? dots : ops.sub(dots, ops.mul(weights.sums, middle)), "float32");
+  const sums = ops.cast(isSigned ? dots : ops.sub(dots, ops.mul(weights.sums, middle)), "float32");
 
   const steps = ops.view(rowStep, {
     shape: sumsShape,

@@ -47,6 +47,7 @@ export function multiplyWords(
   ops: Ops,
 ): Node {
   const { bytes } = INSTRUCTION_SETS[machine.instructionSet];
-  if (bytes === "unsigned") return ops.contract(spread(inputs), weights, depth, bytes);
+  // These weights come from elsewhere, and may be -128.
+  if (bytes !== "signed") return ops.contract(spread(inputs), weights, depth, "unsigned");
   return ops.add(ops.contract(spread(ops.apply("xor", inputs, TOP_BITS)), weights, depth, bytes), ops.mul(sums, 128));
 }

@@ -85,8 +85,9 @@ function integerOperation(instruction: Instruction, dtype: DType, [a, b, c]: rea
     case "pairedDot":
       return `(uint32_t)${c} + (int16_t)${a} * (int16_t)${b} + (${a} >> 16) * (${b} >> 16)`;
     case "signedDot":
+    case "symmetricDot":
     case "unsignedDot": {
-      const type = instruction === "signedDot" ? "int8_t" : "uint8_t";
+      const type = instruction === "unsignedDot" ? "uint8_t" : "int8_t";
       return [
         `(uint32_t)${c}`,
         ...[0, 8, 16, 24].map((shift) => `(${type})(${a} >> ${shift}) * (int8_t)(${b} >> ${shift})`),

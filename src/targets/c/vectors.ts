@@ -35,6 +35,7 @@ const PORTABLE = {
   "signedDot(a, b, c)": `c + ${range(4)
     .map((byte) => `${byteOf("ints", "a", byte)} * ${byteOf("ints", "b", byte)}`)
     .join(" + ")}`,
+  "symmetricDot(a, b, c)": "v_signedDot(a, b, c)",
   "unsignedDot(a, b, c)": `c + ${range(4)
     .map((byte) => `${byteOf("uints", "a", byte)} * ${byteOf("ints", "b", byte)}`)
     .join(" + ")}`,
@@ -138,6 +139,9 @@ export const INTRINSICS: Record<NativeSet, Intrinsics> = {
     macros: {
       ...PORTABLE,
       ...x86(256),
+      // With the sign of `a` moved onto `b`, no pair of products is large enough to saturate.
+      "symmetricDot(a, b, c)":
+        "c + (ints)_mm256_madd_epi16(_mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)a), _mm256_sign_epi8((__m256i)b, (__m256i)a)), _mm256_set1_epi16(1))",
       "select(m, a, b)": "_mm256_blendv_ps(b, a, (floats)m)",
       "lookup(a, b, c)":
         "_mm256_blendv_ps(_mm256_permutevar8x32_ps(a, (__m256i)c), _mm256_permutevar8x32_ps(b, (__m256i)c), (floats)((uints)c << 28))",

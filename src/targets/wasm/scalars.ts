@@ -106,6 +106,7 @@ function integerOperation(instruction: Instruction, dtype: DType, [a, b, c]: rea
     case "min":
       return op("select", a, b, typed(dtype, instruction === "max" ? "gt" : "lt", a, b));
     case "signedDot":
+    case "symmetricDot":
       return dot("int8", "int8", a, b, c);
     case "unsignedDot":
       return dot("uint8", "int8", a, b, c);

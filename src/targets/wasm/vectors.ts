@@ -99,6 +99,7 @@ export function vectorOperation(
     case "pairedDot":
       return op("i32x4.add", c, op("i32x4.dot_i16x8_s", a, b));
     case "signedDot":
+    case "symmetricDot":
       return byteDot("i16x8.shr_s", a, b, c);
     case "unsignedDot":
       return byteDot("i16x8.shr_u", a, b, c);
