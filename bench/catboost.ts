@@ -7,7 +7,7 @@ import { range } from "../src/base/lists.ts";
 import { nonNegative } from "../src/cli/arguments.ts";
 import { type CompileOptions, compile } from "../src/index.ts";
 import { Agreement } from "../src/measure/agreement.ts";
-import { measure } from "../src/measure/latency.ts";
+import { measure } from "../src/timing/latency.ts";
 import { type Column, markdownTable, micros, ratio } from "./table.ts";
 
 const MODELS = ["100-6-20-0", "1000-6-50-0", "500-8-50-0", "1000-6-200-0", "100-6-20-4", "1000-6-50-4"];

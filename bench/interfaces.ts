@@ -8,8 +8,8 @@ import { build } from "esbuild";
 import { chromium } from "playwright-core";
 import { sizeOf } from "../src/base/tensor.ts";
 import { compile } from "../src/index.ts";
-import { measure, subjectOf } from "../src/measure/latency.ts";
 import { InferenceSession, Tensor } from "../src/onnxruntime/index.ts";
+import { measure, subjectOf } from "../src/timing/latency.ts";
 import { findModels } from "./models.ts";
 import { markdownTable, micros } from "./table.ts";
 

@@ -10,7 +10,7 @@ import { nonNegative } from "../src/cli/arguments.ts";
 import { formatMicros, formatNumber, table } from "../src/cli/terminal.ts";
 import { readBytes } from "../src/data/unpack.ts";
 import { EVENT_BYTES, EVENT_FLAGS, EVENT_OFFSETS, EVENT_KINDS as KIND } from "../src/market/events.ts";
-import { percentile, summarize } from "../src/measure/latency.ts";
+import { percentile, summarize } from "../src/timing/latency.ts";
 
 const fromHere = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 const RECORDINGS = ["spot", "usdm"].map((venue) =>

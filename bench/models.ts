@@ -4,7 +4,7 @@ import { range } from "../src/base/lists.ts";
 import { sizeOf, type TypedArray } from "../src/base/tensor.ts";
 import { readTensor } from "../src/formats/onnx/tensor.ts";
 import type { CompileOptions, TensorInfo } from "../src/index.ts";
-import { randomNormal } from "../src/measure/latency.ts";
+import { randomNormal } from "../src/timing/latency.ts";
 
 /** A folder in ONNX's test-data layout. */
 export interface ZooModel {

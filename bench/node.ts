@@ -17,8 +17,8 @@ import type { TrainingProcess } from "../src/fleet/federation/training-process.t
 import { OnnxWriter } from "../src/formats/onnx/write.ts";
 import { compile } from "../src/index.ts";
 import { readPipeline } from "../src/market/pipeline/load.ts";
-import { percentile } from "../src/measure/latency.ts";
 import { Subprocess } from "../src/service/subprocess.ts";
+import { percentile } from "../src/timing/latency.ts";
 import { findModels, streamOptions } from "./models.ts";
 import { markdownTable, micros } from "./table.ts";
 

@@ -9,7 +9,7 @@ import { text } from "node:stream/consumers";
 import { Command } from "commander";
 import { defined } from "../src/base/errors.ts";
 import { positive } from "../src/cli/arguments.ts";
-import { percentile } from "../src/measure/latency.ts";
+import { percentile } from "../src/timing/latency.ts";
 import { markdownTable, micros } from "./table.ts";
 
 const { seconds } = new Command("npm run bench:ring --")

@@ -10,11 +10,11 @@ import { Command } from "commander";
 import { rawBytes, type Scalar } from "../src/base/tensor.ts";
 import { count, counts } from "../src/cli/arguments.ts";
 import { formatCount, formatMicros, table } from "../src/cli/terminal.ts";
-import { summarize } from "../src/measure/latency.ts";
 import { frame } from "../src/server/grpc-frames.ts";
 import { INFER_REQUEST } from "../src/server/grpc-messages.ts";
 import type { ModelServer } from "../src/server/index.ts";
 import type { modelMetadata } from "../src/server/metadata.ts";
+import { summarize } from "../src/timing/latency.ts";
 import { findModels, type ZooModel } from "./models.ts";
 
 const command = new Command("npm run bench:serve --")

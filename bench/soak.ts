@@ -12,7 +12,7 @@ import { range } from "../src/base/lists.ts";
 import { count, positive } from "../src/cli/arguments.ts";
 import { formatCount, table } from "../src/cli/terminal.ts";
 import type { NodeStatus } from "../src/edge/index.ts";
-import { median } from "../src/measure/latency.ts";
+import { median } from "../src/timing/latency.ts";
 import { LocalBinance } from "../test/support/local-binance.ts";
 import { node, writeModel } from "../test/support/onnx-writer.ts";
 

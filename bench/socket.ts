@@ -14,7 +14,7 @@ import { defined } from "../src/base/errors.ts";
 import { count } from "../src/cli/arguments.ts";
 import { reserveCpus } from "../src/edge/hot/affinity.ts";
 import { BinanceDecoder } from "../src/market/feeds/binance/decoder.ts";
-import { percentile } from "../src/measure/latency.ts";
+import { percentile } from "../src/timing/latency.ts";
 import { marketOption, plan } from "./recordings.ts";
 
 const options = new Command("npm run bench:socket --")

@@ -12,13 +12,13 @@ import { openModelFile } from "../src/compiler/source.ts";
 import { batchGraph } from "../src/graph/batch.ts";
 import type { ModelGraph } from "../src/graph/node.ts";
 import type { Model } from "../src/index.ts";
-import { measure, subjectOf } from "../src/measure/latency.ts";
-import { readyStream, timeSustained, timeTicks } from "../src/measure/streams.ts";
 import { runPasses } from "../src/passes/order.ts";
 import type { Format } from "../src/quantize/precisions.ts";
 import { Trials } from "../src/quantize/trials.ts";
 import { CalibratedGraph } from "../src/quantize/variants.ts";
 import { hostMachine } from "../src/runtime/host.ts";
+import { measure, subjectOf } from "../src/timing/latency.ts";
+import { readyStream, timeSustained, timeTicks } from "../src/timing/streams.ts";
 import { findModels, hasModel, randomSamples, streamOptions } from "./models.ts";
 
 const SIZES = ["tft_64", "tft_128", "tft_256", "tft_512", "dqn", "ppo", "mamba2"];

@@ -3,7 +3,7 @@ import { range } from "../src/base/lists.ts";
 import type { TypedArray } from "../src/base/tensor.ts";
 import type { Model } from "../src/index.ts";
 import { Agreement } from "../src/measure/agreement.ts";
-import type { ReadyStream } from "../src/measure/streams.ts";
+import type { ReadyStream } from "../src/timing/streams.ts";
 import type { ZooModel } from "./models.ts";
 
 const TOLERANCE = { atol: 3e-5, rtol: 3e-5 };

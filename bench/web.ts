@@ -1,6 +1,6 @@
 import type { TensorInfo } from "../src/index.ts";
-import { measure } from "../src/measure/latency.ts";
 import { openOnnxRuntime } from "../src/measure/onnxruntime.ts";
+import { measure } from "../src/timing/latency.ts";
 import type { PeerTime } from "./peers.ts";
 
 /** V8 optimizes a large module bit by bit, as it runs, so it first runs for this many times as long. */

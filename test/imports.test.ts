@@ -7,7 +7,7 @@ import { ROOT } from "./support/scratch.ts";
 
 /** A folder imports only from those before it. */
 const LAYERS =
-  `base runtime graph formats passes kernels targets compiler data browser onnxruntime measure quantize fpga generate index.ts
+  `base runtime timing graph formats passes kernels targets compiler data browser onnxruntime measure quantize fpga generate index.ts
   market train service server edge fleet cli`.split(/\s+/);
 
 const folderOf = (path: string): string => path.split("/")[1];

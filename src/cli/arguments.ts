@@ -3,7 +3,7 @@ import { parseDuration } from "../base/duration.ts";
 import { INSTRUCTION_SETS, type InstructionSet } from "../base/machine.ts";
 import type { Shape } from "../base/tensor.ts";
 import type { CompileOptions } from "../compiler/options.ts";
-import { PERCENTILES, type Percentile } from "../measure/latency.ts";
+import { PERCENTILES, type Percentile } from "../timing/latency.ts";
 
 /** The flags of every command that takes a model. */ import { showProgress } from "./terminal.ts";
 

@@ -1,10 +1,10 @@
 import { PretickError } from "../base/errors.ts";
-import { burstyArrivals, modelPeer, poissonArrivals, scheduleOf } from "../measure/arrivals.ts";
-import { clockCost, type Latency, measure, PERCENTILES, type Percentile, subjectOf } from "../measure/latency.ts";
 import { timeOnnxRuntime } from "../measure/onnxruntime.ts";
 import { type KernelTime, profileKernels } from "../measure/profile.ts";
-import { readyStream, timeArrivals, timeSustained, timeTicks } from "../measure/streams.ts";
 import type { Model } from "../runtime/model.ts";
+import { burstyArrivals, modelPeer, poissonArrivals, scheduleOf } from "../timing/arrivals.ts";
+import { clockCost, type Latency, measure, PERCENTILES, type Percentile, subjectOf } from "../timing/latency.ts";
+import { readyStream, timeArrivals, timeSustained, timeTicks } from "../timing/streams.ts";
 import { compileOptions, type LatencyBudget, type ModelFlags } from "./arguments.ts";
 import { readArrivals } from "./data/arrivals.ts";
 import { openModel, refuseForBundle } from "./open.ts";

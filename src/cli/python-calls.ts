@@ -63,7 +63,7 @@ async function addClasses({ folder, classes }: Request): Promise<void> {
 async function build(request: Request): Promise<object> {
   const { folder, targets } = request;
   // Python cannot run WebAssembly, which would otherwise stand in for a missing C compiler.
-  const options: CompileOptions = { backend: "native", predict: true, ...request.options };
+  const options: CompileOptions = { backend: "native", predict: true, onProgress: showProgress, ...request.options };
   const bundle = join(folder, "bundle");
   if (targets || hasPreprocessing(request))
     await saveBundle(bundle, (await buildGraph(await graphOf(request), options, targets)).artifacts);

@@ -9,7 +9,7 @@ import type { BuildOptions } from "../compiler/options.ts";
 import type { ModelGraph } from "../graph/node.ts";
 import { Ops } from "../graph/ops.ts";
 import type { Explanation, MemoryLevel } from "../runtime/model.ts";
-import { percentile, randomNormal, subjectOf, timeCalls } from "./latency.ts";
+import { percentile, randomNormal, subjectOf, timeCalls } from "../timing/latency.ts";
 
 /** The least time that one core needs for a model's work, at the rates that plain matrix products reach on it. */
 export interface Floor {

@@ -2,7 +2,7 @@ import { PretickError } from "../base/errors.ts";
 import { leastBy } from "../base/lists.ts";
 import { type TypedArray, zeros } from "../base/tensor.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
-import { type Latency, measure, type Subject, type TimingPlan } from "./latency.ts";
+import { type Latency, measure, type Subject, type TimingPlan } from "../timing/latency.ts";
 
 /** The model in onnxruntime-node, for comparing speed and results. */
 export interface OnnxRuntime extends Subject {

@@ -2,8 +2,8 @@ import { defined } from "../base/errors.ts";
 import { total } from "../base/lists.ts";
 import type { KernelReport, Phase } from "../runtime/manifest.ts";
 import type { Model } from "../runtime/model.ts";
-import { subjectOf, type TimingPlan, timeCalls } from "./latency.ts";
-import { readyStream, timeSustained } from "./streams.ts";
+import { subjectOf, type TimingPlan, timeCalls } from "../timing/latency.ts";
+import { readyStream, timeSustained } from "../timing/streams.ts";
 
 export interface KernelTime extends KernelReport {
   /** Its part of the time in all kernels, from 0 to 1. */

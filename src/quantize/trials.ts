@@ -3,11 +3,11 @@ import { PretickError } from "../base/errors.ts";
 import { range } from "../base/lists.ts";
 import { sizeOf, type TypedArray } from "../base/tensor.ts";
 import { type Feeder, sessionFeeder, streamFeeder, type TimedInputs, WholeInputs } from "../measure/feeding.ts";
-import { percentile, type Subject, timeCalls } from "../measure/latency.ts";
 import { sharesOf } from "../measure/profile.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import type { Model } from "../runtime/model.ts";
 import type { Arrays } from "../runtime/ports.ts";
+import { percentile, type Subject, timeCalls } from "../timing/latency.ts";
 import { type Answers, compareAnswers, type Fidelity } from "./fidelity.ts";
 
 /** For each half of the data. */

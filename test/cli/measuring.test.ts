@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { table } from "../../src/cli/terminal.ts";
 import { Agreement } from "../../src/measure/agreement.ts";
-import { summarize, timeCalls } from "../../src/measure/latency.ts";
+import { summarize, timeCalls } from "../../src/timing/latency.ts";
 
 test("percentiles are by nearest rank, and the histogram counts each call once", () => {
   const { histogram, ...figures } = summarize(Float64Array.from(range(1000), (i) => i + 1));

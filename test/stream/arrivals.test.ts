@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { burstyArrivals, modelPeer, scheduleOf } from "../../src/measure/arrivals.ts";
+import { burstyArrivals, modelPeer, scheduleOf } from "../../src/timing/arrivals.ts";
 
 describe("arrivals", () => {
   it("start at 0, have their long pauses cut, and never run backwards", () => {

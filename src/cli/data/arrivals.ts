@@ -1,6 +1,6 @@
 import { PretickError } from "../../base/errors.ts";
 import { readLineBlocks } from "../../data/unpack.ts";
-import { MAX_ARRIVALS } from "../../measure/arrivals.ts";
+import { MAX_ARRIVALS } from "../../timing/arrivals.ts";
 
 /** Microseconds since the first line, from a file in which each line starts with a time in whole nanoseconds. */
 export async function readArrivals(path: string): Promise<number[]> {

@@ -2,11 +2,11 @@
 import { defined } from "../../base/errors.ts";
 import { range, total } from "../../base/lists.ts";
 import type { Chooser, DecisionKind } from "../../kernels/chooser.ts";
-import { median } from "../../measure/latency.ts";
 import type { Artifact } from "../../runtime/bundle.ts";
 import { hostCpuName } from "../../runtime/host.ts";
 import type { KernelReport, Tuning } from "../../runtime/manifest.ts";
 import { startModel } from "../../runtime/start.ts";
+import { median } from "../../timing/latency.ts";
 import type { BuildOptions } from "../options.ts";
 import { Contest } from "./contest.ts";
 import { type Choices, Decisions, nameOf, type Site } from "./decisions.ts";

@@ -1,9 +1,9 @@
 // Runs a built model as its users will, and times two builds against each other.
 import { range } from "../../base/lists.ts";
 import type { TypedArray } from "../../base/tensor.ts";
-import { median, refresher, subjectOf } from "../../measure/latency.ts";
-import { answer, readyStream } from "../../measure/streams.ts";
 import type { Model } from "../../runtime/model.ts";
+import { median, refresher, subjectOf } from "../../timing/latency.ts";
+import { answer, readyStream } from "../../timing/streams.ts";
 
 /**
  * Short, so that both builds meet the same neighbours and the same clock speed. With threads, its first quarter must

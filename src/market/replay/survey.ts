@@ -1,5 +1,5 @@
-import { percentile } from "../../measure/latency.ts";
 import { STATUSES, type Status } from "../../runtime/pipeline-manifest.ts";
+import { percentile } from "../../timing/latency.ts";
 import type { Feed } from "../market.ts";
 import type { Levels } from "../pipeline/executable.ts";
 import type { Pipeline } from "../pipeline/pipeline.ts";
