@@ -122,3 +122,14 @@ it("keeps each pipeline's figures apart, and a node's events through a silence a
   expect(samples?.get("p2")).toMatchObject([{ ticksPerSecond: 200, p99Micros: 2 }]);
   expect(events?.map(({ text }) => text)).toEqual(["restarted", "cleared: silent", "silent: last seen 8 s ago"]);
 });
+
+it("does not call drift cleared when it comes to ask for retraining", () => {
+  const watch = new FleetWatch();
+  for (const own of [drifted("a"), { ...drifted("a"), wantsRetraining: true }, {}])
+    watch.take(overviewFrom([sightingOf("n0", {}, own)]));
+  expect(watch.histories.get("key-of-n0")?.events.map(({ text }) => text)).toEqual([
+    "cleared: asks for retraining",
+    "asks for retraining: lasting drift in features (a)",
+    "drifted: features (a)",
+  ]);
+});

@@ -26,6 +26,9 @@ export interface NodeEvent {
 }
 
 const isSame = (a: Concern, b: Concern): boolean => a.kind === b.kind && a.pipeline === b.pipeline;
+/** Drift that has come to ask for retraining is not over. */
+const goesOnAs = (former: Concern, present: Concern): boolean =>
+  isSame(former, present) || (former.kind === "drift" && isSame({ ...former, kind: "retraining" }, present));
 
 function changesOf(status: PipelineStatus, before: PipelineStatus): string[] {
   const { release, progress } = status;
@@ -50,7 +53,7 @@ export class NodeHistory {
     this.#last = { node, concerns };
     const events: Omit<NodeEvent, "number" | "time">[] = [];
     // A node that falls silent has not got rid of its other concerns.
-    for (const ended of node.present ? former.filter((one) => !concerns.some((other) => isSame(one, other))) : [])
+    for (const ended of node.present ? former.filter((one) => !concerns.some((other) => goesOnAs(one, other))) : [])
       events.push({ pipeline: ended.pipeline, text: `cleared: ${CONCERNS[ended.kind].label}` });
     const isSameRun = before?.run?.id === node.run?.id;
     if (before?.run && !isSameRun) events.push({ text: "restarted" });

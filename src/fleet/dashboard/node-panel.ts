@@ -39,8 +39,8 @@ function pipelineSection(row: NodeRow, input: ViewInput): Html {
     ${charts}<p class="heading faint axis"><span>${formatAge(KEPT_MILLIS)} ago</span><span>now</span></p></section>`;
 }
 
-const eventItem = ({ number, time, severity, pipeline, text }: NodeEvent): Html =>
-  html`<li id="event-${number}"><time class="faint">${utc(time)}</time><span class="${severity && toneOf({ severity })}">${pipeline && `${pipeline}: `}${text}</span></li>`;
+const eventItem = ({ number, time, severity, pipeline, text }: NodeEvent, hasSeveral: boolean): Html =>
+  html`<li id="event-${number}"><time class="faint">${utc(time)}</time><span class="${severity && toneOf({ severity })}">${hasSeveral && pipeline && `${pipeline}: `}${text}</span></li>`;
 
 function presence({ present, lastSeen, run }: Sighting, now: number): string {
   if (present) return run ? `Up for ${formatAge(run.uptime)}.` : "Up.";
@@ -56,7 +56,7 @@ function nodeSections(rows: readonly NodeRow[], input: ViewInput): Html {
     <p class="faint">${presence(node, input.overview.time)}</p>
     ${rows.map((row) => pipelineSection(row, input))}
     <h3>History, in UTC</h3>
-    ${events.length > 0 ? html`<ol class="events">${events.map(eventItem)}</ol>` : html`<p class="faint">Nothing has changed since the dashboard started.</p>`}
+    ${events.length > 0 ? html`<ol class="events">${events.map((event) => eventItem(event, rows.length > 1))}</ol>` : html`<p class="faint">Nothing has changed since the dashboard started.</p>`}
     <h3>Key</h3><p><code>${node.key}</code></p>`;
 }
 

@@ -17,7 +17,9 @@ export function trace(
   samples: readonly NodeSample[],
   { of, label, now, spanMillis }: TraceOptions,
 ): { svg: Html; top: number } {
-  const shown = samples.filter((sample) => now - sample.time <= spanMillis && (of !== "p99Micros" || sample[of] > 0));
+  const shown = samples.filter(
+    (sample) => sample.time <= now && now - sample.time <= spanMillis && (of !== "p99Micros" || sample[of] > 0),
+  );
   const top = Math.max(0, ...shown.map((sample) => sample[of]));
   const stretches: (readonly [number, number])[][] = [];
   for (const [i, sample] of shown.entries()) {
