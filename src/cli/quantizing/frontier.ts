@@ -84,7 +84,7 @@ const NAMINGS: Readonly<Record<ChartSize, (variant: NamedVariant) => string>> = 
 function draw(report: QuantizeReport, fileWidth?: number): { svg: Html; height: number } {
   const { x, y, dots } = layoutOf(report);
   const chart = new Chart(
-    { heading: ERROR, labels: x.labels },
+    { heading: { ...ERROR, unit: "log scale" }, labels: x.labels },
     { heading: LATENCY, labels: y.labels },
     PLOT_HEIGHT,
     fileWidth,

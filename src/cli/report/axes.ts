@@ -51,6 +51,6 @@ export function labelRows(labels: readonly AxisLabel[], width: number): AxisLabe
   const staggered = [every(2), every(2, 1)];
   if (staggered.every(fits)) return staggered;
   let stride = 2;
-  while (!fits(every(stride))) stride++;
+  while (!fits(every(stride))) stride += stride < 5 ? 1 : 5;
   return [every(stride)];
 }

@@ -8,7 +8,7 @@ import { type Heading, headingText } from "./section.ts";
 const WIDTHS = { small: 300, medium: 500, large: 1000 } as const;
 export type ChartSize = keyof typeof WIDTHS;
 const SIZES = Object.keys(WIDTHS) as ChartSize[];
-const MARGIN = { top: 38, right: 20, labelGap: 8 } as const;
+const MARGIN = { top: 38, right: 20, leastLeft: 31, labelGap: 8 } as const;
 
 export const CHART_STYLE = `
 .plot { overflow: visible; font: ${FONT.size}px system-ui, sans-serif }
@@ -50,7 +50,8 @@ export class Chart {
     this.plotHeight = plotHeight;
     this.#x = x;
     this.#y = y;
-    this.#left = Math.ceil(Math.max(...y.labels.map(({ text }) => textWidth(text)))) + MARGIN.labelGap;
+    this.#left =
+      Math.ceil(Math.max(MARGIN.leastLeft, ...y.labels.map(({ text }) => textWidth(text)))) + MARGIN.labelGap;
     this.#fileWidth = fileWidth;
   }
 

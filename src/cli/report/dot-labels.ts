@@ -10,12 +10,28 @@ interface Box extends ChartPoint {
 
 const DOT_SIZE = 10;
 const BOLD_WIDENING = 1.1;
-const SEARCH = { step: 7, reach: 40 } as const;
+/** Places lie `step` pixels apart, up to `reach` steps away. A label passes up `detours` of them to keep lines off text. */
+const SEARCH = { step: 7, reach: 40, detours: 150 } as const;
 
 const clamp = (value: number, least: number, most: number): number => Math.max(least, Math.min(value, most));
 
 const overlap = (a: Box, b: Box): boolean =>
   2 * Math.abs(a.x - b.x) < a.width + b.width && 2 * Math.abs(a.y - b.y) < a.height + b.height;
+
+interface Placement {
+  readonly box: Box;
+  readonly edge: ChartPoint;
+  /** Around the line from the dot to `edge`. */
+  readonly line: Box;
+}
+
+function placement(dot: ChartPoint, box: Box): Placement {
+  // Real text is narrower than its box.
+  const x = clamp(dot.x, box.x - box.width / 4, box.x + box.width / 4);
+  const y = clamp(dot.y, box.y - box.height / 2, box.y + box.height / 2);
+  const line = { x: (x + dot.x) / 2, y: (y + dot.y) / 2, width: Math.abs(x - dot.x), height: Math.abs(y - dot.y) };
+  return { box, edge: { x, y }, line };
+}
 
 /** Nearest first. A step sideways counts for more, since it grows with the chart. */
 function offsets(): number[][] {
@@ -36,27 +52,24 @@ export function placeLabels(
   width: number,
   height: number,
 ): DotLabel[] | undefined {
-  const taken = dots.map(({ x, y }): Box => ({ x: x * width, y: y * height, width: DOT_SIZE, height: DOT_SIZE }));
-  const isFree = (box: Box): boolean =>
+  const points = dots.map(({ x, y }): Box => ({ x: x * width, y: y * height, width: DOT_SIZE, height: DOT_SIZE }));
+  const placed: Placement[] = [];
+  const isFree = ({ box }: Placement): boolean =>
     Math.min(box.x, width - box.x) >= box.width / 2 &&
     Math.min(box.y, height - box.y) >= box.height / 2 &&
-    !taken.some((other) => overlap(box, other));
+    !points.some((point) => overlap(box, point)) &&
+    !placed.some((other) => overlap(box, other.box));
+  const crossesNothing = ({ box, line }: Placement): boolean =>
+    !placed.some((other) => overlap(line, other.box) || overlap(box, other.line));
+
   const nearby = offsets();
-  const labels: DotLabel[] = [];
-  for (const [i, { text }] of dots.entries()) {
-    const dot = taken[i];
-    const size = { width: BOLD_WIDENING * textWidth(text) + 4, height: FONT.lineHeight };
+  for (const [i, dot] of points.entries()) {
+    const size = { width: BOLD_WIDENING * textWidth(dots[i].text) + 4, height: FONT.lineHeight };
     const x = clamp(dot.x, size.width / 2, width - size.width / 2);
-    const box = nearby.map(([dx, dy]): Box => ({ x: x + dx, y: dot.y + dy, ...size })).find(isFree);
-    if (!box) return undefined;
-    taken.push(box);
-    // Real text is narrower than its box.
-    const reach = box.width / 4;
-    const edge = {
-      x: clamp(dot.x, box.x - reach, box.x + reach) / width,
-      y: clamp(dot.y, box.y - box.height / 2, box.y + box.height / 2) / height,
-    };
-    labels.push({ text, centre: { x: box.x / width, y: box.y / height }, edge });
+    const free = nearby.map(([dx, dy]) => placement(dot, { x: x + dx, y: dot.y + dy, ...size })).filter(isFree);
+    if (free.length === 0) return undefined;
+    placed.push(free.slice(0, SEARCH.detours).find(crossesNothing) ?? free[0]);
   }
-  return labels;
+  const share = ({ x, y }: ChartPoint): ChartPoint => ({ x: x / width, y: y / height });
+  return placed.map(({ box, edge }, i) => ({ text: dots[i].text, centre: share(box), edge: share(edge) }));
 }

@@ -25,10 +25,12 @@ tr > :first-child { position: sticky; left: 0; background: var(--card) }
   .short tr > * { padding: 0; border: 0; text-align: left; white-space: normal }
   .short th, .short td:has(.name) { grid-column: 1 / -1 }
   .short th { font-size: 1rem }
-  .short .name { width: auto; max-width: none }
+  .short .name { display: inline }
+  .short th::before { content: attr(data-heading) " "; color: var(--faint); font-weight: 400 }
   .short td::before { content: attr(data-heading); display: block; color: var(--faint); font-size: .72rem }
   .short td:has(.name)::before { content: none }
-  .short small { display: inline-block }
+  .short small { display: block }
+  .scroll:not(:has(.short))::before { content: "This table scrolls sideways."; position: sticky; left: 0; color: var(--faint) }
 }`;
 
 /** On a phone, each row of a table up to this long is a block. A longer table scrolls sideways. */
@@ -51,8 +53,9 @@ function tableHtml({ headings, rows }: ReportTable): Html {
   const cell = (value: TableCell, i: number): Html => {
     const { isText } = headings[i];
     const content = isText ? html`<div class="name">${cellHtml(value)}</div>` : cellHtml(value);
-    if (i === 0) return html`<th scope="row">${content}</th>`;
-    return html`<td class="${!isText && "n"}" data-heading="${headingText(headings[i])}">${content}</td>`;
+    const heading = headingText(headings[i]);
+    if (i === 0) return html`<th scope="row" data-heading="${heading}">${content}</th>`;
+    return html`<td class="${!isText && "n"}" data-heading="${heading}">${content}</td>`;
   };
   return html`<div class="scroll" tabindex="0"><table class="${rows.length <= SHORT_TABLE_ROWS && "short"}">
 <thead><tr>${head}</tr></thead><tbody>${rows.map((row) => html`<tr>${row.map(cell)}</tr>\n`)}</tbody></table></div>`;
