@@ -26,9 +26,8 @@ tr > :first-child { position: sticky; left: 0; background: var(--card) }
   .short th, .short td:has(.name) { grid-column: 1 / -1 }
   .short th { font-size: 1rem }
   .short .name { display: inline }
-  .short th::before { content: attr(data-heading) " "; color: var(--faint); font-weight: 400 }
+  .short tr > :has(.name)::before { content: attr(data-heading) " "; display: inline; color: var(--faint); font-size: 1em; font-weight: 400 }
   .short td::before { content: attr(data-heading); display: block; color: var(--faint); font-size: .72rem }
-  .short td:has(.name)::before { content: none }
   .short small { display: block }
   .scroll:not(:has(.short))::before { content: "This table scrolls sideways."; position: sticky; left: 0; color: var(--faint) }
 }`;
