@@ -32,17 +32,24 @@ interface NodeFlags extends EndpointFlags, Omit<HotOptions, "synthetic">, Partia
 }
 
 function joinOptions(flags: NodeFlags): JoinOptions | undefined {
-  const { trust, broker, creds, publish, vote, federate, epsilon, delta, secureOnly } = flags;
+  const { trust, broker, publish, vote, federate, epsilon, delta, secureOnly } = flags;
   if (!federate && (epsilon !== undefined || secureOnly))
     throw new PretickError("--epsilon and --secure-only need --federate");
   if (!trust && (broker || publish || vote || federate))
     throw new PretickError("to join a fleet, give its keyring with --trust: `pretick fleet init` makes one");
+  const { creds, brokerCa, brokerCert, brokerKey, domain, replicas, bucketSize } = flags;
   const privacy = epsilon === undefined ? undefined : { epsilon, delta };
   return trust
     ? {
         trust,
         broker,
         creds,
+        brokerCa,
+        brokerCert,
+        brokerKey,
+        domain,
+        replicas,
+        bucketSize,
         publish,
         vote: vote && vote / 1000,
         federate: federate ? { privacy, secureOnly } : undefined,

@@ -13,14 +13,29 @@ async function stop(server: ChildProcess, signal?: NodeJS.Signals): Promise<void
   if (server.kill(signal)) await once(server, "exit");
 }
 
+export interface LocalBrokerOptions {
+  /** By default, the `nats-server` on the PATH. */
+  readonly program?: string;
+  /** A configuration file. */
+  readonly config?: string;
+}
+
 /** Starts `nats-server` with JetStream, on loopback, and by default on a free port. */
-export function startLocalBroker(dir: string, port = -1): Promise<LocalBroker> {
+export function startLocalBroker(
+  dir: string,
+  port = -1,
+  { program = "nats-server", config }: LocalBrokerOptions = {},
+): Promise<LocalBroker> {
   // Debian keeps it where only root's PATH looks.
   const env = { ...process.env, PATH: `${process.env.PATH}${delimiter}/usr/sbin` };
-  const server = spawn("nats-server", ["-js", "-sd", dir, "-a", "127.0.0.1", "-p", String(port)], {
-    env,
-    stdio: ["ignore", "ignore", "pipe"],
-  });
+  const server = spawn(
+    program,
+    [...(config ? ["-c", config] : []), "-js", "-sd", dir, "-a", "127.0.0.1", "-p", String(port)],
+    {
+      env,
+      stdio: ["ignore", "ignore", "pipe"],
+    },
+  );
   return new Promise((resolve, reject) => {
     let log = "";
     server.on("error", ({ message }) =>

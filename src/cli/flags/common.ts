@@ -102,8 +102,19 @@ export const withListening = (command: Command, aboutPort: string): Command =>
     .option("--tls-key <file>", "its private key");
 
 export const brokerOptions = (): Option[] => [
-  new Option("--broker <url>", "a NATS server with JetStream; default: nats://127.0.0.1:4222").env("PRETICK_BROKER"),
+  new Option("--broker <urls>", "NATS servers with JetStream; default: nats://127.0.0.1:4222").env("PRETICK_BROKER"),
   new Option("--creds <file>", "NATS credentials"),
+  new Option("--broker-ca <file>", "the CAs to trust for the broker, as PEM").env("PRETICK_BROKER_CA"),
+  new Option("--broker-cert <file>", "a client certificate, as PEM").env("PRETICK_BROKER_CERT"),
+  new Option("--broker-key <file>", "its private key").env("PRETICK_BROKER_KEY"),
+  new Option("--domain <name>", "the JetStream domain").env("PRETICK_DOMAIN"),
+  new Option("--replicas <count>", "servers that keep the fleet's data; default: 3 on a cluster")
+    .argParser(parse.count)
+    .env("PRETICK_REPLICAS"),
+  new Option(
+    "--bucket-size <MiB>",
+    "the room for release files; default: no limit, unless the account requires one",
+  ).argParser((text) => parse.count(text) * 2 ** 20),
 ];
 
 /** The headings of the options of `serve`, by which it refuses those that do not apply. */

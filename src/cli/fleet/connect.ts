@@ -5,6 +5,7 @@ import type { BrokerOptions } from "../../fleet/broker.ts";
 import { Controller } from "../../fleet/controller.ts";
 import { Keyring } from "../../fleet/trust/keyring.ts";
 import { Signer } from "../../fleet/trust/keys.ts";
+import { printable } from "../terminal.ts";
 
 export interface FleetFlags extends BrokerOptions {
   readonly dir: string;
@@ -30,6 +31,8 @@ export async function withController<T>(
     keyring,
     signer: signs ? Signer.read(keyPath(flags)) : undefined,
   });
+  const { warning } = controller.broker;
+  if (warning) process.stderr.write(`pretick: ${printable(warning)}\n`);
   try {
     return await work(controller);
   } finally {

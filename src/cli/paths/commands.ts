@@ -62,7 +62,8 @@ const nodeFolder: Role = (path) => [
 const newFilesFolder: Role = (path) => [{ kind: "folder", path, writes: () => false }];
 
 const LISTENING = { "--token-file": input, "--tls-cert": input, "--tls-key": input };
-const FLEET = { "--dir": input, "--key": input, "--creds": input };
+const BROKER = { "--creds": input, "--broker-ca": input, "--broker-cert": input, "--broker-key": input };
+const FLEET = { "--dir": input, "--key": input, ...BROKER };
 
 /** By command, the role of each argument and option that names a file or a folder. */
 export const PATHS: Readonly<Record<string, Readonly<Record<string, Role>>>> = {
@@ -102,7 +103,7 @@ export const PATHS: Readonly<Record<string, Readonly<Record<string, Role>>>> = {
     "--handler": input,
     "--ring": output({ name: "a ring", endings: [".ring"] }),
     "--trust": input,
-    "--creds": input,
+    ...BROKER,
     "--dir": nodeFolder,
     "--record": newFilesFolder,
     "--signals-out": output(JSON_LINES, true),
