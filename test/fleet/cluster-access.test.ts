@@ -73,11 +73,16 @@ test("the first address's login serves for all, and one tls:// turns TLS on for 
 describeWithCurrent("the broker", () => {
   test("takes a CA, a client certificate and a domain from nodes, commands and a quorum", async () => {
     const at = certificates({ server: "IP:127.0.0.1", client: "DNS:client", stranger: "DNS:elsewhere" });
+    const foreign = certificates({ client: "DNS:client" });
     const serve = (name: string) =>
       startServer(`jetstream { domain: hub }
           tls { cert_file: "${at(`${name}.pem`)}", key_file: "${at(`${name}.key`)}", ca_file: "${at("ca.pem")}", verify: true, timeout: 30 }`);
     const { url: broker } = await serve("server");
     const options = { broker, brokerCa: at("ca.pem"), brokerCert: at("client.pem"), brokerKey: at("client.key") };
+    // These take the whole of the connection's timeout, so they begin now.
+    const hungUpOn = [{}, { brokerCert: foreign("client.pem"), brokerKey: foreign("client.key") }].map((client) =>
+      connectTo({ broker, brokerCa: at("ca.pem"), ...client }).catch(({ message }) => message),
+    );
     const flags = ["--broker", broker, "--broker-ca", at("ca.pem"), "--broker-cert", at("client.pem")];
     flags.push("--broker-key", at("client.key"), "--domain", "hub");
     const dir = scratchFolder();
@@ -101,13 +106,14 @@ describeWithCurrent("the broker", () => {
 
     const refusals: [BrokerOptions, RegExp][] = [
       [{ brokerCa: undefined }, /certificate/],
-      [{ brokerCert: undefined, brokerKey: undefined }, /certificate required/],
       [{ brokerKey: at("server.key") }, /as a certificate and its key in PEM/],
       [{ brokerKey: readFileSync(at("client.key"), "utf8") }, /^--broker-key takes a file's path, not its contents$/],
       [{ broker: (await serve("stranger")).url }, /does not match certificate/],
       [{ broker: (await startServer("")).url }, /does not support 'tls'/],
     ];
     for (const [change, reason] of refusals) await expect(connectTo({ ...options, ...change })).rejects.toThrow(reason);
+    expect(await hungUpOn[0]).toMatch("it requires a client certificate");
+    expect(await hungUpOn[1]).toMatch("it did not accept the client certificate");
   });
 
   test("is reached in another domain, through a leaf node", async () => {

@@ -10,7 +10,15 @@ import { Controller, Keyring, Signer } from "../../src/fleet/index.ts";
 import { idOf } from "../../src/fleet/rollout/history.ts";
 import { Desk, eventually, linear, startCommand } from "../edge/support.ts";
 import { scratchFolder } from "../support/scratch.ts";
-import { CURRENT, connectTo, describeWithCurrent, infoOf, read, startCluster } from "./cluster-support.ts";
+import {
+  CURRENT,
+  connectTo,
+  describeWithCurrent,
+  infoOf,
+  read,
+  startCluster,
+  startServers,
+} from "./cluster-support.ts";
 import { packageOf, QUICK, whenRunning } from "./support.ts";
 
 const DEBIAN = "nats-server";
@@ -118,11 +126,11 @@ describeWithCurrent("a cluster", () => {
 
 describeWithCurrent("an old server in a cluster", () => {
   test("is refused, though only the cluster names it", async () => {
-    const { servers } = await startCluster([CURRENT, CURRENT, DEBIAN]);
-    await expect(connectTo({ broker: servers[0].url })).rejects.toThrow(
-      new RegExp(
-        `needs nats-server 2\\.11 or later.* 127\\.0\\.0\\.1:${servers[2].port} is 2\\.\\d+\\.\\d+: .*--replicas 1`,
-      ),
+    const [current, , old] = await startServers([CURRENT, CURRENT, DEBIAN]);
+    const { connection } = await connectTo({ broker: current.url }, "test", false);
+    await eventually(() => expect(connection.info?.connect_urls).toHaveLength(3));
+    await expect(connectTo({ broker: current.url })).rejects.toThrow(
+      new RegExp(`needs nats-server 2\\.11 or later.* 127\\.0\\.0\\.1:${old.port} is 2\\.\\d+\\.\\d+: .*--replicas 1`),
     );
   });
 
