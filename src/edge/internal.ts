@@ -1,6 +1,7 @@
 // All that fleet/ and cli/ may use of edge/, beside index.ts. What is slow to load is imported on demand.
 import type * as Pack from "./release/pack.ts";
 
+export { HashedFiles } from "./hashed-files.ts";
 export type { HotOptions } from "./hot/protocol.ts";
 export type { EdgeNode, NodeStatus } from "./node.ts";
 export { horizonOf, Outcomes, type PricedTick } from "./outcomes.ts";

@@ -1,21 +1,13 @@
-import { existsSync, mkdirSync, readFileSync } from "node:fs";
-import { copyFile, readdir, rm } from "node:fs/promises";
+import { existsSync, mkdirSync } from "node:fs";
+import { copyFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { z } from "zod";
 import { PretickError } from "../base/errors.ts";
 import { readJson } from "../base/json-file.ts";
-import { reading } from "../runtime/files.ts";
 import { writeDurably } from "../service/durable-file.ts";
+import { HashedFiles } from "./hashed-files.ts";
 import { ORIGIN } from "./release/origin.ts";
-import {
-  type FileRef,
-  NAMED_FILE,
-  partsOf,
-  type Release,
-  type ReleaseFiles,
-  requireIntact,
-  VERIFIED,
-} from "./release/release.ts";
+import { type FileRef, NAMED_FILE, partsOf, type Release, type ReleaseFiles, VERIFIED } from "./release/release.ts";
 
 export const REFUSAL = z.object({ attempt: z.int(), verdict: z.enum(["fail", "declined"]), reason: z.string() });
 export type RefusedAttempt = z.infer<typeof REFUSAL>;
@@ -24,13 +16,16 @@ export type RefusedAttempt = z.infer<typeof REFUSAL>;
 const STORED_RELEASE = VERIFIED.extend({ origin: ORIGIN.optional() });
 export type StoredRelease = z.infer<typeof STORED_RELEASE>;
 
-const FORMAT = 2;
+const FORMAT = 3;
 /** Written together, so that either can stand in for the other. */
 const STATE_FILES = ["state.json", "state.copy.json"];
 
-/** Format 1 has no origins, so a node builds its own model once more, and it has no `scheduled` or `assumedFiles`. */
+/**
+ * Format 1 has no origins, so a node builds its own model once more, and it has no `scheduled` or `assumedFiles`.
+ * Formats 1 and 2 have no `stage`.
+ */
 const STATE = z.object({
-  format: z.literal([1, FORMAT]).transform(() => FORMAT),
+  format: z.literal([1, 2, FORMAT]).transform(() => FORMAT),
   /** The last good release, then the one before it. */
   good: z.array(STORED_RELEASE).default([]),
   /** A reloaded model that waits for its moment. */
@@ -41,6 +36,8 @@ const STATE = z.object({
   assumedFiles: z.array(NAMED_FILE).optional(),
   /** The release that is live on trial, and how often the node has started it. */
   trial: z.object({ attempt: z.int(), starts: z.int() }).optional(),
+  /** The last stage of a rollout that the node took part in, by when it began, and the time that it has left. */
+  stage: z.object({ since: z.number(), leftMillis: z.number() }).optional(),
   refused: z.array(REFUSAL).default([]),
   /** Of the newest order from the fleet. */
   serial: z.int().default(0),
@@ -57,7 +54,7 @@ function readState(path: string): State | PretickError {
     if (error instanceof PretickError) return error;
     throw error;
   }
-  throw new PretickError(`${path} is of format ${format}, and this Pretick reads formats 1 and ${FORMAT}: upgrade it`);
+  throw new PretickError(`${path} is of format ${format}, and this Pretick reads formats 1 to ${FORMAT}: upgrade it`);
 }
 
 /** What a node keeps of one pipeline: a state, and files under their hashes. Starting from it needs no write. */
@@ -65,12 +62,14 @@ export class Store {
   state: State;
   /** What was wrong with `state.json`, if the state had to come from its copy, or begin anew. */
   readonly damage: string | undefined;
-  readonly #folder: string;
+  readonly folder: string;
+  readonly #files: HashedFiles;
   #writing: Promise<unknown> = Promise.resolve();
 
   constructor(folder: string) {
-    mkdirSync(join(folder, "files"), { recursive: true, mode: 0o700 });
-    this.#folder = folder;
+    this.folder = folder;
+    this.#files = new HashedFiles(join(folder, "files"));
+    mkdirSync(this.#files.folder, { recursive: true, mode: 0o700 });
     const [path, copyPath] = this.#statePaths;
     const empty = STATE.parse({ format: FORMAT });
     const found = existsSync(path) ? readState(path) : empty;
@@ -98,11 +97,7 @@ export class Store {
   }
 
   read(file: FileRef): Uint8Array {
-    const path = this.#pathOf(file.hash);
-    return requireIntact(
-      file,
-      reading(path, () => readFileSync(path)),
-    );
+    return this.#files.read(file);
   }
 
   filesOf({ bundle, checks, formulas }: Release): ReleaseFiles {
@@ -112,27 +107,21 @@ export class Store {
 
   /** Where a release's archive is unpacked. */
   folderFor({ hash }: FileRef): string {
-    return resolve(this.#folder, "features", hash);
+    return resolve(this.folder, "features", hash);
   }
 
   write(file: FileRef, bytes: Uint8Array): Promise<void> {
-    return writeDurably(this.#pathOf(file.hash), requireIntact(file, bytes));
+    return this.#files.write(file, bytes);
   }
 
   /** Removes the files that no good or scheduled release needs, and what a crash left half written. */
   async sweep(): Promise<void> {
     const { good, scheduled = [] } = this.state;
-    const needed = good.concat(scheduled).flatMap(({ release }) => partsOf(release).map(([, { hash }]) => hash));
-    for (const folder of ["files", "features"].map((name) => join(this.#folder, name)))
-      for (const name of existsSync(folder) ? await readdir(folder) : [])
-        if (!needed.includes(name)) await rm(join(folder, name), { recursive: true });
+    const needed = good.concat(scheduled).flatMap(({ release }) => partsOf(release).map(([, file]) => file));
+    for (const files of [this.#files, new HashedFiles(join(this.folder, "features"))]) await files.keepOnly(needed);
   }
 
   get #statePaths(): string[] {
-    return STATE_FILES.map((name) => join(this.#folder, name));
-  }
-
-  #pathOf(hash: string): string {
-    return join(this.#folder, "files", hash);
+    return STATE_FILES.map((name) => join(this.folder, name));
   }
 }

@@ -25,8 +25,10 @@ export async function keepControl(
   const attend = async (pipeline: string): Promise<void> => {
     const { attempt, stage, canaries = [], reason } = (await controller.step(pipeline))?.rollout ?? {};
     const state = `${attempt} ${stage} ${canaries.length}`;
-    if (stage && stages.get(pipeline) !== state)
+    if (stage && stages.get(pipeline) !== state) {
       log.info({ pipeline, attempt, stage, canaries: canaries.length, reason }, "rollout");
+      void controller.orders.copyFiles(pipeline);
+    }
     stages.set(pipeline, state);
     const why = !inRound.has(pipeline) && (await coordinator?.reasonForRound(pipeline));
     if (!why) return;
@@ -39,6 +41,8 @@ export async function keepControl(
 
   while (!signal.aborted) {
     await controller.syncKeys().catch(warn);
+    // Files may be large, and no rollout should wait for them.
+    void controller.orders.restore();
     for (const pipeline of controller.pipelines) await attend(pipeline).catch(warn);
     await sleep(EVERY_MILLIS, undefined, { signal }).catch(() => {});
   }

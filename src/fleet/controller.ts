@@ -5,27 +5,19 @@ import { unique } from "../base/lists.ts";
 import { GATES, type GateOptions, type Package, type Release } from "../edge/internal.ts";
 import { Broker, type BrokerOptions } from "./broker.ts";
 import { uploadPackage, verifyRelease } from "./releases.ts";
-import { advance, type Count, countVotes, end, settle } from "./rollout/advance.ts";
-import { idOf, releaseBefore, releaseIn, releaseNamed } from "./rollout/history.ts";
-import {
-  after,
-  isUnderWay,
-  ORDER,
-  type Order,
-  orderKey,
-  PLAN,
-  type PlanOptions,
-  type Rollout,
-} from "./rollout/order.ts";
+import { advance, begin, type Count, countVotes, end, settle } from "./rollout/advance.ts";
+import { isRunning } from "./rollout/expiry.ts";
+import { releaseBefore, releaseIn, releaseNamed } from "./rollout/history.ts";
+import { after, isUnderWay, type Order, PLAN, type PlanOptions, type Rollout } from "./rollout/order.ts";
+import { type CopyOptions, OrderStore, type StoredOrder } from "./rollout/order-store.ts";
+import { confirmRollback, POLL_MILLIS, requireFiles, whenRestored } from "./rollout/waiting.ts";
 import { Roster } from "./roster.ts";
 import { changeKeys, pullKeys, restoreKeys } from "./trust/distribution.ts";
+import { type Enrollee, holdersToEnroll } from "./trust/enrollment.ts";
 import type { Holder, Keyring } from "./trust/keyring.ts";
-import { SIGNED, type Signed, type Signer } from "./trust/keys.ts";
+import type { Signed, Signer } from "./trust/keys.ts";
 
-const POLL_MILLIS = 100;
-const ROLLBACK_MILLIS = 60_000;
-
-export interface ControllerOptions extends BrokerOptions {
+export interface ControllerOptions extends BrokerOptions, CopyOptions {
   readonly keyring: Keyring;
   /** Without one, it can only watch. */
   readonly signer?: Signer;
@@ -35,29 +27,27 @@ export interface RolloutOptions {
   readonly gates?: GateOptions;
   readonly plan?: PlanOptions;
   readonly note?: string;
-}
-
-interface StoredOrder {
-  /** Missing if there is none, or its signer is no longer trusted. */
-  readonly order?: Order;
-  readonly revision?: number;
+  /** Once it is aborted, no rollout begins. */
+  readonly signal?: AbortSignal;
 }
 
 /**
- * Starts and drives rollouts. It remembers nothing: each step reads the order, and replaces it only if nobody else has.
- * So it can be restarted at any time, and any number can run.
+ * Starts and drives rollouts. Each step reads the order, and replaces it only if nobody else has. So it can
+ * be restarted at any time, and any number can run.
  */
 export class Controller {
   readonly broker: Broker;
   readonly keyring: Keyring;
   readonly roster: Roster;
+  readonly orders: OrderStore;
   #signer: Signer | undefined;
 
-  private constructor(broker: Broker, { keyring, signer }: ControllerOptions) {
+  private constructor(broker: Broker, { keyring, signer, ...options }: ControllerOptions) {
     this.broker = broker;
     this.keyring = keyring;
     this.#signer = signer;
     this.roster = new Roster(broker, keyring);
+    this.orders = new OrderStore(broker, keyring, options);
   }
 
   static async connect(options: ControllerOptions): Promise<Controller> {
@@ -66,6 +56,7 @@ export class Controller {
       await controller.close();
       throw error;
     });
+    await controller.orders.restore();
     return controller;
   }
 
@@ -89,35 +80,20 @@ export class Controller {
     await pullKeys(this.broker, this.keyring);
   }
 
-  changeKeys(add: readonly Holder[], remove: readonly string[] = []): Promise<void> {
-    return changeKeys(this.broker, this.keyring, (next) => next.change(this.signer, add, remove));
+  async changeKeys(add: readonly Holder[], remove: readonly string[] = []): Promise<void> {
+    // A change that is made before a node has restored a lost one would fork the chain.
+    await this.roster.complete();
+    const isWhole = (): boolean =>
+      this.roster.nodes.every(
+        ({ enrolled, present, keys }) => !enrolled || !present || keys <= this.keyring.changes.length,
+      );
+    await whenRestored(() => restoreKeys(this.broker, this.keyring), isWhole);
+    await changeKeys(this.broker, this.keyring, (next) => next.change(this.signer, add, remove));
   }
 
-  /**
-   * On loopback, a node without a `key` is enrolled under the one that it shows on the broker, and by default all that
-   * are waiting are. Elsewhere anybody could show a key under a node's name.
-   */
-  async enroll(nodes?: readonly { readonly name: string; readonly key?: string }[]): Promise<Holder[]> {
-    if (!nodes?.every(({ key }) => key)) {
-      if (!this.broker.isOnLoopback)
-        throw new PretickError(
-          "other machines can reach this broker, so a key shown on it may be anybody's: enroll each node as NAME=KEY, with the key that the node logs as it starts",
-        );
-      await this.roster.complete();
-    }
-    const waiting = this.roster.nodes.filter(({ enrolled }) => !enrolled);
-    const shownBy = (name: string): string => {
-      const [first, second] = waiting.filter(({ node }) => node === name);
-      if (first && !second) return first.key;
-      throw new PretickError(
-        first
-          ? `two nodes call themselves ${name}: enroll the right one as ${name}=KEY`
-          : `no node named ${name} is waiting`,
-      );
-    };
-    const wanted = nodes ?? waiting.map(({ node }) => ({ name: node, key: undefined }));
-    if (wanted.length === 0) throw new PretickError("no node is waiting to be enrolled");
-    const holders = wanted.map(({ name, key }): Holder => ({ name, key: key ?? shownBy(name), roles: ["node"] }));
+  /** By default, all nodes that are waiting. That, and a node without a `key`, need a broker on loopback. */
+  async enroll(nodes?: readonly Enrollee[]): Promise<Holder[]> {
+    const holders = await holdersToEnroll(this.broker, this.roster, nodes);
     await this.changeKeys(holders);
     return holders;
   }
@@ -126,7 +102,7 @@ export class Controller {
   async rotate(next: Signer): Promise<void> {
     const { keyring, signer } = this;
     const name = keyring.requireAuthorized("keys", signer.publicKey);
-    const pipelines = (await this.broker.keys(orderKey("*"))).map((key) => key.slice(orderKey("").length));
+    const pipelines = await this.orders.pipelines();
     const former = keyring.copy();
     const successors = keyring.holders
       .filter((holder) => holder.name === name)
@@ -137,7 +113,7 @@ export class Controller {
       signed.key === signer.publicKey ? keyring.signAgain("release", next, signed) : signed;
     // Another controller may write meanwhile, and then its pipeline comes round again.
     for (const pipeline of pipelines) {
-      const { order, revision } = await this.#readOrder(pipeline, former);
+      const { order, revision } = await this.orders.read(pipeline, former);
       if (!order || !keyring.authorizedName("order", next.publicKey)) continue;
       const stable = order.stable && { ...order.stable, release: again(order.stable.release) };
       const rollout = { ...order.rollout, release: again(order.rollout.release) };
@@ -147,26 +123,28 @@ export class Controller {
   }
 
   async order(pipeline: string): Promise<Order | undefined> {
-    return (await this.#readOrder(pipeline)).order;
+    return (await this.orders.read(pipeline)).order;
   }
 
   /** Signs a package as the pipeline's next release, and sends it into the shadow. Resolves to the rollout's number. */
-  async rollOut(built: Package, { gates = {}, plan = {}, note }: RolloutOptions = {}): Promise<number> {
+  async rollOut(built: Package, { gates = {}, plan = {}, note, signal }: RolloutOptions = {}): Promise<number> {
     const { pipeline } = built.release;
     const settings = { gates: validate(GATES, gates, "gates"), plan: validate(PLAN, plan, "plan") };
     for (const kind of ["release", "order"] as const) this.keyring.requireAuthorized(kind, this.signer.publicKey);
-    const members = await this.#members(pipeline);
+    const current = await this.#readNewest(pipeline);
+    const members = this.#members(pipeline);
     if (members.length === 0) throw new PretickError(`no enrolled node runs ${pipeline}: see \`pretick fleet status\``);
-    const current = await this.#readOrder(pipeline);
     const { order } = current;
-    if (order && isUnderWay(order.rollout))
+    if (order && isRunning(order, Date.now()))
       throw new PretickError(
         `a rollout of ${pipeline} is under way: finish it with \`pretick fleet control\`, or abort it`,
       );
     const bases = [order?.stable?.release ?? [], order?.earlier.slice(0, 2) ?? []].flat().map(releaseIn);
     const uploaded = await uploadPackage(this.broker, { ...built, release: { ...built.release, note } }, bases);
-    const next = this.#begin(pipeline, order, uploaded, { ...settings, members });
+    if (signal?.aborted) throw new PretickError("it was stopped before the rollout began");
+    const next = this.#begin(order, uploaded, { ...settings, members });
     if (!(await this.#write(next, current))) throw new PretickError(`another rollout of ${pipeline} has just begun`);
+    await this.orders.copyFiles(pipeline, built);
     return next.rollout.attempt;
   }
 
@@ -175,8 +153,8 @@ export class Controller {
    * otherwise the one before it. A pipeline's first rollout has nothing before it, and is aborted.
    */
   async rollBack(pipeline: string, id?: string): Promise<Order> {
-    const members = await this.#members(pipeline);
-    const current = await this.#readOrder(pipeline);
+    const current = await this.#readNewest(pipeline);
+    const members = this.#members(pipeline);
     const { order } = current;
     if (!id && order && !order.stable && isUnderWay(order.rollout)) return this.abort(pipeline);
     const chosen = order && (id ? releaseNamed(order, id) : releaseBefore(order));
@@ -184,44 +162,34 @@ export class Controller {
       throw new PretickError(
         `${pipeline} has no ${id ? `single release that matches ${id}` : "earlier release"} to go back to`,
       );
-    const release = {
-      ...verifyRelease(this.keyring, chosen, pipeline).release,
-      rollbackTo: idOf(chosen),
-      note: undefined,
-    };
-    const begun = this.#begin(pipeline, order, release, { gates: GATES.parse({}), plan: PLAN.parse({}), members });
+    const verified = verifyRelease(this.keyring, chosen, pipeline);
+    await requireFiles(this.broker, verified);
+    const release = { ...verified.release, rollbackTo: verified.id, note: undefined };
+    const begun = this.#begin(order, release, { gates: GATES.parse({}), plan: PLAN.parse({}), members });
     const next = settle({ ...begun, rollout: { ...begun.rollout, ran: [] } }, Date.now());
     // If another rollback came first, this one must not go a step further than was meant.
-    return (await this.#write(next, current)) ? next : this.rollBack(pipeline, idOf(chosen));
+    return (await this.#write(next, current)) ? next : this.rollBack(pipeline, verified.id);
   }
 
-  /** Waits for the nodes to take a rollback, which has no stages. Resolves to those that have not, each with its reason. */
-  async confirm({ pipeline, rollout: { attempt, members } }: Order): Promise<string[]> {
-    const deadline = Date.now() + ROLLBACK_MILLIS;
-    for (; ; await sleep(POLL_MILLIS)) {
-      const reports = this.roster.running(pipeline).filter(({ node }) => members.includes(node));
-      const behind = reports
-        .map((report) => ({ ...report, progress: report.progress?.attempt === attempt ? report.progress : undefined }))
-        .filter(({ progress }) => progress?.phase !== "done" || progress.verdict !== "pass");
-      if (Date.now() < deadline && behind.some(({ present, progress }) => present && progress?.phase !== "done"))
-        continue;
-      return behind.map(({ node, progress }) => `${node}: ${progress?.reason ?? "it has not switched yet"}`);
-    }
+  /** Waits for the nodes to take a rollback. Resolves to those that have not, each with its reason. */
+  confirm(order: Order): Promise<string[]> {
+    return confirmRollback(this.roster, order);
   }
 
   /** Sends every node back to its last good release. */
   async abort(pipeline: string): Promise<Order> {
-    const current = await this.#readOrder(pipeline);
-    const { order } = current;
-    if (!order || !isUnderWay(order.rollout)) throw new PretickError(`no rollout of ${pipeline} is under way`);
-    const reason = `${this.keyring.authorizedName("order", this.signer.publicKey)} stopped it`;
-    const next = end(order, "aborted", Date.now(), reason);
+    // An abort does not wait for the nodes to report, unless the order may be lost.
+    const found = await this.orders.read(pipeline);
+    const current = found.order ? found : await this.#readNewest(pipeline);
+    if (!current.order || !isUnderWay(current.order.rollout))
+      throw new PretickError(`no rollout of ${pipeline} is under way`);
+    const next = this.#aborted(current.order);
     return (await this.#write(next, current)) ? next : this.abort(pipeline);
   }
 
   /** Moves a rollout on, if its gates allow. */
   async step(pipeline: string): Promise<Order | undefined> {
-    const current = await this.#readOrder(pipeline);
+    const current = await this.orders.read(pipeline);
     const { order } = current;
     const reports = this.roster.running(pipeline);
     // An order that some node has seen replaced is a replay. Signing it again would make it valid.
@@ -231,17 +199,19 @@ export class Controller {
     return next && (await this.#write(next, current)) ? next : order;
   }
 
-  /** Steps until that rollout is over, through any loss of the broker. */
+  /** Steps until that rollout is over, through any loss of the broker. `signal` aborts it, and rejects if the broker is away. */
   async finish(
     pipeline: string,
     attempt: number,
     onProgress?: (rollout: Rollout, count: Count) => void,
+    signal?: AbortSignal,
   ): Promise<Rollout> {
     for (;;) {
       if (this.broker.connection.isClosed()) throw new PretickError("the connection to the broker is closed");
-      const order = await this.step(pipeline).catch((error) =>
-        error instanceof PretickError ? null : Promise.reject(error),
-      );
+      void this.orders.restore();
+      const order = signal?.aborted
+        ? await this.#stop(pipeline, attempt)
+        : await this.step(pipeline).catch((error) => (error instanceof PretickError ? null : Promise.reject(error)));
       if (order !== null && order?.rollout.attempt !== attempt)
         throw new PretickError("another order has replaced this rollout");
       if (order && !isUnderWay(order.rollout)) return order.rollout;
@@ -254,49 +224,49 @@ export class Controller {
     return this.broker.close();
   }
 
-  async #members(pipeline: string): Promise<string[]> {
-    await this.roster.complete();
+  #members(pipeline: string): string[] {
     return this.roster.running(pipeline).flatMap(({ node, present }) => (present ? [node] : []));
   }
 
-  #begin(
-    pipeline: string,
-    order: Order | undefined,
-    release: Release,
-    settings: Pick<Rollout, "gates" | "plan" | "members">,
-  ): Order {
+  /** An order that followed a lost or stale one would drop the stable release, so nodes get time to restore theirs. */
+  async #readNewest(pipeline: string): Promise<StoredOrder> {
+    await this.roster.complete();
+    const isNewest = ({ order, revision }: StoredOrder): boolean =>
+      (!order && revision !== undefined) ||
+      this.roster.running(pipeline).every(({ present, serial }) => !present || serial <= (order?.serial ?? 0));
+    return whenRestored(() => this.orders.read(pipeline), isNewest);
+  }
+
+  #begin(order: Order | undefined, release: Release, settings: Pick<Rollout, "gates" | "plan" | "members">): Order {
     const attempt = after(order?.serial);
-    const signed = this.sign("release", { ...release, sequence: attempt });
-    const rollout: Rollout = {
+    return begin(release.pipeline, order, {
       ...settings,
       attempt,
-      release: signed,
-      stage: "shadow",
-      ran: ["shadow"],
+      release: this.sign("release", { ...release, sequence: attempt }),
       since: Date.now(),
       warmUpMillis: release.formulas?.warmUpMillis,
-      canaries: [],
-    };
-    return { format: 2, pipeline, serial: attempt, stable: order?.stable, earlier: order?.earlier ?? [], rollout };
+    });
   }
 
-  async #readOrder(pipeline: string, keyring = this.keyring): Promise<StoredOrder> {
-    const stored = await this.broker.get(orderKey(pipeline), SIGNED);
-    if (!stored?.value) return { revision: stored?.revision };
-    if (!this.keyring.authorizedName("order", stored.value.key)) await this.syncKeys();
-    try {
-      const order = keyring.verify("order", stored.value, ORDER).value;
-      return { order: order.pipeline === pipeline ? order : undefined, revision: stored.revision };
-    } catch (error) {
-      if (!(error instanceof PretickError)) throw error;
-      return { revision: stored.revision };
-    }
+  /** Aborts that rollout and no other, unless it has ended. */
+  async #stop(pipeline: string, attempt: number): Promise<Order | undefined> {
+    const current = await this.orders.read(pipeline);
+    const { order } = current;
+    if (order?.rollout.attempt !== attempt || !isUnderWay(order.rollout)) return order;
+    const next = this.#aborted(order);
+    return (await this.#write(next, current)) ? next : this.#stop(pipeline, attempt);
   }
 
-  async #write(order: Order, { revision }: StoredOrder): Promise<boolean> {
-    const signed = this.sign("order", { ...order, serial: after(order.serial) });
-    const written = await this.broker.replace(orderKey(order.pipeline), signed, revision);
-    if (written) this.broker.announce();
-    return written;
+  #aborted(order: Order): Order {
+    return end(
+      order,
+      "aborted",
+      Date.now(),
+      `${this.keyring.authorizedName("order", this.signer.publicKey)} stopped it`,
+    );
+  }
+
+  #write(order: Order, current: StoredOrder): Promise<boolean> {
+    return this.orders.replace(order.pipeline, this.sign("order", { ...order, serial: after(order.serial) }), current);
   }
 }

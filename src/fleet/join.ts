@@ -34,6 +34,7 @@ function newestKeyring(trust: string, kept: string): Keyring {
 function followerOf({ source, store, updater }: Supervisor): Follower {
   return {
     pipeline: source.name,
+    folder: store.folder,
     get serial() {
       return store.state.serial;
     },

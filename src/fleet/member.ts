@@ -6,17 +6,22 @@ import type { Logger } from "../service/log.ts";
 import { Broker, type BrokerOptions, connectionOptions } from "./broker.ts";
 import { Heartbeat, type Reporter } from "./heartbeat.ts";
 import { downloadRelease, verifyRelease } from "./releases.ts";
-import { isUnderWay, ORDER, type Order, orderKey, type RolloutTarget } from "./rollout/order.ts";
+import { Copies } from "./restore/copies.ts";
+import { Restorer } from "./restore/restorer.ts";
+import { expiryOf } from "./rollout/expiry.ts";
+import { isUnderWay, ORDER, type Order, type RolloutTarget } from "./rollout/order.ts";
 import { HEARTBEAT_MILLIS } from "./status.ts";
 import { pullKeys } from "./trust/distribution.ts";
 import type { Keyring } from "./trust/keyring.ts";
-import { SIGNED, type Signer } from "./trust/keys.ts";
+import type { Signer } from "./trust/keys.ts";
 
 /** In case an announcement was missed. */
 const LOOK_EVERY_BEATS = 5;
 
 export interface Follower {
   readonly pipeline: string;
+  /** Has its releases' `files`, and takes the copies of its order and rounds. */
+  readonly folder?: string;
   /** Of the newest order that it has taken. */
   readonly serial: number;
   take(serial: number, desired: readonly DesiredRelease[]): void;
@@ -39,8 +44,13 @@ export class Member {
   readonly #stop = new AbortController();
   readonly #running: Promise<void>;
   readonly #orderedBy = new Map<Follower, string>();
-  /** The revision of each pipeline's order that has been dealt with. */
-  readonly #seen = new Map<string, number>();
+  /** In the order of the followers. */
+  readonly #copies: readonly Copies[];
+  /** Each pipeline's order that has been dealt with. Its revision alone would not do: those begin anew on a broker that was wiped. */
+  readonly #seen = new Map<string, string | undefined>();
+  /** When each pipeline's order was last asked for and read, by `performance.now()`. */
+  readonly #readAt = new Map<string, number>();
+  #restorer: Restorer | undefined;
   #looking: Promise<void> | undefined;
   #lookAgain = false;
   #lastWarning = "";
@@ -50,6 +60,7 @@ export class Member {
     this.#site = site;
     this.#keyring = keyring;
     this.#heartbeat = new Heartbeat(site, keyring, signer);
+    this.#copies = site.followers.map(({ pipeline, folder }) => new Copies(pipeline, keyring, folder));
     this.#running = this.#run(options);
   }
 
@@ -77,6 +88,10 @@ export class Member {
   async #connect(options: BrokerOptions): Promise<void> {
     const broker = await Broker.connect(this.#keyring.fleet, options);
     this.broker = broker;
+    this.#restorer = new Restorer(broker, this.#keyring, {
+      takesTurns: true,
+      warn: (message) => this.#warn({ message }),
+    });
     this.#site.log.info("connected to the broker");
     broker.subscribe(["changed"], z.unknown(), () => this.#look());
     this.#site.connected?.(broker);
@@ -95,19 +110,21 @@ export class Member {
   #look(): void {
     const { broker } = this;
     this.#lookAgain = this.#looking !== undefined;
-    if (!broker) return;
-    this.#looking ??= this.#readOrders(broker).finally(() => {
+    if (!broker || !this.#restorer) return;
+    this.#looking ??= this.#readOrders(broker, this.#restorer).finally(() => {
       this.#looking = undefined;
       if (this.#lookAgain) this.#look();
     });
   }
 
-  async #readOrders(broker: Broker): Promise<void> {
+  async #readOrders(broker: Broker, restorer: Restorer): Promise<void> {
     for (const read of [
       () => this.#readKeys(broker),
-      ...this.#site.followers.map((one) => () => this.#readOrder(broker, one)),
+      ...this.#site.followers.map((one, i) => () => this.#readOrder(restorer, one, this.#copies[i])),
     ])
       await read().catch((error) => this.#warn(error));
+    // Files may be large, and no order should wait for them.
+    void restorer.check(this.#copies);
   }
 
   async #readKeys(broker: Broker): Promise<void> {
@@ -119,10 +136,13 @@ export class Member {
     });
   }
 
-  async #readOrder(broker: Broker, follower: Follower): Promise<void> {
-    const stored = await broker.get(orderKey(follower.pipeline), SIGNED);
-    if (!stored || stored.revision === this.#seen.get(follower.pipeline)) return;
-    this.#seen.set(follower.pipeline, stored.revision);
+  async #readOrder(restorer: Restorer, follower: Follower, copies: Copies): Promise<void> {
+    const [lastReadAt, now] = [this.#readAt.get(follower.pipeline), performance.now()];
+    const stored = await restorer.read(copies, "order");
+    this.#readAt.set(follower.pipeline, now);
+    const version = stored && `${stored.revision} ${stored.value?.signature}`;
+    if (!stored || version === this.#seen.get(follower.pipeline)) return;
+    this.#seen.set(follower.pipeline, version);
     if (!stored.value) throw new PretickError(`refused a malformed order for ${follower.pipeline}`);
     // Removing a key cancels the orders that it signed.
     if (this.#orderedBy.get(follower) === stored.value.key && !this.#keyring.authorizedName("order", stored.value.key))
@@ -132,13 +152,14 @@ export class Member {
       throw new PretickError(`refused an order for ${order.pipeline} that was stored under ${follower.pipeline}`);
     if (order.serial < follower.serial) throw new PretickError(`refused an old order for ${order.pipeline}`);
     this.#orderedBy.set(follower, stored.value.key);
-    follower.take(order.serial, this.#desiredIn(order));
+    follower.take(order.serial, this.#desiredIn(order, lastReadAt));
+    await restorer.read(copies, "round");
   }
 
-  #desiredIn({ pipeline, rollout, stable }: Order): DesiredRelease[] {
+  #desiredIn({ pipeline, rollout, stable }: Order, begunAfter: number | undefined): DesiredRelease[] {
     const desire = (
       { attempt, release, gates }: RolloutTarget,
-      how: Pick<DesiredRelease, "live" | "settled" | "moment">,
+      how: Pick<DesiredRelease, "live" | "settled" | "moment" | "limit">,
     ): DesiredRelease[] => {
       try {
         const verified = verifyRelease(this.#keyring, release, pipeline);
@@ -152,15 +173,16 @@ export class Member {
     };
     const isCanary = rollout.canaries.includes(this.#site.name);
     const moment = isCanary ? undefined : { time: rollout.plan.at };
+    const limit = { since: rollout.since, until: expiryOf(rollout), begunAfter };
     return [
       ...(isUnderWay(rollout)
-        ? desire(rollout, { live: isCanary || rollout.stage === "all", settled: false, moment })
+        ? desire(rollout, { live: isCanary || rollout.stage === "all", settled: false, moment, limit })
         : []),
       ...(stable ? desire(stable, { live: true, settled: true }) : []),
     ];
   }
 
-  #warn({ message }: Error): void {
+  #warn({ message }: Pick<Error, "message">): void {
     if (message !== this.#lastWarning && !this.#stop.signal.aborted) this.#site.log.warn({ reason: message }, "fleet");
     this.#lastWarning = message;
   }

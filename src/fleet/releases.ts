@@ -1,6 +1,7 @@
 import { PretickError } from "../base/errors.ts";
 import { validate } from "../base/json-file.ts";
 import {
+  type FileRef,
   fileRef,
   hashOf,
   type Package,
@@ -23,15 +24,37 @@ export function verifyRelease(keyring: Keyring, signed: Signed, pipeline: string
   return { id: hashOf(signed.text), by, release };
 }
 
+/** All that is worth keeping of a release. Deltas only save time. */
+export const filesOf = (release: Release): FileRef[] => [
+  ...partsOf(release).map(([, file]) => file),
+  ...(release.source ? [release.source] : []),
+];
+
+/** A model that was trained from a release keeps that one's archive, and does not bring it again. */
+export function contentsOf(built: Package): [FileRef, Uint8Array][] {
+  const { release, source } = built;
+  const parts = [
+    ...partsOf(release).map(([name, file]) => [file, built[name]] as const),
+    [release.source, source] as const,
+  ];
+  return parts.flatMap(([file, bytes]) => (file && bytes ? [[file, bytes]] : []));
+}
+
+/** A small file that is stored after a whole one, so that its holders can see that it is there without fetching it. */
+const receiptFor = ({ hash }: FileRef): Buffer => Buffer.from(`stored ${hash}`);
+
+export async function uploadFile(broker: Broker, file: FileRef, bytes: Uint8Array): Promise<void> {
+  await broker.upload(file, bytes);
+  await broker.upload(fileRef(receiptFor(file)), receiptFor(file));
+}
+
+export const hasReceipt = (broker: Broker, file: FileRef): Promise<boolean> =>
+  broker.download(fileRef(receiptFor(file))).then(Boolean, () => false);
+
 /** Puts a package's files on the broker, with the differences from `earlier` releases where those are small. */
 export async function uploadPackage(broker: Broker, built: Package, earlier: readonly Release[]): Promise<Release> {
-  const { release, bundle, source } = built;
-  for (const [name, file] of partsOf(release)) {
-    // A model that was trained from a release keeps that one's archive, which is there already.
-    const bytes = built[name];
-    if (bytes) await broker.upload(file, bytes);
-  }
-  if (release.source && source) await broker.upload(release.source, source);
+  const { release, bundle } = built;
+  for (const [file, bytes] of contentsOf(built)) await uploadFile(broker, file, bytes);
   const deltas: Release["deltas"] = [];
   for (const base of new Map(earlier.map(({ bundle }) => [bundle.hash, bundle])).values()) {
     // Without it, nodes fetch the whole bundle.

@@ -146,8 +146,9 @@ describeWithBroker("real nodes lose no tick, and run nothing unverified", () => 
       stable: { ...order?.stable, attempt: serial, release },
     });
     await plant(old?.value, /an old order/);
-    await eventually(() => expect(controller.roster.running("alpha")[0].serial).toBe(order?.serial));
-    expect((await controller.step("alpha"))?.rollout.stage).toBe("shadow");
+    await eventually(async () =>
+      expect(JSON.parse((await broker.get(orderKey("alpha"), SIGNED))?.value?.text ?? "")).toEqual(order),
+    );
     await plant("no order", /malformed order/);
     expect(await controller.order("alpha")).toBeUndefined();
     await plant({ ...old?.value, text: JSON.stringify({ ...order, serial }) }, /signature on this order is wrong/);

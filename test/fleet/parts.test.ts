@@ -7,7 +7,7 @@ import { buildBundle } from "../../src/edge/release/pack.ts";
 import { GATES } from "../../src/edge/trial/gates.ts";
 import type { UpdateProgress } from "../../src/edge/update/desired.ts";
 import { applyDelta, makeDelta } from "../../src/fleet/delta.ts";
-import { type Decision, Keyring, Signer } from "../../src/fleet/index.ts";
+import { type Decision, hasExpired, Keyring, Signer } from "../../src/fleet/index.ts";
 import { Ballot } from "../../src/fleet/quorum.ts";
 import { advance, type NodeReport } from "../../src/fleet/rollout/advance.ts";
 import { type Order, PLAN, type PlanOptions } from "../../src/fleet/rollout/order.ts";
@@ -165,6 +165,17 @@ describe("a rollout of 100 nodes", () => {
       "n99 is silent; n0: too few",
       "n95, n96, n97 and 2 more are silent; n0: too few",
     ]);
+  });
+
+  it("is not revived once its time has run out, however well it went", () => {
+    const hasExpiredAt = (order: Order, ...times: number[]) => times.map((now) => hasExpired(order, now));
+    expect(hasExpiredAt(begun(), 600_000, 600_001)).toEqual([false, true]);
+    expect(stagesOf(begun(), undefined, 600_001)).toEqual(["inconclusive 0"]);
+    expect(hasExpiredAt(advance(begun(), [], 1e9) as Order, 1e12)).toEqual([false]);
+    // Neither a long hold nor a wait for a set time counts against it.
+    expect(stagesOf(begun({ holdMillis: 1e6 }), undefined, 1e6 + 500)).toEqual(["canary 5"]);
+    const waiting = advance(begun({ steps: [], at: 1e9 }), reports(begun()), 1) as Order;
+    expect(hasExpiredAt(waiting, 1e9 + 600_000, 1e9 + 600_001)).toEqual([false, true]);
   });
 
   it("does not take a canary's shadow for its live evidence", () => {

@@ -150,6 +150,7 @@ describeWithBroker("what was stored in format 1", () => {
     expect(idOf(releaseBefore(order) ?? order.rollout.release)).toBe(good[1].id);
     const stored = JSON.parse(json("order.json").text);
     expect(order).toMatchObject({ ...stored, format: 2 });
+    expect(order.stable?.gates.maxRateChange).toBe("any");
     expect(order.rollout).toMatchObject({ stage: "done", ran: ["shadow", "all"], endedIn: "all" });
   });
 

@@ -25,7 +25,11 @@ const withRollout = (command: Command): Command =>
       parse.shares,
     )
     .option("--hold <time>", "the least that a stage takes", parse.duration)
-    .option("--timeout <time>", "after which a stage is inconclusive; default: 10min", parse.duration)
+    .option(
+      "--timeout <time>",
+      "after which a stage is inconclusive, and nodes leave it; default: 10min",
+      parse.duration,
+    )
     .option("--min-share <share>", "of a stage's nodes that must pass; default: 90%", parse.portion)
     .optionsGroup("Gates, on each node:")
     .option("--min-ticks <count>", "that the model must have answered; default: 1000", parse.count)
@@ -33,6 +37,11 @@ const withRollout = (command: Command): Command =>
     .option("--max-errors <share>", "default: 0", parse.portion)
     .option("--max-non-finite <share>", "default: 0", parse.portion)
     .option("--max-disagreement <share>", "of signals, with the running model; default: 25%", parse.portion)
+    .option(
+      "--max-rate-change <factor>",
+      "of its signals, up or down from the running model's, or any; default: 10, and any for a round",
+      (text) => (text === "any" ? text : parse.positive(text)),
+    )
     .addOption(new Option("--quality <measure>", "default: edge").choices(["edge", "squared-error", "none"]))
     .option("--min-blocks <count>", "of two horizons each, in which quality is compared; default: 10", parse.count);
 

@@ -1,10 +1,12 @@
-import { defined } from "../../base/errors.ts";
+import { defined, PretickError } from "../../base/errors.ts";
 import type { InstructionSet } from "../../base/machine.ts";
 import { packPipeline } from "../../edge/internal.ts";
 import type { Controller } from "../../fleet/controller.ts";
 import { summarizeRollout } from "../../fleet/overview.ts";
+import type { Count } from "../../fleet/rollout/advance.ts";
 import { isUnderWay, type Rollout, STAGES, stagesPassed } from "../../fleet/rollout/order.ts";
 import { readPipeline } from "../../market/pipeline/load.ts";
+import { untilStopped } from "../listening.ts";
 import { printable, report, showProgress } from "../terminal.ts";
 import { type FleetFlags, withController } from "./connect.ts";
 import { type FederationFlags, federationOptions, type RolloutFlags, rolloutOptions } from "./options.ts";
@@ -14,13 +16,38 @@ function show(controller: Controller, rollout: Rollout, { json }: FleetFlags, mo
   report({ ...summarizeRollout(controller, rollout), ...more }, json, (summary) => [rolloutLine(summary)]);
 }
 
-async function finish(controller: Controller, pipeline: string, attempt: number): Promise<Rollout> {
-  const ended = await controller.finish(pipeline, attempt, ({ stage }, { passed, nodes, waiting = "" }) => {
+/** Is aborted by Ctrl-C or SIGTERM. The same signal again ends the process at once. */
+function stopSignal(): AbortSignal {
+  const stop = new AbortController();
+  void untilStopped().then(() => {
+    showProgress({ done: 1, doing: "" });
+    console.error("Stopping: the rollout will be aborted, and every node will go back to its last good release.");
+    stop.abort();
+  });
+  return stop.signal;
+}
+
+async function finish(
+  controller: Controller,
+  pipeline: string,
+  attempt: number,
+  signal: AbortSignal,
+): Promise<Rollout> {
+  const onProgress = ({ stage }: Rollout, { passed, nodes, waiting = "" }: Count): void => {
     const done = (stagesPassed(stage) + (0.99 * passed.length) / nodes) / STAGES.length;
     showProgress({ done, doing: `${stage}, ${passed.length} of ${nodes} passed. ${waiting}` });
-  });
-  showProgress({ done: 1, doing: "" });
-  return ended;
+  };
+  try {
+    return await controller.finish(pipeline, attempt, onProgress, signal);
+  } catch (cause) {
+    if (!signal.aborted || !(cause instanceof PretickError)) throw cause;
+    throw new PretickError(
+      `cannot abort the rollout: ${cause.message}. Each node leaves it by itself once the stage's time has run out`,
+      { cause },
+    );
+  } finally {
+    showProgress({ done: 1, doing: "" });
+  }
 }
 
 const present = async (controller: Controller, pipeline: string): Promise<Rollout> =>
@@ -45,8 +72,11 @@ export function rollout(file: string, flags: ReleaseFlags): Promise<boolean> {
       data,
       drift: { window: driftWindow, falseAlarmRate: driftRate },
     });
-    const attempt = await controller.rollOut(built, { ...options, note });
-    const result = await (wait ? finish(controller, source.name, attempt) : present(controller, source.name));
+    const signal = stopSignal();
+    const attempt = await controller.rollOut(built, { ...options, note, signal });
+    const result = await (wait || signal.aborted
+      ? finish(controller, source.name, attempt, signal)
+      : present(controller, source.name));
     show(controller, result, flags);
     return result.stage === "done" || isUnderWay(result);
   });
@@ -73,14 +103,16 @@ export async function coordinatorFor(controller: Controller, flags: FederationFl
 
 export const round = (pipeline: string, flags: FleetFlags & FederationFlags): Promise<boolean> =>
   withController(flags, true, async (controller) => {
-    const held = await (await coordinatorFor(controller, flags)).round(pipeline);
+    const coordinator = await coordinatorFor(controller, flags);
+    const signal = stopSignal();
+    const held = await coordinator.round(pipeline, undefined, signal);
     const lines = held.leftOut.map(({ node, reason }) => printable(`left out ${node}: ${reason}`)).join("\n");
     if (held.attempt === undefined) {
       report({ round: held }, flags.json, () => [lines, printable(`round ${held.number} failed: ${held.failure}`)]);
       return false;
     }
     if (lines && !flags.json) console.log(lines);
-    const result = await finish(controller, pipeline, held.attempt);
+    const result = await finish(controller, pipeline, held.attempt, signal);
     show(controller, result, flags, { round: held });
     return result.stage === "done";
   });

@@ -16,6 +16,8 @@ export interface FleetFlags extends BrokerOptions {
 export const keyringPath = ({ dir }: FleetFlags): string => join(dir, "keyring.json");
 export const keyPath = ({ dir, key }: FleetFlags): string => key ?? join(dir, "operator.key");
 
+const warn = (message: string): void => void process.stderr.write(`pretick: ${printable(message)}\n`);
+
 /** Afterwards the keyring file has all the changes that the broker had. */
 export async function withController<T>(
   flags: FleetFlags,
@@ -25,18 +27,28 @@ export async function withController<T>(
   const path = keyringPath(flags);
   if (!existsSync(path)) throw new PretickError(`there is no ${path}: run \`pretick fleet init\`, or give --dir`);
   const keyring = Keyring.read(path);
-  const known = keyring.changes.length;
+  let known = keyring.changes.length;
   const controller = await Controller.connect({
     ...flags,
     keyring,
+    copies: join(flags.dir, "copies"),
+    warn,
     signer: signs ? Signer.read(keyPath(flags)) : undefined,
   });
   const { warning } = controller.broker;
-  if (warning) process.stderr.write(`pretick: ${printable(warning)}\n`);
+  if (warning) warn(warning);
+  const saveKeys = async (): Promise<void> => {
+    if (keyring.changes.length === known) return;
+    known = keyring.changes.length;
+    await keyring.save(path);
+  };
+  // A command that is killed must not leave copies whose keys the folder lacks.
+  const saving = setInterval(() => saveKeys().catch(({ message }: Error) => warn(message)), 1000);
   try {
     return await work(controller);
   } finally {
+    clearInterval(saving);
     await controller.close();
-    if (keyring.changes.length > known) await keyring.save(path);
+    await saveKeys();
   }
 }

@@ -44,6 +44,7 @@ export function rolloutOptions(flags: RolloutFlags): RolloutOptions {
     "maxErrors",
     "maxNonFinite",
     "maxDisagreement",
+    "maxRateChange",
     "quality",
     "minBlocks",
     "mustBeat",

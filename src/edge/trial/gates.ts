@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { excessOf, type SignalCounts, type SignalRates } from "./signal-rates.ts";
 
 const share = z.number().min(0).max(1);
 
@@ -13,6 +14,8 @@ export const GATES = z.object({
   maxNonFinite: share.default(0),
   /** Of the ticks on which either model signals, the share on which their scores differ in sign. */
   maxDisagreement: share.default(0.25),
+  /** How many times more often, or less often, than the running model it may signal. */
+  maxRateChange: z.union([z.number().gt(1), z.literal("any")], 'expected a factor above 1, or "any"').default(10),
   /** How scores are judged once their outcome is known: by what their signals earn after fees, or as forecasts of the label. */
   quality: z.enum(["edge", "squared-error", "none"]).default("edge"),
   /** Stretches of two horizons in which quality must have been compared. */
@@ -44,9 +47,10 @@ export interface TrialComparison {
 
 export interface Evidence {
   readonly health: Health;
-  /** Both are missing where no model is running. */
+  /** These three are missing where no model is running. */
   readonly incumbentP99Micros?: number;
   readonly comparison?: TrialComparison;
+  readonly rates?: SignalRates;
   /** It has passed the shadow, and this is of the ticks since. */
   readonly live?: boolean;
 }
@@ -65,6 +69,8 @@ export const CLEARLY = 3;
 const SURELY_BETTER = 2;
 /** Signals come in runs, so it takes this many to say anything of their share. */
 const LEAST_SIGNALS = 100;
+/** In standard errors. Among many symbols, one burst on one of them is no reason to hold up a rollout. */
+const SUSPICIOUSLY = 2;
 
 const figure = (value: number): string => String(Number(value.toPrecision(3)));
 const waiting = (reason: string): Judgement => ({ verdict: "inconclusive", reason });
@@ -96,6 +102,25 @@ const agreement: Gate = ({ comparison }, { maxDisagreement }) => {
   return comparison.opposed > maxDisagreement * comparison.signals + LEAST_SIGNALS ? failing(reason) : waiting(reason);
 };
 
+const rate: Gate = ({ rates }, { maxRateChange: factor }) => {
+  if (!rates || factor === "any") return undefined;
+  const { all, bySymbol, blocks } = rates;
+  const judgeCounts = (counts: SignalCounts): Judgement[] => {
+    const { running, candidate, symbol } = counts;
+    // The 1 lets rare signals pass: a few against none say nothing.
+    if (Math.max(running, candidate) <= factor * (Math.min(running, candidate) + 1)) return [];
+    const excess = excessOf(counts, running > candidate ? "running" : "candidate", factor);
+    const reason = `it gave ${candidate} signals${symbol ? ` for ${symbol}` : ""} where the running model gave ${running}, and the limit is a factor of ${factor}`;
+    // Together, the symbols get no more chances to fail it falsely than one does.
+    const clearly = Math.sqrt(CLEARLY ** 2 + (symbol ? 2 * Math.log(bySymbol.length) : 0));
+    if (excess > clearly) return [failing(reason)];
+    // Fewer blocks than that square could not have shown it.
+    return !symbol || excess >= SUSPICIOUSLY || blocks <= SUSPICIOUSLY ** 2 + 1 ? [waiting(reason)] : [];
+  };
+  const findings = [all, ...bySymbol].flatMap(judgeCounts);
+  return findings.find(({ verdict }) => verdict === "fail") ?? findings[0];
+};
+
 const quality: Gate = ({ comparison, live }, { quality, minBlocks, mustBeat }) => {
   if (!comparison || quality === "none") return undefined;
   const { blocks, mean, error } = comparison.gain;
@@ -110,7 +135,7 @@ const quality: Gate = ({ comparison, live }, { quality, minBlocks, mustBeat }) =
 
 /** A model passes only if no gate fails, declines or is inconclusive. */
 export function judge(evidence: Evidence, gates: Gates): Judgement {
-  const findings = [soundness, latency, agreement, quality].flatMap((gate) => gate(evidence, gates) ?? []);
+  const findings = [soundness, latency, agreement, rate, quality].flatMap((gate) => gate(evidence, gates) ?? []);
   const first = (verdict: Judgement["verdict"]) => findings.find((finding) => finding.verdict === verdict);
   return first("fail") ?? first("declined") ?? first("inconclusive") ?? { verdict: "pass" };
 }

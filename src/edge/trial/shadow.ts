@@ -12,6 +12,7 @@ import { CHECKS, type Release, type ReleaseFiles } from "../release/release.ts";
 import { checkVectors } from "../release/vectors.ts";
 import type { Evidence } from "./gates.ts";
 import { ScorePairs } from "./pairs.ts";
+import { type Contender, type RateSettings, RateTally } from "./signal-rates.ts";
 import { type ComparisonSettings, ComparisonTally, HealthTally } from "./tallies.ts";
 
 export interface ShadowRelease extends ReleaseFiles {
@@ -20,6 +21,7 @@ export interface ShadowRelease extends ReleaseFiles {
   readonly featureSet: number;
 }
 
+type Settings = ComparisonSettings & RateSettings;
 type Batch = ReturnType<TickRing["slice"]>;
 
 class ShadowModel {
@@ -63,17 +65,14 @@ class ShadowModel {
 class ShadowRun {
   readonly #candidate: ShadowModel;
   readonly #incumbent: ShadowModel | undefined;
-  readonly #settings: ComparisonSettings;
+  readonly #settings: Settings;
   readonly #tick = new Tick();
   /** For each ring, the record that should come next, and the symbols that have had rows since it last did not. */
   readonly #rings: { next: number; readonly symbols: Map<number, ScorePairs> }[] = [];
   #comparison: ComparisonTally;
+  #rates: RateTally;
 
-  constructor(
-    candidate: ShadowRelease,
-    incumbent: ShadowRelease | undefined,
-    settings: Omit<ComparisonSettings, "thresholds">,
-  ) {
+  constructor(candidate: ShadowRelease, incumbent: ShadowRelease | undefined, settings: Omit<Settings, "thresholds">) {
     const checks = parseJson(CHECKS, Buffer.from(candidate.checks).toString(), "its checks");
     this.#candidate = new ShadowModel(candidate);
     checkVectors(this.#candidate.scorerOf(0), checks);
@@ -81,6 +80,7 @@ class ShadowRun {
     const thresholds = [incumbent?.release.score.threshold ?? 0, candidate.release.score.threshold] as const;
     this.#settings = { ...settings, thresholds };
     this.#comparison = new ComparisonTally(this.#settings);
+    this.#rates = new RateTally(this.#settings);
   }
 
   /** Takes a batch from each ring. */
@@ -94,26 +94,34 @@ class ShadowRun {
       for (let place = 0; place < count; place++) {
         const tick = this.#tick.read(batch, place);
         const pairs = symbols.get(tick.symbol) ?? this.#begin(tick.symbol, symbols);
-        if (tick.featureSet === incumbent?.featureSet) pairs.add("running", tick, incumbent.play(tick));
+        if (tick.featureSet === incumbent?.featureSet) this.#compare("running", pairs, incumbent.play(tick));
         if (tick.featureSet !== candidate.featureSet) continue;
         const score = candidate.play(tick);
-        if (incumbent) pairs.add("candidate", tick, score);
+        if (incumbent) this.#compare("candidate", pairs, score);
       }
     }
     return {
       health: candidate.health.result(),
       incumbentP99Micros: incumbent?.health.result().p99Micros,
       comparison: incumbent && this.#comparison.result(),
+      rates: incumbent && this.#rates.result(),
     };
   }
 
   forget(): void {
     this.#comparison = new ComparisonTally(this.#settings);
+    this.#rates = new RateTally(this.#settings);
+  }
+
+  #compare(model: Contender, pairs: ScorePairs, score: number): void {
+    pairs.add(model, this.#tick, score);
+    this.#rates.add(model, this.#tick, score);
   }
 
   /** Rows of the symbol may have been skipped before this one. */
   #begin(symbol: number, symbols: Map<number, ScorePairs>): ScorePairs {
     for (const model of [this.#candidate, this.#incumbent]) model?.scorerOf(symbol).reset();
+    this.#rates.restart(symbol);
     const pairs = new ScorePairs((tick, running, candidate) => this.#comparison.add(tick, running, candidate, symbol));
     symbols.set(symbol, pairs);
     return pairs;

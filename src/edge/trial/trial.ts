@@ -36,7 +36,8 @@ export class Trial {
     config: PipelineConfig,
     history: number,
   ): Promise<void> {
-    const settings = { quality: this.#gates.quality, horizon: horizonOf(config), feeBp: config.execution.feeBp };
+    const { symbols, execution } = config;
+    const settings = { quality: this.#gates.quality, horizon: horizonOf(config), feeBp: execution.feeBp, symbols };
     await this.#shadow.call(TIMEOUT_SECONDS, "open", candidate, incumbent, settings);
     this.#sent = this.#rings.map((ring) => Math.max(0, ring.refresh() - history));
     await this.feed();
@@ -82,7 +83,7 @@ export class Trial {
     const live = this.#live;
     const shadowed = this.#shadowed;
     const evidence = live
-      ? { ...live, live: true, health: live.health.result(), comparison: shadowed?.comparison }
+      ? { ...live, live: true, health: live.health.result(), comparison: shadowed?.comparison, rates: shadowed?.rates }
       : shadowed;
     const judgement = evidence && judge(evidence, this.#gates);
     return judgement && (shadowed || judgement.verdict === "fail") ? judgement : { verdict: "inconclusive" };

@@ -7,6 +7,7 @@ import type { Judgement } from "../trial/gates.ts";
 import type { Trial } from "../trial/trial.ts";
 import type { Deployment, UpdaterParts } from "./deployment.ts";
 import type { DesiredRelease, UpdateProgress } from "./desired.ts";
+import { StageTimer } from "./stage-timer.ts";
 
 interface Candidate {
   readonly attempt: number;
@@ -20,6 +21,7 @@ const RETRY_MILLIS = 2000;
 /** A single crash may have had another cause than the model. */
 const MOST_STARTS_ON_TRIAL = 2;
 const KEPT_REFUSALS = 16;
+const OUT_OF_TIME = "it left the rollout when the stage's time ran out";
 
 /** Moves a pipeline towards the release that its fleet desires: fetch, shadow, live, then commit or roll back. */
 export class Reconciler {
@@ -30,12 +32,16 @@ export class Reconciler {
   readonly #deployment: Deployment;
   /** Refusals for what the node's own file says. They are not stored, since a restart may change that. */
   readonly #incompatible: RefusedAttempt[] = [];
+  readonly #timer: StageTimer;
   #candidate: Candidate | undefined;
+  /** The last rollout whose gates the node has passed live. */
+  #passed: number | undefined;
   #notBefore = 0;
 
   constructor(parts: UpdaterParts, deployment: Deployment) {
     this.#parts = parts;
     this.#deployment = deployment;
+    this.#timer = new StageTimer(parts.store);
     parts.runner.on("tick", (tick, version) => {
       if (version && version === this.#candidate?.version)
         this.#candidate.trial.addLive(tick, version.manifest.failures);
@@ -81,6 +87,7 @@ export class Reconciler {
     const isNewer = ({ release }: DesiredRelease): boolean => release.sequence > (good?.release.sequence ?? 0);
     const [best] = this.desired;
     const refusal = best && refusalOf(best);
+    const expired = best?.limit && this.#timer.hasRunOut(best.limit) ? best : undefined;
     // The rollout that it reported on is over. Only a refusal is still worth showing, until there is other news.
     if (this.progress?.attempt !== best?.attempt && (best || this.progress?.phase !== "done"))
       this.progress = undefined;
@@ -88,7 +95,21 @@ export class Reconciler {
     else if (best && best.id === good?.id) this.#report(best, "done", { verdict: "pass" });
     else if (best && !isNewer(best))
       this.#report(best, "done", { verdict: "declined", reason: "it is an older release" });
-    return this.desired.find((one) => !refusalOf(one) && isNewer(one));
+    else if (expired) this.#expire(expired);
+    else if (this.progress?.reason === OUT_OF_TIME) this.progress = undefined;
+    return this.desired.find((one) => one !== expired && !refusalOf(one) && isNewer(one));
+  }
+
+  /** This is no refusal: if the rollout turns out to have gone on, the node takes it up again. */
+  #expire(target: DesiredRelease): void {
+    const { record, source } = this.#parts;
+    if (this.#candidate?.attempt === target.attempt) record.add(source.name, "expired", { release: target.id });
+    this.#report(target, "done", { verdict: "inconclusive", reason: OUT_OF_TIME });
+  }
+
+  /** A rollback need only work. So does a release that the node had passed and left, before it heard that it was settled. */
+  #skipsGates({ attempt, release, settled }: DesiredRelease): boolean {
+    return release.rollbackTo !== undefined || (settled && attempt === this.#passed);
   }
 
   #report({ attempt }: DesiredRelease, phase: UpdateProgress["phase"], judgement: Judgement): void {
@@ -105,7 +126,7 @@ export class Reconciler {
     const files = await target.fetch(this.#deployment.good);
     for (const [name, file] of partsOf(release)) requireIntact(file, files[name] ?? new Uint8Array());
     try {
-      const validated = await this.#deployment.validate(target, files, release.rollbackTo ? undefined : gates);
+      const validated = await this.#deployment.validate(target, files, this.#skipsGates(target) ? undefined : gates);
       this.#candidate = { attempt, ...validated, activated: false };
     } catch (error) {
       const { message: reason } = error as Error;
@@ -120,7 +141,7 @@ export class Reconciler {
     const { attempt, trial, version } = candidate;
     void trial.feed();
     const found = trial.judgement();
-    const judgement: Judgement = target.release.rollbackTo && found.verdict !== "fail" ? { verdict: "pass" } : found;
+    const judgement: Judgement = this.#skipsGates(target) && found.verdict !== "fail" ? { verdict: "pass" } : found;
     const isLive = runner.serving === version;
     if (judgement.verdict === "fail" || judgement.verdict === "declined") {
       await this.#abandon(candidate);
@@ -128,6 +149,7 @@ export class Reconciler {
     }
     this.#report(target, isLive ? "live" : "shadow", judgement);
     if (judgement.verdict !== "pass") return;
+    if (isLive) this.#passed = attempt;
     if (isLive && target.settled) return this.#commit(candidate);
     if (candidate.activated || !target.live) return;
     await this.#deployment.store(version);

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { z } from "zod";
 import { PretickError } from "../../base/errors.ts";
 import { parseJson, validate } from "../../base/json-file.ts";
@@ -8,7 +9,8 @@ import { CHECKS, fileRef, hashOf, importPacker, type Package, type Release } fro
 import { readParameters, writeParameters } from "../../train/index.ts";
 import type { Controller, RolloutOptions } from "../controller.ts";
 import { verifyRelease } from "../releases.ts";
-import { isUnderWay, type Order } from "../rollout/order.ts";
+import { isRunning } from "../rollout/expiry.ts";
+import type { Order } from "../rollout/order.ts";
 import { SIGNED, type Signed } from "../trust/keys.ts";
 import { type Ask, type RoundResult, runRound, SETTINGS, STEPS } from "./core/index.ts";
 import { type RoundRecord, readHistory } from "./history.ts";
@@ -28,10 +30,13 @@ const FEDERATION = z.strictObject({
   /** Also hold a round this often, whether or not a node asks. */
   everyMillis: z.number().positive().optional(),
 });
-export type FederationOptions = z.input<typeof FEDERATION> & Omit<RolloutOptions, "note">;
+export type FederationOptions = z.input<typeof FEDERATION> & Omit<RolloutOptions, "note" | "signal">;
 
-/** A model that has learnt a new regime must differ from the old. What counts is that it forecasts better, on each node. */
-const GATES = { quality: "squared-error", maxDisagreement: 1 } as const;
+/**
+ * A model that has learnt a new regime must differ from the old, and may rightly fall silent on the way. What counts is
+ * that it forecasts better, on each node.
+ */
+const GATES = { quality: "squared-error", maxDisagreement: 1, maxRateChange: "any" } as const;
 
 /** Holds federated rounds, and sends each result through the ordinary rollout. */
 export class Coordinator {
@@ -54,7 +59,7 @@ export class Coordinator {
     const { rounds } = await readHistory(this.#controller, pipeline);
     const [last] = rounds;
     const idle = Date.now() - Math.max(last?.ended ?? last?.expires ?? 0, order?.rollout.since ?? 0);
-    if (!order?.stable || isUnderWay(order.rollout) || idle < pauseMillis) return undefined;
+    if (!order?.stable || isRunning(order, Date.now()) || idle < pauseMillis) return undefined;
     const drifted = this.#invitees(pipeline).filter(({ wantsRetraining }) => wantsRetraining);
     if (drifted.length > 0)
       return `drift on ${drifted[0].node}${drifted.length > 1 ? ` and ${drifted.length - 1} more` : ""}`;
@@ -62,8 +67,12 @@ export class Coordinator {
     return idle >= everyMillis ? "it is time" : undefined;
   }
 
-  /** Resolves once the round has failed, or its result is in the shadow. */
-  async round(pipeline: string, why = "it was asked for"): Promise<RoundRecord> {
+  /** Resolves once the round has failed, or its result is in the shadow. `signal` makes it fail before that. */
+  async round(
+    pipeline: string,
+    why = "it was asked for",
+    signal: AbortSignal = new AbortController().signal,
+  ): Promise<RoundRecord> {
     const controller = this.#controller;
     const order = await controller.order(pipeline);
     const history = await readHistory(controller, pipeline);
@@ -76,7 +85,7 @@ export class Coordinator {
     if ((last && !last.ended && last.expires > started) || !(await history.put(begun)))
       throw new PretickError(`a round for ${pipeline} is under way`);
 
-    const outcome = await this.#hold(pipeline, base, begun).catch((error: unknown) =>
+    const outcome = await this.#hold(pipeline, base, begun, signal).catch((error: unknown) =>
       error instanceof PretickError ? { failure: error.message } : Promise.reject(error),
     );
     const record = { ...begun, ...outcome, ended: Date.now() };
@@ -91,11 +100,16 @@ export class Coordinator {
   #baseOf(pipeline: string, order: Order | undefined): Signed {
     if (!order?.stable)
       throw new PretickError(`a round needs a released model to start from: roll out a model of ${pipeline} first`);
-    if (isUnderWay(order.rollout)) throw new PretickError(`a rollout of ${pipeline} is under way`);
+    if (isRunning(order, Date.now())) throw new PretickError(`a rollout of ${pipeline} is under way`);
     return order.stable.release;
   }
 
-  async #hold(pipeline: string, base: Signed, { number, expires }: RoundRecord): Promise<Partial<RoundRecord>> {
+  async #hold(
+    pipeline: string,
+    base: Signed,
+    { number, expires }: RoundRecord,
+    signal: AbortSignal,
+  ): Promise<Partial<RoundRecord>> {
     const { broker, keyring, roster } = this.#controller;
     const { training, combining } = this.#settings;
     const { id, release } = verifyRelease(keyring, base, pipeline);
@@ -109,7 +123,11 @@ export class Coordinator {
     await roster.complete();
     const nodes = this.#invitees(pipeline).map(({ node }) => node);
     const ask = this.#asker({ pipeline, base, training, round, expires });
-    const result: RoundResult = await runRound(round, nodes, ask, peerVerifier(keyring));
+    const result: RoundResult | undefined = await Promise.race([
+      runRound(round, nodes, ask, peerVerifier(keyring)),
+      signal.aborted ? undefined : once(signal, "abort").then(() => undefined),
+    ]);
+    if (!result) return { failure: "it was stopped" };
     const leftOut = result.leftOut.map(({ node, reason }) => ({ node, reason }));
     if (!result.ok) return { leftOut, failure: result.reason };
 
@@ -119,7 +137,11 @@ export class Coordinator {
       selection,
     );
     const note = `federated round ${number}, of ${result.included.length} nodes`;
-    const attempt = await this.#controller.rollOut(await this.#rebuild(release, trained), { ...this.#rollout, note });
+    const attempt = await this.#controller.rollOut(await this.#rebuild(release, trained), {
+      ...this.#rollout,
+      note,
+      signal,
+    });
     const signed = (await this.#controller.order(pipeline))?.rollout.release;
     return { included: [...result.included], leftOut, attempt, release: signed && hashOf(signed.text) };
   }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { PretickError } from "../../base/errors.ts";
 import type { Controller } from "../controller.ts";
-import { SIGNED } from "../trust/keys.ts";
+import { STATEMENTS } from "../restore/copies.ts";
 
 const KEPT_ROUNDS = 20;
 
@@ -31,8 +31,8 @@ export interface History {
 }
 
 export async function readHistory(controller: Controller, pipeline: string): Promise<History> {
-  const key = `rounds.${pipeline}`;
-  const stored = await controller.broker.get(key, SIGNED);
+  const read = () => controller.orders.readSigned("round", pipeline);
+  const stored = await read();
   let rounds: RoundRecord[] = [];
   try {
     const history = stored?.value && controller.keyring.verify("round", stored.value, HISTORY).value;
@@ -43,13 +43,13 @@ export async function readHistory(controller: Controller, pipeline: string): Pro
   }
   return {
     rounds,
-    put(round) {
+    async put(round) {
       const next = [round, ...rounds.filter(({ number }) => number !== round.number)].slice(0, KEPT_ROUNDS);
-      return controller.broker.replace(
-        key,
-        controller.sign("round", { format: 1, pipeline, rounds: next }),
-        stored?.revision,
-      );
+      const signed = controller.sign("round", { format: 1, pipeline, rounds: next });
+      const written = await controller.broker.replace(STATEMENTS.round.keyOf(pipeline), signed, stored?.revision);
+      // Reading it keeps a copy.
+      await read();
+      return written;
     },
   };
 }

@@ -66,6 +66,22 @@ function nextCanaries(
   return [...canaries, ...lots.slice(0, size - canaries.length).map((lot) => lot.slice(64))];
 }
 
+/** The order that sends a release into the shadow. */
+export function begin(
+  pipeline: string,
+  order: Order | undefined,
+  rollout: Omit<Rollout, "stage" | "ran" | "canaries">,
+): Order {
+  return {
+    format: 2,
+    pipeline,
+    serial: rollout.attempt,
+    stable: order?.stable,
+    earlier: order?.earlier ?? [],
+    rollout: { ...rollout, stage: "shadow", ran: ["shadow"], canaries: [] },
+  };
+}
+
 export function end(order: Order, stage: Outcome, now: number, reason?: string): Order {
   const { rollout } = order;
   return { ...order, rollout: { ...rollout, stage, since: now, endedIn: rollout.ran.at(-1), reason } };

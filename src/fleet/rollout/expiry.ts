@@ -21,3 +21,6 @@ export function expiryOf(rollout: Rollout): number {
 /** Whether the order says that a rollout is under way, although its time has run out and the nodes have left it. */
 export const hasExpired = ({ rollout }: Pick<Order, "rollout">, now: number): boolean =>
   isUnderWay(rollout) && now > expiryOf(rollout);
+
+/** Whether a rollout still stands in the way of another. */
+export const isRunning = (order: Order, now: number): boolean => isUnderWay(order.rollout) && !hasExpired(order, now);

@@ -55,17 +55,19 @@ export type Order = z.infer<typeof FORMAT_2>;
 
 const FORMAT_1 = FORMAT_2.extend({ format: z.literal(1), rollout: ROLLOUT.omit({ ran: true, endedIn: true }) });
 
-/** Format 1 does not record the stages, so it gets those that surely ran. */
+const withAnyRate = <Target extends RolloutTarget>(target: Target): Target => ({
+  ...target,
+  gates: { ...target.gates, maxRateChange: "any" },
+});
+
+/** Format 1 does not record the stages, so it gets those that surely ran. It was signed with no gate on the rate of signals. */
 function fromFormat1(order: z.infer<typeof FORMAT_1>): Order {
   const { stage, canaries, release } = order.rollout;
   const isRollback = parseJson(RELEASE, release.text, "a release").rollbackTo !== undefined;
   const entered = { shadow: true, canary: canaries.length > 0, all: stage === "all" || stage === "done" };
   const ran = isRollback ? [] : STAGES.filter((name) => entered[name]);
-  return {
-    ...order,
-    format: 2,
-    rollout: { ...order.rollout, ran, endedIn: stage === "done" ? ran.at(-1) : undefined },
-  };
+  const rollout = { ...withAnyRate(order.rollout), ran, endedIn: stage === "done" ? ran.at(-1) : undefined };
+  return { ...order, format: 2, stable: order.stable && withAnyRate(order.stable), rollout };
 }
 
 /** The desired state of one pipeline in a fleet. The controller has no other state. */
