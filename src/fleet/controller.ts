@@ -102,6 +102,9 @@ export class Controller {
   async rotate(next: Signer): Promise<void> {
     const { keyring, signer } = this;
     const name = keyring.requireAuthorized("keys", signer.publicKey);
+    // Once the key is replaced, no node can restore an order that it signed.
+    await this.roster.complete();
+    for (const pipeline of this.pipelines) await this.#readNewest(pipeline);
     const pipelines = await this.orders.pipelines();
     const former = keyring.copy();
     const successors = keyring.holders
@@ -178,9 +181,7 @@ export class Controller {
 
   /** Sends every node back to its last good release. */
   async abort(pipeline: string): Promise<Order> {
-    // An abort does not wait for the nodes to report, unless the order may be lost.
-    const found = await this.orders.read(pipeline);
-    const current = found.order ? found : await this.#readNewest(pipeline);
+    const current = await this.#readNewest(pipeline);
     if (!current.order || !isUnderWay(current.order.rollout))
       throw new PretickError(`no rollout of ${pipeline} is under way`);
     const next = this.#aborted(current.order);
