@@ -43,13 +43,20 @@ export function contentsOf(built: Package): [FileRef, Uint8Array][] {
 /** A small file that is stored after a whole one, so that its holders can see that it is there without fetching it. */
 const receiptFor = ({ hash }: FileRef): Buffer => Buffer.from(`stored ${hash}`);
 
+export const putReceipt = (broker: Broker, file: FileRef): Promise<void> =>
+  broker.upload(fileRef(receiptFor(file)), receiptFor(file));
+
 export async function uploadFile(broker: Broker, file: FileRef, bytes: Uint8Array): Promise<void> {
   await broker.upload(file, bytes);
-  await broker.upload(fileRef(receiptFor(file)), receiptFor(file));
+  await putReceipt(broker, file);
 }
 
+/** A file may be whole without one: an earlier Pretick wrote none, and a broker that is full drops them. */
 export const hasReceipt = (broker: Broker, file: FileRef): Promise<boolean> =>
-  broker.download(fileRef(receiptFor(file))).then(Boolean, () => false);
+  hasFile(broker, fileRef(receiptFor(file)));
+
+export const hasFile = (broker: Broker, file: FileRef): Promise<boolean> =>
+  broker.download(file).then(Boolean, () => false);
 
 /** Puts a package's files on the broker, with the differences from `earlier` releases where those are small. */
 export async function uploadPackage(broker: Broker, built: Package, earlier: readonly Release[]): Promise<Release> {

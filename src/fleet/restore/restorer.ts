@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { type FileRef, shortId } from "../../edge/internal.ts";
 import type { Broker, Stored } from "../broker.ts";
-import { hasReceipt, uploadFile } from "../releases.ts";
+import { hasFile, hasReceipt, putReceipt, uploadFile } from "../releases.ts";
 import { restoreKeys } from "../trust/distribution.ts";
 import type { Keyring } from "../trust/keyring.ts";
 import { SIGNED, type Signed } from "../trust/keys.ts";
@@ -118,6 +118,7 @@ export class Restorer {
       return true;
     }
     if (this.#options.takesTurns && !(await this.#claim(file))) return false;
+    if (await hasFile(this.#broker, file)) return putReceipt(this.#broker, file).then(() => true);
     await uploadFile(this.#broker, file, bytes);
     this.#options.warn(`the broker lacked the file ${shortId(file.hash)}: restored it`);
     return true;

@@ -3,7 +3,7 @@ import { unique } from "../../base/lists.ts";
 import { hashOf } from "../../edge/internal.ts";
 import type { Attendee } from "../roster.ts";
 import { hasExpired, patienceOf, startOf } from "./expiry.ts";
-import { isUnderWay, type Order, type Outcome, type Rollout, type Stage } from "./order.ts";
+import { isUnderWay, type Order, type Rollout, type RolloutOutcome, type RolloutStage } from "./order.ts";
 
 /** For an order to reach every node before they switch together. */
 const LEAD_MILLIS = 2000;
@@ -82,7 +82,7 @@ export function begin(
   };
 }
 
-export function end(order: Order, stage: Outcome, now: number, reason?: string): Order {
+export function end(order: Order, stage: RolloutOutcome, now: number, reason?: string): Order {
   const { rollout } = order;
   return { ...order, rollout: { ...rollout, stage, since: now, endedIn: rollout.ran.at(-1), reason } };
 }
@@ -99,7 +99,7 @@ export function advance(order: Order, reports: readonly NodeReport[], now: numbe
   const { rollout } = order;
   const { stage, plan } = rollout;
   if (!isUnderWay(rollout)) return undefined;
-  const enter = (next: Stage, change: Partial<Rollout>): Order => ({
+  const enter = (next: RolloutStage, change: Partial<Rollout>): Order => ({
     ...order,
     rollout: { ...rollout, ...change, stage: next, since: now, ran: unique([...rollout.ran, next]) },
   });

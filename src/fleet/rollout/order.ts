@@ -20,9 +20,9 @@ const TARGET = z.object({ attempt: z.int(), release: SIGNED, gates: GATES });
 export type RolloutTarget = z.infer<typeof TARGET>;
 
 export const STAGES = ["shadow", "canary", "all"] as const;
-export type Stage = (typeof STAGES)[number];
+export type RolloutStage = (typeof STAGES)[number];
 const OUTCOMES = ["done", "aborted", "inconclusive", "declined"] as const;
-export type Outcome = (typeof OUTCOMES)[number];
+export type RolloutOutcome = (typeof OUTCOMES)[number];
 
 const ROLLOUT = TARGET.extend({
   plan: PLAN,

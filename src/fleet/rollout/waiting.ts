@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { PretickError } from "../../base/errors.ts";
 import { partsOf, shortId, type Verified } from "../../edge/internal.ts";
 import type { Broker } from "../broker.ts";
-import { hasReceipt } from "../releases.ts";
+import { hasFile, hasReceipt } from "../releases.ts";
 import type { Roster } from "../roster.ts";
 import type { Order } from "./order.ts";
 
@@ -27,9 +27,7 @@ export const whenRestored = <T>(read: () => Promise<T>, isWhole: (result: T) => 
 /** A stable release without its files could reach no node that lacks them. */
 export async function requireFiles(broker: Broker, { id, release }: Verified): Promise<void> {
   for (const [, file] of partsOf(release)) {
-    // An earlier Pretick wrote no receipts.
-    const isThere = async (): Promise<boolean> =>
-      (await hasReceipt(broker, file)) || broker.download(file).then(Boolean, () => false);
+    const isThere = async (): Promise<boolean> => (await hasReceipt(broker, file)) || hasFile(broker, file);
     if (!(await whenRestored(isThere, Boolean)))
       throw new PretickError(
         `the broker has lost the files of ${shortId(id)}, and no running node has restored them: run this with the --dir that released it, or roll that model out again`,
