@@ -1,200 +1,227 @@
-// Measures how often drift alarms when none was planted, beside the textbook tests, and how soon it finds planted shifts.
-import { basename } from "node:path";
-import { Command } from "commander";
+// Counts the alarms of drift monitors when nothing was planted, and the windows that they take to find planted shifts.
+import { resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import { Command, Option } from "commander";
+import { parseDuration } from "../src/base/duration.ts";
 import { range, total } from "../src/base/lists.ts";
 import { seededUniform } from "../src/base/random.ts";
-import { count } from "../src/cli/arguments.ts";
 import { formatCount, table } from "../src/cli/terminal.ts";
-import { calibrateDrift, DriftMonitor, type DriftOptions, rowsToCalibrate } from "../src/edge/drift/index.ts";
-import { BINANCE, ES, marketOption, play } from "./recordings.ts";
+import * as current from "../src/edge/drift/index.ts";
+import { syntheticFeed } from "../src/market/feeds/synthetic.ts";
+import type { Pipeline } from "../src/market/pipeline/pipeline.ts";
+import { BINANCE, ES, marketOption, plan, play } from "./recordings.ts";
 
-const { market, window } = new Command("npm run bench:drift --")
+const { market, against, only } = new Command("npm run bench:drift --")
   .addOption(marketOption)
-  .option("--window <rows>", "rows in a window", count, 250)
+  .option("--against <module>", "also measure the drift functions of version 0.1.0, from its pretick/node")
+  .addOption(new Option("--only <table>").choices(["alarms", "shifts"]))
   .parse()
-  .opts<{ market: string; window: number }>();
+  .opts<{ market: string; against?: string; only?: string }>();
 
-const RATE = 0.05;
-const PSI_LIMIT = 0.25;
-/** A planted shift is watched for this many windows. */
-const PATIENCE = 10;
+const WINDOW = 250;
+/** What a node calibrates on. */
+const FIRST_WINDOWS = 40;
+const PATIENCES = [1, 3, 10, 30];
+const LEAD_IN = 5;
+const STRETCH = 10;
 
-type Row = readonly number[];
-type Window = readonly Row[];
+interface Window {
+  /** One array for each column. */
+  readonly columns: readonly Float32Array[];
+  readonly millis: number;
+}
+type Series = readonly Window[];
+type Monitor = Pick<current.DriftMonitor, "add">;
 
-interface Split {
-  readonly calibration: readonly Window[];
-  readonly heldOut: readonly Window[];
+interface Method {
+  readonly name: string;
+  readonly library: typeof current;
+  /** With `column`, it watches only that one, at the threshold that it has among the others. */
+  monitor(reference: current.DriftReference, column?: number): Monitor;
 }
 
-const columnOf = (rows: Window, column: number): Float64Array => Float64Array.from(rows, (row) => row[column]);
-const percent = (flags: readonly boolean[]): string =>
-  `${((100 * flags.filter(Boolean).length) / flags.length).toFixed(1)}%`;
+const part = (reference: current.DriftReference, column?: number): current.DriftReference =>
+  column === undefined ? reference : { ...reference, columns: [reference.columns[column]] };
 
-function referenceOf({ calibration }: Split, options: DriftOptions) {
-  return calibrateDrift(
-    calibration[0][0].map((_, i) => `${i}`),
-    Float32Array.from(calibration.flat(2)),
-    options,
-  );
+function atTime(time: string, library = current): Method {
+  return {
+    name: library === current ? time : `${time}, format 1`,
+    library,
+    monitor(reference, column) {
+      const falseAlarmMillis =
+        (Number(parseDuration(time)) / 1e6) * (column === undefined ? 1 : reference.columns.length);
+      return new current.DriftMonitor(part(reference, column), { falseAlarmMillis });
+    },
+  };
 }
 
-function shareUpTo(sorted: Float64Array, holds: (value: number) => boolean): number {
-  let [low, high] = [0, sorted.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (holds(sorted[middle])) low = middle + 1;
-    else high = middle;
-  }
-  return low / sorted.length;
+const old: typeof current | undefined = against && (await import(pathToFileURL(resolve(against)).href));
+const OLD: Method[] = old
+  ? [{ name: "0.1.0", library: old, monitor: (reference, column) => new old.DriftMonitor(part(reference, column)) }]
+  : [];
+
+function calibrate({ library }: Method, series: Series): current.DriftReference {
+  const names = series[0].columns.map((_, i) => `${i}`);
+  const rows = series.flatMap(({ columns }) => range(WINDOW).flatMap((row) => columns.map((values) => values[row])));
+  return library.calibrateDrift(names, Float32Array.from(rows), { window: WINDOW, falseAlarmRate: 0.05 });
 }
 
-/** Two samples, both sorted, with the asymptotic critical value. */
-function kolmogorovSmirnov(base: Float64Array, sample: Float64Array, level: number): boolean {
-  const gap = (holds: (value: number) => boolean): number =>
-    Math.abs(shareUpTo(base, holds) - shareUpTo(sample, holds));
-  const distance = sample.reduce(
-    (most, x) =>
-      Math.max(
-        most,
-        gap((y) => y < x),
-        gap((y) => y <= x),
-      ),
-    0,
-  );
-  return distance > Math.sqrt((-Math.log(level / 2) / 2) * (1 / base.length + 1 / sample.length));
-}
-
-/** The population stability index, over the deciles of `base`. */
-function psi(base: Float64Array, sample: Float64Array): number {
-  const edges = [...new Set(range(9).map((i) => base[Math.floor(((i + 1) * base.length) / 10)])), Infinity];
-  const [expected, actual] = [base, sample].map((sorted) => {
-    const below = edges.map((edge) => shareUpTo(sorted, (value) => value <= edge));
-    return below.map((share, i) => Math.max(share - (below[i - 1] ?? 0), 1e-4));
+/** Says for each window whether it has drifted. */
+function watch(monitor: Monitor, series: Series): boolean[] {
+  const row = new Float32Array(series[0].columns.length);
+  let now = 0;
+  return series.map(({ columns, millis }) => {
+    let report: current.DriftReport | undefined;
+    for (let i = 0; i < WINDOW; i++) {
+      for (let column = 0; column < row.length; column++) row[column] = columns[column][i];
+      now += millis / WINDOW;
+      report = monitor.add(row, now);
+    }
+    return report?.drifted === true;
   });
-  return total(actual.map((share, i) => (share - expected[i]) * Math.log(share / expected[i])));
 }
 
-function ours(split: Split, falseAlarmRate: number): boolean[] {
-  const monitor = new DriftMonitor(referenceOf(split, { window, falseAlarmRate }));
-  return split.heldOut.flat().flatMap((row) => monitor.add(row)?.drifted ?? []);
-}
+const percent = (flags: readonly boolean[], digits = 0): string =>
+  `${((100 * flags.filter(Boolean).length) / flags.length).toFixed(digits)}%`;
 
-function textbook(
-  { calibration, heldOut }: Split,
-  test: (base: Float64Array, sample: Float64Array) => boolean,
-): boolean[] {
-  const bases = calibration[0][0].map((_, column) => columnOf(calibration.flat(), column).sort());
-  return heldOut.map((rows) => bases.some((base, column) => test(base, columnOf(rows, column).sort())));
-}
-
-function falseAlarms(title: string, groups: readonly (readonly [string, readonly Split[]])[], rate = RATE): void {
-  const rows = groups.map(([name, splits]) => {
-    const level = rate / splits[0].calibration[0][0].length;
-    const alarms = [
-      splits.flatMap((split) => ours(split, rate)),
-      splits.flatMap((split) => textbook(split, (base, sample) => kolmogorovSmirnov(base, sample, level))),
-      splits.flatMap((split) => textbook(split, (base, sample) => psi(base, sample) > PSI_LIMIT)),
-    ];
-    return [name, formatCount(alarms[0].length), ...alarms.map(percent)];
+/** An alarm is a run of drifted windows. */
+function alarms(name: string, runs: readonly Series[], methods: readonly Method[]): string[] {
+  const minutes = total(runs.flatMap((series) => series.slice(FIRST_WINDOWS).map(({ millis }) => millis))) / 60_000;
+  const cells = methods.map((method) => {
+    const watched = runs.map((series) =>
+      watch(method.monitor(calibrate(method, series.slice(0, FIRST_WINDOWS))), series.slice(FIRST_WINDOWS)),
+    );
+    const onsets = watched.flatMap((flags) => flags.filter((drifted, i) => drifted && !flags[i - 1]));
+    return `${onsets.length} (${percent(watched.flat(), 1)})`;
   });
-  const header = [`${title}, at ${100 * rate}%`, "windows", "Pretick", "KS", "PSI"];
-  console.log(`${table([header, ...rows], "lrrrr")}\n`);
+  return [name, formatCount(Math.round(minutes)), ...cells];
 }
 
-type Shift = (value: number, column: { mean: number; deviation: number; first: number }) => number;
+type Shift = (value: number, column: { mean: number; deviation: number }) => number;
 
 const SHIFTS: readonly (readonly [string, Shift])[] = [
   ["none", (value) => value],
-  ...[0.5, 1, 2, 4].map((by): [string, Shift] => [`mean + ${by} sd`, (value, { deviation }) => value + by * deviation]),
-  ...[0.1, 2, 4, 10].map((by): [string, Shift] => [`scale x ${by}`, (value, { mean }) => mean + by * (value - mean)]),
-  ["stuck", (_, { first }) => first],
+  ...[0.25, 0.5, 1, 3, 10].map((by): [string, Shift] => [`+ ${by}`, (value, { deviation }) => value + by * deviation]),
+  ["scale x 4", (value, { mean }) => mean + 4 * (value - mean)],
+  ["stuck", (_, { mean }) => mean],
 ];
 
-/** Plants each shift in one column at a time, from many onsets, and counts the windows until that column alarms. */
-function delays(title: string, splits: readonly Split[]): void {
-  const found = SHIFTS.map((): number[] => []);
-  for (const split of splits) {
-    const reference = referenceOf(split, { window, falseAlarmRate: RATE });
-    for (const [column, alone] of reference.columns.entries()) {
-      const base = Array.from(columnOf(split.calibration.flat(), column));
-      const mean = total(base) / base.length;
-      const deviation = Math.sqrt(total(base.map((value) => (value - mean) ** 2)) / base.length);
-      const monitor = new DriftMonitor({ ...reference, columns: [alone] });
-      for (let onset = 0; onset + PATIENCE <= split.heldOut.length; onset += PATIENCE) {
-        const windows = split.heldOut.slice(onset, onset + PATIENCE);
-        const facts = { mean, deviation, first: windows[0][0][column] };
-        for (const [i, [, shift]] of SHIFTS.entries()) {
-          const alarms = (rows: Window): boolean =>
-            rows.some((row) => monitor.add([shift(row[column], facts)])?.drifted);
-          found[i].push(windows.findIndex(alarms) + 1 || Infinity);
-        }
-      }
-    }
-  }
-  const rows = found.map((all, i) => {
-    const median = all.sort((a, b) => a - b)[all.length >> 1];
-    const within = [1, 3, PATIENCE].map((most) => percent(all.map((delay) => delay <= most)));
-    return [SHIFTS[i][0], ...within, median <= PATIENCE ? `${median}` : `over ${PATIENCE}`];
+/** Calibrates on the first half of a series, and plants each shift in one column at a time, from onsets in the second. */
+function windowsToFind(method: Method, series: Series, shifts: readonly Shift[]): number[][] {
+  const [half, longest] = [series.length >> 1, Math.max(...PATIENCES)];
+  const reference = calibrate(method, series.slice(0, half));
+  const onsets = range(Math.floor((series.length - half) / longest)).map((i) => half + i * longest);
+  return reference.columns.flatMap((_, column) => {
+    const base = series.slice(0, half).flatMap(({ columns }) => [...columns[column]]);
+    const mean = total(base) / base.length;
+    const facts = { mean, deviation: Math.sqrt(total(base.map((value) => (value - mean) ** 2)) / base.length) };
+    return onsets.map((onset) =>
+      shifts.map((shift) => {
+        const planted = series.slice(onset - LEAD_IN, onset + longest).map(({ columns, millis }, i) => ({
+          columns: [i < LEAD_IN ? columns[column] : columns[column].map((value) => shift(value, facts))],
+          millis,
+        }));
+        return watch(method.monitor(reference, column), planted).slice(LEAD_IN).indexOf(true) + 1 || Infinity;
+      }),
+    );
   });
-  const header = [`${title}, ${found[0].length} trials`, "in 1 window", "in 3", `in ${PATIENCE}`, "median windows"];
+}
+
+function printShifts(name: string, runs: readonly Series[], methods: readonly Method[]): void {
+  const shifts = SHIFTS.map(([, shift]) => shift);
+  const found = methods.map((method) => runs.flatMap((series) => windowsToFind(method, series, shifts)));
+  const rows = SHIFTS.map(([shift], i) => [
+    shift,
+    ...found.map((trials) => PATIENCES.map((most) => percent(trials.map((delays) => delays[i] <= most))).join(" ")),
+  ]);
+  const header = [`${name}, ${found[0].length} trials`, ...methods.map((method) => method.name)];
   console.log(`${table([header, ...rows], "lrrrr")}\n`);
 }
 
-const windowsOf = (rows: Window): Window[] =>
-  range(Math.floor(rows.length / window)).map((i) => rows.slice(i * window, (i + 1) * window));
-
-/** Stationary by construction: ten AR(1) columns, of which every other one is rounded to whole numbers. */
-function synthetic(seed: number, correlation: number, falseAlarmRate = RATE): Split {
+/** Stationary by construction: ten AR(1) columns, of which every other one is rounded. A window lasts a second. */
+function synthetic(seed: number, windows: number, correlation: number, isHeavy = false): Series {
   const uniform = seededUniform(seed);
   const normal = (): number => Math.sqrt(-2 * Math.log(1 - uniform())) * Math.cos(2 * Math.PI * uniform());
-  let state = range(10).map(normal);
-  const next = (): Row => {
-    state = state.map((value) => correlation * value + Math.sqrt(1 - correlation ** 2) * normal());
-    return state.map((value, column) => (column % 2 ? Math.round(value) : value));
-  };
-  const calibration = windowsOf(range(rowsToCalibrate({ window, falseAlarmRate })).map(next));
-  return { calibration, heldOut: windowsOf(range(50 * window).map(next)) };
-}
-
-for (const [rate, correlations] of [
-  [RATE, [0, 0.9, 0.99, 0.999]],
-  [0.01, [0.99]],
-] as const) {
-  const splits = (correlation: number): Split[] => range(40).map((seed) => synthetic(seed, correlation, rate));
-  falseAlarms(
-    "synthetic",
-    correlations.map((correlation) => [`AR(1) ${correlation}`, splits(correlation)]),
-    rate,
-  );
-}
-delays(
-  "AR(1) 0.9",
-  range(8).map((seed) => synthetic(seed, 0.9)),
-);
-
-const recorded: [string, Window[]][] = [];
-for (const recording of [...BINANCE, ES]) {
-  const name = basename(recording);
-  const rows: Row[] = [];
-  await play(market, recording, ({ status, features, score }) => {
-    if (status === "ready") rows.push([...features.row, score].map(Math.fround));
+  /** Student's, with 4 degrees of freedom and variance 1. */
+  const heavy = (): number => normal() / Math.sqrt(-Math.log((1 - uniform()) * (1 - uniform())));
+  const [noise, size] = [isHeavy ? heavy : normal, Math.sqrt(1 - correlation ** 2)];
+  const state = range(10).map(normal);
+  let logVolatility = 0;
+  return range(windows).map(() => {
+    if (isHeavy) logVolatility = 0.8 * logVolatility + 0.2 * normal();
+    const volatility = size * Math.exp(logVolatility);
+    const columns = state.map((_, column) =>
+      new Float32Array(WINDOW).map(() => {
+        state[column] = correlation * state[column] + volatility * noise();
+        return column % 2 ? Math.round(state[column]) : state[column];
+      }),
+    );
+    return { columns, millis: 1000 };
   });
-  if (rows.length >= 2 * rowsToCalibrate({ window, falseAlarmRate: RATE })) recorded.push([name, windowsOf(rows)]);
-  else console.log(`${name} is left out: its ${rows.length} ready ticks are too few\n`);
 }
 
-function report(title: string, calibrates: (window: number, windows: number) => boolean): Split[] {
-  const splits = recorded.map(([, windows]) => ({
-    calibration: windows.filter((_, i) => calibrates(i, windows.length)),
-    heldOut: windows.filter((_, i) => !calibrates(i, windows.length)),
-  }));
-  falseAlarms(title, [...recorded.map(([name], i) => [name, [splits[i]]] as const), ["all", splits]]);
-  return splits;
+/** The example's features and its score. */
+async function played(run: (onTick: (pipeline: Pipeline) => void) => Promise<void>): Promise<Series> {
+  const series: Window[] = [];
+  let rows: number[][] = [];
+  let start: number | undefined;
+  await run(({ status, features, score, time }) => {
+    if (status !== "ready") return;
+    start ??= time;
+    if (rows.push([...features.row, score]) < WINDOW) return;
+    const columns = rows[0].map((_, column) => Float32Array.from(rows, (row) => row[column]));
+    series.push({ columns, millis: (time - start) / 1e6 });
+    [rows, start] = [[], time];
+  });
+  return series;
 }
 
-report("alternate stretches", (i) => Math.floor(i / 5) % 2 === 0);
-delays(
-  "recordings",
-  report("the later half", (i, windows) => i < windows / 2),
-);
+/** Stretches in a random order keep a market's tails and its correlation over seconds, and lose its changes of regime. */
+function shuffled(series: Series, seed: number): Series {
+  const uniform = seededUniform(seed);
+  return range(Math.floor(series.length / STRETCH))
+    .map((i) => ({ place: uniform(), windows: series.slice(i * STRETCH, (i + 1) * STRETCH) }))
+    .sort((a, b) => a.place - b.place)
+    .flatMap(({ windows }) => windows);
+}
+
+const [demo, recorded]: Series[][] = [[], []];
+for (const seed of [1, 2, 3]) demo.push(await played((onTick) => plan.create().run(syntheticFeed(1300, seed), onTick)));
+for (const recording of [...BINANCE, ES]) recorded.push(await played((onTick) => play(market, recording, onTick)));
+
+if (only !== "shifts") {
+  const methods = [...OLD, atTime("1min"), atTime("1h"), atTime("7d"), ...(old ? [atTime("7d", old)] : [])];
+  const invented = (correlation: number, isHeavy = false): Series[] =>
+    range(6).map((seed) => synthetic(seed, FIRST_WINDOWS + 600, correlation, isHeavy));
+  // ESH4 is nearly a day of a closed market, which would flatter the time between alarms.
+  const binance = recorded.slice(0, BINANCE.length);
+  const rows = [
+    ...[0, 0.9, 0.99, 0.999].map((correlation) => alarms(`AR(1) ${correlation}`, invented(correlation), methods)),
+    alarms("AR(1) 0.9, heavy tails", invented(0.9, true), methods),
+    alarms("the demo's feed", demo, methods),
+    alarms(
+      "Binance, shuffled",
+      [1, 2].flatMap((seed) => binance.map((series) => shuffled(series, seed))),
+      methods,
+    ),
+    alarms("Binance, as recorded", binance, methods),
+  ];
+  const header = ["alarms (windows drifted)", "minutes", ...methods.map(({ name }) => name)];
+  console.log(`${table([header, ...rows], "lrrrrrr")}\n`);
+}
+
+if (only !== "alarms") {
+  const methods = [...OLD, atTime("1h"), atTime("7d")];
+  console.log(`Found within ${PATIENCES.join(", ")} windows\n`);
+  printShifts(
+    "AR(1) 0.9",
+    [1, 2, 3, 4].map((seed) => synthetic(seed, 300, 0.9)),
+    methods,
+  );
+  printShifts(
+    "the demo's feed",
+    demo.map((series) => series.slice(0, 360)),
+    methods,
+  );
+  printShifts("recordings", recorded, methods);
+}

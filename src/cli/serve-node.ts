@@ -24,7 +24,8 @@ interface NodeFlags extends EndpointFlags, Omit<HotOptions, "synthetic">, Partia
   readonly rotateEvery?: number;
   readonly rotateSize?: number;
   readonly driftWindow?: number;
-  readonly driftRate?: number;
+  /** In microseconds. */
+  readonly driftFalseAlarms?: number;
   readonly federate?: boolean;
   readonly epsilon?: number;
   readonly delta: number;
@@ -64,7 +65,10 @@ export async function serveNode(pipelines: readonly string[], flags: NodeFlags):
     throw new PretickError("--rotate-every and --rotate-size need --record");
   // A warning from a pipeline's thread must not end the node when the log's disk is full.
   process.stderr.on("error", () => {});
-  const drift = { window: flags.driftWindow, falseAlarmRate: flags.driftRate };
+  const drift = {
+    window: flags.driftWindow,
+    falseAlarmMillis: flags.driftFalseAlarms && flags.driftFalseAlarms / 1000,
+  };
   const seed = synthetic === true ? 1 : synthetic;
   const [{ EdgeNode }, { lineSink }] = await Promise.all([importNode(), importSinks()]);
   const node = new EdgeNode({

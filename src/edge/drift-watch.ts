@@ -1,152 +1,200 @@
+import { validate } from "../base/json-file.ts";
+import { total, unique } from "../base/lists.ts";
 import { RowQueue } from "../market/buffers.ts";
-import { nameOf } from "../market/formula/names.ts";
 import type { PipelineConfig } from "../market/pipeline/config.ts";
 import {
+  type ColumnDrift,
   calibrateDrift,
   DriftMonitor,
-  type DriftOptions,
   type DriftReference,
+  type DriftReport,
   rowsToCalibrate,
 } from "./drift/index.ts";
-import { horizonOf, Outcomes, type PricedTick } from "./outcomes.ts";
+import { MONITOR_OPTIONS } from "./drift/monitor.ts";
+import { WINDOW } from "./drift/reference.ts";
+import { byDriftKind, DEFAULT_WINDOW, DriftRows, driftColumns, type ScoredTick } from "./drift-rows.ts";
 import { type Checks, DRIFT_KINDS, type DriftKind } from "./release/release.ts";
 
-const DEFAULTS: DriftOptions = { window: 250, falseAlarmRate: 0.05 };
-/** Some windows alarm by chance, so only a run of them asks for retraining. */
-const ALARMS_IN_A_ROW = 5;
+const DEFAULT_FALSE_ALARM_MILLIS = 7 * 86_400_000;
+/** A burst may be over before a model is trained, so only an alarm that lasts asks for retraining. */
+const WINDOWS_TO_RETRAIN = 5;
+/** Drift is watched on as many rows as this many symbols make, however many there are. */
+const FULLY_WATCHED_SYMBOLS = 16;
+const LEAST_THINNED_WINDOW = 25;
+const MOST_FINDINGS = 20;
+
+const NODE_OPTIONS = MONITOR_OPTIONS.extend({ window: WINDOW.optional() });
+
+export interface NodeDriftOptions {
+  /** Rows in a window, unless a release's reference has its own. By default, 250. */
+  readonly window?: number;
+  /** The least mean time between false alarms, on the feeds' clocks. By default, seven days. */
+  readonly falseAlarmMillis?: number;
+}
+
+export interface DriftFinding extends ColumnDrift {
+  readonly symbol?: string;
+}
 
 export interface DriftStatus {
   readonly state: "calibrating" | "steady" | "drifted";
-  /** Of the last window's worst column. Above 1, it has drifted. */
+  /** Of the worst column. Above 1, it has drifted. */
   readonly score: number;
+  /** The names of those that have drifted. */
   readonly columns: readonly string[];
+  /** How they have drifted, the worst first, and at most 20. */
+  readonly findings?: readonly DriftFinding[];
 }
 
-export interface ScoredTick extends PricedTick {
-  readonly score: number;
-  readonly row: Float64Array;
-}
-
-export interface DriftWatchOptions extends Partial<DriftOptions> {
+export interface DriftWatchOptions extends NodeDriftOptions {
   /** Without one, the first rows are taken to be normal. */
   readonly references?: Checks["drift"];
-  /** Keep every row, for `calibrate`. */
-  readonly collectAll?: boolean;
-  /** Watch only one row in so many. */
-  readonly every?: number;
-  onChange?(kind: DriftKind, status: DriftStatus): void;
+  /** A column has begun to drift, or to drift in another way; or else it is steady again. */
+  onChange?(event: "drift" | "steady", kind: DriftKind, finding: DriftFinding): void;
 }
 
+/** Each pipeline's share of a node's false alarms. */
+export function driftOfEach(pipelines: number, options: NodeDriftOptions = {}): NodeDriftOptions {
+  const { window, falseAlarmMillis = DEFAULT_FALSE_ALARM_MILLIS } = validate(NODE_OPTIONS, options, "drift options");
+  return { window, falseAlarmMillis: pipelines * falseAlarmMillis };
+}
+
+interface WatcherOptions {
+  readonly columns: readonly string[];
+  readonly window: number;
+  readonly falseAlarmMillis: number;
+  readonly reference?: DriftReference;
+  onChange(event: "drift" | "steady", column: ColumnDrift): void;
+}
+
+/** One series of one symbol. */
 class Watcher {
-  status: DriftStatus;
-  alarms = 0;
-  readonly #columns: readonly string[];
-  readonly #options: DriftOptions;
+  columns: readonly ColumnDrift[] = [];
+  driftedWindows = 0;
+  readonly #options: WatcherOptions;
   readonly #needed: number;
-  #first: RowQueue;
-  #monitor: DriftMonitor | undefined;
+  /** The first rows, until they make a monitor. */
+  #taker: RowQueue | DriftMonitor;
 
-  constructor(columns: readonly string[], options: DriftOptions, collectAll: boolean, reference?: DriftReference) {
-    this.#columns = columns;
+  constructor(options: WatcherOptions) {
+    const { columns, window, falseAlarmMillis, reference } = options;
     this.#options = options;
-    this.#needed = collectAll ? Infinity : rowsToCalibrate(options);
-    this.#first = new RowQueue(columns.length);
-    this.#monitor = reference && new DriftMonitor(reference);
-    this.status = { state: reference ? "steady" : "calibrating", score: 0, columns: [] };
+    this.#needed = rowsToCalibrate({ window });
+    this.#taker = reference ? new DriftMonitor(reference, { falseAlarmMillis }) : new RowQueue(columns.length);
   }
 
-  calibrate(): DriftReference {
-    const { values, end } = this.#first;
-    this.#first = new RowQueue(this.#columns.length);
-    return calibrateDrift(this.#columns, Float32Array.from(values.subarray(0, end)), this.#options);
+  get isCalibrated(): boolean {
+    return this.#taker instanceof DriftMonitor;
   }
 
-  /** Says whether the state has changed. */
-  add(row: ArrayLike<number>): boolean {
-    const { state } = this.status;
-    if (this.#monitor) {
-      const report = this.#monitor.add(row);
-      if (!report) return false;
-      this.alarms = report.drifted ? this.alarms + 1 : 0;
-      this.status = {
-        state: report.drifted ? "drifted" : "steady",
-        score: Math.min(1e6, Math.max(...report.columns.map(({ score }) => score))),
-        columns: report.columns.filter(({ score }) => score > 1).map(({ name }) => name),
-      };
-    } else {
-      const at = this.#first.append();
-      this.#first.values.set(row, at);
-      if (this.#first.length < this.#needed) return false;
-      this.#monitor = new DriftMonitor(this.calibrate());
-      this.status = { ...this.status, state: "steady" };
+  add(row: Float64Array, millis: number): void {
+    const taker = this.#taker;
+    if (taker instanceof DriftMonitor) {
+      const report = taker.add(row, millis);
+      if (report) this.#take(report);
+      return;
     }
-    return this.status.state !== state;
+    const at = taker.append();
+    taker.values.set(row, at);
+    if (taker.length < this.#needed) return;
+    const { columns, window, falseAlarmMillis } = this.#options;
+    const reference = calibrateDrift(columns, new Float32Array(taker.values.subarray(0, taker.end)), { window });
+    this.#taker = new DriftMonitor(reference, { falseAlarmMillis });
+  }
+
+  #take({ drifted, columns }: DriftReport): void {
+    const earlier = this.columns;
+    this.columns = columns;
+    this.driftedWindows = drifted ? this.driftedWindows + 1 : 0;
+    for (const [i, now] of columns.entries()) {
+      const was = earlier[i]?.score > 1 ? earlier[i] : undefined;
+      if (now.score <= 1) {
+        if (was) this.#options.onChange("steady", { ...was, score: now.score });
+      } else if (now.aspect !== was?.aspect || now.direction !== was.direction) this.#options.onChange("drift", now);
+    }
   }
 }
 
-/** Watches one model's features, its scores, and how those turn out once the pipeline's horizon has passed. */
+interface WatchedSymbol {
+  readonly symbol: string | undefined;
+  readonly rows: DriftRows;
+  readonly watchers: Readonly<Record<DriftKind, Watcher>>;
+}
+
+/** Watches one model's features, scores and outcomes. Each symbol is compared with its own past. */
 export class DriftWatch {
-  readonly #watchers: Readonly<Record<DriftKind, Watcher>>;
-  /** For each symbol. */
-  readonly #outcomes: Outcomes[] = [];
-  readonly #horizon: number;
-  readonly #score = new Float64Array(1);
-  readonly #outcome = new Float64Array(2);
-  readonly #every: number;
-  #untilWatched = 0;
-  readonly #onChange: DriftWatchOptions["onChange"];
+  readonly #config: PipelineConfig;
+  readonly #options: DriftWatchOptions;
+  /** By the symbol's number, from its first tick on. */
+  readonly #watched: (WatchedSymbol | undefined)[] = [];
 
   constructor(config: PipelineConfig, options: DriftWatchOptions = {}) {
-    const { window = DEFAULTS.window, falseAlarmRate = DEFAULTS.falseAlarmRate, references = {} } = options;
-    const watcher = (kind: DriftKind, columns: readonly string[]): Watcher =>
-      new Watcher(columns, { window, falseAlarmRate }, options.collectAll ?? false, references[kind]);
-    this.#watchers = {
-      features: watcher("features", config.features.map(nameOf)),
-      predictions: watcher("predictions", ["score"]),
-      outcomes: watcher("outcomes", ["error", "edge"]),
-    };
-    this.#onChange = options.onChange;
-    this.#horizon = horizonOf(config);
-    this.#every = options.every ?? 1;
+    this.#config = config;
+    this.#options = options;
   }
 
-  /** The rows of all symbols are watched as one series. */
   add(tick: ScoredTick, symbol = 0): void {
-    const isWatched = this.#untilWatched === 0;
-    this.#untilWatched = (this.#untilWatched || this.#every) - 1;
-    const scored = isWatched && Number.isFinite(tick.score) ? this.#score : undefined;
-    this.#score[0] = tick.score;
-    this.#outcomes[symbol] ??= new Outcomes(1, this.#horizon, this.#addOutcome);
-    this.#outcomes[symbol].add(tick, scored);
-    if (isWatched && tick.status === "ready") this.#add("features", tick.row);
-    if (scored) this.#add("predictions", scored);
+    this.#watched[symbol] ??= this.#watch(this.#config.symbols?.[symbol]);
+    this.#watched[symbol].rows.add(tick);
   }
 
   get status(): Record<DriftKind, DriftStatus> {
-    return this.#each(({ status }) => status);
+    return byDriftKind((kind) => this.#statusOf(kind));
   }
 
   get wantsRetraining(): boolean {
-    return DRIFT_KINDS.some((kind) => this.#watchers[kind].alarms >= ALARMS_IN_A_ROW);
+    return this.#watched.some(
+      (watched) => watched && DRIFT_KINDS.some((kind) => watched.watchers[kind].driftedWindows >= WINDOWS_TO_RETRAIN),
+    );
   }
 
-  calibrate(): Record<DriftKind, DriftReference> {
-    return this.#each((watcher) => watcher.calibrate());
+  #statusOf(kind: DriftKind): DriftStatus {
+    const findings: DriftFinding[] = [];
+    let isCalibrated = (this.#config.symbols ?? [undefined]).some((symbol) => this.#referenceFor(kind, symbol));
+    let score = 0;
+    for (const { symbol, watchers } of this.#watched.filter((watched) => watched !== undefined)) {
+      isCalibrated ||= watchers[kind].isCalibrated;
+      for (const column of watchers[kind].columns) {
+        score = Math.max(score, column.score);
+        if (column.score > 1) findings.push({ ...column, symbol });
+      }
+    }
+    findings.sort((a, b) => b.score - a.score);
+    return {
+      state: score > 1 ? "drifted" : isCalibrated ? "steady" : "calibrating",
+      score,
+      columns: unique(findings.map(({ name }) => name)),
+      findings: findings.slice(0, MOST_FINDINGS),
+    };
   }
 
-  readonly #addOutcome = (values: Float64Array): void => {
-    const score = values[0];
-    const label = values[1];
-    this.#outcome[0] = label - score;
-    this.#outcome[1] = Math.sign(score) * label;
-    this.#add("outcomes", this.#outcome);
-  };
-
-  #each<T>(read: (watcher: Watcher) => T): Record<DriftKind, T> {
-    return Object.fromEntries(DRIFT_KINDS.map((kind) => [kind, read(this.#watchers[kind])])) as Record<DriftKind, T>;
+  /** A reference says nothing of other symbols than its own. One that names none fits only where there is no choice. */
+  #referenceFor(kind: DriftKind, symbol: string | undefined): DriftReference | undefined {
+    const reference = this.#options.references?.[kind];
+    const { symbols } = this.#config;
+    const fits = !symbols || (reference?.symbol === undefined ? symbols.length === 1 : reference.symbol === symbol);
+    return fits ? reference : undefined;
   }
 
-  #add(kind: DriftKind, row: ArrayLike<number>): void {
-    if (this.#watchers[kind].add(row)) this.#onChange?.(kind, this.#watchers[kind].status);
+  #watch(symbol: string | undefined): WatchedSymbol {
+    const { window = DEFAULT_WINDOW, falseAlarmMillis = DEFAULT_FALSE_ALARM_MILLIS, onChange } = this.#options;
+    const symbols = this.#config.symbols?.length ?? 1;
+    const references = byDriftKind((kind) => this.#referenceFor(kind, symbol));
+    // A reference was made from every row, and thinned rows would differ from it.
+    const every = Object.values(references).some(Boolean) ? 1 : Math.ceil(symbols / FULLY_WATCHED_SYMBOLS);
+    const columns = driftColumns(this.#config);
+    const allColumns = symbols * total(DRIFT_KINDS.map((kind) => columns[kind].length));
+    const watchers = byDriftKind(
+      (kind) =>
+        new Watcher({
+          columns: columns[kind],
+          window: Math.max(Math.min(window, LEAST_THINNED_WINDOW), Math.ceil(window / every)),
+          falseAlarmMillis: (falseAlarmMillis * allColumns) / columns[kind].length,
+          reference: references[kind],
+          onChange: (event, column) => onChange?.(event, kind, { ...column, symbol }),
+        }),
+    );
+    const rows = new DriftRows(this.#config, (kind, row, millis) => watchers[kind].add(row, millis), every);
+    return { symbol, rows, watchers };
   }
 }

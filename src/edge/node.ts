@@ -8,6 +8,7 @@ import { unique } from "../base/lists.ts";
 import { readPipeline } from "../market/pipeline/load.ts";
 import { lockFolder } from "../service/descriptor.ts";
 import { createLogger, type Logger } from "../service/log.ts";
+import { driftOfEach } from "./drift-watch.ts";
 import { reserveCpus } from "./hot/affinity.ts";
 import type { Moment } from "./hot/protocol.ts";
 import { LossError, Losses } from "./output/losses.ts";
@@ -78,6 +79,7 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
     if (sources.length === 0 || unique(sources.map((source) => source.name)).length < sources.length)
       throw new PretickError("a node takes one or more pipelines, each with a name of its own");
     this.name = validate(NAME, name, "the node's name");
+    const drift = driftOfEach(sources.length, options.drift);
     const placed = placeThreads(
       sources.map(({ config }) => config),
       options,
@@ -97,10 +99,11 @@ export class EdgeNode extends EventEmitter<{ progress: [] }> {
         this.recorder = new NodeRecorder(options.record, options, this.record, this.metrics);
       for (const [i, source] of sources.entries())
         supervisors.push(
-          new Supervisor(source, { ...options, dir, threadCpus: placed[i], lanes: this.#ring?.lanes[i] }, this).on(
-            "progress",
-            () => this.emit("progress"),
-          ),
+          new Supervisor(
+            source,
+            { ...options, dir, drift, threadCpus: placed[i], lanes: this.#ring?.lanes[i] },
+            this,
+          ).on("progress", () => this.emit("progress")),
         );
     } catch (error) {
       // Their threads would keep the process alive, and the caller has no node to close.

@@ -25,7 +25,8 @@ export class AuditRecord {
     const entry = { pipeline, event, ...details };
     // Hundreds of symbols change their release at once.
     const usual = event === "digests" || ("symbol" in details && details.symbol !== undefined) ? "debug" : "info";
-    this.#log[["lost", "failed", "stopped", "recording-hole", "recording-stopped"].includes(event) ? "error" : usual](
+    const level = event === "drift" ? "warn" : event === "steady" ? "info" : usual;
+    this.#log[["lost", "failed", "stopped", "recording-hole", "recording-stopped"].includes(event) ? "error" : level](
       entry,
       event,
     );

@@ -5,8 +5,7 @@ import { sibling } from "../base/sibling.ts";
 import type { PipelineSource } from "../market/pipeline/load.ts";
 import type { Logger } from "../service/log.ts";
 import { COMPILING, Subprocess } from "../service/subprocess.ts";
-import type { DriftOptions } from "./drift/index.ts";
-import { type DriftStatus, DriftWatch } from "./drift-watch.ts";
+import { type DriftFinding, type DriftStatus, DriftWatch, type NodeDriftOptions } from "./drift-watch.ts";
 import { feedFaults } from "./feed-watch.ts";
 import type { HotOptions, Moment } from "./hot/protocol.ts";
 import type { Tick } from "./hot/tick.ts";
@@ -18,7 +17,7 @@ import type { FeatureSet } from "./release/feature-set.ts";
 import { requireReloadable } from "./release/keys.ts";
 import { isCurrent } from "./release/origin.ts";
 import type { ReleasePacker } from "./release/packer.ts";
-import { DRIFT_KINDS, type DriftKind, hashOf, isSigned, shortId } from "./release/release.ts";
+import { type DriftKind, hashOf, isSigned, shortId } from "./release/release.ts";
 import { StateKeeper } from "./state-keeper.ts";
 import { Store } from "./store.ts";
 import { type NodeMetrics, Telemetry } from "./telemetry.ts";
@@ -27,8 +26,6 @@ import { FeatureSets } from "./update/feature-sets.ts";
 import { Updater } from "./update/updater.ts";
 
 const STEP_MILLIS = 20;
-/** Drift is watched on as many rows as this many symbols make, however many there are. */
-const DRIFT_SYMBOLS = 16;
 
 export interface SupervisorStatus {
   readonly pipeline: string;
@@ -53,7 +50,7 @@ export interface SupervisorOptions extends Omit<HotOptions, "cpu" | "recording">
   /** One for each thread: its CPU, or undefined if it may run anywhere. */
   readonly threadCpus: readonly (number | undefined)[];
   readonly dir: string;
-  readonly drift?: Partial<DriftOptions>;
+  readonly drift?: NodeDriftOptions;
 }
 
 export interface Services {
@@ -202,7 +199,7 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
     const release = this.runner.serving?.id;
     const { progress } = this.updater.reconciler;
     const [p50Micros, p99Micros] = [recent.microsAt(0.5), recent.microsAt(0.99)];
-    for (const of of DRIFT_KINDS) this.#services.metrics.drift.set({ pipeline, of }, drift[of].score);
+    this.#telemetry.reportDrift(drift);
     this.#telemetry.report();
     const { scheduled } = this.updater.deployment;
     const symbolsLeft = this.runner.behind.length;
@@ -252,14 +249,10 @@ export class Supervisor extends EventEmitter<{ progress: [] }> {
   }
 
   #watch(version?: LoadedRelease, features?: FeatureSet) {
-    const onChange = (of: DriftKind, status: DriftStatus): void =>
-      this.#services.log[status.state === "drifted" ? "warn" : "info"](
-        { pipeline: this.source.name, of, ...status },
-        "drift",
-      );
+    const onChange = (event: string, of: DriftKind, { name: column, ...finding }: DriftFinding): void =>
+      this.#services.record.add(this.source.name, event, { of, column, ...finding });
     const config = version?.config ?? features?.source.config ?? this.source.config;
-    const every = Math.ceil((config.symbols?.length ?? 1) / DRIFT_SYMBOLS);
-    const drift = new DriftWatch(config, { ...this.#options.drift, every, references: version?.drift, onChange });
+    const drift = new DriftWatch(config, { ...this.#options.drift, references: version?.drift, onChange });
     return { version, features, drift };
   }
 

@@ -2,6 +2,7 @@ import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from "prom-cl
 import { defined } from "../base/errors.ts";
 import { STATUSES, type Status } from "../runtime/pipeline-manifest.ts";
 import { Durations } from "../service/durations.ts";
+import type { DriftStatus } from "./drift-watch.ts";
 import type { Tick } from "./hot/tick.ts";
 
 const STAGES = ["answer", "features", "model", "after"] as const;
@@ -34,7 +35,16 @@ export class NodeMetrics {
   readonly recordingLost = this.#counter("pretick_recording_lost_total", "Messages that came too fast to be written");
   readonly switches = this.#counter("pretick_switches_total", "Changes of release, for each symbol");
   readonly release = this.#gauge("pretick_release_info", "The release that is answering", "release");
-  readonly drift = this.#gauge("pretick_drift_score", "Above 1, the last window has drifted", "of");
+  readonly drift = this.#gauge("pretick_drift_score", "The worst column's evidence; above 1, it has drifted", "of");
+  readonly drifted = this.#gauge(
+    "pretick_drifted_column",
+    "The score of each column that has drifted",
+    "of",
+    "symbol",
+    "column",
+    "aspect",
+    "direction",
+  );
 
   #counter(name: string, help: string, ...labels: string[]): Counter {
     return new Counter({ name, help, labelNames: ["pipeline", ...labels], registers: [this.registry] });
@@ -56,8 +66,13 @@ export class Telemetry {
   readonly #unreported = { ticks: new Map<Status, { count: number }>(), signals: 0 };
   #stretches = [new Durations(), new Durations()];
   #stretchEnd = 0;
+  readonly #metrics: NodeMetrics;
+  readonly #pipeline: string;
+  readonly #drifted: Record<string, string>[] = [];
 
   constructor(metrics: NodeMetrics, pipeline: string) {
+    this.#metrics = metrics;
+    this.#pipeline = pipeline;
     this.#stages = STAGES.map((stage) => metrics.stages.labels(pipeline, stage));
     this.#statuses = Object.fromEntries(STATUSES.map((status) => [status, metrics.ticks.labels(pipeline, status)]));
     // A counter that first appears at 1 shows no increase, so an alert would miss it.
@@ -91,6 +106,20 @@ export class Telemetry {
     }
     this.#signals.inc(unreported.signals);
     unreported.signals = 0;
+  }
+
+  reportDrift(statuses: Readonly<Record<string, DriftStatus>>): void {
+    const { drift, drifted } = this.#metrics;
+    const pipeline = this.#pipeline;
+    for (const labels of this.#drifted.splice(0)) drifted.remove(labels);
+    for (const [of, { score, findings = [] }] of Object.entries(statuses)) {
+      drift.set({ pipeline, of }, score);
+      for (const { symbol = "", name: column, aspect, direction, score } of findings) {
+        const labels = { pipeline, of, symbol, column, aspect, direction };
+        drifted.set(labels, score);
+        this.#drifted.push(labels);
+      }
+    }
   }
 
   /** Call it now and then. */

@@ -262,7 +262,7 @@ it("with --coalesce, answers the last tick of each burst, and still numbers them
 it("alerts on drift and asks for retraining, but keeps its model", async () => {
   const desk = new Desk(linear(1));
   desk.steer({ until: 6000, burst: 500 });
-  const served = await desk.serve(["--drift-window", "100"]);
+  const served = await desk.serve(["--drift-window", "100", "--drift-false-alarms", "30d"]);
   await eventually(() => expect(served.signals).toHaveLength(6000));
   const steady = await served.status();
   expect([steady.wantsRetraining, steady.drift.outcomes.state]).toEqual([false, "steady"]);
@@ -271,14 +271,28 @@ it("alerts on drift and asks for retraining, but keeps its model", async () => {
   expect(await served.status()).toMatchObject({
     wantsRetraining: true,
     release: steady.release,
-    drift: { outcomes: { state: "drifted" } },
+    drift: { outcomes: { state: "drifted", columns: expect.arrayContaining(["edge"]) } },
   });
+  const finding = { of: "outcomes", column: "edge", aspect: "level", direction: "down" };
+  const recorded = (event: string) =>
+    expect(desk.record).toContainEqual(expect.objectContaining({ event, ...finding }));
+  const metrics = async () => (await served.request("/metrics")).text();
+  await eventually(() => recorded("drift"));
+  expect(served.log).toContainEqual(expect.objectContaining({ msg: "drift", level: "warn", ...finding }));
+  expect(await metrics()).toContain('of="outcomes",symbol="",column="edge",aspect="level",direction="down"} 10');
+
+  desk.steer({ until: 7500, burst: 500 });
+  await eventually(() => expect(served.signals).toHaveLength(7500));
+  await eventually(() => recorded("steady"));
+  expect(await served.status()).toMatchObject({ wantsRetraining: false, drift: { outcomes: { state: "steady" } } });
+  expect(await metrics()).not.toContain('column="edge"');
 });
 
 it.each([
   [["--grpc-port", "1"], /--grpc-port is not for a pipeline/],
   [["--broker", "nats://127.0.0.1:1"], /--trust/],
   [[], /no live feed/],
+  [["--synthetic", "--drift-false-alarms", "0"], /drift options: falseAlarmMillis/],
   [["--synthetic", "--name", "a.b"], /node's name/],
   [["--synthetic", "--port", "0", "--host", "0.0.0.0"], /needs a token/],
 ])("refuses %j", async (flags, reason) => {

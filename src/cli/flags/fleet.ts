@@ -107,7 +107,6 @@ export function defineFleet(program: Command): void {
     )
     .option("--data <files...>", "recordings, for real test vectors and a reference for drift")
     .option("--drift-window <rows>", "with --data; default: 250", parse.count)
-    .option("--drift-rate <share>", "with --data: of windows that may alarm falsely; default: 5%", parse.share)
     .option("--at <date>", "when the nodes that are no canaries switch together, such as 2030-01-31T13:30:00Z")
     .option("--no-wait", "leave the rest to `pretick fleet control`");
   withRollout(rollout)

@@ -28,7 +28,11 @@ function withPipelines(command: Command): Command {
     .option("--ring <file>", "also write them into a ring in shared memory, such as /dev/shm/signals")
     .option("--all-ticks", "also emit the ticks whose side is 0")
     .option("--drift-window <rows>", "default: 250", parse.count)
-    .option("--drift-rate <share>", "of windows that may alarm falsely; default: 5%", parse.share);
+    .option(
+      "--drift-false-alarms <time>",
+      "the least mean time between them, for the whole node; default: 7d",
+      parse.duration,
+    );
   withRecording(command)
     .optionsGroup(SERVE_GROUPS.fleet)
     .option("--trust <keyring>", "join that fleet, and run only what it has signed");

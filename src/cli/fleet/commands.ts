@@ -58,19 +58,18 @@ interface ReleaseFlags extends FleetFlags, RolloutFlags {
   readonly target?: readonly InstructionSet[];
   readonly data?: readonly string[];
   readonly driftWindow?: number;
-  readonly driftRate?: number;
   readonly wait: boolean;
 }
 
 export function rollout(file: string, flags: ReleaseFlags): Promise<boolean> {
-  const { note, target, data, driftWindow, driftRate, wait } = flags;
+  const { note, target, data, driftWindow, wait } = flags;
   const source = readPipeline(file);
   const options = rolloutOptions(flags);
   return withController(flags, true, async (controller) => {
     const built = await packPipeline(source, {
       targets: target,
       data,
-      drift: { window: driftWindow, falseAlarmRate: driftRate },
+      drift: { window: driftWindow },
     });
     const signal = stopSignal();
     const attempt = await controller.rollOut(built, { ...options, note, signal });

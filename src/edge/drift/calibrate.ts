@@ -1,43 +1,36 @@
 import { PretickError } from "../../base/errors.ts";
 import { validate } from "../../base/json-file.ts";
 import { range, total } from "../../base/lists.ts";
-import { DRIFT_OPTIONS, type DriftOptions, type DriftReference } from "./reference.ts";
-import { ASPECTS, type Aspect, type Ruler, WindowSummary } from "./summary.ts";
+import { momentsOf } from "./norm.ts";
+import { DRIFT_OPTIONS, type DriftOptions, type DriftReference, LEAST_WINDOWS, type Moments } from "./reference.ts";
+import { type Aspect, byAspect, levelWeight, type Ruler, WindowSummary } from "./summary.ts";
 
-/** So many calibration windows must reach the threshold, so that one freak window cannot set it. */
-const LEAST_ALARMS = 2;
-/** A window is judged without the whole stretch of time that it lies in, because its neighbours resemble it. */
-const STRETCHES = 5;
-/** Counts are compared by their logarithms, and a quarter more or less is never remarkable. */
-const LEAST_COUNT_DEVIATION = 0.25;
+/** These are enough for any rate of false alarms, because a monitor allows for their error and goes on learning. */
+const ENOUGH_WINDOWS = 40;
+/** The farthest window may be a glitch, so it counts as at most this many times as far as the next. */
+const MOST_LEAD = 3;
 /** Of a column that creeps, as a share of its median. A spread in basis points follows the price, and that is no drift. */
 const LEAST_UNIT = 0.1;
 /** A column creeps if a typical window covers at most this share of its whole variation. */
 const CREEPING_SHARE = 0.5;
 const FLOAT32_EPSILON = 2 ** -23;
 
-interface Norm {
-  readonly usual: number;
-  readonly deviation: number;
-}
-
-/** The fewest rows with which `calibrateDrift` can keep this false-alarm rate. */
+/** The fewest rows that `calibrateDrift` accepts. A lax rate of false alarms needs fewer. */
 export function rowsToCalibrate(options: DriftOptions): number {
   const { window, falseAlarmRate } = validate(DRIFT_OPTIONS, options, "drift options");
-  return window * Math.max(2 * STRETCHES, Math.ceil(LEAST_ALARMS / falseAlarmRate));
+  return window * Math.min(ENOUGH_WINDOWS, Math.max(LEAST_WINDOWS, Math.ceil(2 / falseAlarmRate)));
 }
 
 /** Learns what is normal from `rows`, which are row-major and in time order. A last partial window is left out. */
 export function calibrateDrift(columns: readonly string[], rows: Float32Array, options: DriftOptions): DriftReference {
   const needed = rowsToCalibrate(options);
-  const { window, falseAlarmRate } = options;
+  const { window, falseAlarmRate } = validate(DRIFT_OPTIONS, options, "drift options");
   const count = rows.length / columns.length;
   if (!Number.isInteger(count))
     throw new PretickError(`${rows.length} values are not whole rows of ${columns.length} columns`);
   if (count < needed)
     throw new PretickError(
-      `a false-alarm rate of ${falseAlarmRate} with windows of ${window} rows takes ${needed} rows to calibrate, ` +
-        `not ${count}: give more rows, a shorter window or a higher rate`,
+      `drift with windows of ${window} rows takes ${needed} rows to calibrate, not ${count}: give more rows or a shorter window`,
     );
 
   const rulers = columns.map((_, column) =>
@@ -47,26 +40,19 @@ export function calibrateDrift(columns: readonly string[], rows: Float32Array, o
     ),
   );
   const summary = new WindowSummary(rulers, window);
-  const windows: Float64Array[] = [];
+  const windows: WindowSummary["aspects"][] = [];
   for (let start = 0; start < rows.length; start += columns.length)
-    if (summary.add(rows, start)) windows.push(summary.aspects.slice());
+    if (summary.add(rows, start)) windows.push(summary.aspects);
 
-  // The conformal quantile: a new window is as likely to rank anywhere among these as they are themselves.
-  const alarms = Math.floor(falseAlarmRate * (windows.length + 1));
-  const threshold = Math.max(1, heldOutScores(windows, window).sort((a, b) => b - a)[alarms - 1]);
-  const bands = normsOf(windows, window).map(({ usual, deviation }) => ({ usual, tolerance: threshold * deviation }));
   return {
-    version: 1,
+    version: 2,
     window,
     falseAlarmRate,
     windows: windows.length,
     columns: columns.map((name, column) => ({
       name,
       ...rulers[column],
-      bands: Object.fromEntries(ASPECTS.map((aspect, i) => [aspect, bands[column * ASPECTS.length + i]])) as Record<
-        Aspect,
-        (typeof bands)[number]
-      >,
+      moments: momentsOfColumn(windows.map((aspects) => aspects[column])),
     })),
   };
 }
@@ -99,32 +85,18 @@ function rulerFor(values: Float64Array, window: number): Ruler {
   return { median, unit: Math.max(unit, least) || FLOAT32_EPSILON };
 }
 
-/**
- * How each aspect of each column varies from window to window. Fourth powers give an aspect with heavy tails a wider
- * band, so that it does not raise the threshold of all the others. The farthest window is left out: it may be a glitch.
- */
-function normsOf(windows: readonly Float64Array[], window: number): Norm[] {
-  return range(windows[0].length).map((i) => {
-    const values = windows.map((aspects) => aspects[i]).sort((a, b) => a - b);
-    const usual = values[values.length >> 1];
-    const powers = values.map((value) => (value - usual) ** 4);
-    const kept = powers[0] > powers[powers.length - 1] ? powers.slice(1) : powers.slice(0, -1);
-    const deviation = (total(kept) / kept.length) ** 0.25;
-    const isCount = ["activity", "missing"].includes(ASPECTS[i % ASPECTS.length]);
-    // An aspect that never varied is still allowed the noise of independent rows.
-    return { usual, deviation: Math.max(deviation, isCount ? LEAST_COUNT_DEVIATION : 0.5 / Math.sqrt(window)) };
-  });
+function momentsOfColumn(windows: readonly Record<Aspect, number>[]): Record<Aspect, Moments> {
+  const series = byAspect((aspect) => withoutGlitch(windows.map((window) => window[aspect])));
+  const usualSpread = total(series.spread) / windows.length;
+  const weights = windows.map(({ spread }) => levelWeight(spread, usualSpread));
+  const usualLevel = total(series.level.map((level, i) => level * weights[i])) / total(weights);
+  series.level = series.level.map((level, i) => usualLevel + (level - usualLevel) * weights[i]);
+  return byAspect((aspect) => momentsOf(series[aspect]));
 }
 
-/** For each window, how many deviations its most unusual aspect is from the other stretches. */
-function heldOutScores(windows: readonly Float64Array[], window: number): number[] {
-  return range(STRETCHES).flatMap((stretch) => {
-    const [start, end] = [stretch, stretch + 1].map((edge) => Math.floor((edge * windows.length) / STRETCHES));
-    const norms = normsOf(windows.toSpliced(start, end - start), window);
-    return windows
-      .slice(start, end)
-      .map((aspects) =>
-        norms.reduce((most, { usual, deviation }, i) => Math.max(most, Math.abs(aspects[i] - usual) / deviation), 0),
-      );
-  });
+function withoutGlitch(values: readonly number[]): number[] {
+  const median = medianOf(Float64Array.from(values));
+  const distances = Float64Array.from(values, (value) => Math.abs(value - median)).sort();
+  const limit = MOST_LEAD * distances[distances.length - 2];
+  return values.map((value) => Math.max(median - limit, Math.min(median + limit, value)));
 }

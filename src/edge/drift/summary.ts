@@ -2,6 +2,19 @@
 export const ASPECTS = ["missing", "activity", "level", "spread"] as const;
 export type Aspect = (typeof ASPECTS)[number];
 
+export const byAspect = <T>(of: (aspect: Aspect) => T): Record<Aspect, T> =>
+  Object.fromEntries(ASPECTS.map((aspect) => [aspect, of(aspect)])) as Record<Aspect, T>;
+
+/**
+ * What an aspect that never varied is still allowed. Counts are compared by their logarithms, and a quarter more or less
+ * is never remarkable. The others get the noise of independent rows.
+ */
+export const leastDeviation = (aspect: Aspect, window: number): number =>
+  aspect === "missing" || aspect === "activity" ? 0.25 : 0.5 / Math.sqrt(window);
+
+/** The mean of a turbulent window says less, so its distance from the usual one is scaled down by this. */
+export const levelWeight = (spread: number, usualSpread: number): number => Math.min(1, Math.exp(usualSpread - spread));
+
 /** Brings a column's values near 0 and to about unit size. */
 export interface Ruler {
   readonly median: number;
@@ -17,8 +30,8 @@ const tame = (units: number): number => LINEAR_UNITS * Math.asinh(units / LINEAR
 
 /** Reduces rows to a few numbers per column and window. Calibration and monitoring share it, so they cannot differ. */
 export class WindowSummary {
-  /** `ASPECTS` of the first column, then of the second, and so on. The end of the next window overwrites them. */
-  readonly aspects: Float64Array;
+  /** For each column, of the last whole window. */
+  aspects: readonly Readonly<Record<Aspect, number>>[] = [];
   readonly #window: number;
   readonly #medians: Float64Array;
   readonly #perUnit: Float64Array;
@@ -33,7 +46,6 @@ export class WindowSummary {
 
   constructor(rulers: readonly Ruler[], window: number) {
     const width = rulers.length;
-    this.aspects = new Float64Array(width * ASPECTS.length);
     this.#window = window;
     this.#medians = Float64Array.from(rulers, ({ median }) => median);
     this.#perUnit = Float64Array.from(rulers, ({ unit }) => 1 / unit);
@@ -64,17 +76,16 @@ export class WindowSummary {
   }
 
   #close(): void {
-    for (const [column, present] of this.#present.entries()) {
+    this.aspects = Array.from(this.#present, (present, column) => {
       const level = this.#sums[column] / (present || 1);
       const variance = Math.max(0, this.#squares[column] / (present || 1) - level * level);
-      const measured: Record<Aspect, number> = {
+      return {
         level,
         spread: Math.log(Math.sqrt(variance) + LEAST_SPREAD),
         activity: Math.log1p(this.#changes[column]),
         missing: Math.log1p(this.#window - present),
       };
-      for (const [i, aspect] of ASPECTS.entries()) this.aspects[column * ASPECTS.length + i] = measured[aspect];
-    }
+    });
     for (const tally of [this.#sums, this.#squares, this.#changes, this.#present]) tally.fill(0);
     this.#rows = 0;
   }
