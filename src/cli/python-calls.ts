@@ -76,7 +76,13 @@ async function library(request: Request): Promise<object> {
   const { options, library: folder, prefix: name, targets } = request;
   const graph = await graphOf(request);
   const { classes = graph.classes } = request;
-  return { files: await saveLibrary(folder, { ...graph, classes }, { predict: true, ...options, name, targets }) };
+  return {
+    files: await saveLibrary(
+      folder,
+      { ...graph, classes },
+      { predict: true, onProgress: showProgress, ...options, name, targets },
+    ),
+  };
 }
 
 async function quantize(request: Request): Promise<object> {

@@ -35,7 +35,6 @@ export interface QuantizeOptions extends Omit<CompileOptions, "profile"> {
   readonly prune?: boolean;
   /** Measures each layer's error on all the held-out data, which compiles the model once more for each layer. */
   readonly measureLayers?: boolean;
-  onProgress?(progress: { readonly done: number; readonly doing: string }): void;
 }
 
 export interface Quantized {
@@ -82,10 +81,11 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
     prune = precision === "float32",
     measureLayers = false,
     onProgress,
+    tune,
     ...compiling
   } = options;
   checkOwnOptions(options);
-  checkOptions(compiling);
+  checkOptions({ ...compiling, tune });
   const steps = Search.steps({ precision, prune });
   const machine = hostMachine(instructionSetFor(compiling));
   if (isWasm(machine.instructionSet))
@@ -127,14 +127,19 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
   const rebuilding = {
     predict: true,
     ...compiling,
+    tune,
+    onProgress,
     optimized: (target: Machine): ModelGraph => chosen().calibrated.variant(chosen().plan, target),
   };
+  // Only the chosen variant is worth tuning.
+  const tuned = best && tune ? await buildModel(original, { ...rebuilding, predict: compiling.predict }) : undefined;
+  if (tuned) best?.model.dispose();
   return {
-    model: best?.model,
+    model: tuned ?? best?.model,
     report,
     async save(path, targets) {
       if (targets) await saveBundle(path, (await buildGraph(original, rebuilding, targets)).artifacts);
-      else await chosen().model.save(path);
+      else await (tuned ?? chosen().model).save(path);
     },
     async saveLibrary(folder, library) {
       await saveLibrary(folder, original, { ...rebuilding, ...library });

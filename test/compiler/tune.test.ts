@@ -8,7 +8,7 @@ import { openModelFile } from "../../src/compiler/source.ts";
 import { assemble } from "../../src/compiler/translate.ts";
 import { Contest } from "../../src/compiler/tune/contest.ts";
 import { Decisions, nameOf } from "../../src/compiler/tune/decisions.ts";
-import { compile, load } from "../../src/index.ts";
+import { compile, load, quantize } from "../../src/index.ts";
 import { decodeBundle, encodeBundle } from "../../src/runtime/bundle.ts";
 import { hostInstructionSets, hostMachine } from "../../src/runtime/host.ts";
 import { json, pretick } from "../support/command.ts";
@@ -123,9 +123,25 @@ describe("tune", () => {
     await expect(compile(network(1), { tune: network(1) })).rejects.toThrow("is no bundle");
   });
 
+  it("tunes only the variant that quantizing has chosen", async () => {
+    const random = new Random(3);
+    const data = range(50).map(() => ({ x: random.floats([12, 40]).data }));
+    const checks: string[] = [];
+    const onProgress = ({ doing }: { doing: string }) => doing.startsWith("checking the winner") && checks.push(doing);
+    const { model } = await quantize(network(1), { data, precision: "int8", tune: 0.5, onProgress, cache: false });
+    expect([model?.explain().tuning?.format, checks.length]).toEqual([1, 1]);
+  });
+
   it("is refused where nothing can be timed", async () => {
     await expect(compile(network(1), { tune: true, backend: "wasm" })).rejects.toThrow("tuning times native code");
     await expect(compile(network(1), { tune: 0 })).rejects.toThrow("option tune must be");
+    const lookUp = writeModel({
+      inputs: { x: [8] },
+      initializers: { table: { dims: [1], data: [1] } },
+      nodes: [node("index", "Cast", "x", { to: 7 }), node("y", "Gather", "table index")],
+      outputs: ["y"],
+    });
+    await expect(compile(lookUp, { tune: 1 })).rejects.toThrow(/on random inputs.*an index outside/);
     expect((await pretick("serve", network(1), "--tune")).stderr).toContain("a server does not tune");
     expect((await pretick("bench", network(1), "--tune", "30")).stderr).toContain("a time with its unit");
   });

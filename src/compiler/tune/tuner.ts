@@ -1,5 +1,5 @@
 // Finds the layouts and schedules with which a model is fastest here, by timing whole builds of it.
-import { defined } from "../../base/errors.ts";
+import { defined, PretickError } from "../../base/errors.ts";
 import { range, total } from "../../base/lists.ts";
 import type { Chooser, DecisionKind } from "../../kernels/chooser.ts";
 import type { Artifact } from "../../runtime/bundle.ts";
@@ -157,6 +157,11 @@ export class Tuner {
     try {
       const [reference, trial] = models.map((model) => new Workload(model));
       return { pairs: alternate(reference, trial), measures: reference.measures };
+    } catch (cause) {
+      if (!(cause instanceof PretickError)) throw cause;
+      throw new PretickError(`tuning runs the model on random inputs, and it refuses those: ${cause.message}`, {
+        cause,
+      });
     } finally {
       for (const model of models) model.dispose();
     }
