@@ -3,7 +3,7 @@ import type { JetStreamClient, JetStreamManager, StoredMsg } from "@nats-io/jets
 import { headers, type MsgHdrs } from "@nats-io/transport-node";
 import { PretickError } from "../../base/errors.ts";
 import { isUnheard, means, retrying } from "./failures.ts";
-import { type BucketPlan, Placement, streamOf } from "./placement.ts";
+import { BucketPlacement, type BucketPlan, streamOf } from "./placement.ts";
 import { oldLeader, refuseOld } from "./versions.ts";
 
 /** Holds the ids of a key's latest writes, newest first. */
@@ -36,7 +36,7 @@ export class Bucket {
   readonly name: string;
   readonly #jetStream: JetStream;
   readonly #client: JetStreamClient;
-  readonly #placement: Placement;
+  readonly #placement: BucketPlacement;
   readonly #stream: string;
   readonly #prefix: string;
 
@@ -44,7 +44,7 @@ export class Bucket {
     this.name = plan.name;
     this.#jetStream = jetStream;
     this.#client = jetStream.manager.jetstream();
-    this.#placement = new Placement(jetStream.manager, plan, jetStream.oldServers);
+    this.#placement = new BucketPlacement(jetStream.manager, plan, jetStream.oldServers);
     this.#stream = streamOf(plan.name);
     this.#prefix = `$KV.${plan.name}.`;
   }

@@ -30,7 +30,7 @@ const hasCaughtUp = ({ config, cluster }: StreamInfo): boolean => {
   return Boolean(cluster?.leader) && followers.length === config.num_replicas - 1;
 };
 
-export class Placement {
+export class BucketPlacement {
   readonly #manager: JetStreamManager;
   readonly #plan: BucketPlan;
   readonly #oldServers: () => Promise<string[]>;
