@@ -6,7 +6,7 @@ import { digest } from "../cache.ts";
 
 export type Choices = Tuning["choices"];
 
-export interface Site {
+export interface ChoiceSite {
   /** Its key in `Choices`. */
   readonly id: string;
   readonly kind: DecisionKind;
@@ -24,13 +24,13 @@ export class Decisions implements Chooser {
   /** How many of the choices had a site and an alternative in this build. */
   readonly followed = new Set<string>();
   readonly #choices: Choices;
-  readonly #sites = new Map<string, Site>();
+  readonly #sites = new Map<string, ChoiceSite>();
 
   constructor(choices: Choices) {
     this.#choices = choices;
   }
 
-  get sites(): Site[] {
+  get sites(): ChoiceSite[] {
     return [...this.#sites.values()];
   }
 

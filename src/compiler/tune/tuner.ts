@@ -9,7 +9,7 @@ import { startModel } from "../../runtime/start.ts";
 import { median } from "../../timing/latency.ts";
 import type { BuildOptions } from "../options.ts";
 import { Contest } from "./contest.ts";
-import { type Choices, Decisions, nameOf, type Site } from "./decisions.ts";
+import { type ChoiceSite, type Choices, Decisions, nameOf } from "./decisions.ts";
 import { alternate, type Burst, type BurstPair, ratioOf, ratiosOf, Workload } from "./workload.ts";
 
 /** A site matters from this share of a run, of a tick, or of the work between ticks. */
@@ -33,7 +33,7 @@ interface Candidate {
   readonly choices: Choices;
   readonly artifact: Artifact;
   /** With the counters of each, if it is a profiling build. */
-  readonly sites: ReadonlyMap<string, Site & { readonly counters: readonly number[] }>;
+  readonly sites: ReadonlyMap<string, ChoiceSite & { readonly counters: readonly number[] }>;
 }
 
 export class Tuner {
@@ -116,7 +116,7 @@ export class Tuner {
     return { ...layouts, ...Object.fromEntries(won.map(({ id, contest }) => [id, nameOf(contest.winner)])) };
   }
 
-  async #sitesThatMatter(profiled: Candidate, kind: DecisionKind): Promise<(Site & { share: number })[]> {
+  async #sitesThatMatter(profiled: Candidate, kind: DecisionKind): Promise<(ChoiceSite & { share: number })[]> {
     const { pairs } = await this.#time(profiled, profiled);
     const ticks = pairs[0][0].ticks.map((_, i) => median(pairs.map(([burst]) => burst.ticks[i])));
     const isOnTick = (i: number): boolean => profiled.artifact.manifest.stream?.report.kernels[i].phase === "tick";
