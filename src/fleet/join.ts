@@ -63,7 +63,9 @@ function keepVoting({ source, runner }: Supervisor, every: number, cast: (vote: 
     schedule(time);
   };
   const schedule = (last: number): void => {
-    const next = Math.max(last + every, roundUp(Date.now(), every));
+    // It follows a clock that is set back, and a timer that fires early does not vote twice.
+    const due = roundUp(Date.now(), every);
+    const next = due === last ? due + every : due;
     timer = setTimeout(voteAt, next - Date.now(), next);
   };
   schedule(0);
