@@ -2,7 +2,13 @@ import { PretickError } from "../../base/errors.ts";
 import { validate } from "../../base/json-file.ts";
 import { range, total } from "../../base/lists.ts";
 import { momentsOf } from "./norm.ts";
-import { DRIFT_OPTIONS, type DriftOptions, type DriftReference, LEAST_WINDOWS, type Moments } from "./reference.ts";
+import {
+  type AspectMoments,
+  DRIFT_OPTIONS,
+  type DriftOptions,
+  type DriftReference,
+  LEAST_WINDOWS,
+} from "./reference.ts";
 import { type Aspect, byAspect, levelWeight, type Ruler, WindowSummary } from "./summary.ts";
 
 /** These are enough for any rate of false alarms, because a monitor allows for their error and goes on learning. */
@@ -85,7 +91,7 @@ function rulerFor(values: Float64Array, window: number): Ruler {
   return { median, unit: Math.max(unit, least) || FLOAT32_EPSILON };
 }
 
-function momentsOfColumn(windows: readonly Record<Aspect, number>[]): Record<Aspect, Moments> {
+function momentsOfColumn(windows: readonly Record<Aspect, number>[]): Record<Aspect, AspectMoments> {
   const series = byAspect((aspect) => withoutGlitch(windows.map((window) => window[aspect])));
   const usualSpread = total(series.spread) / windows.length;
   const weights = windows.map(({ spread }) => levelWeight(spread, usualSpread));

@@ -1,12 +1,14 @@
 import { total } from "../../base/lists.ts";
-import type { Moments } from "./reference.ts";
+import type { AspectMoments } from "./reference.ts";
 
 /** Each estimate is taken to be wrong by so many standard errors, in the direction that makes an alarm harder. */
 const [MEAN_ERRORS, CORRELATION_ERRORS, KURTOSIS_ERRORS] = [1, 0.25, 0.25];
+/** A norm of so few windows may have seen only a calm spell, so its variance counts double. That soon fades. */
+const FEW_WINDOWS = 40;
 /** Below 1, so that a lasting shift leaves some evidence in every window. */
 const MOST_CORRELATION = 0.97;
 
-const correlationOf = ({ variance, covariance }: Pick<Moments, "variance" | "covariance">): number =>
+const correlationOf = ({ variance, covariance }: Pick<AspectMoments, "variance" | "covariance">): number =>
   variance > 0 ? Math.max(-1, Math.min(1, covariance / variance)) : 0;
 
 /**
@@ -20,7 +22,7 @@ function normalScore(t: number, freedom: number): number {
 }
 
 /** Of one aspect in consecutive windows. */
-export function momentsOf(values: readonly number[]): Moments {
+export function momentsOf(values: readonly number[]): AspectMoments {
   const mean = total(values) / values.length;
   const offsets = values.map((value) => value - mean);
   const average = (of: (offset: number, before: number) => number): number =>
@@ -37,14 +39,14 @@ export function momentsOf(values: readonly number[]): Moments {
  */
 export class Norm {
   windows: number;
-  readonly #moments: Moments;
+  readonly #moments: AspectMoments;
   readonly #leastDeviation: number;
   #lastOffset = 0;
   #correlation = 0;
   #innovation = 0;
   #freedom = 0;
 
-  constructor(moments: Moments, windows: number, leastDeviation: number) {
+  constructor(moments: AspectMoments, windows: number, leastDeviation: number) {
     this.#moments = { ...moments };
     this.windows = windows;
     this.#leastDeviation = leastDeviation;
@@ -91,7 +93,8 @@ export class Norm {
     const kurtosis = fourth / Math.max(least, variance * (1 - seen ** 2)) ** 2;
     const excess = Math.max(0, kurtosis - 3 + KURTOSIS_ERRORS * Math.sqrt(24 / windows));
     this.#correlation = correlation;
-    this.#innovation = Math.sqrt(Math.max(least, variance * (1 + correlation ** 2 - 2 * correlation * seen)));
+    const unexplained = variance * (1 + correlation ** 2 - 2 * correlation * seen);
+    this.#innovation = Math.sqrt(Math.max(least, unexplained * (1 + Math.min(1, FEW_WINDOWS / windows) ** 3)));
     // Student's distribution has this excess, and an estimated variance gives it no more freedom than its windows.
     this.#freedom = Math.min(windows - 2, 4 + 6 / excess);
   }

@@ -52,7 +52,7 @@ function upgrade({ columns, windows, ...options }: z.infer<typeof FORMAT_1>): Dr
     ),
   );
   const { correlation, kurtosis } = GUESSED;
-  const momentsOf = ({ usual, tolerance }: z.infer<typeof BAND>): Moments => {
+  const momentsOf = ({ usual, tolerance }: z.infer<typeof BAND>): AspectMoments => {
     const variance = (tolerance / threshold) ** 2;
     const fourth = kurtosis * (variance * (1 - correlation ** 2)) ** 2;
     return { mean: usual, variance, covariance: correlation * variance, fourth };
@@ -73,7 +73,7 @@ export const DRIFT_REFERENCE = z
   .discriminatedUnion("version", [FORMAT_1, FORMAT_2])
   .transform((stored) => (stored.version === 1 ? upgrade(stored) : stored));
 
-export type Moments = z.infer<typeof MOMENTS>;
+export type AspectMoments = z.infer<typeof MOMENTS>;
 export type DriftOptions = z.input<typeof DRIFT_OPTIONS>;
 export type DriftReference = z.infer<typeof FORMAT_2>;
 export type StoredDriftReference = z.input<typeof DRIFT_REFERENCE>;
