@@ -53,7 +53,7 @@ function writeVersion(version: number): void {
   });
   writeFileSync(join(folder, file), model);
   writeFileSync(join(folder, `${file}.features.json`), JSON.stringify(features));
-  const settings = { file, threshold: 0.5, options: dims[1] > 1 ? { window: { x: 1 } } : {} };
+  const settings = { file, threshold: 0.1, options: dims[1] > 1 ? { window: { x: 1 } } : {} };
   const keys = { name: "soak", feed: exchange.feed, symbols, bridge: "20s", features, model: settings };
   writeFileSync(pipeline, JSON.stringify(keys));
 }
