@@ -26,6 +26,12 @@ export type Instruction =
   | "lesser"
   /** Lane `i` is lane `c[i]`, modulo twice the number of lanes, of `a` followed by `b`. For vectors only. */
   | "lookup"
+  /**
+   * For int32 vectors, as signed bytes. The first gives each byte the one of `a` that the low four bits of `b` name,
+   * among the same 16, or 0 where `b` is negative. The second gives -1 where `a < b`, and else 0.
+   */
+  | "byteLookup"
+  | "byteLess"
   /** `c` plus the four products of the bytes of `a` and `b`: all signed, or with those of `a` unsigned. */
   | "signedDot"
   | "unsignedDot"

@@ -1,15 +1,17 @@
 import { describe, expect, it } from "vitest";
 import { range } from "../../src/base/lists.ts";
-import { INSTRUCTION_SETS, isWasm } from "../../src/base/machine.ts";
+import { INSTRUCTION_SETS, isWasm, type Machine } from "../../src/base/machine.ts";
 import { sizeOf, tensorOf } from "../../src/base/tensor.ts";
 import { translate } from "../../src/compiler/translate.ts";
+import { Decisions, nameOf } from "../../src/compiler/tune/decisions.ts";
 import { leastAbove } from "../../src/formats/trees/thresholds.ts";
 import { interpret } from "../../src/graph/interpreter.ts";
-import type { NodeOf } from "../../src/graph/node.ts";
+import type { ModelGraph, NodeOf } from "../../src/graph/node.ts";
 import type { Comparison, Tree } from "../../src/graph/trees.ts";
+import type { Chooser } from "../../src/kernels/chooser.ts";
 import { forestKernel } from "../../src/kernels/forest/kernel.ts";
 import { hostMachine } from "../../src/runtime/host.ts";
-import { compileGraph, differences, graphOf, RUNNABLE_SETS, runCompiled, unusualChooser } from "../support/compiled.ts";
+import { compileGraph, differences, graphOf, RUNNABLE_SETS, runCompiled } from "../support/compiled.ts";
 import { forSeeds, Random } from "../support/random.ts";
 import { runUnderSanitizer } from "../support/standalone.ts";
 
@@ -46,11 +48,24 @@ function randomForest(random: Random, width: number, leaves: number, rows = rand
   return { x, trees, graph: graphOf([x], (ops, x) => ops.forest(ops.moveAxis(x, 0, dims.length - 1), trees)) };
 }
 
+const taking = (method: string): Chooser => ({
+  choose: (_kind, _site, alternatives) => alternatives().find(({ traits }) => traits[0].startsWith(method))?.value,
+  charge() {},
+});
+
+/** The usual one comes first. */
+function methodsFor({ outputs }: ModelGraph, machine: Machine): string[] {
+  const decisions = new Decisions({});
+  forestKernel(outputs[0] as NodeOf<"forest">, machine, undefined, decisions);
+  return decisions.sites[0].alternatives().map(nameOf);
+}
+
 describe.each(RUNNABLE_SETS)("forests on %s", (instructionSet) => {
   const machine = hostMachine(instructionSet);
   const { lanes } = INSTRUCTION_SETS[instructionSet];
   const kinds = [
-    { method: "sweep", widths: [1, lanes, lanes + 1], leaves: 3, rows: [3] },
+    { method: "sweep,", widths: [1, lanes, lanes + 1], leaves: 3, rows: [3] },
+    ...(instructionSet === "baseline" ? [] : [{ method: "sweep of bytes", widths: [2, 37], leaves: 30, rows: [3] }]),
     { method: "descent", widths: [300, 1025], leaves: 300, rows: [3] },
     { method: "bitwise", widths: [lanes + 3], leaves: 40, rows: [32 * lanes + 13] },
   ] as const;
@@ -72,8 +87,8 @@ describe.each(RUNNABLE_SETS)("forests on %s", (instructionSet) => {
     const width = random.int(1, 5 * lanes) + (leaves <= 8 ? 16 * lanes : 0);
     const rows = random.pick([0, 32 * lanes, 64 * lanes]) + random.pick([61, 90, 32 * lanes]);
     const { x, trees, graph } = randomForest(random, width, leaves, [rows]);
-    expect(forestKernel(graph.outputs[0] as NodeOf<"forest">, machine).report.summary).toContain("bitwise");
-    const [inBlocks] = await runCompiled(graph, [x], { machine });
+    expect(methodsFor(graph, machine).join()).toContain("bitwise");
+    const [inBlocks] = await runCompiled(graph, [x], { machine, chooser: taking("bitwise") });
 
     const oneRow = graphOf([{ dtype: "float32", dims: [width] }], (ops, x) => ops.forest(x, trees));
     const model = await compileGraph(oneRow, { machine });
@@ -101,25 +116,28 @@ describe.each(RUNNABLE_SETS)("forests on %s", (instructionSet) => {
     const values = range(rows * width).map(() => random.pick(VALUES));
     const x = tensorOf("float32", [rows, width], values);
     const graph = graphOf([x], (ops, x) => ops.forest(x, trees));
-    const { summary } = forestKernel(graph.outputs[0] as NodeOf<"forest">, machine).report;
-    expect(summary).toContain(method);
-    const compiled = await runCompiled(graph, [x], { machine });
+    expect(methodsFor(graph, machine).join()).toContain(method);
+    const compiled = await runCompiled(graph, [x], { machine, chooser: taking(method) });
     expect(differences(compiled, interpret(graph, [x]), { atol: 0, rtol: 0 })).toEqual([]);
   });
 
-  it.each(kinds)("give the same bits by any method that tuning may take for a $method", ({ widths, leaves, rows }) =>
-    forSeeds(1, async (random) => {
-      const { graph, x } = randomForest(random, random.pick(widths), leaves, [...rows]);
-      const compiled = await runCompiled(graph, [x], { machine, chooser: unusualChooser(random) });
-      expect(differences(compiled, interpret(graph, [x]), { atol: 0, rtol: 0 })).toEqual([]);
-    }),
-  );
+  it("equal the interpreter by every method that suits them", () =>
+    forSeeds(3, async (random) => {
+      const { graph, x } = randomForest(random, random.pick([1, 5, 30, 100]), random.pick([2, 12, 125]));
+      for (const method of methodsFor(graph, machine)) {
+        const compiled = await runCompiled(graph, [x], { machine, chooser: taking(method) });
+        expect(differences(compiled, interpret(graph, [x]), { atol: 0, rtol: 0 }), method).toEqual([]);
+      }
+    }));
 
   // The sanitizers are part of the C compiler.
   if (!isWasm(instructionSet))
     it.each(kinds)("stay inside their memory in a $method", ({ method, widths, leaves, rows }) =>
       forSeeds(1, (random) => {
-        const translation = translate(randomForest(random, random.pick(widths), leaves, [...rows]).graph, { machine });
+        const translation = translate(randomForest(random, random.pick(widths), leaves, [...rows]).graph, {
+          machine,
+          chooser: taking(method),
+        });
         expect(translation.manifest.report.kernels.map(({ summary }) => summary).join()).toContain(method);
         runUnderSanitizer("address,undefined", translation, "if (pretick_run(weights, memory)) return 1;");
       }),

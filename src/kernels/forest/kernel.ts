@@ -8,6 +8,7 @@ import type { Chooser } from "../chooser.ts";
 import { Emitter } from "../emitter.ts";
 import type { Kernel } from "../ir.ts";
 import { bitwise } from "./bitwise.ts";
+import { byteSweep } from "./byte-sweep.ts";
 import { descent } from "./descent.ts";
 import { type Forest, type Locator, rowByRow } from "./method.ts";
 import { sweep } from "./sweep.ts";
@@ -53,7 +54,13 @@ export function forestKernel(
     stride,
     width: x.shape[shape.length],
   };
-  const forOneRow = [descent(forest), sweep(forest, lanes, registers), symmetric(forest, lanes, registers)];
+  const forOneRow = [
+    descent(forest),
+    sweep(forest, lanes, registers),
+    // Plain 128-bit vectors have no instruction to look bytes up.
+    machine.instructionSet === "baseline" ? undefined : byteSweep(forest, lanes),
+    symmetric(forest, lanes, registers),
+  ];
   const methods = [...forOneRow.map((method) => method && rowByRow(forest, method)), bitwise(forest, machine)].filter(
     (method) => method !== undefined,
   );
@@ -61,7 +68,7 @@ export function forestKernel(
   const site = `forest ${usual.key} ${x.shape} ${stride}`;
   const alternatives = unique([usual, ...methods]).map((value) => ({
     value,
-    traits: [`method ${methods.indexOf(value)}`],
+    traits: [value.summary],
     cycles: () => value.cycles,
   }));
   const method = chooser?.choose("schedule", site, () => alternatives) ?? usual;

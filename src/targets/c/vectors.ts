@@ -32,6 +32,9 @@ const PORTABLE = {
   "select(m, a, b)": "(floats)((m & (ints)a) | (~m & (ints)b))",
   "lookup(a, b, c)":
     "({ floats r, both[] = {a, b}; for (int i = 0; i < LANES; i++) r[i] = ((float *)both)[c[i] & (2 * LANES - 1)]; r; })",
+  "byteLookup(a, b)":
+    "({ int8s r, t = (int8s)a, j = (int8s)b; for (int i = 0; i < 4 * LANES; i++) r[i] = j[i] < 0 ? 0 : t[(i & ~15) + (j[i] & 15)]; (ints)r; })",
+  "byteLess(a, b)": "(ints)((int8s)a < (int8s)b)",
   "signedDot(a, b, c)": `c + ${range(4)
     .map((byte) => `${byteOf("ints", "a", byte)} * ${byteOf("ints", "b", byte)}`)
     .join(" + ")}`,
@@ -57,6 +60,7 @@ function x86(bits: number): Partial<Intrinsics["macros"]> {
     // Through 16 bits, since the instruction that multiplies bytes directly saturates.
     "unsignedDot(a, b, c)": `c + (ints)${even} + (ints)${odd}`,
     "pairedDot(a, b, c)": `c + (ints)${call("madd_epi16", a, b)}`,
+    "byteLookup(a, b)": `(ints)${call("shuffle_epi8", a, b)}`,
     "max(a, b)": `(ints)${call("max_epi32", a, b)}`,
     "min(a, b)": `(ints)${call("min_epi32", a, b)}`,
     "fma(a, b, c)": `_mm${bits}_fmadd_ps(a, b, c)`,
@@ -115,6 +119,7 @@ const NEON: Intrinsics = {
     // The table is of bytes, so each index becomes those of its lane's four.
     "lookup(a, b, c)":
       "(floats)vqtbl2q_u8((uint8x16x2_t){{(uint8x16_t)a, (uint8x16_t)b}}, (uint8x16_t)((c & 7) * 0x04040404 + 0x03020100))",
+    "byteLookup(a, b)": "(ints)vqtbl1q_u8((uint8x16_t)a, (uint8x16_t)b & 0x8f)",
     "signedDot(a, b, c)": `c + (ints)vpaddq_s32(${byteProducts("low")}, ${byteProducts("high")})`,
     "pairedDot(a, b, c)": `c + (ints)vpaddq_s32(${pairProducts("low")}, ${pairProducts("high")})`,
   },
@@ -169,6 +174,7 @@ export function vectorPrelude(set: NativeSet): string[] {
     vector("float", "floats"),
     vector("int32_t", "ints"),
     vector("uint32_t", "uints"),
+    vector("int8_t", "int8s"),
     `typedef ${mask} mask;`,
     `#define v_splat(a) {${range(lanes)
       .map(() => "a")

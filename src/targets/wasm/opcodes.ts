@@ -49,6 +49,7 @@ const SIMD: readonly Run[] = [
   [0x11, "", "i32x4.splat i64x2.splat f32x4.splat"],
   [0x1b, "i32x4.", "extract_lane replace_lane"],
   [0x1f, "f32x4.", "extract_lane"],
+  [0x25, "i8x16.", "lt_s"],
   [0x37, "i32x4.", "eq ne lt_s lt_u gt_s gt_u le_s"],
   [0x41, "f32x4.", FLOAT_TESTS],
   [0x4e, "v128.", "and andnot or xor bitselect"],

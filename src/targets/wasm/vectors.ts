@@ -96,6 +96,10 @@ export function vectorOperation(
       return shiftEach(instruction, a, b);
     case "lookup":
       return lookup(a, b, c);
+    case "byteLookup":
+      return op("i8x16.swizzle", a, op("v128.and", b, vectorLiteral("int32", 0x8f8f8f8f | 0)));
+    case "byteLess":
+      return op("i8x16.lt_s", a, b);
     case "pairedDot":
       return op("i32x4.add", c, op("i32x4.dot_i16x8_s", a, b));
     case "signedDot":
