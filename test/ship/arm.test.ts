@@ -6,6 +6,7 @@ import { readGraph } from "../../src/compiler/read.ts";
 import { openModelFile } from "../../src/compiler/source.ts";
 import { interpret } from "../../src/graph/interpreter.ts";
 import type { ModelGraph } from "../../src/graph/node.ts";
+import type { Tree } from "../../src/graph/trees.ts";
 import { layersOf } from "../../src/passes/precision/layers.ts";
 import { quantize } from "../../src/passes/precision/quantize.ts";
 import { encodeBundle } from "../../src/runtime/bundle.ts";
@@ -49,6 +50,23 @@ describeWith([...ARM_TOOLS, "clang --version"], "Arm64 under emulation", () => {
         const outputs = Object.values(runNamed(await onArm(graph), named));
         expect(differences(outputs, interpret(graph, inputs), { atol: 3e-5, rtol: 3e-5 })).toEqual([]);
       });
+    });
+
+    test("a sweep of bytes agrees with the interpreter", async () => {
+      const random = new Random(2);
+      const grow = (depth: number): Tree =>
+        depth === 0
+          ? random.uniform()
+          : {
+              test: { feature: random.int(0, 19), threshold: Math.fround(random.uniform() - 0.5) },
+              left: grow(depth - 1),
+              right: grow(depth - 1),
+            };
+      const [x, trees] = [random.floats([3, 20]), Array.from({ length: 200 }, () => grow(3))];
+      const graph = graphOf([x], (ops, rows) => ops.forest(rows, trees));
+      const [artifact] = (await buildGraph(graph, {}, ["neon"])).artifacts;
+      expect(artifact.manifest.report.kernels.map(({ summary }) => summary).join()).toContain("sweep of bytes");
+      expect(runNamed(emulate(artifact), { x0: x }).y0.data).toEqual(interpret(graph, [x])[0].data);
     });
 
     test.each(["neon", "neondot"] as const)("byte products on %s agree with portable code", async (target) => {
