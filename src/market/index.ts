@@ -20,7 +20,7 @@ export type { Levels } from "./pipeline/executable.ts";
 export { type LoadPipelineOptions, loadPipeline, type PipelinePlan } from "./pipeline/load.ts";
 export { FEATURES_KEY } from "./pipeline/open-model.ts";
 export { type Feeds, Pipeline, type RunOptions, type Signal } from "./pipeline/pipeline.ts";
-export type { Side } from "./pipeline/scorer.ts";
+export type { Side } from "./pipeline/side.ts";
 export { EventError, type PipelineTable } from "./pipeline/table.ts";
 export type { DeskResult, LatencyResult, Outcome, StudyOptions, Trade } from "./replay/desks.ts";
 export { writeContext, writeEvents, writeFeatures, writeSignals } from "./replay/exports.ts";

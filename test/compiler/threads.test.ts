@@ -69,8 +69,8 @@ describe("with threads", () => {
     const eachRow = `if (row % 18 == 0) pretick_run(weights, memory);
       if (row % 3 == 0) pretick_prepare_in_background(weights, stream);
       while (row % 3 == 0 && pool.background_memory && !pool.detached) sched_yield();`;
-    const calls = `pretick_start_threads((int32_t[]){0, 0}, 2);
-      pretick_start_threads((int32_t[]){1, 1}, 2);
+    const calls = `pretick_start_threads((int32_t[]){0, 0}, 2, 0);
+      pretick_start_threads((int32_t[]){1, 1}, 2, 0);
       ${scheduleInC(translation.manifest, 200, eachRow)}`;
     runUnderSanitizer("thread", translation, calls);
     runUnderSanitizer("address", translation, calls);
@@ -80,7 +80,7 @@ describe("with threads", () => {
     forSeeds(2, (random) => {
       const { graph, options } = randomStreamModel(random);
       const translation = translate(graph, { ...options, machine: hostMachine(), threads: 2 });
-      const start = translation.manifest.threads > 1 ? "pretick_start_threads((int32_t[]){0}, 0);" : "";
+      const start = translation.manifest.threads > 1 ? "pretick_start_threads((int32_t[]){0}, 0, 0);" : "";
       runUnderSanitizer("thread", translation, start + scheduleInC(translation.manifest, 1000));
     }));
 

@@ -91,7 +91,10 @@ describeWith(TOOLS, "on the oldest Node that package.json allows", () => {
     const fleet = (line: string) => run(`fleet ${line} --broker ${broker.url}`);
     await run("fleet init prod");
     const joining = `--trust pretick-fleet/keyring.json --broker ${broker.url} --federate`;
-    const node = await start(`serve p.json --name a --synthetic --no-signals ${joining}`, /"key":"([^"]+)"/);
+    const node = await start(
+      `serve p.json --name a --synthetic --no-signals --record recording ${joining}`,
+      /"key":"([^"]+)"/,
+    );
     await fleet(`enroll a=${node.found}`);
     await fleet("keys --add second");
     const lax = "--steps none --min-ticks 100 --p99 1s --quality none --max-disagreement 100%";
@@ -110,6 +113,7 @@ describeWith(TOOLS, "on the oldest Node that package.json allows", () => {
     expect((await fetch(control.found)).status).toBe(200);
     await control.stop();
     await node.stop();
+    expect(await run("verify recording --dir pretick-node")).toMatchObject({ verdict: "equal" });
     await (await start("fleet demo --nodes 1 --port 0", /"dashboard"/)).stop();
 
     const missed = namesOf(createProgram()).filter((name) => !lines.some((line) => line.startsWith(`${name} `)));

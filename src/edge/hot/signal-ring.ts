@@ -1,6 +1,6 @@
 import type { Instant } from "../../market/market.ts";
 import type { Signal } from "../../market/pipeline/pipeline.ts";
-import type { Side } from "../../market/pipeline/scorer.ts";
+import type { Side } from "../../market/pipeline/side.ts";
 
 const [RECORD, COUNT, SYMBOL, SEQUENCE, SECONDS, NANOS, SCORE, SIDE, SWAP, STRIDE] = Array(10).keys();
 /** More than any ring of ticks holds. */

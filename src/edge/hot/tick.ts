@@ -1,5 +1,7 @@
 // The record that a pipeline's thread leaves of each row.
-import type { Scorer, Side } from "../../market/pipeline/scorer.ts";
+
+import type { Scorer } from "../../market/pipeline/scorer.ts";
+import type { Side } from "../../market/pipeline/side.ts";
 import { MODEL_EVENTS, STATUSES, type Status } from "../../runtime/pipeline-manifest.ts";
 import type { PricedTick } from "../outcomes.ts";
 import type { Answer } from "./signal-ring.ts";

@@ -1,4 +1,4 @@
-import type { Side } from "../../market/pipeline/scorer.ts";
+import type { Side } from "../../market/pipeline/side.ts";
 import type { Status } from "../../runtime/pipeline-manifest.ts";
 import type { Logger } from "../../service/log.ts";
 import { Appender } from "../appender.ts";

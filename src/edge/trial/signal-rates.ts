@@ -1,6 +1,6 @@
 // How often two models signal over the same stretch of the market, each on its own rows.
 import { getOrAdd } from "../../base/lists.ts";
-import { sideOf } from "../../market/pipeline/scorer.ts";
+import { sideOf } from "../../market/pipeline/side.ts";
 
 /** Signals come in bursts, so they are counted in blocks of time, and a block is one observation. In nanoseconds. */
 const LEAST_BLOCK = 10e9;

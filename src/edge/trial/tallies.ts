@@ -1,5 +1,5 @@
 // The statistics that the gates judge.
-import { sideOf } from "../../market/pipeline/scorer.ts";
+import { sideOf } from "../../market/pipeline/side.ts";
 import { Durations } from "../../service/durations.ts";
 import { Outcomes, type PricedTick } from "../outcomes.ts";
 import { CLEARLY, type Gates, type Health, type TrialComparison } from "./gates.ts";

@@ -5,10 +5,6 @@ import type { Stream, TickStatus } from "../../runtime/stream.ts";
 import type { ScoreConfig } from "./config.ts";
 import { type Engine, ModelEngine } from "./engine.ts";
 
-export type Side = -1 | 0 | 1;
-
-export const sideOf = (score: number, threshold: number): Side => (score > threshold ? 1 : score < -threshold ? -1 : 0);
-
 /** A model with its choice of score. A pipeline binds it; the methods are for rows that come from elsewhere. */
 export class Scorer<Kind extends Engine = Engine> {
   score = Number.NaN;

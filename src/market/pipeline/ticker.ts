@@ -22,7 +22,8 @@ import {
   type PipelineMemory,
 } from "./executable.ts";
 import { RunningPlugin } from "./plugins.ts";
-import type { Scorer, Side } from "./scorer.ts";
+import type { Scorer } from "./scorer.ts";
+import type { Side } from "./side.ts";
 
 /** Few enough to stay in the first-level cache. */
 export const BUFFERED_EVENTS = 512;

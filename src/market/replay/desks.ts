@@ -5,7 +5,7 @@ import { PretickError } from "../../base/errors.ts";
 import { BASIS_POINTS } from "../formula/market.ts";
 import type { Execution } from "../pipeline/config.ts";
 import type { Levels } from "../pipeline/executable.ts";
-import { sideOf } from "../pipeline/scorer.ts";
+import { sideOf } from "../pipeline/side.ts";
 import { type PipelineTimes, type SignalRule, tiltOf } from "./survey.ts";
 import type { ConfidenceInterval } from "./tally.ts";
 import { type Contract, type Timing, Trader, type ValuedFill } from "./trader.ts";

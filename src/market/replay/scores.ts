@@ -5,7 +5,7 @@ import { validate } from "../../base/json-file.ts";
 import { STATUSES } from "../../runtime/pipeline-manifest.ts";
 import { PIPELINE, type PipelineFile } from "../pipeline/config.ts";
 import type { Levels } from "../pipeline/executable.ts";
-import { sideOf } from "../pipeline/scorer.ts";
+import { sideOf } from "../pipeline/side.ts";
 import {
   DEFAULT_LATENCIES,
   Desk,

@@ -3,7 +3,7 @@ import { percentile } from "../../timing/latency.ts";
 import type { Feed } from "../market.ts";
 import type { Levels } from "../pipeline/executable.ts";
 import type { Pipeline } from "../pipeline/pipeline.ts";
-import { sideOf } from "../pipeline/scorer.ts";
+import { sideOf } from "../pipeline/side.ts";
 
 /** Medians. All but the first are 0 unless the model streams. */
 export interface PipelineTimes {

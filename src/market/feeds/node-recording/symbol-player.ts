@@ -125,7 +125,8 @@ export class SymbolPlayer {
     if (market) {
       const place = kind === EVENT_KINDS.column ? (this.#columns[line.instrument][column] ?? -1) : 0;
       market.advance(line);
-      this.#isMidMessage = true;
+      // Books are no message, so the end of one that is not played must make no row of them.
+      this.#isMidMessage ||= line.word === "events";
       if (place >= 0 && !(this.#receivers && tellMarket(market, kind))) {
         market.events.write(eventTag(kind, market.index, flags & ~EVENT_FLAGS.end), price, size);
         market.events.setColumn(place);
