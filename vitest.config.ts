@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** These install the package as a user would, which takes the npm registry and half a minute. */
 const PACKAGE_TESTS = "test/package/**/*.test.ts";
@@ -27,12 +28,22 @@ const LONG_TESTS = [
   "test/zoo.test.ts",
 ];
 
+/** The other projects' files take minutes each, so none may start last. */
+class SlowFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const isShort = ({ project }: TestSpecification): number => Number(["quick", "long"].includes(project.name));
+    return (await super.sort(files)).sort((a, b) => isShort(a) - isShort(b));
+  }
+}
+
 export default defineConfig({
   test: {
     globalSetup: ["test/support/temporary-cache.ts", "test/support/build.ts"],
     testTimeout: 120_000,
     hookTimeout: 120_000,
-    maxWorkers: availableParallelism(),
+    // Many tests wait for servers, so one more worker keeps the cores busy.
+    maxWorkers: availableParallelism() + 1,
+    sequence: { sequencer: SlowFirst },
     execArgv: ["--expose-gc"],
     projects: [
       {

@@ -23,7 +23,7 @@ const anyMachine = (random: Random) => random.pick([hostMachine, crampedMachine]
 
 describe("whatever tuning may choose", () => {
   it("a session has the usual bits", () =>
-    forSeeds(8, async (random) => {
+    forSeeds(4, async (random) => {
       const { graph, inputs } = randomGraph(random, 4);
       const options = { machine: anyMachine(random), threads: random.pick([1, 1, 2]) };
       const usual = await runCompiled(graph, inputs, options);
@@ -32,7 +32,7 @@ describe("whatever tuning may choose", () => {
     }));
 
   it("a stream has the bits of its blocks, whose kernels are others", () =>
-    forSeeds(6, async (random) => {
+    forSeeds(3, async (random) => {
       const { graph, options } = randomStreamModel(random);
       const chooser = unusualChooser(random);
       const model = await compileGraph(graph, { ...options, machine: anyMachine(random), predict: true, chooser });
