@@ -34,6 +34,9 @@ function randomTree(random: Random, leaves: number, width: number, thresholds = 
   };
 }
 
+const symmetricTree = (random: Random, [test, ...below]: Comparison[]): Tree =>
+  test ? { test, left: symmetricTree(random, below), right: symmetricTree(random, below) } : randomTree(random, 1, 1);
+
 function randomForest(random: Random, width: number, leaves: number, rows = random.pick([[], [3], [9], [2, 3]])) {
   const thresholds = random.pick([VALUES, RANKS, FINE]);
   const trees = range(random.pick([20, 70, 150])).map(() =>
@@ -107,12 +110,12 @@ describe.each(RUNNABLE_SETS)("forests on %s", (instructionSet) => {
     { method: "bitwise by levels", width: 300, depth: 9, rows: 32 * lanes + 61 },
   ])("equal the interpreter on symmetric trees, by $method", async ({ method, width, depth, rows }) => {
     const random = new Random(width);
-    const grow = ([test, ...below]: Comparison[]): Tree =>
-      test ? { test, left: grow(below), right: grow(below) } : randomTree(random, 1, width);
     // Few columns of a wide row, which is where blocks pay on every machine.
     const features = range(12).map(() => random.int(0, width - 1));
     const randomTest = () => ({ feature: random.pick(features), threshold: random.pick(VALUES) });
-    const trees = range(60).map((i) => grow(range(i < 5 ? Math.min(i, depth) : depth).map(randomTest)));
+    const trees = range(60).map((i) =>
+      symmetricTree(random, range(i < 5 ? Math.min(i, depth) : depth).map(randomTest)),
+    );
     const values = range(rows * width).map(() => random.pick(VALUES));
     const x = tensorOf("float32", [rows, width], values);
     const graph = graphOf([x], (ops, x) => ops.forest(x, trees));
@@ -120,6 +123,33 @@ describe.each(RUNNABLE_SETS)("forests on %s", (instructionSet) => {
     const compiled = await runCompiled(graph, [x], { machine, chooser: taking(method) });
     expect(differences(compiled, interpret(graph, [x]), { atol: 0, rtol: 0 })).toEqual([]);
   });
+
+  if (instructionSet !== "baseline")
+    it.each([
+      { method: "symmetric in bytes", width: 5, depth: 8 },
+      { method: "symmetric in bytes", width: 290, depth: 5 },
+      { method: "sweep of bytes", width: 290, depth: 5 },
+    ])("equal the interpreter by $method, on $width columns", async ({ method, width, depth }) => {
+      const random = new Random(width);
+      const randomTest = () => ({
+        feature: random.int(0, width - 1),
+        threshold: random.pick(random.pick([VALUES, FINE])),
+      });
+      const trees = range(300).map((i) => symmetricTree(random, range(Math.min(i, depth)).map(randomTest)));
+      const values = range(5 * width).map(() => random.pick(random.pick([VALUES, FINE])));
+      const x = tensorOf("float32", [5, width], values);
+      const graph = graphOf([x], (ops, x) => ops.forest(x, trees));
+      expect(methodsFor(graph, machine).join()).toContain(method);
+      const options = { machine, chooser: taking(method) };
+      const compiled = await runCompiled(graph, [x], options);
+      expect(differences(compiled, interpret(graph, [x]), { atol: 0, rtol: 0 })).toEqual([]);
+      if (!isWasm(instructionSet))
+        runUnderSanitizer(
+          "address,undefined",
+          translate(graph, options),
+          "if (pretick_run(weights, memory)) return 1;",
+        );
+    });
 
   it("equal the interpreter by every method that suits them", () =>
     forSeeds(3, async (random) => {

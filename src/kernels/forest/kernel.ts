@@ -9,10 +9,11 @@ import { Emitter } from "../emitter.ts";
 import type { Kernel } from "../ir.ts";
 import { bitwise } from "./bitwise.ts";
 import { byteSweep } from "./byte-sweep.ts";
+import { ByteTests } from "./byte-tests.ts";
 import { descent } from "./descent.ts";
 import { type Forest, type Locator, rowByRow } from "./method.ts";
 import { sweep } from "./sweep.ts";
-import { symmetric, symmetricTrees } from "./symmetric.ts";
+import { symmetric, symmetricBytes, symmetricTrees } from "./symmetric.ts";
 
 /** A kernel whose arguments are the sums, the rows (`stride` apart), `scratch` int32 to work in, and the tables. */
 export interface ForestKernel {
@@ -54,12 +55,14 @@ export function forestKernel(
     stride,
     width: x.shape[shape.length],
   };
+  // Plain 128-bit vectors have no instruction to look bytes up.
+  const inBytes = machine.instructionSet === "baseline" ? undefined : new ByteTests(ordered);
   const forOneRow = [
     descent(forest),
     sweep(forest, lanes, registers),
-    // Plain 128-bit vectors have no instruction to look bytes up.
-    machine.instructionSet === "baseline" ? undefined : byteSweep(forest, lanes),
+    inBytes && byteSweep(forest, inBytes, lanes),
     symmetric(forest, lanes, registers),
+    inBytes && symmetricBytes(forest, inBytes, lanes),
   ];
   const methods = [...forOneRow.map((method) => method && rowByRow(forest, method)), bitwise(forest, machine)].filter(
     (method) => method !== undefined,

@@ -2,15 +2,30 @@
 // of its leaf's number, and no test waits for another. Every tree is taken as deep as the deepest: the levels that it
 // lacks come first, and have a threshold of NaN.
 import { range, total } from "../../base/lists.ts";
+import type { Tensor } from "../../base/tensor.ts";
 import { type Comparison, type Fork, TREES_PER_TERM, type Tree } from "../../graph/trees.ts";
+import type { Emitter } from "../emitter.ts";
 import type { Value } from "../ir.ts";
-import { type Forest, loadIndex, type RowMethod, repeat, type SymmetricTree, sumOf, table } from "./method.ts";
+import { type ByteTests, byteOf, inEachByte, widened } from "./byte-tests.ts";
+import {
+  type Forest,
+  from,
+  type Locator,
+  loadIndex,
+  type RowMethod,
+  repeat,
+  type SymmetricTree,
+  sumOf,
+  table,
+} from "./method.ts";
 import { cyclesToPick, pick } from "./sweep.ts";
 
 /** Every tree has room for the leaves of the deepest. This bounds the entries that go unused. */
 const MAX_SPARE_LEAVES = 2 ** 22;
 /** For one level, of a vector of trees or of one tree. */
 const CYCLES = { vector: 1, scalar: 1.5 };
+/** A leaf's number must fit a byte. */
+const MAX_BYTE_DEPTH = 8;
 const NO_TEST: Comparison = { feature: 0, threshold: Number.NaN };
 
 function asSymmetric(tree: Tree): SymmetricTree | undefined {
@@ -44,6 +59,33 @@ export function symmetricTrees(trees: readonly Tree[]): SymmetricTree[] | undefi
   }));
 }
 
+function leafTable(trees: readonly SymmetricTree[]): Tensor {
+  const room = 2 ** trees[0].tests.length;
+  const values = new Float64Array(trees.length * room);
+  for (const [t, { leaves }] of trees.entries()) values.set(leaves, t * room);
+  return table("float64", values);
+}
+
+function sumOfLeaves(
+  code: Emitter,
+  trees: readonly SymmetricTree[],
+  leaves: Locator,
+  leafNumber: (term: Value | undefined, tree: number) => Value,
+): Value {
+  const room = 2 ** trees[0].tests.length;
+  return code.loop(trees.length / TREES_PER_TERM, [code.literal("float64", 0)], (term, [sum]) => {
+    const values = range(TREES_PER_TERM).map((tree) =>
+      code.load(leaves(tree * room, [term, TREES_PER_TERM * room], [leafNumber(term, tree), 1]), false),
+    );
+    return [code.apply("add", sum, sumOf(code, values))];
+  })[0];
+}
+
+const storedIn =
+  (code: Emitter, numbers: Locator) =>
+  (term: Value | undefined, tree: number): Value =>
+    loadIndex(code, numbers(tree, [term, TREES_PER_TERM]));
+
 /** With the row in registers, each tree has a lane. A wider row is read feature by feature. */
 export function symmetric(
   { symmetric: trees, width }: Forest,
@@ -61,9 +103,7 @@ export function symmetric(
   const pack: RowMethod["pack"] = () => {
     const features = new Int32Array(terms * testsPerTerm);
     const thresholds = new Float32Array(features.length);
-    const values = new Float64Array(trees.length * 2 ** depth);
-    for (const [t, { tests, leaves }] of trees.entries()) {
-      values.set(leaves, t * 2 ** depth);
+    for (const [t, { tests }] of trees.entries()) {
       for (const [level, { feature, threshold }] of tests.entries()) {
         const at = Math.floor(t / TREES_PER_TERM) * testsPerTerm + level * TREES_PER_TERM + (t % TREES_PER_TERM);
         features[at] = feature;
@@ -71,7 +111,7 @@ export function symmetric(
       }
     }
     return {
-      tables: [table("int32", features), table("float32", thresholds), table("float64", values)],
+      tables: [table("int32", features), table("float32", thresholds), leafTable(trees)],
       bytesRead: features.byteLength + thresholds.byteLength + 8 * trees.length,
     };
   };
@@ -100,13 +140,7 @@ export function symmetric(
         for (let tree = 0; tree < TREES_PER_TERM; tree += lanes)
           code.store(scratch(tree, [term, TREES_PER_TERM]), leafNumber(term, tree), lanes);
       });
-    return code.loop(terms, [code.literal("float64", 0)], (term, [sum]) => {
-      const values = range(TREES_PER_TERM).map((tree) => {
-        const leaf = inLanes ? loadIndex(code, scratch(tree, [term, TREES_PER_TERM])) : leafNumber(term, tree);
-        return code.load(leaves(tree * 2 ** depth, [term, TREES_PER_TERM * 2 ** depth], [leaf, 1]), false);
-      });
-      return [code.apply("add", sum, sumOf(code, values))];
-    })[0];
+    return sumOfLeaves(code, trees, leaves, inLanes ? storedIn(code, scratch) : leafNumber);
   };
 
   return {
@@ -114,6 +148,53 @@ export function symmetric(
     summary: `symmetric, ${inLanes ? lanes : 1} at a time`,
     cycles: trees.length * depth * (inLanes ? cyclesInLanes : CYCLES.scalar),
     scratch: inLanes ? trees.length : 0,
+    pack,
+    emit,
+  };
+}
+
+/** Each tree has a byte. */
+export function symmetricBytes({ symmetric: trees }: Forest, tests: ByteTests, lanes: number): RowMethod | undefined {
+  if (!trees || trees[0].tests.length > MAX_BYTE_DEPTH) return undefined;
+  const depth = trees[0].tests.length;
+  const size = 4 * lanes;
+  const vectors = Math.ceil(trees.length / size);
+  const { fields } = tests;
+
+  const pack: RowMethod["pack"] = () => {
+    const levels = new Int8Array(vectors * depth * fields * size);
+    for (const [t, tree] of trees.entries())
+      for (const [level, test] of tree.tests.entries())
+        for (const [field, value] of tests.encode(test).entries())
+          levels[((Math.floor(t / size) * depth + level) * fields + field) * size + byteOf(t % size, lanes)] = value;
+    const ranking = tests.pack();
+    return {
+      tables: [table("int32", new Int32Array(levels.buffer)), leafTable(trees), ...ranking.tables],
+      bytesRead: levels.length + ranking.bytesRead + 8 * trees.length,
+    };
+  };
+
+  const emit: RowMethod["emit"] = (code, { row, scratch, tables: [levels, leaves, ...tables] }) => {
+    const goesRight = tests.emit(code, row, from(scratch, vectors * size), tables);
+    repeat(code, vectors, (vector) => {
+      const bits = range(depth).map((level) => {
+        const test = range(fields).map((field) =>
+          code.load(levels((level * fields + field) * lanes, [vector, depth * fields * lanes]), true),
+        );
+        return code.apply("and", goesRight(test), inEachByte(2 ** (depth - 1 - level)));
+      });
+      const numbers = bits.reduce((a, b) => code.apply("or", a, b));
+      for (const [i, own] of widened(code, numbers).entries())
+        code.store(scratch(i * lanes, [vector, size]), own, lanes);
+    });
+    return sumOfLeaves(code, trees, leaves, storedIn(code, scratch));
+  };
+
+  return {
+    key: `symmetric bytes ${trees.length} ${depth} ${tests.key}`,
+    summary: `symmetric in bytes, ${size} at a time`,
+    cycles: vectors * depth * (CYCLES.vector + tests.cycles.vector) + tests.cycles.row,
+    scratch: vectors * size + tests.scratch,
     pack,
     emit,
   };
