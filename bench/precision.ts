@@ -27,8 +27,10 @@ const command = new Command("npm run bench:precision --")
   .option("--ticks", "also quantize and time each model's stream, which takes minutes for the large ones")
   .option("--seconds <number>", "how long each measurement lasts", nonNegative, 1)
   .option("--max-error <share>", "the budget", share, 0.05)
+  .option("--instruction-set <name>", "Pretick's; by default, the best that this machine has")
   .parse();
-const { peers, ticks, seconds, maxError } = command.opts<{
+const { peers, ticks, seconds, maxError, instructionSet } = command.opts<{
+  instructionSet?: CompileOptions["instructionSet"];
   peers: boolean;
   ticks?: true;
   seconds: number;
@@ -42,8 +44,9 @@ async function withinBudget(
   data: ReturnType<typeof randomSamples>,
   set = {},
 ): Promise<Quantized> {
-  const forced = await quantize(path, { ...options, data, set, maxError, precision: "int8" });
-  return forced.model ? forced : quantize(path, { ...options, data, set, maxError });
+  const request = { ...options, instructionSet, data, set, maxError };
+  const forced = await quantize(path, { ...request, precision: "int8" });
+  return forced.model ? forced : quantize(path, request);
 }
 
 /** The faster of its two ways, whatever its error, on one thread and on two. */
@@ -77,7 +80,7 @@ type Result = Record<"float32" | "quantized" | "onTwo" | "error" | "tick" | "qua
 const results: Result[] = [];
 for (const entry of findModels(command.processedArgs[0])) {
   const streaming = streamOptions(entry);
-  const exact = await compile(entry.path, streaming);
+  const exact = await compile(entry.path, { ...streaming, instructionSet });
   const whole = await withinBudget(entry.path, {}, randomSamples(exact.inputs, 400));
   const onTwo = await withinBudget(entry.path, { threads: 2 }, randomSamples(exact.inputs, 400));
   const takes = ticks && streaming && exact.createStream().takes;
@@ -86,7 +89,7 @@ for (const entry of findModels(command.processedArgs[0])) {
     (await withinBudget(entry.path, streaming, randomSamples(takes.tick, 2000), randomSamples(takes.early, 1)[0]));
   results.push({
     name: entry.name,
-    float32: await timeRuns(await compile(entry.path)),
+    float32: await timeRuns(await compile(entry.path, { instructionSet })),
     quantized: await timeRuns(whole.model),
     onTwo: await timeRuns(onTwo.model),
     error: whole.report.after?.error ?? Number.NaN,
