@@ -177,7 +177,8 @@ it("ranks NaN highest, and equal values by their position", async () => {
   expect(await outputsOf(x, [node("y", "ArgMax", "x")])).toEqual([[1]]);
   const [, order] = await outputsOf(x, [node("y order", "TopK", "x", { k: 5 })], { opset: 9 });
   expect(order).toEqual([1, 4, 2, 0, 3]);
-  const firstOf = async (row) => (await outputsOf(row, [node("y at", "TopK", "x", { k: 1 })], { opset: 9 }))[1];
+  const firstOf = async (row: typeof x) =>
+    (await outputsOf(row, [node("y at", "TopK", "x", { k: 1 })], { opset: 9 }))[1];
   expect(await firstOf(x)).toEqual([1]);
   expect(await firstOf(floats([2, 5, 5, 1]))).toEqual([1]);
 });
