@@ -11,12 +11,13 @@ const MAX_CHAINS = 2;
 const CYCLES = { step: 1.5, tree: 0.5 };
 
 /** Undefined where the trees are too large. */
-export function byteSweep({ trees }: Forest, tests: ByteTests, lanes: number): RowMethod | undefined {
+export function byteSweep({ trees }: Forest, byteTests: () => ByteTests, lanes: number): RowMethod | undefined {
   const perVector = 4 * lanes;
   const chains = Math.min(MAX_CHAINS, Math.ceil(trees.length / perVector));
   const size = chains * perVector;
   const exits = new Exits(trees, size);
   if (exits.groups.some(({ steps }) => steps > MAX_FORKS)) return undefined;
+  const tests = byteTests();
   const fields = 1 + tests.fields;
 
   const pack: RowMethod["pack"] = () => {

@@ -55,8 +55,11 @@ export function forestKernel(
     stride,
     width: x.shape[shape.length],
   };
+  // Listing the thresholds of a large forest takes long, so only a method that suits it asks for them.
+  let tests: ByteTests | undefined;
+  const byteTests = (): ByteTests => (tests ??= new ByteTests(ordered));
   // Plain 128-bit vectors have no instruction to look bytes up.
-  const inBytes = machine.instructionSet === "baseline" ? undefined : new ByteTests(ordered);
+  const inBytes = machine.instructionSet === "baseline" ? undefined : byteTests;
   const forOneRow = [
     descent(forest),
     sweep(forest, lanes, registers),

@@ -154,11 +154,16 @@ export function symmetric(
 }
 
 /** Each tree has a byte. */
-export function symmetricBytes({ symmetric: trees }: Forest, tests: ByteTests, lanes: number): RowMethod | undefined {
+export function symmetricBytes(
+  { symmetric: trees }: Forest,
+  byteTests: () => ByteTests,
+  lanes: number,
+): RowMethod | undefined {
   if (!trees || trees[0].tests.length > MAX_BYTE_DEPTH) return undefined;
   const depth = trees[0].tests.length;
   const size = 4 * lanes;
   const vectors = Math.ceil(trees.length / size);
+  const tests = byteTests();
   const { fields } = tests;
 
   const pack: RowMethod["pack"] = () => {
