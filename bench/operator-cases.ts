@@ -202,6 +202,7 @@ export const OPERATOR_CASES: Readonly<Record<string, OperatorCase>> = {
   "TopK/all": { sizes: SORTED_SIZES, model: (n) => topK([n], n, { largest: 0 }) },
   "TopK/median": { sizes: SORTED_SIZES, model: median },
   "TopK/best-of-rows": { sizes: [16, 64, 512], model: (n) => topK([256, n], 1) },
+  "TopK/least-of-rows": { sizes: [23, 64, 777], model: (n) => topK([256, n], 1, { largest: 0 }) },
   "TopK/all-of-rows": { sizes: [16, 64, 512], model: (n) => topK([256, n], n) },
   "TopK/columns": { sizes: [16, 64, 512], model: (n) => topK([n, 256], 5, { axis: 0 }) },
   "TopK/float64": { sizes: SORTED_SIZES, model: (n) => topKAfter(n, n >> 3, node("x", "Cast", "given", { to: 11 })) },

@@ -1,4 +1,5 @@
 // Operations across vector lanes: horizontal reductions and strided loads.
+import { range } from "../base/lists.ts";
 import type { Emitter } from "./emitter.ts";
 import type { Address, Value } from "./ir.ts";
 
@@ -10,6 +11,15 @@ const shifted = (address: Address, by: number): Address => ({ ...address, offset
 /** One butterfly of a transposition: swaps the lanes of `a` that have `bit` set with those of `b` that do not. */
 function butterfly(code: Emitter, a: Value, b: Value, bit: number, half: "low" | "high"): Value {
   return code.shuffle(a, b, (lane) => (lane & bit ? code.lanes : 0) + (half === "low" ? lane & ~bit : lane | bit));
+}
+
+/** 0, 1, 2 and so on, as an int32 vector. */
+export function laneNumbers(code: Emitter): Value {
+  const bits = range(Math.log2(code.lanes)).map((i) => 2 ** i);
+  const all = (value: number): Value => code.splat(code.literal("int32", value));
+  return bits
+    .map((bit) => code.shuffle(all(0), all(bit), (lane) => (lane & bit ? code.lanes : 0) + lane))
+    .reduce((a, b) => code.apply("or", a, b));
 }
 
 /** Folds each vector's lanes. Lane `i` of the result is the fold of `vectors[i]`. */

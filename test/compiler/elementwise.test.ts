@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { ARRAY_TYPES, bytesPer, type DType, isFloat, limitsOf, type Scalar, tensorOf } from "../../src/base/tensor.ts";
-import { indexOfExtreme } from "../../src/formats/onnx/operators/common.ts";
+import { indexOfExtreme } from "../../src/formats/onnx/operators/reductions.ts";
 import { type Arithmetic, accepts, scalarFunction } from "../../src/graph/elementwise.ts";
 import { interpret } from "../../src/graph/interpreter.ts";
 import { hostMachine } from "../../src/runtime/host.ts";

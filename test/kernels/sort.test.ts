@@ -108,6 +108,15 @@ describe("a sort", () => {
       crampedMachine("wasm"),
     ));
 
+  it.each([hostMachine(), crampedMachine("wasm")])("scans for the first rank on $instructionSet", (machine) => {
+    const cases = [16, 17, 61, 256].flatMap((length) =>
+      [true, false].map((descending): Case => ["float32", length, 0, 1, descending]),
+    );
+    for (const node of sortsOf(cases).graph.outputs as NodeOf<"sort">[])
+      expect(sortKernel(node, [0, 1], 16).report.summary).toContain("(scan)");
+    return expectInterpreted(cases, machine);
+  });
+
   it("agrees with the interpreter for any length and ranks", () =>
     forSeeds(3, (random) => {
       const cases = range(20).map((): Case => {
@@ -136,7 +145,11 @@ describe("a sort", () => {
   });
 
   it("stays inside its memory on any bits", () => {
-    const { graph } = sortsOf([...everyMethod("float32", false), ["int64", 129, 0, 129, true]]);
+    const { graph } = sortsOf([
+      ...everyMethod("float32", false),
+      ["float32", 61, 0, 1, true],
+      ["int64", 129, 0, 129, true],
+    ]);
     const translation = translate(graph, { machine: hostMachine() });
     const end = Math.min(...translation.manifest.outputs.map(({ offset }) => offset));
     const start = Math.min(...translation.manifest.inputs.map(({ offset }) => offset));

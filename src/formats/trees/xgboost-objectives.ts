@@ -1,7 +1,7 @@
 import type { Node } from "../../graph/node.ts";
 import type { Ops } from "../../graph/ops.ts";
 import { choose } from "../checks.ts";
-import { indexOfExtreme } from "../onnx/operators/common.ts";
+import { indexOfExtreme } from "../onnx/operators/reductions.ts";
 import { exponential, identity, type Link, logistic, softmax } from "./booster.ts";
 
 export interface XgboostObjective {

@@ -4,7 +4,7 @@ import { type DType, isFloat } from "../../base/tensor.ts";
 import type { Ranks } from "../../graph/node.ts";
 import type { Emitter, Term } from "../emitter.ts";
 import type { Value } from "../ir.ts";
-import { foldLanes } from "../lanes.ts";
+import { foldLanes, laneNumbers } from "../lanes.ts";
 import { sortWithin } from "./filter.ts";
 import { forEach, int64, type MemorySpan } from "./memory.ts";
 import { mergeCycles } from "./merge.ts";
@@ -16,6 +16,8 @@ export interface RankSelection extends Ranks {
   readonly length: number;
   readonly lanes: number;
 }
+
+type Combine = (a: Value, b: Value) => Value;
 
 interface Spans {
   readonly row: MemorySpan;
@@ -34,6 +36,8 @@ export interface SortMethod {
 
 /** For one element, but `miss` is a mispredicted branch. */
 const CYCLES = { word: 2.5, insert: 0.8, filter: 4, vectorScans: 0.5, scalarScans: 1.8, miss: 18 };
+/** The cycles of a scan. */
+const SCAN = { row: 30, vector: 4 };
 /** The most values that insertion keeps in registers. */
 const REGISTERS = 8;
 /** With two groups for each rank, about 1.4 elements for each rank reach the threshold. */
@@ -102,6 +106,44 @@ function insertion({ dtype, length, start, count }: RankSelection): SortMethod |
       const best = length > end ? entries(forEach(code, length - end, first.flat(), next)) : first;
       for (const [i, entry] of best.slice(start).entries())
         positions.set(i, code.convert("cast", sorter.position(entry[width - 1]), "int32"));
+    },
+  };
+}
+
+/** The first rank alone, without a branch: one pass finds the best number, and another its first position. */
+function scan({ dtype, length, lanes, descending, start, count }: RankSelection): SortMethod | undefined {
+  if (dtype !== "float32" || start > 0 || count !== 1 || length < lanes) return undefined;
+  return {
+    name: "scan",
+    cycles: SCAN.row + (SCAN.vector * length) / lanes,
+    emit({ code }, { row, positions }) {
+      const int32 = (value: number): Value => code.splat(code.literal("int32", value));
+      const foldRow = (initial: Value, combine: Combine, term: (elements: Value, at: Value) => Value): Value => {
+        const step = (sofar: Value, offset: Value): Value =>
+          combine(term(row.get(offset, true), code.convert("cast", offset, "int32")), sofar);
+        const [whole] = forEach(code, Math.ceil(length / lanes) - 1, [initial], (i, [sofar]) => [
+          step(sofar, code.apply("mul", i, lanes)),
+        ]);
+        // The last vector may overlap the one before, which changes neither fold.
+        return code.firstLane(foldLanes(code, [step(whole, int64(code, length - lanes))], combine));
+      };
+      const best = foldRow(
+        code.splat(code.literal(dtype, descending ? -Infinity : Infinity)),
+        (a, b) => code.apply(descending ? "greater" : "lesser", a, b),
+        (elements) => elements,
+      );
+      // NaN is the greatest. Whichever of it and the best number goes later counts from `length` on.
+      const [ifBest, ifNaN, otherwise] = (descending ? [length, 0, 2 * length] : [0, length, 2 * length]).map(int32);
+      const first = foldRow(
+        otherwise,
+        (a, b) => code.apply("min", a, b),
+        (elements, at) => {
+          const ifNumber = code.apply("select", code.apply("eq", elements, best), ifBest, otherwise);
+          const base = code.apply("select", code.apply("eq", elements, elements), ifNumber, ifNaN);
+          return code.apply("add", base, code.apply("add", laneNumbers(code), at));
+        },
+      );
+      positions.set(0, code.apply("select", code.apply("lt", first, length), first, code.apply("sub", first, length)));
     },
   };
 }
@@ -194,4 +236,4 @@ function sample(selection: RankSelection): SortMethod | undefined {
 }
 
 export const methodsFor = (selection: RankSelection): SortMethod[] =>
-  [insertion, threshold, sample, merge].flatMap((method) => method(selection) ?? []);
+  [insertion, scan, threshold, sample, merge].flatMap((method) => method(selection) ?? []);

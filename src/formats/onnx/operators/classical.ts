@@ -8,10 +8,10 @@ import type { Family, OperatorCall, Result } from "../call.ts";
 import { markAsLabel } from "../classes.ts";
 import { numbersOf, peek } from "../static-values.ts";
 import { wordsFrom } from "../words.ts";
-import { addAxis, indexOfExtreme, isNaNAt, padOrCrop, vector, withBias } from "./common.ts";
+import { addAxis, isNaNAt, padOrCrop, vector, withBias } from "./common.ts";
 import { take } from "./indexing.ts";
 import { dividedByNorm } from "./normalizations.ts";
-import { normL1, normL2, normMax } from "./reductions.ts";
+import { indexOfExtreme, normL1, normL2, normMax } from "./reductions.ts";
 
 /** These operators give float32, whatever they take. */
 const features = (ops: Ops, call: OperatorCall): Node => ops.cast(call.input(0, 1), "float32");

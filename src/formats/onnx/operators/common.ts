@@ -1,9 +1,9 @@
 // Small compositions that several families of operators share.
 import { range } from "../../../base/lists.ts";
-import { type DType, isFloat, type Scalar, type Shape, sizeOf, tensorOf } from "../../../base/tensor.ts";
+import { type DType, type Scalar, type Shape, sizeOf, tensorOf } from "../../../base/tensor.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Operand, Ops } from "../../../graph/ops.ts";
-import { check, checkedShape } from "../../checks.ts";
+import { checkedShape } from "../../checks.ts";
 import { chargeBudget, MAX_TABLE } from "../budget.ts";
 
 export function vector(ops: Ops, dtype: DType, values: readonly Scalar[]): Node {
@@ -58,13 +58,4 @@ export function power(ops: Ops, x: Node, exponent: number): Node {
   if (exponent === 0.5) return ops.apply("sqrt", x);
   if (exponent === 2 || exponent === 3) return ops.mul(power(ops, x, exponent - 1), x);
   return exponent === 1 ? x : ops.apply("pow", x, exponent);
-}
-
-/** The index of the first (or last) extreme along `axis`, which stays with extent 1. As in NumPy, a NaN wins. */
-export function indexOfExtreme(ops: Ops, fn: "max" | "min", x: Node, axis: number, last = false): Node {
-  check(x.shape[axis] > 0, "it cannot find the least or greatest element of an empty axis");
-  const equal = ops.apply("eq", x, ops.reduceAxes(fn, x, [axis], true));
-  const wins = isFloat(x.dtype) ? ops.apply("or", equal, isNaNAt(ops, x)) : equal;
-  const candidates = ops.where(wins, positions(ops, x.shape, axis), last ? 0 : x.shape[axis] - 1);
-  return ops.reduceAxes(last ? "max" : "min", candidates, [axis], true);
 }

@@ -3,8 +3,9 @@ import { isFloat, sizeOf } from "../../../base/tensor.ts";
 import { identityOf, type Reducer } from "../../../graph/elementwise.ts";
 import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
+import { check } from "../../checks.ts";
 import { axesIn, axisIn, type Family, type Lowering, type OperatorCall } from "../call.ts";
-import { axesFrom, indexOfExtreme, positions } from "./common.ts";
+import { axesFrom, isNaNAt, positions } from "./common.ts";
 import { logarithm, logSumExp } from "./logarithms.ts";
 import { topK } from "./top-k.ts";
 
@@ -43,6 +44,15 @@ function reduction(fold: Fold): Lowering {
     const axes = listed?.length ? axesIn(x.shape.length, listed) : unlisted;
     return dropUnlessKept(ops, call, fold(ops, x, axes), axes);
   };
+}
+
+/** The index of the first (or last) extreme along `axis`, which stays with extent 1. As in NumPy, a NaN wins. */
+export function indexOfExtreme(ops: Ops, fn: "max" | "min", x: Node, axis: number, last = false): Node {
+  check(x.shape[axis] > 0, "it cannot find the least or greatest element of an empty axis");
+  const equal = ops.apply("eq", x, ops.reduceAxes(fn, x, [axis], true));
+  const wins = isFloat(x.dtype) ? ops.apply("or", equal, isNaNAt(ops, x)) : equal;
+  const candidates = ops.where(wins, positions(ops, x.shape, axis), last ? 0 : x.shape[axis] - 1);
+  return ops.reduceAxes(last ? "max" : "min", candidates, [axis], true);
 }
 
 function argExtreme(fn: "max" | "min"): Lowering {

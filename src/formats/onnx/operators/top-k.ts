@@ -3,7 +3,6 @@ import type { Node } from "../../../graph/node.ts";
 import type { Ops } from "../../../graph/ops.ts";
 import { check } from "../../checks.ts";
 import type { OperatorCall } from "../call.ts";
-import { indexOfExtreme } from "./common.ts";
 import { takeAlong } from "./indexing.ts";
 
 export function topK(ops: Ops, call: OperatorCall): Node[] {
@@ -12,9 +11,6 @@ export function topK(ops: Ops, call: OperatorCall): Node[] {
   const axis = call.axis(x, -1);
   const count = call.optional(1) ? call.integer(1, "K") : call.int("k");
   check(count >= 0 && count <= x.shape[axis], `it cannot take ${count} elements from an axis of ${x.shape[axis]}`);
-  const descending = call.flag("largest", true);
-  // Two folds find the greatest faster. They do not serve for the least, which must not be a NaN.
-  const isGreatest = descending && count === 1 && x.dtype === "float32";
-  const best = isGreatest ? indexOfExtreme(ops, "max", x, axis) : ops.argsort(x, axis, { descending, start: 0, count });
+  const best = ops.argsort(x, axis, { descending: call.flag("largest", true), start: 0, count });
   return [takeAlong(ops, x, axis, best), ops.cast(best, "int64")];
 }
