@@ -8,6 +8,7 @@ import { nonNegative } from "../src/cli/arguments.ts";
 import { type CompileOptions, compile } from "../src/index.ts";
 import { Agreement } from "../src/measure/agreement.ts";
 import { measure } from "../src/timing/latency.ts";
+import { INSTRUCTION_SET } from "./options.ts";
 import { type Column, markdownTable, micros, ratio } from "./table.ts";
 
 const MODELS = ["100-6-20-0", "1000-6-50-0", "500-8-50-0", "1000-6-200-0", "100-6-20-4", "1000-6-50-4"];
@@ -15,7 +16,7 @@ const MODELS = ["100-6-20-0", "1000-6-50-0", "500-8-50-0", "1000-6-200-0", "100-
 const command = new Command("npm run bench:catboost --")
   .argument("[models...]", "each as TREES-DEPTH-NUMERIC-CATEGORICAL, with up to 4 categorical features", MODELS)
   .option("--seconds <number>", "how long each measurement lasts", nonNegative, 0.5)
-  .option("--instruction-set <name>", "Pretick's; by default, the best that this machine has")
+  .addOption(INSTRUCTION_SET)
   .parse();
 const { seconds, ...options } = command.opts<{ seconds: number } & Pick<CompileOptions, "instructionSet">>();
 const names: string[] = command.processedArgs[0];

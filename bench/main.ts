@@ -1,8 +1,9 @@
 // Checks and times each model of the zoo beside its peers, and prints a Markdown table.
 import { Command, Option } from "commander";
-import { BACKENDS, INSTRUCTION_SETS } from "../src/base/machine.ts";
+import { BACKENDS } from "../src/base/machine.ts";
 import { count, names, nonNegative, positive } from "../src/cli/arguments.ts";
 import { findModels } from "./models.ts";
+import { INSTRUCTION_SET } from "./options.ts";
 import { installPeers } from "./peers.ts";
 import { type Result, race, type Settings } from "./race.ts";
 import { formatResults } from "./table.ts";
@@ -12,7 +13,7 @@ const command = new Command("npm run bench --")
   .option("--no-peers", "time Pretick alone")
   .option("--seconds <number>", "how long each measurement lasts", nonNegative, 1)
   .addOption(new Option("--backend <name>", "with wasm, the peer is onnxruntime-web").choices(BACKENDS))
-  .addOption(new Option("--instruction-set <name>", "for Pretick only").choices(Object.keys(INSTRUCTION_SETS)))
+  .addOption(INSTRUCTION_SET)
   .option("--threads <count>", "also time Pretick on this many threads", count)
   .option("--disable <passes>", "switch passes off", names)
   .option("--tune <seconds>", "also time Pretick after tuning for so long", positive)

@@ -10,6 +10,7 @@ import { type CompileOptions, compile, type Model, type Quantized, quantize } fr
 import { measure, subjectOf } from "../src/timing/latency.ts";
 import { readyStream, timeTicks } from "../src/timing/streams.ts";
 import { findModels, randomSamples, streamOptions } from "./models.ts";
+import { INSTRUCTION_SET } from "./options.ts";
 import { installPeers, timeNativePeers } from "./peers.ts";
 import { type Column, markdownTable, micros, ratio } from "./table.ts";
 
@@ -27,7 +28,7 @@ const command = new Command("npm run bench:precision --")
   .option("--ticks", "also quantize and time each model's stream, which takes minutes for the large ones")
   .option("--seconds <number>", "how long each measurement lasts", nonNegative, 1)
   .option("--max-error <share>", "the budget", share, 0.05)
-  .option("--instruction-set <name>", "Pretick's; by default, the best that this machine has")
+  .addOption(INSTRUCTION_SET)
   .parse();
 const { peers, ticks, seconds, maxError, instructionSet } = command.opts<{
   instructionSet?: CompileOptions["instructionSet"];

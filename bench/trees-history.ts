@@ -7,6 +7,7 @@ import { defined } from "../src/base/errors.ts";
 import { nonNegative } from "../src/cli/arguments.ts";
 import { type CompileOptions, compile } from "../src/index.ts";
 import { findModels } from "./models.ts";
+import { INSTRUCTION_SET } from "./options.ts";
 import { type Column, markdownTable, micros, ratio } from "./table.ts";
 
 /** The peers' script trains these from a seed. */
@@ -15,7 +16,7 @@ const SHAPES = ["leafwise", "classes"];
 const command = new Command("npm run bench:trees --")
   .argument("[models...]", `names in the zoo, folders, ${SHAPES.join(" or ")}`, ["gbt", ...SHAPES])
   .option("--seconds <number>", "how long each measurement lasts", nonNegative, 1)
-  .option("--instruction-set <name>", "Pretick's; by default, the best that this machine has")
+  .addOption(INSTRUCTION_SET)
   .parse();
 const { seconds, ...options } = command.opts<{ seconds: number } & Pick<CompileOptions, "instructionSet">>();
 const python =
