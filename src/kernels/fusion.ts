@@ -1,5 +1,5 @@
 import { getOrAdd } from "../base/lists.ts";
-import { sizeOf } from "../base/tensor.ts";
+import { isFloat, sizeOf } from "../base/tensor.ts";
 import {
   boxShape,
   compose,
@@ -20,10 +20,13 @@ import {
   trailingAxes,
   usersOf,
 } from "../graph/node.ts";
+import { costOf } from "./math.ts";
 
 const MAX_NODES_PER_KERNEL = 96;
 const MAX_FOLDS_PER_KERNEL = 3;
 const MAX_RECOMPUTATIONS = 3;
+/** So few would leave most of a vector idle. */
+const FEW_SUMS = 4;
 /** These cost no more than loading their result. A product is left out, as it may round differently each time. */
 const CHEAP = new Set(["add", "sub", "neg", "abs", "eq", "lt", "le"]);
 
@@ -43,9 +46,9 @@ interface Use {
 /**
  * Decides which nodes are never stored, but computed inside the kernels that read them. Working back from the
  * outputs, a node joins its reader's kernel if each of its elements is then still computed only once.
- * With `nesting`, a product of bytes may also join the sum over its groups.
+ * Where sums are `ordered`, a product of bytes may also join the sum over its groups.
  */
-export function chooseFused(graph: Graph, nesting = false): Set<Node> {
+export function chooseFused(graph: Graph, ordered = false): Set<Node> {
   const order = topological(graph.outputs);
   const users = usersOf(order);
   const fused = new Set<Node>();
@@ -72,9 +75,9 @@ export function chooseFused(graph: Graph, nesting = false): Set<Node> {
       return (
         node.op === "map" && CHEAP.has(node.fn) && all.length <= MAX_RECOMPUTATIONS && node.inputs.every(isStoredAnyway)
       );
-    if (!isFold(node)) return true;
     const [{ group, fold }] = all;
-    if (fold && nesting) return multipliesBytes(node) && !multipliesBytes(fold) && trailingAxes(fold).length === 1;
+    if (!isFold(node)) return !(ordered && fold && runsInScalars(fold) && isCostly(node));
+    if (fold && ordered) return multipliesBytes(node) && !multipliesBytes(fold) && trailingAxes(fold).length === 1;
     // Products with weights all suit the same schedule. Other folds may not.
     return (
       !fold &&
@@ -112,6 +115,9 @@ export function chooseFused(graph: Graph, nesting = false): Set<Node> {
 
 const isFold = (node: Node): boolean => node.op === "reduce" || node.op === "contract";
 const multipliesBytes = (node: Node): boolean => node.op === "contract" && node.bytes !== undefined;
+/** A sum in order has vectors along its result alone. */
+const runsInScalars = (fold: Node): boolean => isFloat(fold.dtype) && sizeOf(fold.shape) <= FEW_SUMS;
+const isCostly = (node: Node): boolean => node.op === "map" && costOf(node.fn) > 1;
 const hasWeights = (node: Node): boolean => node.op === "contract" && node.inputs.some(({ known }) => known);
 
 /** Reads some element more than once, as a broadcast or a sliding window does. */

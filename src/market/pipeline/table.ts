@@ -1,7 +1,7 @@
 // Collects the rows that a pipeline makes in bulk, as columns, and labels them.
 import { PretickError } from "../../base/errors.ts";
 import { range } from "../../base/lists.ts";
-import { placeWeights } from "../../runtime/native/memory.ts";
+import { allocateTable } from "../../runtime/native/memory.ts";
 import { TABLE_COLUMNS } from "../../runtime/pipeline-manifest.ts";
 import type { PipelineExecutable, PipelineMemory } from "./executable.ts";
 
@@ -28,13 +28,13 @@ export class EventError extends PretickError {
 
 const BUFFER_BYTES = 2 ** 30;
 
-/** Columns share few buffers, on huge pages: each large allocation costs a collection, and each small page a fault. */
+/** Columns share few buffers, since each large allocation costs a collection. */
 function newColumns(count: number, rows: number): Float64Array[] {
   const together = Math.max(1, Math.floor(BUFFER_BYTES / (8 * rows)));
   const columns: Float64Array[] = [];
   while (columns.length < count) {
     const here = Math.min(together, count - columns.length);
-    const { buffer, byteOffset } = placeWeights(new Uint8Array(), 8 * rows * here).bytes;
+    const { buffer, byteOffset } = allocateTable(8 * rows * here);
     for (const i of range(here)) columns.push(new Float64Array(buffer, byteOffset + 8 * rows * i, rows));
   }
   return columns;

@@ -38,6 +38,16 @@ function allocate(Kind: new (bytes: number) => ArrayBufferLike, byteLength: numb
 export const allocateSession = (byteLength: number): NativeBlock =>
   allocate(SharedArrayBuffer, byteLength, HUGE_SESSIONS_FROM);
 
+/**
+ * Up to about this size, the C library hands out memory that it has used before, and small pages come from those that the
+ * kernel has at hand. A virtual machine must fetch a huge page from its host, at five times the cost.
+ */
+const HUGE_TABLES_FROM = 32 << 20;
+
+/** For what is written once. */
+export const allocateTable = (byteLength: number): Uint8Array =>
+  allocate(ArrayBuffer, byteLength, HUGE_TABLES_FROM).bytes;
+
 const PAGE = 4096;
 /** An odd number of cache lines, and about what a pipeline's state takes. */
 const STAGGER = 19 * 64;
