@@ -27,6 +27,7 @@ export interface Result {
   readonly tuned?: Latency;
   /** The least that one core needs for its products and its weights, in native code. */
   readonly floorMicros?: number;
+  readonly threadedFloorMicros?: number;
   readonly peers: readonly PeerTime[];
   readonly coldCompileMillis: number;
   readonly cachedCompileMillis: number;
@@ -74,7 +75,9 @@ export async function race(
     };
     const tuned = tune ? await timeWith({ tune }) : undefined;
     const threaded = threads ? await timeWith({ threads }) : undefined;
-    const floor = peers ? await measureFloor(model.explain(), {}) : undefined;
+    const floorOn = async (cores?: number): Promise<number | undefined> =>
+      peers && cores ? (await measureFloor({ ...model.explain(), threads: cores }, {})).micros : undefined;
+    const [floorMicros, threadedFloorMicros] = [await floorOn(1), await floorOn(threads)];
     const times: PeerTime[] = [];
     if (peers) {
       times.push(...timeNativePeers(peers, entry.path, seconds));
@@ -88,7 +91,8 @@ export async function race(
       pretick,
       threaded,
       tuned,
-      floorMicros: floor?.micros,
+      floorMicros,
+      threadedFloorMicros,
       peers: times,
       coldCompileMillis: cold.millis,
       cachedCompileMillis: millis,

@@ -45,6 +45,7 @@ const OURS: Column[] = [
     heading: "floor",
     value: ({ pretick, floorMicros = Number.NaN }) => floorMicros / pretick.p50,
     format: formatPercent,
+    mean: true,
   },
   micros("tuned", ({ tuned }) => tuned?.p50 ?? Number.NaN),
   ratio("vs untuned", ({ pretick, tuned }) => pretick.p50 / (tuned?.p50 ?? Number.NaN)),
@@ -108,6 +109,12 @@ export function markdownTable<Row extends { readonly name: string }>(
 export function formatResults(results: readonly Result[], settings: Settings): string {
   const threaded = [
     micros<Result>(`on ${settings.threads} threads`, ({ threaded }) => threaded?.p50 ?? Number.NaN),
+    {
+      heading: "their floor",
+      value: ({ threaded, threadedFloorMicros = Number.NaN }: Result) =>
+        threadedFloorMicros / (threaded?.p50 ?? Number.NaN),
+      format: formatPercent,
+    },
     ratio<Result>("vs one", ({ pretick, threaded }) => pretick.p50 / (threaded?.p50 ?? Number.NaN)),
   ];
   return markdownTable(results, [...OURS, ...threaded, ...PEERS, ...TREE_PEERS, ...COSTS], { ...settings, threads: 1 });

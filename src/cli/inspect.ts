@@ -106,6 +106,7 @@ const portRow = (kind: string, { name, dtype, dims }: TensorInfo): string[] => [
 
 function facts({
   machine,
+  threads,
   parameters,
   flops,
   kernels,
@@ -124,12 +125,12 @@ function facts({
     ["kernels", `${formatCount(kernels.length)}, for ${machine.instructionSet}`],
     ["weights", `${formatBytes(weightBytes)}, ${fit}`],
     ["session", formatBytes(sessionBytes)],
-    ["floor", `${formatMicros(floor.micros)} on one core, the greater of`],
-    ["", `${formatMicros(floor.arithmeticMicros)} of arithmetic at ${formatFlops(floor.flopsPerSecond)}/s`],
     [
-      "",
-      `${formatMicros(floor.streamingMicros)} of reading the weights once at ${formatBytes(floor.bytesPerSecond)}/s`,
+      "floor",
+      `${formatMicros(floor.micros)} on ${threads === 1 ? "one core" : `${threads} cores`}, where each kernel waits for the longer of`,
     ],
+    ["", `${formatMicros(floor.arithmeticMicros)} of arithmetic at ${formatFlops(floor.flopsPerSecond)}/s`],
+    ["", `${formatMicros(floor.streamingMicros)} of reading weights at ${formatBytes(floor.bytesPerSecond)}/s`],
   ]);
 }
 

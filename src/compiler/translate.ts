@@ -53,7 +53,7 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
   }
   const roles = rolesOf(model, options);
   const optimized = options.optimized?.(machine) ?? runPasses("optimize", model, options);
-  const settled = anyOrder ? optimized : runPasses("settleSums", optimized, options);
+  const settled = anyOrder ? optimized : runPasses("settleSums", runPasses("wholeInputs", optimized, options), options);
   const graph = runPasses("finish", settled, options);
   const assembler = new Assembler(machine, !disable.includes(FUSION), threads, !anyOrder, options.chooser);
 

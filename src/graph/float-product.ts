@@ -9,6 +9,7 @@ interface Operand extends Affine {
 
 /** Rows of each factor in a tile. Its sums and their operands fill the engine's registers. */
 const TILE = 3;
+const STRETCH = 16;
 
 /** Sums `a · b` over the `folded` axes, which follow those of `shape`, in order and in double precision. */
 export function multiplyFloats(shape: Shape, folded: Shape, a: Operand, b: Operand, result: TypedArray): void {
@@ -45,10 +46,13 @@ export function multiplyFloats(shape: Shape, folded: Shape, a: Operand, b: Opera
 
 /** Lays the rows out a tile at a time, with the tile's values for each term side by side. */
 function gather(data: TypedArray, offset: number, starts: Int32Array, terms: Int32Array, dense: Float64Array): void {
-  for (let row = 0; row < starts.length; row++) {
-    const [from, to] = [offset + starts[row], (row - (row % TILE)) * terms.length + (row % TILE)];
-    for (let k = 0; k < terms.length; k++) dense[to + k * TILE] = data[from + terms[k]] as number;
-  }
+  // A stretch of terms at a time, so that a transposed matrix is read from few cache lines.
+  for (let first = 0; first < terms.length; first += STRETCH)
+    for (let row = 0, end = Math.min(terms.length, first + STRETCH); row < starts.length; row++) {
+      const from = offset + starts[row];
+      const to = (row - (row % TILE)) * terms.length + (row % TILE);
+      for (let k = first; k < end; k++) dense[to + k * TILE] = data[from + terms[k]] as number;
+    }
 }
 
 function sumTile(a: Float64Array, aAt: number, b: Float64Array, bAt: number, depth: number, sums: Float64Array): void {

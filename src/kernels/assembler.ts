@@ -24,6 +24,8 @@ import { emitNest, type TiledKernel } from "./tile.ts";
 import { Weights } from "./weights.ts";
 
 const SCATTER_CYCLES = 4;
+/** Of the units after a ReLU, as a rule. */
+const ACTIVE_SHARE = 0.5;
 
 /** Collects a program's calls, with the kernels, weights and reports that they need. */
 export class Assembler {
@@ -158,6 +160,7 @@ export class Assembler {
       );
     });
     const products = foldsOf(nest).filter(({ factors }) => factors.length > 1);
+    const weightBytes = total(packings.map((packing, i) => packedSize(packing) * bytesPer(nest.operands[i].dtype)));
     const call = this.call(
       kernel,
       [...args, ...extras.map((extra) => this.extra(extra, stage))],
@@ -169,7 +172,7 @@ export class Assembler {
           2 *
           volume(nest, axesOf(nest, 0)) *
           total(products.map(({ inner, bytes }) => productsPerTerm(bytes) * volume(nest, axesOf(nest, inner)))),
-        weightBytesRead: total(packings.map((packing, i) => packedSize(packing) * bytesPer(nest.operands[i].dtype))),
+        weightBytesRead: Math.ceil(stage.schedule.reading === "sparse" ? ACTIVE_SHARE * weightBytes : weightBytes),
       },
       stage.cycles + CALL_CYCLES,
       stage.routeSite ? [stage.key, stage.routeSite] : [stage.key],

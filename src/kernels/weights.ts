@@ -4,6 +4,7 @@ import {
   type DType,
   rowMajorStrides,
   type Shape,
+  sameShape,
   sizeOf,
   type Tensor,
   type TypedArray,
@@ -14,6 +15,7 @@ import type { Buffer, Placement } from "./storage.ts";
 
 /** The elements of a strided view, in row-major order. */
 function unroll(data: TypedArray, dtype: DType, shape: Shape, { offset, steps }: Affine): TypedArray {
+  if (sameShape(steps, rowMajorStrides(shape))) return data.subarray(offset, offset + sizeOf(shape));
   const dense = new ARRAY_TYPES[dtype](sizeOf(shape));
   const length = shape.at(-1) ?? 1;
   const step = steps.at(-1) ?? 0;

@@ -11,13 +11,14 @@ import { Ops } from "../graph/ops.ts";
 import type { Explanation, MemoryLevel } from "../runtime/model.ts";
 import { percentile, randomNormal, subjectOf, timeCalls } from "../timing/latency.ts";
 
-/** The least time that one core needs for a model's work, at the rates that plain matrix products reach on it. */
+/** The least time that a model's threads need for its work, at the rates that plain matrix products reach. */
 export interface Floor {
   readonly flopsPerSecond: number;
-  /** From the level that the weights fit in. */
+  /** On average, over the levels that the weights come from. */
   readonly bytesPerSecond: number;
   readonly arithmeticMicros: number;
   readonly streamingMicros: number;
+  /** The sum, over the kernels, of the longer of each one's two times. */
   readonly micros: number;
 }
 
@@ -27,7 +28,7 @@ type Product = readonly [rows: number, depth: number, columns: number];
 const TRIVIAL: Product = [1, 1, 1];
 /** Enough rows to reuse each weight, and few enough weights to stay near the core. */
 const DENSE: Product = [192, 128, 192];
-const STREAM_COLUMNS = 128;
+const STREAM_COLUMNS = 512;
 
 /** One row times a matrix that is well inside `level`, and well past the level before. */
 function streaming(level: MemoryLevel, { l1, l2, l3 }: Machine["caches"]): Product {
@@ -44,33 +45,72 @@ function productGraph([rows, depth, columns]: Product): ModelGraph {
 }
 
 /** The time of a product when nothing disturbs it, measured once per machine. */
-async function probeMicros(product: Product, machine: Machine, options: BuildOptions): Promise<number> {
+async function probeMicros(
+  product: Product,
+  machine: Machine,
+  threads: number,
+  options: BuildOptions,
+): Promise<number> {
   const cache = await Cache.open(options.cache);
   const { toolchain } = await chooseBackend({ instructionSet: machine.instructionSet });
-  const name = entryName(digest(JSON.stringify([product, machine]), fingerprint(toolchain)), "probe");
+  const name = entryName(digest(JSON.stringify([product, machine, threads]), fingerprint(toolchain)), "probe");
   const known = await cache?.read(name);
   if (known) return Number(known.toString());
-  const model = await buildModel(productGraph(product), { instructionSet: machine.instructionSet, cache: false });
+  const model = await buildModel(productGraph(product), {
+    instructionSet: machine.instructionSet,
+    threads,
+    cache: false,
+  });
   const micros = percentile(await timeCalls(subjectOf(model), { seconds: 0.15 }), 0.1);
   model.dispose();
   await cache?.write(name, Buffer.from(String(micros)));
   return micros;
 }
 
+const LEVELS: readonly MemoryLevel[] = ["l1", "l2", "l3", "memory"];
+
+/** How many bytes of weights that are read again and again come from each level, if each keeps all that it can. */
+function bytesByLevel(bytes: number, { l1, l2, l3 }: Machine["caches"]): number[] {
+  const ends = [0, l1, l2, Math.max(l2, l3), Infinity].map((end) => Math.min(end, bytes));
+  return LEVELS.map((_, i) => ends[i + 1] - ends[i]);
+}
+
 export async function measureFloor(explanation: Explanation, options: BuildOptions): Promise<Floor> {
-  const { machine, flops, kernels, weightBytes, weightsFitIn } = explanation;
-  const overhead = await probeMicros(TRIVIAL, machine, options);
-  const multiplyAddsPerSecond = async (product: Product): Promise<number> => {
-    const micros = await probeMicros(product, machine, options);
+  const { machine, threads, kernels, weightBytes } = explanation;
+  // Each core has its own first two levels, and all share the rest.
+  const caches = { ...machine.caches, l1: threads * machine.caches.l1, l2: threads * machine.caches.l2 };
+  const overhead = await probeMicros(TRIVIAL, machine, 1, options);
+  const multiplyAddsPerMicro = async (product: Product, cores = 1): Promise<number> => {
+    const micros = await probeMicros(product, machine, cores, options);
     // A coarse clock can put a short probe at or below the overhead.
-    return (1e6 * product[0] * product[1] * product[2]) / Math.max(micros - overhead, micros / 4);
+    return (product[0] * product[1] * product[2]) / Math.max(micros - overhead, micros / 4);
   };
-  const flopsPerSecond = 2 * (await multiplyAddsPerSecond(DENSE));
-  const bytesPerSecond = 4 * (await multiplyAddsPerSecond(streaming(weightsFitIn, machine.caches)));
-  const arithmeticMicros = (1e6 * flops.compiled) / flopsPerSecond;
+  const readingRate = async (level: MemoryLevel): Promise<number> =>
+    level === "l1" || level === "l2"
+      ? 4 * threads * (await multiplyAddsPerMicro(streaming(level, machine.caches)))
+      : 4 * (await multiplyAddsPerMicro(streaming(level, caches), threads));
+  const flopsPerMicro = 2 * threads * (await multiplyAddsPerMicro(DENSE));
+  const bytesPerCall = kernels.map(({ weightBytesRead, calls }) => weightBytesRead / calls);
   // A row meets only a few of a deep tree's nodes.
-  const bytesRead = Math.min(weightBytes, total(kernels.map(({ weightBytesRead }) => weightBytesRead)));
-  const streamingMicros = (1e6 * bytesRead) / bytesPerSecond;
-  const micros = Math.max(arithmeticMicros, streamingMicros);
-  return { flopsPerSecond, bytesPerSecond, arithmeticMicros, streamingMicros, micros };
+  const touched = Math.min(weightBytes, total(bytesPerCall));
+  const bytesPerMicro: number[] = [];
+  for (const [i, bytes] of bytesByLevel(touched, caches).entries())
+    bytesPerMicro.push(bytes > 0 ? await readingRate(LEVELS[i]) : Infinity);
+  const microsToRead = (bytes: number): number =>
+    total(bytesByLevel(bytes, caches).map((share, i) => share / bytesPerMicro[i]));
+
+  const arithmetic = kernels.map(({ flops }) => flops / flopsPerMicro);
+  // Its first call comes after all the other weights have passed. A recurrence's next steps find its own still there.
+  const reading = kernels.map(({ calls }, i) => {
+    const bytes = Math.min(touched, bytesPerCall[i]);
+    return bytes > 0 ? (bytes / total(bytesPerCall)) * microsToRead(touched) + (calls - 1) * microsToRead(bytes) : 0;
+  });
+  const bytesRead = total(kernels.map(({ weightBytesRead }) => weightBytesRead));
+  return {
+    flopsPerSecond: 1e6 * flopsPerMicro,
+    bytesPerSecond: bytesRead > 0 ? (1e6 * bytesRead) / total(reading) : 0,
+    arithmeticMicros: total(arithmetic),
+    streamingMicros: total(reading),
+    micros: total(arithmetic.map((micros, i) => Math.max(micros, reading[i]))),
+  };
 }

@@ -64,8 +64,12 @@ const valuesOf = (known: Node): Float32Array => evaluate(baseOf(known)).data as 
  */
 function looksTrained(weights: Node): boolean {
   const values = valuesOf(weights);
-  const isExact = (value: number): boolean => Number.isInteger(value * 256);
-  return values.every(Number.isFinite) && 2 * values.filter(isExact).length < values.length;
+  let exact = 0;
+  for (let i = 0; i < values.length; i++) {
+    if (!Number.isFinite(values[i])) return false;
+    exact += Number(Number.isInteger(values[i] * 256));
+  }
+  return 2 * exact < values.length;
 }
 
 class Folder {

@@ -3,6 +3,7 @@ import { PretickError } from "../base/errors.ts";
 import type { Machine } from "../base/machine.ts";
 import type { Graph } from "../graph/node.ts";
 import { fuseAttention } from "./attention.ts";
+import { speedUpConvolutions } from "./fast-convolution.ts";
 import { foldConstants } from "./fold-constants.ts";
 import { foldLinearMaps } from "./fold-linear.ts";
 import { hoistInputProducts } from "./hoist.ts";
@@ -22,6 +23,7 @@ const GRAPH_PASSES = {
   slice: { run: sliceToDemand, about: "computes only the rows that the outputs need" },
   linear: { run: foldLinearMaps, about: "folds consecutive linear maps and rank-one embeddings" },
   integers: { run: vectorizeIntegers, about: "runs the integer steps of quantized files on vectors" },
+  convolution: { run: speedUpConvolutions, about: "shares a quarter of the products of neighbouring results" },
   interleave: {
     run: interleaveSums,
     about: "deals long sums out to partial sums, so that they run fast in a fixed order",
@@ -39,6 +41,8 @@ const STAGES = {
   /** Folding comes after slicing, which makes it see single rows, and before it, since it leaves columns unused. */
   optimize: ["constants", "simplify", "roll", "hoist", "slice", "linear", "integers", "slice", "constants"],
   afterQuantizing: ["slice", "constants", "simplify"],
+  /** For a session. A stream computes each row once, and has no neighbours to share with. */
+  wholeInputs: ["convolution"],
   /** Settles how each sum is rounded. A stream is planned before it, since it cuts sums at the tick. */
   settleSums: ["constants", "simplify", "slice", "interleave"],
   /** No pass here changes a bit, so a graph and its batch still agree. A stream must have seen the score matrices first. */
@@ -82,4 +86,7 @@ export function runPasses(
 
 /** All the passes that a session's graph goes through. */
 export const optimize = (graph: Graph, options: PassOptions): Graph =>
-  (["optimize", "settleSums", "finish"] as const).reduce((before, stage) => runPasses(stage, before, options), graph);
+  (["optimize", "wholeInputs", "settleSums", "finish"] as const).reduce(
+    (before, stage) => runPasses(stage, before, options),
+    graph,
+  );

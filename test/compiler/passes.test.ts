@@ -160,3 +160,46 @@ describeShared("the zoo's unrolled TFT", () => {
     expect(scans.map(({ length }) => length).sort()).toEqual([10, 10, 50, 50]);
   });
 });
+
+describe("fast convolution", () => {
+  const convolution = (places: number, taps: number, filters = random.floats([taps, 48, 40], 0.05)) =>
+    layered([places + taps - 1, 3, 48], ({ ops }, x) => {
+      const steps = [
+        [1, 0, 1, 0],
+        [0, 1, 0, 0],
+        [0, 0, 0, 1],
+      ];
+      const windows = ops.view(x, {
+        shape: [places, 3, taps, 48],
+        coordinates: steps.map((own) => ({ offset: 0, steps: own })),
+      });
+      return ops.einsum(windows, [..."pbtc"], ops.parameter("w", filters), [..."tco"], [..."pbo"]);
+    });
+
+  it.each([
+    [64, 4],
+    [71, 5],
+    [130, 8],
+  ])("saves work on %i places and %i taps, and spreads no NaN", async (places, taps) => {
+    const graph = convolution(places, taps);
+    expect(flopsOf(graph)).toBeLessThan(0.85 * flopsOf(graph, "convolution"));
+    const x = random.floats(graph.inputs[0].shape);
+    for (const row of [0, 21, 44, places + taps - 2]) x.data[row * 3 * 48 + 5] = Number.NaN;
+    await expectRight(graph, [x]);
+  });
+
+  it("leaves one alone that a zero weight could hide a row from", () => {
+    const filters = random.floats([4, 48, 40]);
+    filters.data[7] = 0;
+    const graph = convolution(64, 4, filters);
+    expect(flopsOf(graph)).toBe(flopsOf(graph, "convolution"));
+  });
+});
+
+describe("fusion", () => {
+  it("keeps an activation out of a sum that runs in scalars", () => {
+    const graph = layered([1, 16], (maker, x) => maker.linear(maker.ops.apply("tanh", maker.linear(x, 24)), 1));
+    const [activated] = manifestOf(graph).report.kernels.filter(({ summary }) => summary.includes("tanh"));
+    expect(activated.summary).not.toContain("scalar");
+  });
+});
