@@ -1,6 +1,6 @@
 // Checks and times each model of the zoo beside its peers, and prints a Markdown table.
 import { Command, Option } from "commander";
-import { BACKENDS } from "../src/base/machine.ts";
+import { CPU_BACKENDS } from "../src/base/machine.ts";
 import { count, names, nonNegative, positive } from "../src/cli/arguments.ts";
 import { findModels } from "./models.ts";
 import { INSTRUCTION_SET } from "./options.ts";
@@ -12,7 +12,7 @@ const command = new Command("npm run bench --")
   .argument("[models...]", "names in the zoo, or folders that hold a model or several; default: the whole zoo")
   .option("--no-peers", "time Pretick alone")
   .option("--seconds <number>", "how long each measurement lasts", nonNegative, 1)
-  .addOption(new Option("--backend <name>", "with wasm, the peer is onnxruntime-web").choices(BACKENDS))
+  .addOption(new Option("--backend <name>", "with wasm, the peer is onnxruntime-web").choices(CPU_BACKENDS))
   .addOption(INSTRUCTION_SET)
   .option("--threads <count>", "also time Pretick on this many threads", count)
   .option("--disable <passes>", "switch passes off", names)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 MAGIC = b"PTKB"
 MODEL_FORMAT = 1
 PIPELINE_FORMAT = 2
+GPU_FORMAT = 3
 ALIGNMENT = 64
 HEADER = struct.Struct("<4sIII")
 CHECKED_FROM = 12
@@ -48,7 +49,14 @@ def _obstacle_to(target: Json, features: list[str]) -> str | None:
     return f"needs a CPU with {', '.join(lacked)}" if lacked else None
 
 
+def is_for_gpu(manifest: Json) -> bool:
+    return bool(manifest["machine"]["instructionSet"] == "cuda")
+
+
 def _choose(targets: list[Json], wanted: str | None) -> Json:
+    if wanted is None:
+        # Neither a GPU nor a CPU stands in for the other unasked.
+        targets = [target for target in targets if not is_for_gpu(target["manifest"])] or targets
     features, reasons = _host_features(), []
     for target in targets:
         name = target["manifest"]["machine"]["instructionSet"]
@@ -75,16 +83,17 @@ def _open(source: str | os.PathLike[str] | bytes) -> tuple[Json, memoryview]:
     if len(data) < HEADER.size:
         raise damaged
     _, version, checksum, index_length = HEADER.unpack_from(data)
-    if version > PIPELINE_FORMAT:
+    if version > GPU_FORMAT:
         raise PretickError(
-            f"this bundle has format {version}, and this Pretick reads up to format {PIPELINE_FORMAT}: upgrade it"
+            f"this bundle has format {version}, and this Pretick reads up to format {GPU_FORMAT}: upgrade it"
         )
     view = memoryview(data)
     if checksum != zlib.crc32(view[CHECKED_FROM:]):
         raise damaged
     end = HEADER.size + index_length
     index: Json = json.loads(data[HEADER.size : end])
-    if version != (PIPELINE_FORMAT if "pipeline" in index else MODEL_FORMAT):
+    has_gpu = any(is_for_gpu(target["manifest"]) for target in index["targets"])
+    if version != (PIPELINE_FORMAT if "pipeline" in index else GPU_FORMAT if has_gpu else MODEL_FORMAT):
         raise damaged
     return index, view[end + -end % ALIGNMENT :]
 

@@ -85,6 +85,7 @@ class Stream(_Bound):
             for name in ("set", "tick", "push", "prepare", "prepare_in_background", "reset")
         )
         self._prepare_step = executable.bind(step_entry(layout), self._memory)
+        executable.track(self, self._memory)
         self._reset()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -156,6 +157,7 @@ class Stream(_Bound):
 
     def snapshot(self) -> bytes:
         """All that the stream remembers, as bytes that Python, Node and C can restore."""
+        self._executable.fetch(self._memory)
 
         def word(offset: int) -> int:
             return int(self._memory[offset : offset + 4].view(np.int32)[0])

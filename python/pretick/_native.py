@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._bundle import ALIGNMENT, Artifact, PretickError
+from ._bundle import ALIGNMENT, Artifact, PretickError, is_for_gpu
 
 HUGE_PAGE = 2 << 20
 HUGE_PAGES_FROM = 256 << 10
@@ -36,6 +36,10 @@ def address_of(array: Any) -> int:
         return int(array.ctypes.data)
 
 
+def _pointer(memory: Memory) -> ctypes.c_void_p:
+    return ctypes.c_void_p(address_of(memory))
+
+
 def _aligned(block: Memory, size: int, alignment: int) -> Memory:
     return block[-block.ctypes.data % alignment :][:size]
 
@@ -48,7 +52,7 @@ def _place(weights: memoryview) -> Memory:
     """Large weights go on huge pages, where they do not evict each other from the L2 cache."""
     if len(weights) >= HUGE_PAGES_FROM and sys.platform == "linux":
         pages = np.frombuffer(mmap.mmap(-1, len(weights) + 2 * HUGE_PAGE, mmap.MAP_PRIVATE), np.uint8)
-        _libc.madvise(ctypes.c_void_p(address_of(pages)), ctypes.c_size_t(pages.size), MADV_HUGEPAGE)
+        _libc.madvise(_pointer(pages), ctypes.c_size_t(pages.size), MADV_HUGEPAGE)
         block = _aligned(pages, len(weights), HUGE_PAGE)
     else:
         block = allocate(len(weights))
@@ -73,6 +77,8 @@ def _open(code: memoryview) -> ctypes.PyDLL:
 
 
 def _close(library: ctypes.PyDLL, held: dict[str, Memory]) -> None:
+    if hasattr(library, "pretick_unload"):
+        library.pretick_unload(_pointer(held["weights"]), None)
     # The memory must outlive the model's threads, which unloading ends.
     _libc.dlclose(ctypes.c_void_p(library._handle))
     held.clear()
@@ -85,6 +91,11 @@ class _Code:
         self.held = held
         # At exit, other threads may still be calling.
         weakref.finalize(self, _close, library, held).atexit = False  # type: ignore[misc]
+
+
+def _close_stream(code: "weakref.ref[_Code]", library: ctypes.PyDLL, memory: Memory) -> None:
+    if loaded := code():
+        library.pretick_close(_pointer(loaded.held["weights"]), _pointer(memory))
 
 
 class Executable:
@@ -100,6 +111,22 @@ class Executable:
         self._code: _Code | None = _Code(self._library, self._held.copy())
         if self.manifest.get("threads", 1) > 1:
             self._library.pretick_start_threads((ctypes.c_int32 * len(pin))(*pin), len(pin), 0)
+        self._on_gpu = is_for_gpu(self.manifest)
+        if self._on_gpu and (status := self._library.pretick_open(_pointer(self._held["weights"]), None)):
+            self._library.pretick_driver_error.restype = ctypes.c_char_p
+            name = self._library.pretick_driver_error().decode()
+            self.unload()
+            raise PretickError(self.manifest["failures"][status - 1] + (name and f" ({name})"))
+
+    def track(self, stream: object, memory: Memory) -> None:
+        """On a GPU, frees the stream's memory there once it has gone."""
+        if self._on_gpu and self._code:
+            weakref.finalize(stream, _close_stream, weakref.ref(self._code), self._library, memory).atexit = False  # type: ignore[misc]
+
+    def fetch(self, memory: Memory) -> None:
+        """On a GPU, copies what a snapshot needs into a stream's memory."""
+        if self._on_gpu:
+            self.bind("fetch", memory)()
 
     def bind(self, name: str, memory: Memory, failures: Sequence[str] = (), unlocked: bool = False) -> Callable[[], int]:
         """The hot path. Without declared argument types, ctypes passes pointers made in advance as they are.
@@ -109,7 +136,7 @@ class Executable:
         self.require_loaded()
         found, held = self._library[f"pretick_{name}"], self._held
         entry = ctypes.cast(found, ctypes.CFUNCTYPE(ctypes.c_int32)) if unlocked else found
-        weights, address = ctypes.c_void_p(address_of(held["weights"])), memory.ctypes.data_as(ctypes.c_void_p)
+        weights, address = _pointer(held["weights"]), memory.ctypes.data_as(ctypes.c_void_p)
 
         def call() -> int:
             if not held:

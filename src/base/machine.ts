@@ -26,15 +26,21 @@ export const INSTRUCTION_SETS = {
   "wasm-relaxed": { ...WASM, registers: 14 },
   /** A product needs a register of its own until it is added. */
   wasm: { ...WASM, registers: 13 },
+  /** An NVIDIA GPU. A vector is a warp, with a lane for each thread. The other registers hold loads that are under way. */
+  cuda: { lanes: 32, registers: 44, bytes: "signed" as Bytes, hasByteDot: true, features: [] },
 } as const;
 
 export type InstructionSet = keyof typeof INSTRUCTION_SETS;
 export type WasmSet = Extract<InstructionSet, `wasm${string}`>;
-export type NativeSet = Exclude<InstructionSet, WasmSet>;
+export type NativeSet = Exclude<InstructionSet, WasmSet | "cuda">;
 
-export const BACKENDS = ["native", "wasm"] as const;
+export const CPU_BACKENDS = ["native", "wasm"] as const;
+export const BACKENDS = [...CPU_BACKENDS, "cuda"] as const;
 export const isWasm = (name: InstructionSet): name is WasmSet => name.startsWith("wasm");
-export const backendOf = (name: InstructionSet): (typeof BACKENDS)[number] => (isWasm(name) ? "wasm" : "native");
+export const backendOf = (name: InstructionSet): (typeof BACKENDS)[number] =>
+  isWasm(name) ? "wasm" : name === "cuda" ? "cuda" : "native";
+export const isNative = (name: InstructionSet): name is NativeSet => backendOf(name) === "native";
+export const isGpu = ({ instructionSet }: Machine): boolean => instructionSet === "cuda";
 
 /** As Node names them. The other instruction sets suit any. */
 export const ARCHITECTURES: Partial<Record<InstructionSet, "x64" | "arm64">> = {
@@ -51,6 +57,13 @@ export interface Machine {
   /** Bytes of data cache that one core can use, by level. */
   readonly caches: { readonly l1: number; readonly l2: number; readonly l3: number };
 }
+
+/** One plan serves every GPU. All its multiprocessors work on one run, so their first-level caches count together. */
+export const GPU: Machine = { instructionSet: "cuda", caches: { l1: 16 << 20, l2: 32 << 20, l3: 32 << 20 } };
+export const ONLY_MODELS = "a GPU runs a model by itself, and not in a pipeline: choose a CPU's backend or target";
+export const WARPS_PER_BLOCK = 16;
+/** The warps that a large GPU runs at once. A smaller one takes the same tiles in more turns. */
+export const GPU_WARPS = 128 * WARPS_PER_BLOCK;
 
 /** Weights and session memory start on a multiple of this, and so does each tensor in them. */
 export const ALIGNMENT = 64;

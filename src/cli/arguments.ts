@@ -16,6 +16,7 @@ export interface ModelFlags extends Pick<CompileOptions, "features" | "iteration
   readonly tune?: CompileOptions["tune"];
   readonly pin?: readonly number[];
   readonly disable?: readonly string[];
+  readonly resident?: boolean;
   readonly backend?: CompileOptions["backend"];
   readonly instructionSet?: InstructionSet;
   readonly cache: boolean;
@@ -29,7 +30,7 @@ export interface LatencyBudget {
 
 export function compileOptions(flags: ModelFlags): CompileOptions {
   const { shape, features, iterations, categories } = flags;
-  const { window, state, early, threads, pin, disable, backend, instructionSet, cache } = flags;
+  const { window, state, early, threads, pin, disable, backend, instructionSet, resident, cache } = flags;
   return {
     shapes: shape,
     features,
@@ -41,6 +42,7 @@ export function compileOptions(flags: ModelFlags): CompileOptions {
     threads,
     pin,
     disable,
+    resident,
     backend,
     instructionSet,
     cache,

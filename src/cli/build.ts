@@ -34,7 +34,7 @@ export async function build(path: string, flags: BuildFlags): Promise<boolean> {
   const misplaced = VERILOG_ONLY.find((flag) => flag.replace(/-./, (dash) => dash[1].toUpperCase()) in flags);
   if (misplaced) throw new PretickError(`--${misplaced} is for an FPGA: add --target verilog`);
   if (flags.name !== undefined && flags.emit !== "c") throw new PretickError("--name is for a C library: add --emit c");
-  const one = flags.instructionSet ?? (flags.backend === "wasm" ? "wasm" : undefined);
+  const one = flags.instructionSet ?? (flags.backend === "native" ? undefined : flags.backend);
   const wanted = (flags.target as readonly InstructionSet[] | undefined) ?? (one && [one]);
   if (flags.emit === "c") refuseForBundle(path, { "emit c": true });
   if (holdsPipeline(path)) await buildPipeline(path, wanted, flags);

@@ -20,7 +20,8 @@ import { describeTraining } from "./train-report.ts";
 
 interface TrainFlags
   extends TableChoice,
-    Pick<ModelFlags, "shape" | "window" | "state" | "backend" | "cache" | "json">,
+    Pick<TrainerOptions, "backend">,
+    Pick<ModelFlags, "shape" | "window" | "state" | "cache" | "json">,
     Pick<TrainerOptions, "loss" | "quantiles" | "layers" | "freeze" | "quantize" | "batch">,
     Pick<TrainOptions, "epochs" | "patience" | "learningRate" | "weightDecay" | "clip" | "seed" | "checkpoint"> {
   readonly data: string;

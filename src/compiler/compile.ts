@@ -34,6 +34,7 @@ const KEYED_AS_GIVEN = [
   "state",
   "early",
   "threads",
+  "resident",
 ] as const;
 
 type ExternalDigests = CachedModel["externals"];
@@ -68,13 +69,14 @@ async function buildCached(
 ): Promise<{ artifact: Artifact; externals: ExternalDigests }> {
   const { disable = [], profile = false, predict = false, tune = false } = options;
   const [backend, cache] = await Promise.all([chooseBackend(options), Cache.open(options.cache)]);
-  const { machine, toolchain } = backend;
+  const { machine, toolchain, nvrtc } = backend;
   const settings = serialize([
     KEYED_AS_GIVEN.map((option) => options[option]),
     disable.toSorted(),
     profile,
     predict,
     machine,
+    nvrtc,
     JSON.stringify(tuned ?? (typeof tune === "string" ? tuningsIn(tune) : tune)),
   ]);
   const name = entryName(digest(file.bytes, file.featureList?.text ?? "", settings, fingerprint(toolchain)), "model");

@@ -7,10 +7,12 @@ import { replaceFile } from "../runtime/files.ts";
 import { hostInstructionSets, targetMachine } from "../runtime/host.ts";
 import { checkPrefix, printLibrary } from "../targets/c/library.ts";
 import { asIdentifier } from "../targets/c/library-text.ts";
+import { findNvrtc } from "../targets/cuda/nvrtc.ts";
 import { backendForTarget } from "./backend.ts";
 import { Cache } from "./cache.ts";
+import { translateCuda } from "./cuda.ts";
 import type { DescribedGraph } from "./describe.ts";
-import { type Translation, translate } from "./translate.ts";
+import { assemble, type Translation, translate } from "./translate.ts";
 import { type GraphBuildOptions, tunedOptions } from "./tune/tune.ts";
 
 export interface LibraryOptions {
@@ -53,7 +55,9 @@ export async function translateFor(
     [backend],
     measures ? await Cache.open(options.cache) : undefined,
   );
-  return translate(graph, assembling);
+  if (target !== "cuda") return translate(graph, assembling);
+  const { program, ...rest } = assemble(graph, assembling);
+  return { ...(await translateCuda(program, findNvrtc(false), await Cache.open(options.cache))), ...rest };
 }
 
 export async function writeFiles(folder: string, files: ReadonlyMap<string, string>): Promise<string[]> {

@@ -34,6 +34,8 @@ export interface BuildOptions extends StreamOptions, LoadOptions {
   readonly threads?: number;
   /** Whether to compile the fast code for `predict`. By default that is done when it is first needed, and for bundles. */
   readonly predict?: boolean;
+  /** On a GPU: keeps the kernel running between calls, with the tick's weights on the chip. Nothing else can run beside it. */
+  readonly resident?: boolean;
   /** Counts the time in each kernel, in `session.kernelTicks`. */
   readonly profile?: boolean;
   /** Times other schedules and layouts for so many seconds, or a minute. Or the path of a bundle, whose tuning it takes. */
@@ -93,6 +95,7 @@ export const BUILD_RULES: Record<keyof CompileOptions, Rule> = {
     accepts: (value) => COUNT.accepts(value) && (value as number) <= MAX_THREADS,
   },
   predict: SWITCH,
+  resident: SWITCH,
   profile: SWITCH,
   tune: {
     expected: `true, false, up to ${MAX_TUNING_SECONDS} seconds, or the path of a tuned bundle`,
@@ -117,5 +120,5 @@ export function checkOptions(options: unknown): void {
 export function instructionSetFor({ backend, instructionSet }: LoadOptions): InstructionSet | undefined {
   if (backend && instructionSet && backendOf(instructionSet) !== backend)
     throw new PretickError(`the instruction set ${instructionSet} does not belong to the backend ${backend}`);
-  return instructionSet ?? (backend === "wasm" ? requireWasmSet() : undefined);
+  return instructionSet ?? (backend === "wasm" ? requireWasmSet() : backend === "cuda" ? backend : undefined);
 }

@@ -1,6 +1,6 @@
 // From a model's graph to a linked program, its weights and its manifest.
 import { PretickError } from "../base/errors.ts";
-import { isWasm, type Machine } from "../base/machine.ts";
+import { isGpu, isNative, isWasm, type Machine } from "../base/machine.ts";
 import type { Graph } from "../graph/node.ts";
 import { countFlops, countParameters } from "../graph/work.ts";
 import { Assembler } from "../kernels/assembler.ts";
@@ -16,6 +16,8 @@ import { rolesOf, type StreamOptions } from "../passes/stream/roles.ts";
 import { ENTRIES, type Manifest, type Tuning } from "../runtime/manifest.ts";
 import { type CSource, printC } from "../targets/c/print.ts";
 import { threadBytesOf } from "../targets/c/series.ts";
+import { printCuda } from "../targets/cuda/print.ts";
+import { assembleDevice } from "./assemble-device.ts";
 import { assembleBlock, seriesLayoutOf } from "./assemble-series.ts";
 import { assembleStream } from "./assemble-stream.ts";
 import { type DescribedGraph, portsOf, reportsOf } from "./describe.ts";
@@ -23,6 +25,7 @@ import { type DescribedGraph, portsOf, reportsOf } from "./describe.ts";
 export interface TranslateOptions extends PassOptions, StreamOptions {
   readonly machine: Machine;
   readonly profile?: boolean;
+  readonly resident?: boolean;
   /** Adds the code that answers a series a block at a time. */
   readonly predict?: boolean;
   /** Lets each kernel sum in the order that suits it, for a graph that is only ever run whole. */
@@ -42,15 +45,22 @@ interface Assembly {
 
 export interface Translation extends CSource, Omit<Assembly, "program"> {}
 
+function requireOptionsToSuit({ instructionSet }: Machine, { threads = 1, profile, resident }: TranslateOptions): void {
+  if (resident && instructionSet !== "cuda")
+    throw new PretickError("the option resident is for a GPU: add the backend cuda");
+  if (isNative(instructionSet)) return;
+  const [why, whyNot] = isWasm(instructionSet)
+    ? ["WebAssembly runs on one thread", "WebAssembly has no clock to time kernels with"]
+    : ["a GPU shares out its work by itself", "a GPU runs several kernels at once"];
+  if (threads > 1) throw new PretickError(`${why}: the option threads needs native code`);
+  if (profile) throw new PretickError(`${whyNot}: profiling needs native code`);
+}
+
 /** The whole compiler after the reader: passes, kernels, memory plan. A target prints the result. */
 export function assemble(model: DescribedGraph, options: TranslateOptions): Assembly {
   const { machine, threads = 1, disable = [], anyOrder = false } = options;
-  const isNative = !isWasm(machine.instructionSet);
-  if (!isNative) {
-    if (threads > 1) throw new PretickError("WebAssembly runs on one thread: the option threads needs native code");
-    if (options.profile)
-      throw new PretickError("WebAssembly has no clock to time kernels with: profiling needs native code");
-  }
+  const isLibrary = !isWasm(machine.instructionSet);
+  requireOptionsToSuit(machine, options);
   const roles = rolesOf(model, options);
   const optimized = options.optimized?.(machine) ?? runPasses("optimize", model, options);
   const settled = anyOrder ? optimized : runPasses("settleSums", runPasses("wholeInputs", optimized, options), options);
@@ -68,9 +78,9 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
 
   // A state must go through each row in turn, so it has no blocks.
   const hasBlocks =
-    options.predict && isNative && model.inputs.length > 0 && !roles?.some(({ kind }) => kind === "state");
+    options.predict && isLibrary && model.inputs.length > 0 && !roles?.some(({ kind }) => kind === "state");
   const block = hasBlocks
-    ? assembleBlock(assembler, stream ? planWindows(stream.plan, roles) : planBatch(settled), options)
+    ? assembleBlock(assembler, stream ? planWindows(stream.plan, roles, machine) : planBatch(settled, machine), options)
     : undefined;
 
   const weights = linkWeights([...(stream?.routines ?? []), run, ...(block?.routines ?? [])]);
@@ -113,23 +123,32 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
     tuning: options.tuning,
   };
   const entries = [session, linkedStream, linkedBlock].flatMap((linked) => linked?.entries ?? []);
-  const layout = isNative && (stream || block) ? seriesLayoutOf(manifest, early, linkedBlock?.runner) : undefined;
+  const layout = isLibrary && (stream || block) ? seriesLayoutOf(manifest, early, linkedBlock?.runner) : undefined;
   const series = layout?.block && {
     blockRows: layout.block.rows,
     threadBytes: threadBytesOf(layout.block, layout.single),
   };
   const profile = profileOffset === undefined ? undefined : { offset: profileOffset, reports };
-  return {
-    program: { entries, threads, profile, series: layout },
-    weights: weights.bytes,
-    manifest: { ...manifest, series },
-  };
+  const program = { entries, threads, profile, series: layout };
+  const linked = { weights: weights.bytes, manifest: { ...manifest, series } };
+  if (!isGpu(machine)) return { program, ...linked };
+  const { device, ...tested } = assembleDevice(
+    optimized,
+    { ...linked, block: layout?.block },
+    options.resident ?? false,
+  );
+  return { program: { ...program, device }, ...tested };
 }
 
-/** Assembles a model, and prints it as C. */
+/** Assembles a model, and prints it as C, or for a GPU as CUDA. */
 export function translate(model: DescribedGraph, options: TranslateOptions): Translation {
   const { instructionSet } = options.machine;
   if (isWasm(instructionSet)) throw new PretickError("WebAssembly is not made from C: ask for a native target");
   const { program, ...rest } = assemble(model, options);
-  return { ...printC(program, instructionSet), ...rest };
+  return {
+    ...(instructionSet === "cuda"
+      ? { sources: [printCuda(program).source], flags: [] }
+      : printC(program, instructionSet)),
+    ...rest,
+  };
 }

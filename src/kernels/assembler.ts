@@ -1,6 +1,6 @@
 import { defined, invariant } from "../base/errors.ts";
 import { getOrAdd, range, total } from "../base/lists.ts";
-import { INSTRUCTION_SETS, type Machine } from "../base/machine.ts";
+import { INSTRUCTION_SETS, isGpu, type Machine } from "../base/machine.ts";
 import { bytesPer, type DType, type Shape, sizeOf, type Tensor, tensorOf } from "../base/tensor.ts";
 import { indexError } from "../graph/interpreter.ts";
 import type { Node, NodeOf } from "../graph/node.ts";
@@ -10,6 +10,7 @@ import type { Chooser } from "./chooser.ts";
 import { forestKernel } from "./forest/kernel.ts";
 import type { Formula } from "./formula.ts";
 import type { Extra } from "./frame.ts";
+import { inPhases } from "./gpu/phases.ts";
 import { emitScatter } from "./indexing.ts";
 import type { Call, Kernel, Repeat, Routine, Step } from "./ir.ts";
 import { axesOf, foldsOf, volume } from "./nest.ts";
@@ -19,6 +20,7 @@ import { sortKernel } from "./sort/kernel.ts";
 import { CALL_CYCLES, type Stage, StagePlanner, spansOf } from "./stages.ts";
 import { currentRow, type Placement } from "./storage.ts";
 import { summarize } from "./summary.ts";
+import type { SpansOf } from "./threads/dependencies.ts";
 import { parallelize } from "./threads/parallelize.ts";
 import { emitNest, type TiledKernel } from "./tile.ts";
 import { Weights } from "./weights.ts";
@@ -42,7 +44,7 @@ export class Assembler {
   readonly threads: number;
   private readonly forests = new Map<string, Kernel>();
   private readonly sorts = new Map<string, Kernel>();
-  private readonly machine: Machine;
+  readonly machine: Machine;
   private readonly chooser: Chooser | undefined;
   private readonly open: Repeat[] = [];
   /** The steps so far at the top level, and in each open scan. */
@@ -61,19 +63,19 @@ export class Assembler {
   /** A routine of the steps that `fill` adds. */
   routine(name: string, fill: () => void, threads = this.threads): Routine<Placement> {
     const steps = this.record(fill);
+    const spansIn = (call: Call<Placement>): ReturnType<SpansOf> => spansOf(this.stages.get(call), this.lanes);
+    if (isGpu(this.machine)) return { name, steps: inPhases(steps, spansIn) };
     if (threads === 1) return { name, steps };
     const split = (call: Call<Placement>): Step<Placement>[] | undefined => this.split(call, threads);
-    return {
-      name,
-      steps: parallelize(steps, threads, { split, spansOf: (call) => spansOf(this.stages.get(call), this.lanes) }),
-    };
+    return { name, steps: parallelize(steps, threads, { split, spansOf: spansIn }) };
   }
 
   /** A call outside all scans as `count` calls, each for a part of its result. */
   split(call: Call<Placement>, count: number): Step<Placement>[] | undefined {
     const stage = this.stages.get(call);
-    const parts = stage && this.planner.split(stage, count);
-    return parts && this.record(() => parts.forEach(this.emit, this));
+    // A GPU runs all of a call's tiles at once, so each part would take as long as the whole.
+    const parts = stage && !isGpu(this.machine) && this.planner.split(stage, count);
+    return parts ? this.record(() => parts.forEach(this.emit, this)) : undefined;
   }
 
   private record(fill: () => void): Step<Placement>[] {
@@ -134,7 +136,7 @@ export class Assembler {
 
   /** Each of the `rows` must be contiguous. */
   sort(node: NodeOf<"sort">, positions: Placement, rows: Placement): void {
-    const { key, emit, scratch, report, cycles } = sortKernel(node, rows.steps, this.lanes);
+    const { key, emit, scratch, report, cycles } = sortKernel(node, rows.steps, isGpu(this.machine) ? 1 : this.lanes);
     const depth = this.open.length;
     const work = scratch.map((buffer) => ({ buffer: { ...buffer, depth }, offset: 0, steps: [], repeats: [] }));
     this.call(getOrAdd(this.sorts, key, emit), [positions, rows, ...work], depth, report, cycles);

@@ -50,13 +50,13 @@ export class CostModel {
   readonly varies: readonly (readonly number[])[];
   /** Each scope's axes. */
   readonly scopes: readonly (readonly number[])[];
-  private readonly nest: Nest;
+  protected readonly nest: Nest;
   private readonly l1: number;
   /** For each scope, whether each term of its fold waits for the last. */
   private readonly sequential: boolean[] = [];
   /** For each scope, the arithmetic in it, gathered by the axes along which it varies. */
-  private readonly arithmetic: readonly { readonly axes: readonly number[]; cost: number }[][];
-  private readonly reads: readonly { readonly axes: readonly number[]; readonly operand: NestOperand }[][];
+  protected readonly arithmetic: readonly { readonly axes: readonly number[]; cost: number }[][];
+  protected readonly reads: readonly { readonly axes: readonly number[]; readonly operand: NestOperand }[][];
 
   constructor(nest: Nest, machine: Machine) {
     this.nest = nest;

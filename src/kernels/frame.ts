@@ -1,6 +1,7 @@
 // The open loops and the current register tile, while a kernel is emitted.
 import { defined } from "../base/errors.ts";
 import { combinations, range, total } from "../base/lists.ts";
+import { rowMajorStrides, sizeOf } from "../base/tensor.ts";
 import { Emitter } from "./emitter.ts";
 import { STATUS_POINTER } from "./indexing.ts";
 import type { Address, Pointer, Value } from "./ir.ts";
@@ -24,6 +25,12 @@ export type Point = readonly number[];
 
 interface OpenLoop extends Piece {
   readonly counter: Value | undefined;
+}
+
+/** In 32 bits without a sign, where dividing by a constant costs least. */
+function digitOf(code: Emitter, number: Value, stride: number, base: number): Value {
+  const digit = code.apply("rem", code.apply("div", code.convert("cast", number, "uint32"), stride), base);
+  return code.convert("cast", digit, "int64");
 }
 
 /** A kernel that is being emitted: the loops that are open, and the tile that one pass of them covers. */
@@ -100,6 +107,31 @@ export class Frame {
         }),
       initial,
     );
+  }
+
+  /** The same for the result's axes, as one loop that numbers all their tiles. */
+  loopOverTiles(pass: () => void): void {
+    const { code, nest, schedule } = this;
+    const regions = combinations(schedule.order.map((axis) => piecesOf(nest.axes[axis], schedule.widths[axis])));
+    const counts = regions.map((pieces) => sizeOf(pieces.map(({ count }) => count)));
+    const inRegion = (region: number, tile: Value | undefined): Value[] => {
+      const strides = rowMajorStrides(regions[region].map(({ count }) => count));
+      for (const [i, piece] of regions[region].entries()) {
+        const counter = tile && piece.count > 1 ? digitOf(code, tile, strides[i], piece.count) : undefined;
+        this.loops[schedule.order[i]] = { ...piece, counter };
+      }
+      pass();
+      return [];
+    };
+    const from = (region: number, tile: Value | undefined): readonly Value[] =>
+      !tile || region === regions.length - 1
+        ? inRegion(region, tile)
+        : code.branch(
+            code.apply("lt", tile, counts[region]),
+            () => inRegion(region, tile),
+            () => from(region + 1, code.apply("sub", tile, counts[region])),
+          );
+    code.loop(total(counts), [], (tile) => from(0, tile));
   }
 
   /** Where each register of the tile starts along an axis. */

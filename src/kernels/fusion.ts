@@ -1,4 +1,5 @@
 import { getOrAdd } from "../base/lists.ts";
+import { isGpu, type Machine } from "../base/machine.ts";
 import { isFloat, sizeOf } from "../base/tensor.ts";
 import {
   boxShape,
@@ -20,6 +21,7 @@ import {
   trailingAxes,
   usersOf,
 } from "../graph/node.ts";
+import { sumsFor } from "../passes/interleave.ts";
 import { costOf } from "./math.ts";
 
 const MAX_NODES_PER_KERNEL = 96;
@@ -48,7 +50,7 @@ interface Use {
  * outputs, a node joins its reader's kernel if each of its elements is then still computed only once.
  * Where sums are `ordered`, a product of bytes may also join the sum over its groups.
  */
-export function chooseFused(graph: Graph, ordered = false): Set<Node> {
+export function chooseFused(graph: Graph, ordered = false, machine?: Machine): Set<Node> {
   const order = topological(graph.outputs);
   const users = usersOf(order);
   const fused = new Set<Node>();
@@ -68,6 +70,16 @@ export function chooseFused(graph: Graph, ordered = false): Set<Node> {
     return !isPointwise(base) || repeats(mapOf(operand)) || (users.get(base)?.length ?? 0) > 1;
   };
 
+  const nestsIn = (outer: Node, inner: Node): boolean =>
+    multipliesBytes(inner)
+      ? !multipliesBytes(outer)
+      : // A GPU deals a sum out to have work for all its warps. A batch has enough, and need not store the parts.
+        machine !== undefined &&
+        isGpu(machine) &&
+        hasWeights(inner) &&
+        outer.op === "reduce" &&
+        sizeOf(outer.shape) >= sumsFor(machine).enough;
+
   const joins = (node: Node, all: readonly Use[]): boolean => {
     if (stored.has(node) || all.some(({ group, map }) => repeats(map) || group.nodes >= MAX_NODES_PER_KERNEL))
       return false;
@@ -77,7 +89,7 @@ export function chooseFused(graph: Graph, ordered = false): Set<Node> {
       );
     const [{ group, fold }] = all;
     if (!isFold(node)) return !(ordered && fold && runsInScalars(fold) && isCostly(node));
-    if (fold && ordered) return multipliesBytes(node) && !multipliesBytes(fold) && trailingAxes(fold).length === 1;
+    if (fold && ordered) return trailingAxes(fold).length === 1 && nestsIn(fold, node);
     // Products with weights all suit the same schedule. Other folds may not.
     return (
       !fold &&

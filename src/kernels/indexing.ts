@@ -19,7 +19,12 @@ export function checkedIndex(
   const signed = cast(code, given.dtype === "uint64" ? code.apply("min", given, extent) : given, "int64");
   const valid = code.apply("and", code.apply("le", -extent, signed), code.apply("lt", signed, extent));
   const status = { pointer: statusPointer, offset: 0, terms: [] };
-  code.store(status, code.apply("select", valid, code.load(status, false), failure));
+  // Only a failure is stored, so that threads which share the status cannot undo each other's.
+  const fail = (): Value[] => {
+    code.store(status, code.literal("int32", failure));
+    return [];
+  };
+  code.branch(valid, () => [], fail);
   const fromStart = code.apply("select", code.apply("lt", signed, 0), code.apply("add", signed, extent), signed);
   return code.apply("select", valid, fromStart, 0);
 }

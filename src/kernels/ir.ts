@@ -10,7 +10,7 @@ export interface Value {
   readonly vector: boolean;
 }
 
-/** `pointers[pointer] + offset + Σ value · step`, in elements. */
+/** `pointers[pointer] + offset + Σ value · step`, in elements. On a GPU, a vector term gives each lane its own address. */
 export interface Address {
   readonly pointer: number;
   readonly offset: number;
@@ -100,12 +100,16 @@ export type Statement =
 export interface Pointer {
   readonly dtype: DType;
   readonly written: boolean;
+  /** In a parallel kernel: weights of which each pass reads just its own stretch, of this many bytes. */
+  readonly bytesPerPass?: number;
 }
 
 /** A function of pointers alone. What it writes overlaps nothing else that it is given. */
 export interface Kernel {
   readonly pointers: readonly Pointer[];
   readonly body: readonly Statement[];
+  /** Its body is one loop, whose passes may run in any order, or all at once. */
+  readonly isParallel?: boolean;
 }
 
 /** A loop around whole kernels: one scan. */
@@ -131,6 +135,8 @@ export interface Call<A = Argument> {
   readonly report?: KernelReport;
   /** Estimated. */
   readonly cycles: number;
+  /** It may run at the same time as the call before it. */
+  readonly joinsPhase?: boolean;
 }
 
 export type Step<A = Argument> =
@@ -187,12 +193,37 @@ export interface SeriesLayout {
   readonly block?: Runner;
 }
 
+export interface ByteRange {
+  readonly offset: number;
+  readonly bytes: number;
+}
+
+/** What an entry takes from its caller's memory and gives back, where it runs on a copy elsewhere. */
+export interface Transfer {
+  readonly entry: string;
+  readonly memory: "session" | "stream" | "block";
+  readonly takes: readonly ByteRange[];
+  readonly gives: readonly ByteRange[];
+}
+
+export interface DeviceLayout {
+  readonly transfers: readonly Transfer[];
+  readonly memoryBytes: Readonly<Record<Transfer["memory"], number>>;
+  /** The weights end here, and the test of a new device follows. */
+  readonly weightBytes: number;
+  /** The status of the first of `DEVICE_FAILURES`. */
+  readonly firstFailure: number;
+  /** Its kernel stays on the device between calls. */
+  readonly resident: boolean;
+}
+
 /** What a target prints. */
 export interface Program {
   /** Exported under their names. Each clears the status, an int32 at the start of memory, and returns it at its end. */
   readonly entries: readonly Routine[];
   readonly threads: number;
   readonly series?: SeriesLayout;
+  readonly device?: DeviceLayout;
   /** When profiling: where to add up the clock ticks of the calls with each of these reports, as a uint64 each. */
   readonly profile?: { readonly offset: number; readonly reports: readonly KernelReport[] };
 }

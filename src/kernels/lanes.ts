@@ -64,3 +64,9 @@ export function loadStrided(code: Emitter, address: Address, stride: number, cou
   };
   return transposed(column, 1);
 }
+
+/** The same on a GPU, where each lane can load from an address of its own. */
+export function gatherStrided(code: Emitter, address: Address, stride: number, count: number): Value {
+  const lane = count < code.lanes ? code.apply("min", laneNumbers(code), count - 1) : laneNumbers(code);
+  return code.load({ ...address, terms: [...address.terms, [lane, stride]] }, true);
+}

@@ -66,7 +66,7 @@ class Lowering {
       node.op === "scan" ? scanOperands(node, node.inputs).sequences : [],
     );
     this.sequences = new Set(sequences.filter((x) => mapOf(x).coordinates[0]?.steps[0]).map(baseOf));
-    this.fused = assembler.fuses ? chooseFused(graph, assembler.ordered) : new Set();
+    this.fused = assembler.fuses ? chooseFused(graph, assembler.ordered, assembler.machine) : new Set();
     for (const [i, input] of graph.inputs.entries()) this.placements.set(input, inputs[i]);
   }
 

@@ -36,7 +36,7 @@ function lifetimes(steps: readonly Step<Placement>[]): Map<Buffer, { first: numb
     block.flatMap((step) => {
       // Only conditions have scratch memory inside them: loops over it are `repeat`s.
       if (step.kind === "times") return walk(step.body, depth);
-      const first = now++;
+      const first = step.kind === "call" && step.joinsPhase ? now - 1 : now++;
       const used =
         step.kind === "repeat"
           ? walk(step.body, depth + 1).filter((buffer) => buffer.depth <= depth)

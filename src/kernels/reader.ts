@@ -4,7 +4,7 @@ import { ALIGNMENT } from "../base/machine.ts";
 import { sizeOf } from "../base/tensor.ts";
 import type { Frame, Point } from "./frame.ts";
 import type { Address, Value } from "./ir.ts";
-import { loadStrided } from "./lanes.ts";
+import { gatherStrided, loadStrided } from "./lanes.ts";
 import { type NestTerm, steppedAxes } from "./nest.ts";
 import { unpackElement } from "./packed-format.ts";
 import { type Dimension, Packer, type Packing } from "./packing.ts";
@@ -40,6 +40,8 @@ export class Reader {
     if (paneled) return this.readPanel(operand, point, vectorAxis);
     if (packed) return this.readPacked(operand, point, vectorAxis);
     if (stride === 0 || stride === 1) return code.load(frame.address(operand, point, offset), stride === 1);
+    if (frame.schedule.onWarps)
+      return gatherStrided(code, frame.address(operand, point, offset), stride, frame.lanesInUse(point, vectorAxis));
     const column = (point[steps.indexOf(1)] ?? 0) % code.lanes;
     return loadStrided(
       code,

@@ -21,6 +21,8 @@ export interface Schedule {
   readonly prefetches: boolean;
   /** Weights that are spread over the lanes one by one pass too slowly for the hardware to fetch them far enough ahead. */
   readonly readsAhead: boolean;
+  /** Each tile of the result is the work of one warp of a GPU, or in scalars of one thread. */
+  readonly onWarps?: boolean;
 }
 
 /** `count` passes over `width` elements each, from `start`. */

@@ -39,20 +39,20 @@ export function otherSchedules(nest: Nest, machine: Machine, usual: Schedule): A
   return new Search(nest, machine).alternatives(usual);
 }
 
-class Search {
-  private readonly nest: Nest;
+export class Search {
+  protected readonly nest: Nest;
   private readonly machine: Machine;
-  private readonly model: CostModel;
-  private readonly folds: readonly Fold[];
-  private readonly outer: readonly number[];
+  protected readonly model: CostModel;
+  protected readonly folds: readonly Fold[];
+  protected readonly outer: readonly number[];
   private readonly paneled: boolean;
   /** Each scope's last axis. */
-  private readonly lastAxes: readonly number[];
+  protected readonly lastAxes: readonly number[];
 
-  constructor(nest: Nest, machine: Machine) {
+  constructor(nest: Nest, machine: Machine, model = new CostModel(nest, machine)) {
     this.nest = nest;
     this.machine = machine;
-    this.model = new CostModel(nest, machine);
+    this.model = model;
     this.folds = foldsOf(nest);
     this.paneled = nest.operands.some(({ paneled }) => paneled);
     this.outer = this.model.scopes[0];
@@ -178,7 +178,7 @@ class Search {
     return term.dtype === "float32" || dtype === "int32";
   }
 
-  private schedules(vectorAxes: readonly number[]): Schedule[] {
+  protected schedules(vectorAxes: readonly number[]): Schedule[] {
     const [last] = this.lastAxes;
     const reading = this.reading(vectorAxes);
     const prefetches =
@@ -241,7 +241,7 @@ class Search {
   }
 
   /** Every tile of the result that fits the registers. */
-  private tiles(vectorAxes: readonly number[]): number[][] {
+  protected tiles(vectorAxes: readonly number[]): number[][] {
     const { registers } = INSTRUCTION_SETS[this.machine.instructionSet];
     const { lanes } = this.model;
     const [last] = this.lastAxes;

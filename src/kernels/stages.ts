@@ -1,11 +1,12 @@
 // Chooses layouts, and splits a formula into kernel calls.
 import { getOrAdd, leastBy, range, total, unique } from "../base/lists.ts";
-import { INSTRUCTION_SETS, type Machine } from "../base/machine.ts";
+import { INSTRUCTION_SETS, isGpu, type Machine } from "../base/machine.ts";
 import { sizeOf } from "../base/tensor.ts";
 import { type Interval, reach, wholeBox } from "../graph/index-map.ts";
 import { bind } from "./bind.ts";
 import type { Chooser } from "./chooser.ts";
 import { copyFormula, type Formula } from "./formula.ts";
+import { scheduleOnWarps } from "./gpu/schedule.ts";
 import type { Repeat } from "./ir.ts";
 import { vectorizes } from "./math.ts";
 import { type Nest, type NestTerm, type Normalized, nestKey, normalize, steppedAxes } from "./nest.ts";
@@ -77,7 +78,7 @@ export class StagePlanner {
 
   /** It keeps the usual schedule's estimate, so that layouts, threads and a stream's slices stay as they are. */
   private schedule(nest: Nest, key: string): Choice {
-    const usual = chooseSchedule(nest, this.machine);
+    const usual = (isGpu(this.machine) ? scheduleOnWarps : chooseSchedule)(nest, this.machine);
     const chosen = this.chooser?.choose("schedule", key, () => otherSchedules(nest, this.machine, usual.schedule));
     return chosen ? { ...usual, schedule: chosen } : usual;
   }

@@ -1,7 +1,7 @@
 // Emits a loop nest as a register-tiled kernel.
 import { defined } from "../base/errors.ts";
 import { range } from "../base/lists.ts";
-import { isFloat } from "../base/tensor.ts";
+import { bytesPer, isFloat, sizeOf } from "../base/tensor.ts";
 import { identityOf } from "../graph/elementwise.ts";
 import { CHAINS } from "./cost.ts";
 import { type Extra, Frame, type Point } from "./frame.ts";
@@ -10,7 +10,7 @@ import type { Kernel, Value } from "./ir.ts";
 import { foldLanes } from "./lanes.ts";
 import { cast, compute, pairwise } from "./math.ts";
 import { axesOf, type Fold, foldsOf, isSequential, type Nest, type NestTerm } from "./nest.ts";
-import type { Packing } from "./packing.ts";
+import { type Packing, packedSize } from "./packing.ts";
 import { type Read, Reader } from "./reader.ts";
 import type { Schedule } from "./schedule.ts";
 
@@ -25,6 +25,23 @@ export interface TiledKernel {
 /** Writes the loops of a nest. Every product, convolution, norm, activation and copy is made here. */
 export function emitNest(nest: Nest, schedule: Schedule, lanes: number): TiledKernel {
   return new Tiler(new Frame(nest, schedule, lanes)).emit();
+}
+
+/** Says that its tiles can run at once, and which weights they do not share. */
+function asParallel({ pointers, body }: Kernel, { nest, schedule }: Frame, packings: readonly Packing[]): Kernel {
+  const counts = schedule.order.map((axis) => nest.axes[axis].extent / schedule.widths[axis]);
+  const isTiled = (axis: number): boolean => counts[schedule.order.indexOf(axis)] > 1;
+  const described = pointers.map((pointer, i) => {
+    const steps = nest.operands[i]?.steps;
+    const isOwn =
+      packings[i]?.blocks.length === 1 &&
+      steps[schedule.vectorAxes[0]] &&
+      counts.every(Number.isInteger) &&
+      schedule.order.every((axis) => !isTiled(axis) || steps[axis]);
+    const bytesPerPass = isOwn ? (packedSize(packings[i]) * bytesPer(pointer.dtype)) / sizeOf(counts) : undefined;
+    return { ...pointer, bytesPerPass };
+  });
+  return { pointers: described, body, isParallel: schedule.order.some(isTiled) };
 }
 
 /** The value of each fold whose loops are done, at any point. */
@@ -47,8 +64,11 @@ class Tiler {
       const origin = nest.axes.map(() => 0);
       frame.skipZeros(axesOf(nest, inner)[0], () => reader.read(nest.terms[factors[0]] as Read, origin, -1));
     }
-    frame.loopOver(schedule.order, [], () => this.tile());
-    return { kernel: frame.code.finish(), extras: frame.extras, packings: reader.packings() };
+    if (schedule.onWarps) frame.loopOverTiles(() => this.tile());
+    else frame.loopOver(schedule.order, [], () => this.tile());
+    const packings = reader.packings();
+    const kernel = frame.code.finish();
+    return { kernel: schedule.onWarps ? asParallel(kernel, frame, packings) : kernel, extras: frame.extras, packings };
   }
 
   private tile(): Value[] {

@@ -2,6 +2,7 @@
 // Winograd's larger tiles would save more, but they mix rows into results that do not read them, and so leak a later
 // row's NaN or rounding into an earlier answer. Here each result reads just what it read before.
 import { range } from "../base/lists.ts";
+import { isGpu, type Machine } from "../base/machine.ts";
 import { sizeOf } from "../base/tensor.ts";
 import { boxMap, boxShape, image, within } from "../graph/index-map.ts";
 import { baseOf, type Graph, mapOf, type Node, variesAlong } from "../graph/node.ts";
@@ -88,7 +89,9 @@ function isDenseFloat32(weights: Node): boolean {
   return (base.value.data as Float32Array).every((weight) => weight !== 0 && Number.isFinite(weight));
 }
 
-export function speedUpConvolutions(graph: Graph): Graph {
+export function speedUpConvolutions(graph: Graph, machine: Machine): Graph {
+  // A GPU waits for its barriers, of which this would add two, and not for its products.
+  if (isGpu(machine)) return graph;
   return rewrite(graph, (ops) => ({
     node(node, inputs) {
       const rank = node.shape.length;

@@ -1,5 +1,6 @@
 // Rewrites a model so that it answers a block of consecutive rows at once, with the same sums as it takes for one.
 import { defined } from "../base/errors.ts";
+import { isGpu, type Machine } from "../base/machine.ts";
 import { bytesPer, sizeOf } from "../base/tensor.ts";
 import { applyToBatch, repeated } from "../graph/batch.ts";
 import { identityMap } from "../graph/index-map.ts";
@@ -36,9 +37,13 @@ const RECURRENCE = { rows: 24, bytes: 8 << 20, share: 0.1 };
 /** A forest takes as many rows at once as a vector has bits, so it needs whole blocks more than it needs that cache. */
 const FOREST = { rows: FOREST_BLOCK_ROWS, bytes: 64 << 20 };
 
-function blockRowsFor(graph: Graph): number {
+/** Each block is a round trip to the GPU, and must have work for all its warps. */
+const GPU_BLOCK_ROWS = [2048, 1024, 512, 256, 128, 64, 32, 16, 8, 4, 2];
+
+function blockRowsFor(graph: Graph, machine: Machine): number {
   const nodes = [...allNodes(graph, ({ known }) => known)].filter(({ op }) => op !== "view");
   const largest = nodes.reduce((most, { shape, dtype }) => Math.max(most, sizeOf(shape) * bytesPer(dtype)), 0);
+  if (isGpu(machine)) return GPU_BLOCK_ROWS.find((rows) => rows * largest <= machine.caches.l2) ?? 1;
   if (nodes.some(({ op }) => op === "forest") && FOREST.rows * largest <= FOREST.bytes) return FOREST.rows;
   const isSerial = (node: Node): boolean =>
     node.op === "scan" && node.length * countFlops(node.body) > RECURRENCE.share * countFlops(graph);
@@ -51,9 +56,9 @@ const stackOf = ({ name, dtype, shape }: NodeOf<"input">, rows: number, ops: Ops
   ops.input(name, dtype, [rows, ...shape]);
 
 /** For a model whose rows have nothing to do with each other. */
-export function planBatch(graph: Graph): BlockPlan {
+export function planBatch(graph: Graph, machine: Machine): BlockPlan {
   const ops = new Ops();
-  const rows = blockRowsFor(graph);
+  const rows = blockRowsFor(graph, machine);
   const inputs = graph.inputs.map((input) => stackOf(input, rows, ops));
   return { rows, inputs, derived: [], kept: [], outputs: applyToBatch(ops, graph, inputs, rows) };
 }
@@ -72,7 +77,7 @@ function wholeWindow({ outputs, guard, prepared, lookAhead, open, rings }: Strea
 }
 
 /** For a model over a window. Each row that windows share is computed once, and the rest for all the block's windows together. */
-export function planWindows(plan: StreamPlan, roles: readonly Role[]): BlockPlan {
+export function planWindows(plan: StreamPlan, roles: readonly Role[], machine: Machine): BlockPlan {
   const ops = new Ops();
   const kept = plan.rings.map(({ older, first }) =>
     ops.input("kept rows", older.dtype, older.shape.with(0, older.shape[0] - first)),
@@ -83,7 +88,7 @@ export function planWindows(plan: StreamPlan, roles: readonly Role[]): BlockPlan
     value: ops.pad(kept[i], 0, first, 0, 0),
   }));
   const window = graphFor(joined(wholeWindow(plan, ops), olderRows, ops));
-  const rows = blockRowsFor(window);
+  const rows = blockRowsFor(window, machine);
 
   const inputs = plan.arriving.map((input, i) => (roles[i].kind === "early" ? input : stackOf(input, rows, ops)));
   const arriving = new Map(

@@ -1,5 +1,5 @@
 import { PretickError } from "../base/errors.ts";
-import { type InstructionSet, isWasm, type Machine } from "../base/machine.ts";
+import { backendOf, type InstructionSet, isNative, type Machine } from "../base/machine.ts";
 import { requireBatchAxis } from "../compiler/batch-axis.ts";
 import { buildGraph, buildModel, readModel } from "../compiler/build.ts";
 import { type LibraryOptions, saveLibrary } from "../compiler/library.ts";
@@ -82,14 +82,17 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
     measureLayers = false,
     onProgress,
     tune,
+    resident,
     ...compiling
   } = options;
   checkOwnOptions(options);
-  checkOptions({ ...compiling, tune });
+  checkOptions({ ...compiling, tune, resident });
   const steps = Search.steps({ precision, prune });
   const machine = hostMachine(instructionSetFor(compiling));
-  if (isWasm(machine.instructionSet))
-    throw new PretickError("quantizing times native kernels: leave out the backend, and save with the target wasm");
+  if (!isNative(machine.instructionSet))
+    throw new PretickError(
+      `quantizing times native kernels: leave out the backend, and save with the target ${backendOf(machine.instructionSet)}`,
+    );
   let step = 0;
   const progress = (doing: string): void => onProgress?.({ done: Math.min(step++ / steps, 0.99), doing });
 
@@ -128,6 +131,7 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
     predict: true,
     ...compiling,
     tune,
+    resident,
     onProgress,
     optimized: (target: Machine): ModelGraph => chosen().calibrated.variant(chosen().plan, target),
   };

@@ -1,7 +1,7 @@
 import { crc32 } from "../base/checksum.ts";
 import { PretickError } from "../base/errors.ts";
 import { roundUp } from "../base/lists.ts";
-import { ALIGNMENT, INSTRUCTION_SETS } from "../base/machine.ts";
+import { ALIGNMENT, INSTRUCTION_SETS, isGpu } from "../base/machine.ts";
 import type { Manifest } from "./manifest.ts";
 import type { PipelineManifest } from "./pipeline-manifest.ts";
 
@@ -64,14 +64,17 @@ interface Index {
 /**
  * Format 1, little-endian: "PTKB", the format, a CRC-32 of all that follows, the index's length (all uint32), the index
  * as JSON, then code and weights. Spans count from the first multiple of 64 after the index. Format 2 is the same
- * with a pipeline in its index. A bundle without one stays in format 1, which every release reads.
+ * with a pipeline in its index, and format 3 with code for a GPU. Any other bundle stays in format 1, which every release reads.
  *
  * The format covers the manifest and the entry points too. Readers ignore fields that they do not know, so a change
  * that an older reader must not ignore needs a new number.
  */
-const FORMATS = { model: 1, pipeline: 2 };
+const FORMATS = { model: 1, pipeline: 2, gpu: 3 };
 const MAGIC = 0x424b5450;
 const FIELDS = { magic: 0, format: 4, checksum: 8, indexLength: 12, index: 16 };
+
+const formatOf = ({ targets, pipeline }: Index): number =>
+  pipeline ? FORMATS.pipeline : targets.some(({ manifest }) => isGpu(manifest.machine)) ? FORMATS.gpu : FORMATS.model;
 
 const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 const rankOf = ({ manifest }: Artifact<Targeted>): number =>
@@ -121,7 +124,7 @@ export function encodeBundle(
   for (const { blob, offset } of stored) bytes.set(blob, start + offset);
   const view = viewOf(bytes);
   view.setUint32(FIELDS.magic, MAGIC, true);
-  view.setUint32(FIELDS.format, pipeline ? FORMATS.pipeline : FORMATS.model, true);
+  view.setUint32(FIELDS.format, formatOf(listed), true);
   view.setUint32(FIELDS.indexLength, index.length, true);
   view.setUint32(FIELDS.checksum, checksum(bytes.subarray(FIELDS.indexLength)), true);
   return bytes;
@@ -134,9 +137,9 @@ export function readBundle(bytes: Uint8Array, checksum: Checksum = crc32): Bundl
   if (bytes.length < FIELDS.index) throw damaged();
   const word = (offset: number): number => viewOf(bytes).getUint32(offset, true);
   const format = word(FIELDS.format);
-  if (format > FORMATS.pipeline)
+  if (format > FORMATS.gpu)
     throw new PretickError(
-      `this bundle has format ${format}, and this Pretick reads up to format ${FORMATS.pipeline}: upgrade it`,
+      `this bundle has format ${format}, and this Pretick reads up to format ${FORMATS.gpu}: upgrade it`,
     );
   if (word(FIELDS.checksum) !== checksum(bytes.subarray(FIELDS.indexLength))) throw damaged();
 
@@ -150,7 +153,7 @@ export function readBundle(bytes: Uint8Array, checksum: Checksum = crc32): Bundl
     all.map((target) => ({ ...target, code: blobAt(target.code), weights: blobAt(target.weights) }));
   try {
     const { targets, pipeline }: Index = JSON.parse(new TextDecoder().decode(bytes.subarray(FIELDS.index, indexEnd)));
-    if (format !== (pipeline ? FORMATS.pipeline : FORMATS.model)) throw damaged();
+    if (format !== formatOf({ targets, pipeline })) throw damaged();
     return { targets: fetchAll(targets), pipeline: pipeline && { ...pipeline, targets: fetchAll(pipeline.targets) } };
   } catch {
     throw damaged();

@@ -34,7 +34,10 @@ export function choose<Built extends Artifact<Targeted>>(
     if (!isWasm(name)) return obstacleToNative(artifact);
     return engineInstructionSets().includes(name) ? undefined : "needs a newer JavaScript engine";
   };
-  const offered = artifactsFor(artifacts, options.instructionSet, options.backend);
+  const asked = artifactsFor(artifacts, options.instructionSet, options.backend);
+  // Neither a GPU nor a CPU stands in for the other unasked.
+  const forCpus = asked.filter((artifact) => nameOf(artifact) !== "cuda");
+  const offered = forCpus.length > 0 ? forCpus : asked;
   const best = offered.find((artifact) => obstacleTo(artifact) === undefined);
   if (best) return best;
   const reasons = offered.map((artifact) => `its ${nameOf(artifact)} code ${obstacleTo(artifact)}`);

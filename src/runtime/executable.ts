@@ -44,6 +44,8 @@ export interface Executable<Memory extends Block = Block> {
   loop?(name: keyof typeof SERIES_ENTRIES, call: SeriesCall<Memory>): void;
   /** Keeps `memory`, the weights and the code from the garbage collector until a background task on them has ended. */
   holdWhileBusy?(memory: Memory): void;
+  /** On a GPU: copies what a snapshot needs into a stream's memory. */
+  fetch?(memory: Memory): void;
   /** Where there are files. */
   save?(path: string | URL): Promise<void>;
   requireLoaded(): void;

@@ -2,8 +2,10 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { PretickError } from "../base/errors.ts";
 import {
+  GPU,
   INSTRUCTION_SETS,
   type InstructionSet,
+  isNative,
   isWasm,
   type Machine,
   MODEST_CACHES,
@@ -47,7 +49,7 @@ const missingFeatures = (instructionSet: InstructionSet): string[] =>
 /** The native instruction sets that this processor can run, best first. */
 export function hostInstructionSets(): NativeSet[] {
   return (Object.keys(INSTRUCTION_SETS) as InstructionSet[]).filter(
-    (name): name is NativeSet => !isWasm(name) && missingFeatures(name).length === 0,
+    (name): name is NativeSet => isNative(name) && missingFeatures(name).length === 0,
   );
 }
 
@@ -73,11 +75,12 @@ function hostCaches(): Machine["caches"] {
 
 /** What to plan for when building for another machine: this one's caches if it could be that machine, or modest ones. */
 export function targetMachine(instructionSet: InstructionSet): Machine {
+  if (instructionSet === "cuda") return GPU;
   return { instructionSet, caches: missingFeatures(instructionSet).length === 0 ? hostCaches() : MODEST_CACHES };
 }
 
 /** This machine, with its best instruction set unless another is asked for. */
 export function hostMachine(instructionSet: InstructionSet = hostInstructionSets()[0]): Machine {
   requireInstructionSet(instructionSet);
-  return { instructionSet, caches: hostCaches() };
+  return targetMachine(instructionSet);
 }

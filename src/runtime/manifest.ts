@@ -202,6 +202,18 @@ export const START_THREADS = "pretick_start_threads";
 /** With threads: `void (void *memory)` returns once no other thread works on that memory. */
 export const SETTLE = "pretick_settle";
 
+/** A GPU's code has these too. `open` loads it on the device and tests it, as the first call of any other entry would. */
+export const DEVICE_ENTRIES = {
+  open: "pretick_open",
+  unload: "pretick_unload",
+  /** Copies what a snapshot needs into a stream's memory. */
+  fetch: "pretick_fetch",
+  /** Frees a stream's memory on the device. */
+  close: "pretick_close",
+} as const;
+/** `const char *(void)` gives the name of the driver's last error, or "". */
+export const DRIVER_ERROR = "pretick_driver_error";
+
 /** `int32_t (entry, weights, memory)` calls any model's entry point, for a thread that has no time to bind a new one. */
 export const RELAY = "pretick_relay";
 

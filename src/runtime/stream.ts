@@ -158,6 +158,7 @@ export class Stream<Data extends TypedArray = Float32Array> {
 
   /** All that the stream remembers, as bytes to store. */
   snapshot(): Uint8Array {
+    this.#executable.fetch?.(this.#memory);
     return snapshotOfStream(this.#layout, this.#memory.bytes, this.#unset);
   }
 

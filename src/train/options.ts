@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { BACKENDS, INSTRUCTION_SETS, type InstructionSet } from "../base/machine.ts";
+import { CPU_BACKENDS, INSTRUCTION_SETS, type InstructionSet } from "../base/machine.ts";
 
 const LOSSES = ["squared", "cross-entropy", "quantile"] as const;
 const QUANTIZED = ["int8", "int4"] as const;
@@ -36,8 +36,11 @@ export const TRAINER = z.strictObject({
   /** With `state`: a sample is this many ticks, from a state of zeros. */
   unroll: count.max(65_536).default(64),
   shapes: z.record(z.string(), z.array(z.int().nonnegative()).readonly()).optional(),
-  backend: z.enum(BACKENDS).optional(),
-  instructionSet: z.enum(Object.keys(INSTRUCTION_SETS) as InstructionSet[]).optional(),
+  backend: z.enum(CPU_BACKENDS).optional(),
+  instructionSet: z
+    .enum(Object.keys(INSTRUCTION_SETS) as InstructionSet[])
+    .exclude(["cuda"])
+    .optional(),
   cache: z.union([z.boolean(), z.string().min(1)]).optional(),
 });
 

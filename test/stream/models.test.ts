@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { range } from "../../src/base/lists.ts";
-import { BACKENDS } from "../../src/base/machine.ts";
+import { CPU_BACKENDS } from "../../src/base/machine.ts";
 import { compile } from "../../src/index.ts";
 import { Random } from "../support/random.ts";
 import { expectSameBitsOnAnySchedule } from "../support/schedules.ts";
@@ -26,7 +26,7 @@ describeShared("streams of shared models", () => {
   const named = (name: string) => cases.find((example) => example.name === name) as Example;
 
   it.each(cases.map(({ name }) => name))("%s gives its stored answers", async (name) => {
-    for (const backend of BACKENDS) (await checkTicks(named(name), { backend })).dispose();
+    for (const backend of CPU_BACKENDS) (await checkTicks(named(name), { backend })).dispose();
   });
 
   it.each(["lstm_s", "lstm_step", "cnn_tiny", "mamba2", "tft_64"])("%s streams in WebAssembly", async (name) => {

@@ -1,5 +1,6 @@
-import { type InstructionSet, isWasm, type Machine } from "../../src/base/machine.ts";
+import type { InstructionSet, Machine } from "../../src/base/machine.ts";
 import type { Tensor, TypedArray } from "../../src/base/tensor.ts";
+import { chooseBackend } from "../../src/compiler/backend.ts";
 import { buildFor } from "../../src/compiler/build.ts";
 import type { TranslateOptions } from "../../src/compiler/translate.ts";
 import type { ModelGraph, Node } from "../../src/graph/node.ts";
@@ -9,12 +10,11 @@ import { hostInstructionSets, hostMachine } from "../../src/runtime/host.ts";
 import type { Model } from "../../src/runtime/model.ts";
 import { startModel } from "../../src/runtime/start.ts";
 import { engineInstructionSets } from "../../src/runtime/wasm/engine.ts";
-import { findToolchain } from "../../src/targets/c/toolchain.ts";
 import type { Random } from "./random.ts";
 import { mismatches, type Tensors, type Tolerance } from "./shared.ts";
 
 /** All that runs here, of both backends. */
-export const RUNNABLE_SETS: readonly InstructionSet[] = [...hostInstructionSets(), ...engineInstructionSets()];
+export const RUNNABLE_SETS = [...hostInstructionSets(), ...engineInstructionSets()];
 
 /** A machine with so little cache that small test tensors take the paths meant for large ones. */
 export const crampedMachine = (instructionSet: InstructionSet): Machine => ({
@@ -24,8 +24,8 @@ export const crampedMachine = (instructionSet: InstructionSet): Machine => ({
 
 export async function compileGraph(graph: ModelGraph, options: Partial<TranslateOptions> = {}) {
   const { machine = hostMachine() } = options;
-  const toolchain = isWasm(machine.instructionSet) ? undefined : await findToolchain();
-  return startModel((await buildFor({ machine, toolchain }, graph, options)).artifact);
+  const backend = await chooseBackend({ instructionSet: machine.instructionSet });
+  return startModel((await buildFor({ ...backend, machine }, graph, options)).artifact);
 }
 
 /** Takes any alternative but the usual one, wherever there is one. */

@@ -1,4 +1,4 @@
-import { type InstructionSet, isWasm } from "../../src/base/machine.ts";
+import { isWasm, type NativeSet, type WasmSet } from "../../src/base/machine.ts";
 import { REALS } from "../../src/base/reals.ts";
 import type { Emitter } from "../../src/kernels/emitter.ts";
 import type { Argument, Step } from "../../src/kernels/ir.ts";
@@ -32,7 +32,7 @@ export const programOf = (entries: Record<string, Step[]>) => ({
 /** Compiles entry points that have no weights, and gives them zeroed memory. */
 export async function loadProgram(
   entries: Record<string, Step[]>,
-  set: InstructionSet,
+  set: NativeSet | WasmSet,
   byteLength: number,
   external?: (first: number, second: number, third: number) => number,
 ) {

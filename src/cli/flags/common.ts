@@ -14,8 +14,8 @@ export function lazily<Flags>(load: () => Promise<Action<Flags>>): (model: strin
   };
 }
 
-export const backendOption = (): Option =>
-  new Option("--backend <name>", "default: native, if there is a C compiler").choices(BACKENDS);
+export const backendOption = (choices: readonly string[] = BACKENDS): Option =>
+  new Option("--backend <name>", "default: native, if there is a C compiler").choices(choices);
 
 export const decimalOption = (): Option =>
   new Option("--decimal <mark>", "the decimal mark, where the file leaves it open").choices([".", ","]);
@@ -58,6 +58,7 @@ export function modelCommand(program: Command, name: string, description: string
     )
     .option("--disable <passes>", "switch passes off, by the names that `inspect` lists", parse.names)
     .addOption(backendOption())
+    .option("--resident", "cuda: keep the kernel on the GPU between calls")
     .addOption(new Option("--instruction-set <name>", "default: the CPU's best").choices(Object.keys(INSTRUCTION_SETS)))
     .option("--no-cache", "neither read nor write the cache")
     .optionsGroup("Options:")
@@ -76,7 +77,7 @@ export const withBuildOptions = (command: Command, ...otherTargets: string[]): C
     .addOption(
       new Option(
         "--target <names>",
-        `${["instruction sets, such as avx512,avx2,wasm", ...otherTargets].join(", or ")}; default: the CPU's best`,
+        `${["instruction sets, such as avx512,avx2,wasm,cuda", ...otherTargets].join(", or ")}; default: the CPU's best`,
       )
         .argParser(parse.targetsOr(...otherTargets))
         .conflicts(["instructionSet", "backend"]),

@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
-import { INSTRUCTION_SETS, type InstructionSet, isWasm } from "../../base/machine.ts";
+import { INSTRUCTION_SETS, type InstructionSet, isNative } from "../../base/machine.ts";
 import { PRECISIONS } from "../../generate/network/plan.ts";
 import * as parse from "../arguments.ts";
 
-const NATIVE_SETS = (Object.keys(INSTRUCTION_SETS) as InstructionSet[]).filter((name) => !isWasm(name));
+const NATIVE_SETS = (Object.keys(INSTRUCTION_SETS) as InstructionSet[]).filter(isNative);
 
 export function defineGenerate(program: Command): void {
   program

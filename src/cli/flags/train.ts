@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../../base/duration.ts";
+import { CPU_BACKENDS } from "../../base/machine.ts";
 import { splitNames } from "../../market/formula/names.ts";
 import * as parse from "../arguments.ts";
 import { backendOption, decimalOption, lazily } from "./common.ts";
@@ -79,7 +80,7 @@ export function defineTrain(program: Command): void {
     )
     .option("--state <input=output>", "this output feeds this input at the next row", parse.states)
     .option("--shape <name=dims>", "an input's shape for one sample, such as past=1,50,20", parse.shape)
-    .addOption(backendOption())
+    .addOption(backendOption(CPU_BACKENDS))
     .option("--no-cache", "neither read nor write the cache")
     .action(lazily(async () => (await import("../train.ts")).train));
 }

@@ -1,6 +1,6 @@
 // Turns the option `tune` into what a build goes by.
 import { PretickError } from "../../base/errors.ts";
-import { isWasm, type NativeSet } from "../../base/machine.ts";
+import { isNative, type NativeSet } from "../../base/machine.ts";
 import type { Chooser } from "../../kernels/chooser.ts";
 import { runPasses } from "../../passes/order.ts";
 import { hostInstructionSets } from "../../runtime/host.ts";
@@ -54,7 +54,7 @@ async function measure(
 ): Promise<TunedTarget[]> {
   if (!options.tune) return [];
   const here = backends.filter(
-    ({ machine: { instructionSet: set } }) => !isWasm(set) && hostInstructionSets().includes(set),
+    ({ machine: { instructionSet: set } }) => isNative(set) && hostInstructionSets().includes(set),
   );
   if (here.length === 0)
     throw new PretickError("tuning times native code on this processor, and no target is such: tune where it will run");

@@ -1,5 +1,5 @@
 import { PretickError } from "../../base/errors.ts";
-import { isWasm } from "../../base/machine.ts";
+import { isNative } from "../../base/machine.ts";
 import { bestArtifact } from "../../runtime/load.ts";
 import type { Manifest } from "../../runtime/manifest.ts";
 import { Model } from "../../runtime/model.ts";
@@ -13,7 +13,7 @@ export interface NativeModel {
 export function loadNative(bundle: Uint8Array): NativeModel {
   const artifact = bestArtifact(bundle);
   const { manifest } = artifact;
-  if (isWasm(manifest.machine.instructionSet))
+  if (!isNative(manifest.machine.instructionSet))
     throw new PretickError("a node runs native code, and this model has none for this machine");
   return { model: new Model(new NativeExecutable(artifact)), manifest };
 }

@@ -1,6 +1,6 @@
 import { PretickError } from "../../base/errors.ts";
 import { getOrAdd } from "../../base/lists.ts";
-import { type InstructionSet, isWasm } from "../../base/machine.ts";
+import { type InstructionSet, isNative } from "../../base/machine.ts";
 import { type Backend, chooseBackend } from "../../compiler/backend.ts";
 import { Cache, digest, entryName } from "../../compiler/cache.ts";
 import { cachedValue, fingerprint, ownCodeChanged } from "../../compiler/fingerprint.ts";
@@ -75,8 +75,8 @@ async function fill(network: Network, { machine, toolchain, cache, onProgress }:
 /** Compiles the networks into one library, or takes that from the cache, and gives each its weights. */
 export async function loadNetworks(specs: readonly NetworkSpec[], options: NetworkOptions): Promise<Networks> {
   const { instructionSet, threads, onProgress } = options;
-  if (instructionSet && isWasm(instructionSet))
-    throw new PretickError("generating text needs native code, not WebAssembly");
+  if (instructionSet && !isNative(instructionSet))
+    throw new PretickError("generating text needs native code, not WebAssembly or a GPU");
   const backend = await chooseBackend({ backend: "native", instructionSet });
   const context = { ...backend, threads, onProgress, cache: await Cache.open(options.cache) };
   const plans = specs.map(({ plan }) => plan);

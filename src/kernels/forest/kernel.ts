@@ -1,5 +1,5 @@
 import { leastBy, unique } from "../../base/lists.ts";
-import { INSTRUCTION_SETS, type Machine } from "../../base/machine.ts";
+import { INSTRUCTION_SETS, isGpu, type Machine } from "../../base/machine.ts";
 import { type DType, sizeOf, type Tensor } from "../../base/tensor.ts";
 import type { NodeOf } from "../../graph/node.ts";
 import { inSummingOrder } from "../../graph/trees.ts";
@@ -11,7 +11,7 @@ import { bitwise } from "./bitwise.ts";
 import { byteSweep } from "./byte-sweep.ts";
 import { ByteTests } from "./byte-tests.ts";
 import { descent } from "./descent.ts";
-import { type Forest, type Locator, rowByRow } from "./method.ts";
+import { type Forest, type Locator, type RowMethod, rowByRow } from "./method.ts";
 import { sweep } from "./sweep.ts";
 import { symmetric, symmetricBytes, symmetricTrees } from "./symmetric.ts";
 
@@ -60,16 +60,19 @@ export function forestKernel(
   const byteTests = (): ByteTests => (tests ??= new ByteTests(ordered));
   // Plain 128-bit vectors have no instruction to look bytes up.
   const inBytes = machine.instructionSet === "baseline" ? undefined : byteTests;
-  const forOneRow = [
+  const forOneRow = (): (RowMethod | undefined)[] => [
     descent(forest),
     sweep(forest, lanes, registers),
     inBytes && byteSweep(forest, inBytes, lanes),
     symmetric(forest, lanes, registers),
     inBytes && symmetricBytes(forest, inBytes, lanes),
   ];
-  const methods = [...forOneRow.map((method) => method && rowByRow(forest, method)), bitwise(forest, machine)].filter(
-    (method) => method !== undefined,
-  );
+  // On a GPU each thread walks the trees for a row of its own.
+  const methods = isGpu(machine)
+    ? [rowByRow(forest, descent(forest))]
+    : [...forOneRow().map((method) => method && rowByRow(forest, method)), bitwise(forest, machine)].filter(
+        (method) => method !== undefined,
+      );
   const usual = leastBy(methods, ({ cycles }) => cycles);
   const site = `forest ${usual.key} ${x.shape} ${stride}`;
   const alternatives = unique([usual, ...methods]).map((value) => ({
@@ -92,7 +95,7 @@ export function forestKernel(
       scratch: locator(SCRATCH),
       tables: tables.map((_, i) => locator(FIRST_TABLE + i)),
     });
-    return code.finish();
+    return { ...code.finish(), isParallel: isGpu(machine) && rows > 1 };
   };
 
   const summary = `${trees.length} trees on ${forest.width} features → ${rows} (${method.summary})`;

@@ -112,7 +112,7 @@ function insertion({ dtype, length, start, count }: RankSelection): SortMethod |
 
 /** The first rank alone, without a branch: one pass finds the best number, and another its first position. */
 function scan({ dtype, length, lanes, descending, start, count }: RankSelection): SortMethod | undefined {
-  if (dtype !== "float32" || start > 0 || count !== 1 || length < lanes) return undefined;
+  if (dtype !== "float32" || lanes === 1 || start > 0 || count !== 1 || length < lanes) return undefined;
   return {
     name: "scan",
     cycles: SCAN.row + (SCAN.vector * length) / lanes,
@@ -152,7 +152,7 @@ function scan({ dtype, length, lanes, descending, start, count }: RankSelection)
 function threshold(selection: RankSelection): SortMethod | undefined {
   const { dtype, length, descending, start, count } = selection;
   const end = start + count;
-  const vector = dtype === "float32";
+  const vector = dtype === "float32" && selection.lanes > 1;
   const lanes = vector ? selection.lanes : 1;
   const tile = vector ? VECTOR : SCALAR;
   const strip = tile.strip(lanes);

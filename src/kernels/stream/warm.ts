@@ -1,6 +1,6 @@
 // What a stream loses when its weights overflow the cache, and how it brings them back before a tick.
 import { range, total } from "../../base/lists.ts";
-import { ALIGNMENT, type Machine } from "../../base/machine.ts";
+import { ALIGNMENT, isGpu, type Machine } from "../../base/machine.ts";
 import { Emitter } from "../emitter.ts";
 import { cyclesOf, type Routine, type Step } from "../ir.ts";
 import { buffersOf, bytesOf } from "../memory-plan.ts";
@@ -29,7 +29,7 @@ export function repeatedCycles(routine: Routine<Placement>, machine: Machine): n
 /** Reads each cache line of the first weights that `tick` needs, in short calls. They must be the first to be linked. */
 export function warmWeights(tick: Routine<Placement>, sink: Word, machine: Machine): Step<Placement>[] {
   // Split over threads, they belong in several caches.
-  if (tick.steps[0]?.kind === "parallel") return [];
+  if (tick.steps[0]?.kind === "parallel" || isGpu(machine)) return [];
   const weights = weightsOf(tick);
   const allLines = Math.floor(Math.min(total(weights.map(bytesOf)), SHARE * machine.caches.l2) / ALIGNMENT);
   if (allLines < 2) return [];

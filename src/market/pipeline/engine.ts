@@ -1,4 +1,5 @@
 import { PretickError } from "../../base/errors.ts";
+import { isGpu, ONLY_MODELS } from "../../base/machine.ts";
 import { isFloat, type TypedArray } from "../../base/tensor.ts";
 import { BACKING } from "../../runtime/executable.ts";
 import type { Model } from "../../runtime/model.ts";
@@ -45,7 +46,9 @@ export class ModelEngine implements Engine {
   readonly instance: Stream<TypedArray> | Session<TypedArray>;
 
   constructor(model: Model, width: number, output?: string) {
-    this.stream = model.explain().stream && model.createStream<TypedArray>();
+    const { machine, stream } = model.explain();
+    if (isGpu(machine)) throw new PretickError(ONLY_MODELS);
+    this.stream = stream && model.createStream<TypedArray>();
     this.#session = this.stream ? undefined : model.createSession<TypedArray>();
     this.instance = this.stream ?? (this.#session as Session<TypedArray>);
     const { inputs, outputs } = this.instance;

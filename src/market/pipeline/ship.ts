@@ -3,7 +3,7 @@ import { basename, resolve } from "node:path";
 import { crc32 } from "node:zlib";
 import { PretickError } from "../../base/errors.ts";
 import { unique } from "../../base/lists.ts";
-import { type InstructionSet, isWasm } from "../../base/machine.ts";
+import { type InstructionSet, isWasm, ONLY_MODELS } from "../../base/machine.ts";
 import { backendForTarget } from "../../compiler/backend.ts";
 import { buildFile, readModel } from "../../compiler/build.ts";
 import { type LibraryOptions, libraryFor, translateFor, writeFiles } from "../../compiler/library.ts";
@@ -153,6 +153,7 @@ export async function savePipelineLibrary(
   const machine = model?.manifest.machine ?? targetMachine(unlessModelSays);
   const target = machine.instructionSet;
   if (isWasm(target)) throw new PretickError("WebAssembly is not made from C: ask for a native target");
+  if (target === "cuda") throw new PretickError(ONLY_MODELS);
   const { program, constants, manifest } = translatePipeline(formulas, source.config);
   const code = { ...printC(program, target), weights: constants, manifest: { ...manifest, machine } };
   return { name, target, files: await writeFiles(folder, printPipelineLibrary(name, code, model)) };

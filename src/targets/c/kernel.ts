@@ -5,11 +5,10 @@ import { type MacroDefinitions, nameOf, printChoice } from "./selects.ts";
 import { INTRINSICS, vectorOperation, vectorType } from "./vectors.ts";
 
 export const indent = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
-const typeOf = (value: Value): string => (value.vector ? vectorType(value.dtype) : scalarType(value.dtype));
 export const countUp = (counter: string, count: number | string): string =>
   `for (int64_t ${counter} = 0; ${counter} < ${count}; ${counter}++) {`;
 
-function printAddress({ pointer, offset, terms }: Address): string {
+export function printAddress({ pointer, offset, terms }: Address): string {
   return [
     `p${pointer}`,
     ...terms.map(([value, step]) => `${nameOf(value)} * ${step}`),
@@ -17,29 +16,48 @@ function printAddress({ pointer, offset, terms }: Address): string {
   ].join(" + ");
 }
 
-function printExpression(value: Value, expression: Expression, set: NativeSet, definitions: MacroDefinitions): string {
-  switch (expression.kind) {
-    case "literal":
-      return scalarLiteral(value.dtype, expression.value);
-    case "load":
-      return `*(const ${typeOf(value)} *)(${printAddress(expression.address)})`;
-    case "shuffle":
-      return `v_shuffle(${nameOf(expression.a)}, ${nameOf(expression.b)}, ${expression.picks.join(", ")})`;
-    case "apply": {
-      const { instruction, args } = expression;
-      const operation = value.vector || args[0].vector ? vectorOperation : scalarOperation;
-      return (
-        printChoice(value, instruction, args, definitions) ??
-        operation(instruction, args[0].dtype, value.dtype, args.map(nameOf), INTRINSICS[set].hasFma)
-      );
-    }
-  }
+/** What differs between the C for a CPU and the C++ for a GPU. */
+export interface Dialect {
+  typeOf(value: Value): string;
+  expression(value: Value, expression: Expression, definitions: MacroDefinitions): string;
+  store(statement: Extract<Statement, { kind: "store" }>): string;
+  readonly countUp: typeof countUp;
+  /** A function like C's `memmove`. */
+  readonly move: string;
 }
 
-const declare = (value: Value, initial: Value): string => `${typeOf(value)} ${nameOf(value)} = ${nameOf(initial)};`;
+const typeInC = (value: Value): string => (value.vector ? vectorType(value.dtype) : scalarType(value.dtype));
+
+export const dialectOf = (set: NativeSet): Dialect => ({
+  typeOf: typeInC,
+  expression(value, expression, definitions) {
+    switch (expression.kind) {
+      case "literal":
+        return scalarLiteral(value.dtype, expression.value);
+      case "load":
+        return `*(const ${typeInC(value)} *)(${printAddress(expression.address)})`;
+      case "shuffle":
+        return `v_shuffle(${nameOf(expression.a)}, ${nameOf(expression.b)}, ${expression.picks.join(", ")})`;
+      case "apply": {
+        const { instruction, args } = expression;
+        const operation = value.vector || args[0].vector ? vectorOperation : scalarOperation;
+        return (
+          printChoice(value, instruction, args, definitions) ??
+          operation(instruction, args[0].dtype, value.dtype, args.map(nameOf), INTRINSICS[set].hasFma)
+        );
+      }
+    }
+  },
+  store: ({ value, address, lanes }) =>
+    value.vector && lanes < INSTRUCTION_SETS[set].lanes
+      ? `v_store_first(${printAddress(address)}, ${nameOf(value)}, ${lanes});`
+      : `*(${typeInC(value)} *)(${printAddress(address)}) = ${nameOf(value)};`,
+  countUp,
+  move: "__builtin_memmove",
+});
 
 /** Gives all carried values their next ones at once, so one that an earlier assignment overwrites is set aside. */
-function advance(carried: readonly Carried[]): string[] {
+function advance(carried: readonly Carried[], { typeOf }: Dialect): string[] {
   const overwritten = carried.filter(({ next }, i) => carried.slice(0, i).some(({ value }) => value === next));
   const sourceOf = (one: Carried): string =>
     overwritten.includes(one) ? `next_${nameOf(one.value)}` : nameOf(one.next);
@@ -49,29 +67,27 @@ function advance(carried: readonly Carried[]): string[] {
   ];
 }
 
-function printStatement(statement: Statement, set: NativeSet, definitions: Map<Value, Expression>): string[] {
+function printStatement(statement: Statement, dialect: Dialect, definitions: Map<Value, Expression>): string[] {
+  const { typeOf } = dialect;
+  const declare = (value: Value, initial: Value): string => `${typeOf(value)} ${nameOf(value)} = ${nameOf(initial)};`;
   const printAll = (statements: readonly Statement[]): string[] =>
-    statements.flatMap((inner) => printStatement(inner, set, definitions));
+    statements.flatMap((inner) => printStatement(inner, dialect, definitions));
   switch (statement.kind) {
     case "define": {
       const { value, expression } = statement;
       definitions.set(value, expression);
-      return [`${typeOf(value)} ${nameOf(value)} = ${printExpression(value, expression, set, definitions)};`];
+      return [`${typeOf(value)} ${nameOf(value)} = ${dialect.expression(value, expression, definitions)};`];
     }
     case "prefetch":
       return [`__builtin_prefetch(${printAddress(statement.address)}, 0, 2);`];
-    case "store": {
-      const { value, address, lanes } = statement;
-      if (value.vector && lanes < INSTRUCTION_SETS[set].lanes)
-        return [`v_store_first(${printAddress(address)}, ${nameOf(value)}, ${lanes});`];
-      return [`*(${typeOf(value)} *)(${printAddress(address)}) = ${nameOf(value)};`];
-    }
+    case "store":
+      return [dialect.store(statement)];
     case "loop": {
       const { counter, count, carried, body } = statement;
       return [
         ...carried.map(({ value, initial }) => declare(value, initial)),
-        countUp(nameOf(counter), typeof count === "number" ? count : nameOf(count)),
-        ...indent([...printAll(body), ...advance(carried)]),
+        dialect.countUp(nameOf(counter), typeof count === "number" ? count : nameOf(count)),
+        ...indent([...printAll(body), ...advance(carried, dialect)]),
         "}",
       ];
     }
@@ -80,7 +96,12 @@ function printStatement(statement: Statement, set: NativeSet, definitions: Map<V
       return [
         ...carried.map(({ value, initial }) => declare(value, initial)),
         "for (;;) {",
-        ...indent([...printAll(test), `if (!${nameOf(condition)}) break;`, ...printAll(body), ...advance(carried)]),
+        ...indent([
+          ...printAll(test),
+          `if (!${nameOf(condition)}) break;`,
+          ...printAll(body),
+          ...advance(carried, dialect),
+        ]),
         "}",
       ];
     }
@@ -100,19 +121,15 @@ function printStatement(statement: Statement, set: NativeSet, definitions: Map<V
     case "move": {
       const { to, from, count } = statement;
       const bytes = `${nameOf(count)} * sizeof *p${to.pointer}`;
-      return [`__builtin_memmove(${printAddress(to)}, ${printAddress(from)}, ${bytes});`];
+      return [`${dialect.move}(${printAddress(to)}, ${printAddress(from)}, ${bytes});`];
     }
   }
 }
 
-export function printBody({ body }: Kernel, set: NativeSet): string[] {
+export function printBody(body: readonly Statement[], dialect: Dialect): string[] {
   const definitions = new Map<Value, Expression>();
-  return body.flatMap((statement) => printStatement(statement, set, definitions));
+  return body.flatMap((statement) => printStatement(statement, dialect, definitions));
 }
 
-export function signature(kernel: Kernel, name: string, inline: boolean): string {
-  const parameters = kernel.pointers.map(
-    ({ dtype, written }, i) => `${written ? "" : "const "}${scalarType(dtype)} *restrict p${i}`,
-  );
-  return `${inline ? "SMALL_KERNEL" : "KERNEL"} ${name}(${parameters.join(", ")})`;
-}
+export const parametersOf = ({ pointers }: Kernel): string[] =>
+  pointers.map(({ dtype, written }, i) => `${written ? "" : "const "}${scalarType(dtype)} *restrict p${i}`);

@@ -1,5 +1,7 @@
+import { isGpu } from "../../base/machine.ts";
 import { bytesPer, formatShape, sizeOf } from "../../base/tensor.ts";
 import {
+  DEVICE_ENTRIES,
   ENTRIES,
   type Manifest,
   MORE_TO_PREPARE,
@@ -25,7 +27,7 @@ const commentOn = ({ name, dtype, dims }: Port): string => `${quote(name)}: ${dt
 /** What all of a model's handles have in common. `start` readies new memory. */
 export function handle(
   type: string,
-  { threads }: Pick<Manifest, "threads">,
+  { threads, machine }: Pick<Manifest, "threads" | "machine">,
   memoryBytes: number,
   ports: Ports,
   start = "",
@@ -52,7 +54,11 @@ export function handle(
   };
   const free = {
     head: `void ${type}_free(${type} *self)`,
-    body: [...(threads > 1 ? [`if (self) ${SETTLE}(self->memory);`] : []), "free(self);"],
+    body: [
+      ...(threads > 1 ? [`if (self) ${SETTLE}(self->memory);`] : []),
+      ...(isGpu(machine) ? [`if (self) ${call("close")};`] : []),
+      "free(self);",
+    ],
   };
   return {
     type,
@@ -65,7 +71,8 @@ export function handle(
 const sizeConstant = (stem: string, { id, dims }: Named): string =>
   `${`${stem}_${id}_size`.toUpperCase()} = ${sizeOf(dims)}`;
 
-export const call = (entry: keyof typeof ENTRIES): string => `${ENTRIES[entry]}(model_weights, self->memory)`;
+export const call = (entry: keyof typeof ENTRIES | keyof typeof DEVICE_ENTRIES): string =>
+  `${{ ...ENTRIES, ...DEVICE_ENTRIES }[entry]}(model_weights, self->memory)`;
 
 export function sessionHandle(prefix: string, manifest: Manifest): CHandle {
   const type = `${prefix}_session`;
@@ -116,7 +123,16 @@ function idleStream(prefix: string, manifest: Manifest, stream: StreamManifest, 
     type,
     fields: base.fields + (early.length > 0 ? ` char given[${early.length}];` : ""),
     declarations: [...base.declarations, ...early.map((port) => `enum { ${sizeConstant(`${type}_input`, port)} };`)],
-    functions: [...base.functions, ...setters, ...streamSnapshotFunctions(type, stream, call)],
+    functions: [
+      ...base.functions,
+      ...setters,
+      ...streamSnapshotFunctions(
+        type,
+        stream,
+        call,
+        isGpu(manifest.machine) ? [`if (${call("fetch")}) return 0;`] : [],
+      ),
+    ],
   };
 }
 

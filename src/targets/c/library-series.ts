@@ -124,7 +124,7 @@ export function predictorOf(prefix: string, manifest: Manifest): { handles: CHan
     return { handles: [], notes: [asComment(`There is no ${name}, because ${reason}`)] };
   }
   const type = `${prefix}_predictor`;
-  const { functions, fields } = handle(type, { threads: 1 }, plan.memoryBytes, { input: [], output: [] });
+  const { functions, fields } = handle(type, { ...manifest, threads: 1 }, plan.memoryBytes, { input: [], output: [] });
   const predict = {
     comment: commentOn(manifest, plan.summary),
     head: headOf(name, type, manifest),

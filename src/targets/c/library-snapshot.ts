@@ -181,13 +181,14 @@ export function streamSnapshotFunctions(
   type: string,
   stream: StreamManifest,
   call: (entry: keyof typeof ENTRIES) => string,
+  beforeWriting: readonly string[],
 ): CFunction[] {
   const parts = inputParts(stream);
   const windows = parts.flatMap(({ replay }) => replay ?? []);
   return snapshotFunctions(type, {
     identity: stream.identity,
     maxBytes: parts.map(({ maxBytes }) => maxBytes),
-    write: parts.flatMap(({ write }) => [...(write ? [write] : []), "end_part(&out);"]),
+    write: [...beforeWriting, ...parts.flatMap(({ write }) => [...(write ? [write] : []), "end_part(&out);"])],
     read: [
       ...parts.map(({ fits }) => `if (!(${fits})) return FOREIGN;`),
       `${call("reset")};`,

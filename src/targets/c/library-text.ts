@@ -1,4 +1,6 @@
 // The pieces of a C library's text. Users' names enter it only through `quote`, `asComment` and `identifiersFor`.
+import { range } from "../../base/lists.ts";
+import { ALIGNMENT } from "../../base/machine.ts";
 
 /** A function of the library. The header declares it and the source defines it. */
 export interface CFunction {
@@ -17,6 +19,7 @@ export interface CHandle {
 }
 
 const MAX_NAME_LENGTH = 40;
+const BYTES_PER_LINE = 1024;
 
 /** Only letters, digits and harmless marks stand for themselves, so no text can end a string or a comment. */
 export function quoteBytes(bytes: Uint8Array): string {
@@ -24,6 +27,14 @@ export function quoteBytes(bytes: Uint8Array): string {
     .toString("latin1")
     .replace(/[^\w .,:;()[\]-]/g, (char) => `\\${char.charCodeAt(0).toString(8).padStart(3, "0")}`);
   return `"${escaped}"`;
+}
+
+/** A string, because compilers read one far faster than a list of numbers. */
+export function printBytes(symbol: string, bytes: Uint8Array): string {
+  const lines = range(Math.ceil(bytes.length / BYTES_PER_LINE)).map((i) =>
+    quoteBytes(bytes.subarray(i * BYTES_PER_LINE, (i + 1) * BYTES_PER_LINE)),
+  );
+  return `_Alignas(${ALIGNMENT}) const char ${symbol}[] = ""\n${lines.join("\n")};\n`;
 }
 
 export const quote = (text: string): string => quoteBytes(new TextEncoder().encode(text));

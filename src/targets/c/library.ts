@@ -1,11 +1,18 @@
 import { PretickError } from "../../base/errors.ts";
-import { range } from "../../base/lists.ts";
-import { ALIGNMENT, INSTRUCTION_SETS, type InstructionSet } from "../../base/machine.ts";
-import { ENTRIES, type Manifest, SERIES_ENTRIES, SETTLE, START_THREADS, TICK_STATUS } from "../../runtime/manifest.ts";
+import { ALIGNMENT, INSTRUCTION_SETS, type InstructionSet, isGpu } from "../../base/machine.ts";
+import {
+  DEVICE_ENTRIES,
+  ENTRIES,
+  type Manifest,
+  SERIES_ENTRIES,
+  SETTLE,
+  START_THREADS,
+  TICK_STATUS,
+} from "../../runtime/manifest.ts";
 import { sessionHandle, streamHandle } from "./library-api.ts";
 import { predictorOf, streamRunFunction } from "./library-series.ts";
 import { SNAPSHOT_GLUE, SNAPSHOT_STATUSES } from "./library-snapshot.ts";
-import { type CFunction, type CHandle, enumOf, quote, quoteBytes } from "./library-text.ts";
+import { type CFunction, type CHandle, enumOf, printBytes, quote } from "./library-text.ts";
 import type { CSource } from "./print.ts";
 
 /** Generated code, and the constants that it reads. */
@@ -44,7 +51,6 @@ const STATUSES: Statuses = {
   more_to_prepare: [-10, "more is left to prepare"],
 };
 
-const WEIGHT_BYTES_PER_LINE = 1024;
 /** Escaped, the weights must fit in one JavaScript string. */
 const MAX_WEIGHT_BYTES = 120 << 20;
 
@@ -66,7 +72,21 @@ function libraryFunctions(prefix: string, { instructionSet, statuses, failures }
     ...Object.values({ ...STATUSES, ...statuses }),
     ...failures.map((failure, i) => [i + 1, failure] as const),
   ].map(([status, message]) => `case ${status}: return ${quote(message)};`);
+  const onDevice = (entry: keyof typeof DEVICE_ENTRIES): string => `${DEVICE_ENTRIES[entry]}(model_weights, 0);`;
+  const ofDevice = [
+    {
+      comment: "Loads the model on the GPU and tests it there, as the first call would. Returns 0 or a failure.",
+      head: `int32_t ${prefix}_open(void)`,
+      body: [`return ${onDevice("open")}`],
+    },
+    {
+      comment: "Ends its kernel, and frees all that it has on the GPU. Free its streams first.",
+      head: `void ${prefix}_close(void)`,
+      body: [onDevice("unload")],
+    },
+  ];
   return [
+    ...(instructionSet === "cuda" ? ofDevice : []),
     {
       comment: `Whether this CPU can run ${instructionSet} code.`,
       head: `int ${prefix}_supported(void)`,
@@ -129,14 +149,6 @@ ${[...glue, ...functions.map(({ head, body }) => `${head} {\n  ${body.join("\n  
 `;
 }
 
-/** A string, because compilers read one far faster than a list of numbers. */
-function printWeights(symbol: string, weights: Uint8Array): string {
-  const lines = range(Math.ceil(weights.length / WEIGHT_BYTES_PER_LINE)).map((i) =>
-    quoteBytes(weights.subarray(i * WEIGHT_BYTES_PER_LINE, (i + 1) * WEIGHT_BYTES_PER_LINE)),
-  );
-  return `_Alignas(${ALIGNMENT}) const char ${symbol}[] = ""\n${lines.join("\n")};\n`;
-}
-
 function printMakefile(stem: string, programs: LibraryContents["programs"]): string {
   const all = [...programs].map(([owner, { sources, flags }]) => ({
     owner,
@@ -188,16 +200,19 @@ void ${SETTLE}(char *memory);`;
 export function printFiles(prefix: string, contents: LibraryContents): Map<string, string> {
   checkPrefix(prefix);
   const stem = `${prefix}_${contents.kind}`;
-  const generated = [...contents.programs].flatMap(([owner, { sources, weights }]): [string, string][] => {
-    if (weights.length > MAX_WEIGHT_BYTES)
-      throw new PretickError(
-        `a C library holds at most ${MAX_WEIGHT_BYTES >> 20} MiB of weights: make a bundle instead`,
-      );
-    return [
-      [`${owner}_weights.c`, printWeights(`${owner}_pretick_weights`, weights)],
-      ...sources.map((source, i): [string, string] => [`${owner}_kernels${i}.c`, rename(owner, source)]),
-    ];
-  });
+  const generated = [...contents.programs].flatMap(
+    ([owner, { sources, weights, deviceSource }]): [string, string][] => {
+      if (weights.length > MAX_WEIGHT_BYTES)
+        throw new PretickError(
+          `a C library holds at most ${MAX_WEIGHT_BYTES >> 20} MiB of weights: make a bundle instead`,
+        );
+      return [
+        [`${owner}_weights.c`, printBytes(`${owner}_pretick_weights`, weights)],
+        ...sources.map((source, i): [string, string] => [`${owner}_kernels${i}.c`, rename(owner, source)]),
+        ...(deviceSource ? [[`${owner}_device.cu`, deviceSource] as [string, string]] : []),
+      ];
+    },
+  );
   return new Map([
     [`${stem}.h`, printHeader(prefix, contents)],
     [`${stem}.c`, printSource(prefix, contents)],
@@ -231,7 +246,7 @@ export function printLibrary(prefix: string, model: CModel): Map<string, string>
     programs: new Map([[prefix, model]]),
     glue: [
       modelGlue(prefix),
-      declareEntries(prefix, Object.values(SERIES_ENTRIES)),
+      declareEntries(prefix, Object.values({ ...SERIES_ENTRIES, ...(isGpu(manifest.machine) && DEVICE_ENTRIES) })),
       ...(stream ? [SNAPSHOT_GLUE] : []),
     ],
     handles: [sessionHandle(prefix, manifest), ...streams, ...predictor.handles],

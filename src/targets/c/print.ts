@@ -1,4 +1,3 @@
-import { defined } from "../../base/errors.ts";
 import { leastBy, range, total, unique } from "../../base/lists.ts";
 import type { NativeSet } from "../../base/machine.ts";
 import {
@@ -15,7 +14,7 @@ import {
 } from "../../kernels/ir.ts";
 import { BACKGROUND_ENTRIES, ENTRIES, RELAY } from "../../runtime/manifest.ts";
 import { PRELUDE } from "./glue.ts";
-import { countUp, indent, printBody, signature } from "./kernel.ts";
+import { countUp, dialectOf, indent, parametersOf, printBody } from "./kernel.ts";
 import { defineInSections, PARAMETERS } from "./sections.ts";
 import { SELECTS } from "./selects.ts";
 import { printSeries } from "./series.ts";
@@ -26,6 +25,8 @@ export interface CSource {
   /** Translation units that can be built side by side. The first has the entry points. */
   readonly sources: string[];
   readonly flags: string[];
+  /** For a GPU: the CUDA that the sources hold in built form. */
+  readonly deviceSource?: string;
 }
 
 const FLAGS = [
@@ -49,7 +50,7 @@ const SMALL_KERNEL = 12;
 /** Past this many 64-bit values, a call costs little, and inlining makes functions that take long to compile. */
 const MOST_INLINED_WIDE = 16;
 
-function printArgument({ space, offset, steps, cursors }: Argument, open: readonly Repeat[]): string {
+export function printArgument({ space, offset, steps, cursors }: Argument, open: readonly Repeat[]): string {
   const moves = [
     ...steps.map(([repeat, bytes]) => `t${open.indexOf(repeat)} * ${bytes}`),
     ...cursors.map(([word, bytes]) => `WORD(${word}) * ${bytes}`),
@@ -169,9 +170,9 @@ export function printC(program: Program, set: NativeSet): CSource {
     callsOf(allSteps(steps).filter(({ kind }) => kind === "repeat")).map(({ kernel }) => kernel),
   );
   const printed = kernels.map((kernel) => {
-    const body = printBody(kernel, set);
+    const body = printBody(kernel.body, dialectOf(set));
     const inline = isWorthInlining(kernel, body.length, repeated.has(kernel));
-    const head = signature(kernel, defined(names.get(kernel)), inline);
+    const head = `${inline ? "SMALL_KERNEL" : "KERNEL"} ${names.get(kernel)}(${parametersOf(kernel).join(", ")})`;
     return { inline, head, lines: [`${head} {`, ...indent(body), "}"] };
   });
   const functions = printed.filter(({ inline }) => !inline).map(({ lines }) => lines);

@@ -4,8 +4,8 @@ import { ALIGNMENT } from "../../base/machine.ts";
 import type { RowPort, Runner, SeriesLayout } from "../../kernels/ir.ts";
 import { MAX_SERIES_THREADS, SERIES_ENTRIES } from "../../runtime/manifest.ts";
 
-/** With fewer answers than a block's rows over this, a block would be mostly padding. */
-const SMALLEST_SHARE = 4;
+/** With fewer answers than a block's rows over this, a block would be mostly padding. A GPU has idle warps for that. */
+const SMALLEST_SHARE = { cpu: 4, gpu: 64 };
 
 const LOOP = `struct port { int64_t offset, bytes, rows; };
 struct runner {
@@ -68,7 +68,7 @@ const RUN_ROWS = `EXPORT int32_t ${SERIES_ENTRIES.runRows}(const char *weights, 
   return status > 0 ? status : 0;
 }`;
 
-const PREDICT = `// Starts afresh on the rows before the first answer, and stops at a status that is not 0.
+const ANSWER_SHARE = `// Starts afresh on the rows before the first answer, and stops at a status that is not 0.
 static inline int32_t answer_until(const struct runner *runner, const char *weights, char *memory, struct series *series, int64_t end) {
   int64_t rows = runner->rows, lead = WINDOW - 1, start = series->first + lead - (lead + rows - 1) / rows * rows;
   int sets = changes_early_inputs(series);
@@ -81,7 +81,7 @@ static inline int32_t answer_until(const struct runner *runner, const char *weig
       if ((status = runner->push(weights, memory)) > 0) break;
       continue;
     }
-    if (runner->prepare && end - series->first > ${SMALLEST_SHARE}) runner->prepare(weights, memory);
+    if (runner->prepare && end - series->first > ${SMALLEST_SHARE.cpu}) runner->prepare(weights, memory);
     if ((status = runner->answer(weights, memory))) break;
     take_answers(runner, series, memory, least(rows, end - series->first));
   }
@@ -96,7 +96,7 @@ static void *answer_share(void *argument) {
   float_mode callers = flush_denormals();
   while (series->first < series->end && !share->status) {
     int64_t end = series->end;
-    if (${SMALLEST_SHARE} * (end - series->first) >= block_runner.rows && !changes_early_inputs(series)) {
+    if (SMALLEST_SHARE * (end - series->first) >= block_runner.rows && !changes_early_inputs(series)) {
       if (!answer_until(&block_runner, share->weights, series->memory, series, end)) break;
       // A block's padding can fail a check too. Only single rows tell, for all the windows that hold the block's.
       end = least(end, series->first + block_runner.rows + WINDOW - 1);
@@ -105,9 +105,9 @@ static void *answer_share(void *argument) {
   }
   set_mode(callers);
   return 0;
-}
+}`;
 
-// -pthread defines this. A library that is built without it needs no threads to link.
+const PREDICT = `// -pthread defines this. A library that is built without it needs no threads to link.
 #ifdef _REENTRANT
 #include <pthread.h>
 #else
@@ -153,7 +153,8 @@ function printRunner(name: string, { rows, entries, inputs, outputs }: Runner): 
   return `static const struct runner ${name} = {${fields.join(", ")}};`;
 }
 
-export function printSeries({ windowRows, early, single, block }: SeriesLayout): string[] {
+/** A GPU's host has its own entry for `predict`. */
+export function printSeries({ windowRows, early, single, block }: SeriesLayout, on: "cpu" | "gpu" = "cpu"): string[] {
   return [
     `enum { INPUTS = ${single.inputs.length}, OUTPUTS = ${single.outputs.length}, WINDOW = ${Math.max(1, windowRows)} };`,
     `static const char EARLY[] = {${early.map(Number)}};`,
@@ -162,9 +163,10 @@ export function printSeries({ windowRows, early, single, block }: SeriesLayout):
     ...(single.entries.prepare ? [RUN_ROWS] : []),
     ...(block
       ? [
-          `static const int64_t BLOCK_BYTES = ${blockBytesOf(block)}, THREAD_BYTES = ${threadBytesOf(block, single)};`,
+          `static const int64_t SMALLEST_SHARE = ${SMALLEST_SHARE[on]}, BLOCK_BYTES = ${blockBytesOf(block)}, THREAD_BYTES = ${threadBytesOf(block, single)};`,
           printRunner("block_runner", block),
-          PREDICT,
+          ANSWER_SHARE,
+          ...(on === "cpu" ? [PREDICT] : []),
         ]
       : []),
   ];
