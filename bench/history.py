@@ -8,15 +8,14 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from time import perf_counter
 
 import architectures
 import numpy as np
 import openvino
 import pretick
 import torch
-from export import CASES, Case, Tensors, roughen
-from numpy.lib.stride_tricks import sliding_window_view
+from cases import CASES, Case, Tensors, roughen
+from timing import as_batch, median_seconds, micros, print_row, random_series, window_of
 from torch import nn
 
 import onnxruntime
@@ -36,36 +35,6 @@ TOLERANCE = 2e-4
 Run = Callable[[], list[np.ndarray]]
 # The seconds for each answer, and the batch size at which a peer took them.
 Timing = tuple[float, int]
-
-
-def median_seconds(run: Callable[[], object], seconds: float) -> float:
-    times: list[float] = []
-    end = perf_counter() + seconds
-    while len(times) < 3 or perf_counter() < end:
-        start = perf_counter()
-        run()
-        times.append(perf_counter() - start)
-    return statistics.median(times)
-
-
-def window_of(case: Case) -> int:
-    return case.inputs[case.window][1] if case.window else 1
-
-
-def random_series(case: Case, answers: int) -> Tensors:
-    """The inputs beside a window are early, and have one value."""
-    shapes = {name: (1 if case.window else answers, *shape[1:]) for name, shape in case.inputs.items()}
-    if case.window:
-        shapes[case.window] = (answers + window_of(case) - 1, *case.inputs[case.window][2:])
-    random = np.random.default_rng(0)
-    return {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
-
-
-def as_batch(case: Case, series: Tensors, answers: int) -> Tensors:
-    if not case.window:
-        return series
-    windows = np.moveaxis(sliding_window_view(series[case.window], window_of(case), 0), -1, 1)
-    return {name: windows.copy() if name == case.window else rows.repeat(answers, 0) for name, rows in series.items()}
 
 
 class WholeSeries(nn.Module):
@@ -162,14 +131,6 @@ def time_ours(case: Case, model: pretick.Model, seconds: float) -> list[float]:
     answers = max(FEWEST_ANSWERS, min(round(seconds / rough), LONGEST_SERIES_BYTES // row_bytes))
     series = random_series(case, answers)
     return [median_seconds(lambda n=threads: model.predict(series, threads=n), seconds) / answers for threads in (1, 2)]
-
-
-def micros(seconds: float) -> str:
-    return f"{float(f'{seconds * 1e6:.3g}'):,g} µs"
-
-
-def print_row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:

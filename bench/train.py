@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 sys.path.insert(0, str(Path(__file__).parent / "zoo"))
-from export import CASES, Case, roughen
+from cases import CASES, Case, roughen
 
 UNROLL = 16
 

@@ -53,10 +53,10 @@ def compile(
         path = None if isinstance(model, bytes) else Path(model)
         data = bytes_of(model, "model")
         if data.startswith(MAGIC):
-            instruction_set = options.pop("instructionSet", None)
-            if settled := [*options, *camel_case({"window": window, "targets": targets})]:
+            building = [name for name in options if name not in ("instructionSet", "backend")]
+            if settled := [*building, *camel_case({"window": window, "targets": targets})]:
                 raise PretickError(f"{settled[0]} needs the original model, and this is a bundle, which is compiled already")
-            return load(data, instruction_set=instruction_set, pin=pin)
+            return load(data, instruction_set=_wanted_set(options), pin=pin)
         export = from_file(data, path, example, window, options)
     else:
         raise PretickError(
@@ -66,12 +66,18 @@ def compile(
     return _first_that_matches(export, as_list(targets), pin, tolerance)
 
 
+def _wanted_set(options: Mapping[str, Any]) -> str | None:
+    backend = options.get("backend")
+    wanted: str | None = options.get("instructionSet", None if backend == "native" else backend)
+    return wanted
+
+
 def _first_that_matches(export: Export, targets: list[str] | None, pin: Sequence[int], tolerance: float) -> Model:
     faults: dict[str, PretickError] = {}
     for name, make_source in export.ways.items():
         try:
             source = make_source()
-            model = Model(call("build", source, targets=targets)[0], source.options.get("instructionSet"), pin, source)
+            model = Model(call("build", source, targets=targets)[0], _wanted_set(source.options), pin, source)
             if export.original:
                 check(model, export.original, export.cases(model), tolerance)
         except PretickError as error:

@@ -109,8 +109,8 @@ describeOnStandIn(
     });
 
     test("a missing barrier is caught", async () => {
-      standIn.set({ STAND_IN_FLAGS: "-DLACKS_BARRIERS" });
-      await expect(compileGraph(twoLayers(new Random(4)), { machine: GPU })).rejects.toThrow(/differ|error/);
+      standIn.set({ STAND_IN_LACKS_BARRIERS: 1 });
+      await expect(compileGraph(twoLayers(new Random(4)), { machine: GPU })).rejects.toThrow("answers differ");
     });
 
     test("a device that computes wrongly is refused", async () => {
@@ -202,13 +202,16 @@ describeOnStandIn(
 rows = ${JSON.stringify(ROWS)}
 assert pretick.load("both.ptk").instruction_set == "${cpu}"
 model = pretick.load("both.ptk", instruction_set="cuda")
+assert pretick.compile("both.ptk", backend="cuda").instruction_set == "cuda"
+original = dict(model=${JSON.stringify(MODEL)}, window="ticks", targets=["cuda", "${cpu}"])
+assert pretick.compile(**original, backend="cuda").instruction_set == "cuda"
 stream = model.create_stream()
 stream.restore(pathlib.Path("snapshot").read_bytes())
 assert stream.snapshot() == pathlib.Path("snapshot").read_bytes()
 print(json.dumps([stream.run(rows[20:]).ravel().tolist(), model.predict(rows).ravel().tolist()]))
 del stream
 model.dispose()`;
-      const env = { ...process.env, PYTHONPATH: join(ROOT, "python") };
+      const env = { ...process.env, PYTHONPATH: join(ROOT, "python"), PRETICK_DIST: join(ROOT, "build") };
       const run = (LD_LIBRARY_PATH: string) =>
         execFileSync(PYTHON, ["-c", script], { cwd: folder, env: { ...env, LD_LIBRARY_PATH }, stdio: "pipe" });
       const expected = answersOf(model);

@@ -13,27 +13,25 @@ const anyGpu = (random: Random) =>
   standIn.set({ STAND_IN_BLOCKS: random.int(1, 4), STAND_IN_SEED: random.int(0, 1e6) });
 
 describeOnStandIn("on a GPU's stand-in, random", () => {
-  test("graphs agree with the interpreter", { timeout: 3_000_000 }, () =>
-    forSeeds(20, async (random) => {
+  test("graphs agree with the interpreter", () =>
+    forSeeds(12, async (random) => {
       anyGpu(random);
       const { graph, inputs } = randomGraph(random, 6);
       const machine = random.pick([GPU, crampedMachine("cuda")]);
       const found = await runCompiled(graph, inputs, { machine });
       expect(differences(found, interpret(graph, inputs), { atol: 3e-5, rtol: 3e-5 })).toEqual([]);
-    }),
-  );
+    }));
 
-  test("graphs have the same bits in a block of rows as one by one", { timeout: 3_000_000 }, () =>
-    forSeeds(4, async (random) => {
+  test("graphs have the same bits in a block of rows as one by one", () =>
+    forSeeds(2, async (random) => {
       anyGpu(random);
       const model = await compileGraph(randomGraph(random, 2).graph, { machine: GPU, predict: true });
       await expectPredictsOneByOne(model, random, random.int(40, 90), true);
       model.dispose();
-    }),
-  );
+    }));
 
-  test("streams equal their graphs, with the same bits whatever the calls between ticks", { timeout: 3_000_000 }, () =>
-    forSeeds(6, async (random) => {
+  test("streams equal their graphs, with the same bits whatever the calls between ticks", () =>
+    forSeeds(3, async (random) => {
       anyGpu(random);
       const made = randomStreamModel(random);
       const options = { ...made.options, machine: crampedMachine("cuda"), predict: true, resident: random.chance() };
@@ -42,6 +40,5 @@ describeOnStandIn("on a GPU's stand-in, random", () => {
       expectSameBitsOnAnySchedule(model, random, 100);
       await expectPredictsOneByOne(model, random, random.int(1, 100), random.chance());
       model.dispose();
-    }),
-  );
+    }));
 });

@@ -15,7 +15,7 @@ describeShared("the zoo", () => {
       expect(model.explain().machine.instructionSet).toBe("cuda");
       const [{ inputs, outputs }] = zoo.runs;
       expect(mismatches(runNamed(model, inputs), outputs, zoo)).toEqual([]);
-      if (streams) expectStoredTicks(model, zoo);
+      if (streams) expectStoredTicks(model, zoo, (model.explain().stream?.windowRows ?? 0) - 3);
       model.dispose();
     });
   });

@@ -15,8 +15,8 @@ export function streamOptions({ shapes, window, state, runs }: Example) {
   return { shapes, window, state, early };
 }
 
-/** Feeds the stored runs as consecutive ticks, and checks each answer. */
-export function expectStoredTicks(model: Model, example: Example): void {
+/** Feeds the stored runs as consecutive ticks, and checks each answer. The first window's `pushed` oldest rows ask for none. */
+export function expectStoredTicks(model: Model, example: Example, pushed = 0): void {
   const stream = model.createStream<TypedArray>();
   const rows = model.explain().stream?.windowRows || 1;
   for (const [i, { inputs, outputs }] of example.runs.entries()) {
@@ -28,7 +28,7 @@ export function expectStoredTicks(model: Model, example: Example): void {
           name,
           name in example.window ? rowOf(inputs[name], example.window[name], row) : inputs[name].data,
         ];
-        return stream.tick(Object.fromEntries(stream.takes.tick.map(arriving)));
+        return stream[row < pushed ? "push" : "tick"](Object.fromEntries(stream.takes.tick.map(arriving)));
       });
     expect(statuses.indexOf("ready")).toBe(statuses.length - 1);
     const actual = Object.fromEntries(

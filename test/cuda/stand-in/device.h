@@ -41,14 +41,10 @@ extern "C" { VISIBLE char *shared_section[] = {__start_shared, __stop_shared}; }
 #define __threadfence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #define __threadfence_system() __atomic_thread_fence(__ATOMIC_ACQ_REL)
 #define __ldcv(address) (*(address))
-// Two faults, for the tests of the checks.
+#define atomicAdd(address, value) __atomic_fetch_add(address, value, __ATOMIC_RELAXED)
+// A fault, for the test of the first-use check.
 #ifdef COMPUTES_WRONGLY
 #define fmaf(a, b, c) (fmaf(a, b, c) + 0.01f)
-#endif
-#ifdef LACKS_BARRIERS
-#define atomicAdd(address, value) (*(address) ^ 0x80000000u)
-#else
-#define atomicAdd(address, value) __atomic_fetch_add(address, value, __ATOMIC_RELAXED)
 #endif
 
 template <class T> static inline T __shfl_sync(unsigned, T value, int lane) {

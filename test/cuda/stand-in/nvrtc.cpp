@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 #include <nvrtc.h>
+#include <regex>
 #include <sstream>
 #include <string>
 
@@ -26,6 +27,9 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram *program) { return delete *program,
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char *const *options) {
   std::string folder = std::filesystem::temp_directory_path() / "pretick-stand-in-XXXXXX";
   if (!mkdtemp(folder.data())) return NVRTC_ERROR_INTERNAL_ERROR;
+  // A fault, to show that the driver's random order exposes races: between two phases, a block waits only for itself.
+  if (getenv("STAND_IN_LACKS_BARRIERS"))
+    program->source = std::regex_replace(program->source, std::regex(R"(sync_grid\(\);(\s+ON_GRID))"), "__syncthreads();$1");
   std::ofstream(folder + "/model.cpp") << program->source << "extern \"C\" { VISIBLE int architecture = " << strchr(options[0], '_') + 1 << "; }\n";
   const char *extra = getenv("STAND_IN_FLAGS");
   std::string command = "cd '" + folder + "' && g++ -O1 -march=native -ffp-contract=off -fno-strict-aliasing -fvisibility=hidden -fPIC -shared " +
