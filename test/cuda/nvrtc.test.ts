@@ -5,12 +5,9 @@ import { openModelFile } from "../../src/compiler/source.ts";
 import { translate } from "../../src/compiler/translate.ts";
 import { compileCuda, findNvrtc } from "../../src/targets/cuda/nvrtc.ts";
 import { describeShared, loadZoo, zooNetworks } from "../support/shared.ts";
-import { streamOptions } from "../support/ticks.ts";
 import { describeWith } from "../support/tools.ts";
+import { optionsFor } from "./options.ts";
 import { NEEDS_NVRTC } from "./stand-in.ts";
-
-/** Their code for blocks of rows is quick to compile. */
-const WITH_PREDICT = ["cnn_tiny", "dqn", "gbt", "lstm_s", "mamba2"];
 
 const numbersIn = (log: string, pattern: RegExp) => [...log.matchAll(pattern)].map(([, number]) => Number(number));
 
@@ -18,8 +15,7 @@ describeShared("the zoo", () => {
   describeWith(NEEDS_NVRTC, "in NVIDIA's compiler", () => {
     test.each([...zooNetworks(), "gbt"])("%s fits an Orin and an H100", async (name) => {
       const zoo = loadZoo(name);
-      const streams = Object.keys({ ...zoo.window, ...zoo.state }).length > 0;
-      const options = { ...(streams && streamOptions(zoo)), resident: streams, predict: WITH_PREDICT.includes(name) };
+      const options = optionsFor(name, zoo);
       const { graph } = await readModel(openModelFile(zoo.path), options);
       const [source] = translate(graph, { ...options, machine: GPU }).sources;
       for (const architecture of [87, 90]) {

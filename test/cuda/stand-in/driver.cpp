@@ -5,7 +5,6 @@
 #include "device.h"
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <csetjmp>
 #include <cuda.h>
 #include <dlfcn.h>
@@ -27,13 +26,13 @@
 static long setting(const char *name, long otherwise) { return getenv(name) ? atol(getenv(name)) : otherwise; }
 static bool has_fault(const char *name) { return getenv("STAND_IN_FAULT") && !strcmp(getenv("STAND_IN_FAULT"), name); }
 
-enum { STACK = 1 << 17, PAGE = 4096, ARCHITECTURE = 90 };
+enum { STACK = 1 << 17, PAGE = 4096, ARCHITECTURE = 90, REQUEST_NUMBER = 0, ANSWER_NUMBER = 128 };
 static std::atomic<long> held, launches, running;
 // What tests can ask: how many things are allocated, how many kernels were launched, and how many are running.
 extern "C" long stand_in_count(int which) { return which == 0 ? held : which == 1 ? launches : running; }
 
 struct CUmod_st { void *library; int file, most_dynamic; };
-struct CUstream_st { std::thread worker; std::atomic<int> queued; std::atomic<CUresult> result; };
+struct CUstream_st { std::thread worker; std::atomic<int> queued; std::atomic<CUresult> result; volatile uint8_t *box; };
 
 struct Thread {
   jmp_buf place;
@@ -90,7 +89,10 @@ static uint64_t exchange(uint64_t value, int lane) {
 static uint64_t read_clock() {
   launch->has_yielded = true;
   pause_thread();
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+  // Its own time, so that a busy machine makes no wait run out.
+  timespec time;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
 static void begin_thread() {
@@ -248,8 +250,9 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 CUresult cuStreamQuery(CUstream stream) {
   NEEDS_CONTEXT;
-  // The caller spins, and may share a core with the "GPU".
-  if (stream->queued) usleep(300);
+  // The caller would spin on a core that the "GPU" needs, and give up on one so slow. So this waits for the answer.
+  auto is_asked = [box = stream->box] { return box && box[REQUEST_NUMBER] != box[ANSWER_NUMBER]; };
+  if (stream->queued) do usleep(100); while (stream->queued && is_asked());
   return stream->queued ? CUDA_ERROR_NOT_READY : stream->result.load();
 }
 
@@ -282,6 +285,7 @@ CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned blocks, unsigne
   own.number = *(uint64_t *)arguments[3], own.room = room;
   long seed = setting("STAND_IN_SEED", 1) + launches++;
   bool hangs = has_fault("hang"), crashes = has_fault("crash");
+  if (!hangs) stream->box = (uint8_t *)own.box;
   return enqueue(stream, [=]() mutable {
     if (hangs) sleep(12);
     if (hangs || crashes) return false;
