@@ -47,3 +47,13 @@ test("works when installed from a git URL", () => {
 test("the lock file names no registry", () => {
   expect(readFileSync(join(ROOT, "package-lock.json"), "utf8")).not.toContain('"resolved"');
 });
+
+// Older npm ignores `allowScripts`, and runs a script if the lock file says `hasInstallScript`. The denied scripts download
+// things, so delete that line again whenever npm has written it for one of them.
+test("the lock file marks the install scripts that package.json allows, and no others", () => {
+  const read = (name: string) => JSON.parse(readFileSync(join(ROOT, name), "utf8"));
+  const packages = Object.entries<{ hasInstallScript?: boolean; os?: string[] }>(read("package-lock.json").packages);
+  const marked = packages.filter(([, { hasInstallScript, os }]) => hasInstallScript && (os?.includes("linux") ?? true));
+  const allowed = Object.entries(read("package.json").allowScripts).filter(([, isAllowed]) => isAllowed);
+  expect(marked.map(([path]) => path)).toEqual(allowed.map(([name]) => `node_modules/${name}`));
+});
