@@ -122,7 +122,9 @@ async function timePipeline(zoo: ZooModel): Promise<void> {
       python("process"),
       Number(run("./calls", "events")),
       await microsOf(() => pretick("replay", file, "feed.txt", "--signals-out", "signals.parquet")),
-      await microsOf(() => pretick("serve", file, "--feed", "feed.txt", "--speed", "Infinity", "--signals-out", "/dev/null")),
+      await microsOf(() =>
+        pretick("serve", file, "--feed", "feed.txt", "--speed", "Infinity", "--signals-out", "/dev/null"),
+      ),
     );
   }
 }

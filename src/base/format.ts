@@ -1,4 +1,6 @@
 export const formatCount = (count: number): string => Math.round(count).toLocaleString("en-US");
+export const counted = (count: number, noun: string): string =>
+  `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** Three significant digits, and all those before the point. */
 export const formatNumber = (value: number): string =>

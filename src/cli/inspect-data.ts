@@ -9,7 +9,7 @@ import type { Gaps } from "../market/replay/gaps.ts";
 import { type Outline, outlineOf } from "../market/replay/outline.ts";
 import { inspectTable } from "./inspect-table.ts";
 import { formatLayout, formatNames, plainReading } from "./reading.ts";
-import { formatCount, formatMicros, report, table } from "./terminal.ts";
+import { counted, formatCount, formatMicros, report, table } from "./terminal.ts";
 
 export interface DataFlags {
   readonly data: DataOptions;
@@ -85,7 +85,7 @@ function reportOutline(outline: Outline, data: DataOptions, json: boolean | unde
     ["layout", formatLayout(reading)],
     ["instrument", played && instruments.length > 1 ? `${played}, one of ${formatCount(instruments.length)}` : played],
     ["span", span && `${first} to ${last}`],
-    ["ticks", formatCount(ticks) + (trades > 0 ? `, with ${formatCount(trades)} trades` : "")],
+    ["ticks", formatCount(ticks) + (trades > 0 ? `, with ${counted(trades, "trade")}` : "")],
     ["columns used", formatNames(used, COLUMNS_SHOWN)],
     [reading.holds === "features" ? "for column()" : "columns ignored", formatNames(ignored, COLUMNS_SHOWN)],
     ["silences", ticks > 1 && `${formatCount(gaps.silences.count)} of over ${formatLength(silenceNs)}`],

@@ -5,7 +5,7 @@ import { translatePipeline } from "../market/pipeline/compile.ts";
 import { PIPELINE } from "../market/pipeline/config.ts";
 import { readFormulas, readPipeline } from "../market/pipeline/load.ts";
 import type { PipelineManifest } from "../runtime/pipeline-manifest.ts";
-import { formatBytes, formatCount, formatMicros, report, table } from "./terminal.ts";
+import { counted, formatBytes, formatCount, formatMicros, report, table } from "./terminal.ts";
 
 interface Described {
   readonly name: string;
@@ -30,7 +30,7 @@ async function describe(path: string): Promise<Described> {
 }
 
 function formatWarmUp({ rows, nanos }: PipelineManifest["warmUp"]): string {
-  const parts = [rows > 0 && `${formatCount(rows)} rows`, nanos > 0 && formatMicros(nanos / 1000)];
+  const parts = [rows > 0 && counted(rows, "row"), nanos > 0 && formatMicros(nanos / 1000)];
   return parts.filter(Boolean).join(" and ") || "none";
 }
 

@@ -3,7 +3,7 @@ import { PretickError } from "../base/errors.ts";
 import type { Row } from "../data/batch.ts";
 import { isMissing } from "../data/numbers.ts";
 import { type DataOptions, openTable, type Table } from "../data/table.ts";
-import { formatCount, report, table } from "./terminal.ts";
+import { counted, formatCount, report, table } from "./terminal.ts";
 
 const COLUMNS_SHOWN = 100;
 
@@ -65,7 +65,7 @@ export async function inspectTable(
     ]);
   report({ layout: "table", holds: "rows", notMarketData, rows, columns }, json, () => [
     table([
-      ["layout", `a table of ${formatCount(rows)} rows and ${formatCount(columns.length)} columns`],
+      ["layout", `a table of ${counted(rows, "row")} and ${counted(columns.length, "column")}`],
       ["no market data", notMarketData],
     ]),
     table([["column", "holds", "missing", "least", "greatest"], ...listed], "llrrr"),

@@ -16,6 +16,7 @@ import { compileOptions, type ModelFlags } from "./arguments.ts";
 import { openModel, refuseForBundle } from "./open.ts";
 import { holdsPipeline, refuseForPipeline } from "./pipeline-file.ts";
 import {
+  counted,
   formatBytes,
   formatCount,
   formatFlops,
@@ -147,14 +148,14 @@ function streamFacts({
     const bytes = total(own.map(({ weightBytesRead }) => weightBytesRead));
     return [
       phase,
-      `${formatFlops(flops)} in ${formatCount(own.length)} kernels, reading ${formatBytes(bytes)} of weights`,
+      `${formatFlops(flops)} in ${counted(own.length, "kernel")}, reading ${formatBytes(bytes)} of weights`,
     ];
   };
   const noteTable = (heading: string, notes: readonly Note[]): string =>
     notes.length > 0 ? table([[heading, "because"], ...notes.map(({ layer, reason }) => [layer, reason])]) : "";
   return [
     table([
-      ["stream", formatBytes(streamBytes) + (windowRows > 0 ? `, ready after ${formatCount(windowRows)} rows` : "")],
+      ["stream", formatBytes(streamBytes) + (windowRows > 0 ? `, ready after ${counted(windowRows, "row")}` : "")],
       phaseRow("tick"),
       phaseRow("prepare"),
     ]),

@@ -1,4 +1,12 @@
-export { formatBytes, formatCount, formatFlops, formatMicros, formatNumber, formatPercent } from "../base/format.ts";
+export {
+  counted,
+  formatBytes,
+  formatCount,
+  formatFlops,
+  formatMicros,
+  formatNumber,
+  formatPercent,
+} from "../base/format.ts";
 
 export const EXIT = { success: 0, failedCheck: 1, badInput: 2, bug: 70 } as const;
 

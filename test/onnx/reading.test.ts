@@ -37,7 +37,10 @@ describe("input shapes", () => {
   });
 
   it.each<[OnnxOptions, string]>([
-    [{}, 'input "x": its shape [batch, time, 3] is not fixed; give it in `shapes`, as { "x": [1, N, 3] }'],
+    [
+      {},
+      'input "x": its shape [batch, time, 3] is not fixed; give it with --shape, or in `shapes` as { "x": [1, N, 3] }',
+    ],
     [{ shapes: { x: [1, 5, 4] } }, 'input "x" has shape [batch, time, 3] in the model, so it cannot be [1, 5, 4]'],
     [{ shapes: { x: [1, 5] } }, "cannot be [1, 5]"],
     [{ shapes: { x: [1, 2.5, 3] } }, "not a valid shape"],

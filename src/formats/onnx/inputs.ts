@@ -105,13 +105,13 @@ function shapeResolver(
     const shape = given.get(input.name);
     const dims = dimsOf(input);
     if (shape) return shape;
-    check(dims, "the model does not state its shape; give it in `shapes`");
+    check(dims, "the model does not state its shape; give it with --shape, or in `shapes`");
     const extents = dims.map(
       (dim, axis) => fixedExtent(dim) ?? symbols.get(dim.symbol) ?? (axis === 0 ? batch : undefined),
     );
     if (extents.every((extent) => extent !== undefined)) return extents;
     const example = `{ ${quoted([input.name])}: [${extents.map((extent) => extent ?? "N").join(", ")}] }`;
-    return refuse(`its shape ${formatDims(dims)} is not fixed; give it in \`shapes\`, as ${example}`);
+    return refuse(`its shape ${formatDims(dims)} is not fixed; give it with --shape, or in \`shapes\` as ${example}`);
   };
 }
 

@@ -37,6 +37,9 @@ const FLAGS = [
   // Weights stream fastest when they are loaded in the order written.
   "-fno-schedule-insns2",
   "-fno-tree-ter",
+  // Clang lacks those two, and takes the test for NaN for a slip.
+  "-Wno-ignored-optimization-argument",
+  "-Wno-tautological-compare",
   "-fno-math-errno",
   "-fno-strict-aliasing",
   "-fvisibility=hidden",
