@@ -3,7 +3,7 @@ import { PretickError } from "../base/errors.ts";
 import { total, unique } from "../base/lists.ts";
 import type { InstructionSet } from "../base/machine.ts";
 import { buildFile, readModel } from "../compiler/build.ts";
-import { libraryFor, saveLibrary } from "../compiler/library.ts";
+import { libraryFor, saveKeptLibrary, saveLibrary } from "../compiler/library.ts";
 import type { CompileOptions } from "../compiler/options.ts";
 import { openModelFile } from "../compiler/source.ts";
 import { type Artifact, type BundleContents, decodeBundle, type Targeted } from "../runtime/bundle.ts";
@@ -36,9 +36,8 @@ export async function build(path: string, flags: BuildFlags): Promise<boolean> {
   if (flags.name !== undefined && flags.emit !== "c") throw new PretickError("--name is for a C library: add --emit c");
   const one = flags.instructionSet ?? (flags.backend === "native" ? undefined : flags.backend);
   const wanted = (flags.target as readonly InstructionSet[] | undefined) ?? (one && [one]);
-  if (flags.emit === "c") refuseForBundle(path, { "emit c": true });
   if (holdsPipeline(path)) await buildPipeline(path, wanted, flags);
-  else await buildModel(path, wanted ?? hostInstructionSets().slice(0, 1), flags);
+  else await buildModel(path, wanted, flags);
   return true;
 }
 
@@ -51,9 +50,17 @@ function pick<Built extends Artifact<Targeted>>(stored: readonly Built[], flags:
     : artifactsFor(stored, flags.instructionSet, flags.backend);
 }
 
-async function buildModel(path: string, targets: readonly InstructionSet[], flags: BuildFlags): Promise<void> {
+async function buildModel(
+  path: string,
+  wanted: readonly InstructionSet[] | undefined,
+  flags: BuildFlags,
+): Promise<void> {
   const options = optionsOf(flags);
   const complete = { ...options, predict: true };
+  const targets = wanted ?? hostInstructionSets().slice(0, 1);
+  const bundle = readIfBundle(path, options);
+  if (flags.emit === "c" && bundle)
+    return reportLibrary(await saveKeptLibrary(flags.output, bundle, { name: flags.name, targets: wanted }), flags);
   if (flags.emit === "c") {
     const { name, target } = libraryFor(flags.output, { name: flags.name, targets });
     const { graph } = await readModel(openModelFile(path), complete);
@@ -62,7 +69,6 @@ async function buildModel(path: string, targets: readonly InstructionSet[], flag
       flags,
     );
   }
-  const bundle = readIfBundle(path, options);
   const artifacts = bundle
     ? pick(decodeBundle(bundle, crc32), flags)
     : (await buildFile(openModelFile(path), complete, targets)).artifacts;
@@ -76,6 +82,7 @@ async function buildPipeline(
 ): Promise<void> {
   const { backend: _backend, instructionSet: _set, cache, shapes, ...others } = optionsOf(flags);
   refuseForPipeline({ shape: shapes, ...others });
+  if (flags.emit === "c") refuseForBundle(path, { "emit c": true });
   const { bundlePipeline, savePipelineLibrary } = await import("../market/pipeline/ship.ts");
   if (flags.emit === "c")
     return reportLibrary(await savePipelineLibrary(flags.output, path, { name: flags.name, targets }), flags);

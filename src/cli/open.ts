@@ -15,13 +15,17 @@ export function refuseForBundle(path: string, flags: Readonly<Record<string, unk
     throw new PretickError(`--${given} needs the original model, and ${path} is a bundle, which is compiled already`);
 }
 
-/** The bytes of a bundle, or undefined for any other model. Refuses options that were settled when it was built. */
-export function readIfBundle(path: string, options: CompileOptions): Uint8Array | undefined {
-  const { bytes } = readSource(path);
+export function requireModel(path: string): void {
   if (isPipeline(path))
     throw new PretickError(
       `${path} is not a model. Give a pipeline file to \`replay\`, \`serve\`, \`build\` or \`inspect\`; write an XGBoost model with save_model(), not dump_model()`,
     );
+}
+
+/** The bytes of a bundle, or undefined for any other model. Refuses options that were settled when it was built. */
+export function readIfBundle(path: string, options: CompileOptions): Uint8Array | undefined {
+  const { bytes } = readSource(path);
+  requireModel(path);
   if (!isBundle(bytes)) return undefined;
   const {
     pin: _pin,

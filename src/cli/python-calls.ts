@@ -9,13 +9,13 @@ import { sizeOf } from "../base/tensor.ts";
 import { buildGraph, readModel } from "../compiler/build.ts";
 import { compile } from "../compiler/compile.ts";
 import type { DescribedGraph } from "../compiler/describe.ts";
-import { saveLibrary } from "../compiler/library.ts";
+import { saveKeptLibrary, saveLibrary } from "../compiler/library.ts";
 import type { CompileOptions } from "../compiler/options.ts";
 import { openModelFile } from "../compiler/source.ts";
 import { Ops } from "../graph/ops.ts";
 import { streamFeeder } from "../measure/feeding.ts";
 import type { QuantizeOptions } from "../quantize/quantize.ts";
-import { decodeBundle } from "../runtime/bundle.ts";
+import { decodeBundle, isBundle } from "../runtime/bundle.ts";
 import { saveBundle } from "../runtime/files.ts";
 import type { Model } from "../runtime/model.ts";
 import { EXIT, report, showProgress } from "./terminal.ts";
@@ -74,6 +74,8 @@ async function build(request: Request): Promise<object> {
 
 async function library(request: Request): Promise<object> {
   const { options, library: folder, prefix: name, targets } = request;
+  const model = readFileSync(join(request.folder, "model"));
+  if (isBundle(model)) return saveKeptLibrary(folder, model, { name, targets });
   const graph = await graphOf(request);
   const { classes = graph.classes } = request;
   return {

@@ -9,7 +9,7 @@ import type { Model } from "../runtime/model.ts";
 import { compileOptions, type ModelFlags } from "./arguments.ts";
 import { readEarlyInputs, readSamples } from "./data/read.ts";
 import type { CsvOptions } from "./data/table-samples.ts";
-import { refuseForBundle } from "./open.ts";
+import { refuseForBundle, requireModel } from "./open.ts";
 import { frontierSvg, frontierText } from "./quantizing/frontier.ts";
 import { quantizePage } from "./quantizing/page.ts";
 import { layersSection, variantsSection, verdictOf } from "./quantizing/sections.ts";
@@ -32,6 +32,7 @@ interface QuantizeFlags extends ModelFlags, CsvOptions {
 
 export async function quantize(path: string, flags: QuantizeFlags): Promise<boolean> {
   const { maxError, precision, prune, output } = flags;
+  requireModel(path);
   refuseForBundle(path, { data: flags.data });
   const library = { name: flags.name, targets: flags.target };
   if (flags.emit === "c" && output) libraryFor(output, library);

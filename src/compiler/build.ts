@@ -1,15 +1,17 @@
 // From a model's file or graph to artifacts, which `startModel` runs and `encodeBundle` stores.
 import { getOrAdd, unique } from "../base/lists.ts";
-import type { InstructionSet } from "../base/machine.ts";
+import { type InstructionSet, isNative } from "../base/machine.ts";
 import type { Artifact } from "../runtime/bundle.ts";
 import type { Model } from "../runtime/model.ts";
 import { startModel } from "../runtime/start.ts";
+import { printC } from "../targets/c/print.ts";
 import { type Backend, backendForTarget, chooseBackend } from "./backend.ts";
 import { seriesRefusalFor } from "./batch-axis.ts";
 import { batchesOf } from "./batches.ts";
 import { Cache } from "./cache.ts";
 import type { DescribedGraph } from "./describe.ts";
 import { featureNamesIn } from "./feature-names.ts";
+import { packSource } from "./kept-source.ts";
 import { lateBuilder } from "./late-builder.ts";
 import { type CompileOptions, checkOptions } from "./options.ts";
 import { buildProgram } from "./program.ts";
@@ -56,12 +58,15 @@ export async function readModel(
 export async function buildFor(
   backend: Backend,
   graph: DescribedGraph,
-  options: Partial<TranslateOptions>,
+  options: Partial<TranslateOptions> & Pick<GraphBuildOptions, "keepSource">,
   cache?: Cache,
 ): Promise<{ artifact: Artifact; library?: string }> {
   const { program, manifest, weights } = assemble(graph, { machine: backend.machine, ...options });
   const { platform, needs, code, library } = await buildProgram(program, backend, cache);
-  return { artifact: { platform, needs, manifest, code, weights }, library };
+  const artifact = { platform, needs, manifest, code, weights };
+  const { instructionSet } = backend.machine;
+  if (!options.keepSource || !isNative(instructionSet)) return { artifact, library };
+  return { artifact: { ...artifact, source: packSource(printC(program, instructionSet)) }, library };
 }
 
 /** Builds a graph for this machine, or once for each of `targets`, which need not run here. */

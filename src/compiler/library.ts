@@ -12,6 +12,7 @@ import { backendForTarget } from "./backend.ts";
 import { Cache } from "./cache.ts";
 import { translateCuda } from "./cuda.ts";
 import type { DescribedGraph } from "./describe.ts";
+import { keptTranslation } from "./kept-source.ts";
 import { assemble, type Translation, translate } from "./translate.ts";
 import { type GraphBuildOptions, tunedOptions } from "./tune/tune.ts";
 
@@ -39,6 +40,18 @@ export async function saveLibrary(
 ): Promise<string[]> {
   const { name, target } = libraryFor(folder, options);
   return writeFiles(folder, printLibrary(name, await translateFor(target, graph, options)));
+}
+
+/** The same from the C that a quantized model's bundle keeps. */
+export async function saveKeptLibrary(
+  folder: string,
+  bundle: Uint8Array,
+  options: LibraryOptions,
+): Promise<{ name: string; target: InstructionSet; files: string[] }> {
+  const { name } = libraryFor(folder, options);
+  const model = keptTranslation(bundle, options.targets?.[0]);
+  const files = await writeFiles(folder, printLibrary(name, model));
+  return { name, target: model.manifest.machine.instructionSet, files };
 }
 
 /** Only tuning needs a C compiler. */

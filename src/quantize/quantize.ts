@@ -5,6 +5,7 @@ import { buildGraph, buildModel, readModel } from "../compiler/build.ts";
 import { type LibraryOptions, saveLibrary } from "../compiler/library.ts";
 import { type CompileOptions, checkOptions, instructionSetFor } from "../compiler/options.ts";
 import { openModelFile } from "../compiler/source.ts";
+import { tunedTargetOf } from "../compiler/tune/stored.ts";
 import type { ModelGraph } from "../graph/node.ts";
 import type { TimedInputs } from "../measure/feeding.ts";
 import { runPasses } from "../passes/order.ts";
@@ -41,7 +42,7 @@ export interface Quantized {
   /** Missing if no variant is both faster and within the budget. */
   readonly model?: Model;
   readonly report: QuantizeReport;
-  /** Writes it as a bundle: for this machine, or with the same formats for other instruction sets. */
+  /** Writes it as a bundle: for this machine, or with the same formats for other instruction sets. It keeps its C. */
   save(path: string | URL, targets?: readonly InstructionSet[]): Promise<void>;
   /** Writes it as the source of a C library. */
   saveLibrary(folder: string, options?: LibraryOptions): Promise<void>;
@@ -136,14 +137,16 @@ export async function quantize(source: ModelSource, options: QuantizeOptions): P
     optimized: (target: Machine): ModelGraph => chosen().calibrated.variant(chosen().plan, target),
   };
   // Only the chosen variant is worth tuning.
-  const tuned = best && tune ? await buildModel(original, { ...rebuilding, predict: compiling.predict }) : undefined;
+  const forHere = { ...rebuilding, predict: compiling.predict };
+  const tuning = best && tune ? tunedTargetOf((await buildGraph(original, forHere)).artifacts[0]) : undefined;
+  const tuned = tuning && (await buildModel(original, { ...forHere, tuned: tuning }));
   if (tuned) best?.model.dispose();
   return {
     model: tuned ?? best?.model,
     report,
     async save(path, targets) {
-      if (targets) await saveBundle(path, (await buildGraph(original, rebuilding, targets)).artifacts);
-      else await (tuned ?? chosen().model).save(path);
+      const kept = { ...rebuilding, tuned: targets ? undefined : tuning, keepSource: true };
+      await saveBundle(path, (await buildGraph(original, kept, targets)).artifacts);
     },
     async saveLibrary(folder, library) {
       await saveLibrary(folder, original, { ...rebuilding, ...library });

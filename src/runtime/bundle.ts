@@ -15,6 +15,8 @@ export interface Artifact<Description = Manifest> {
   /** A shared library, or a WebAssembly module. */
   readonly code: Uint8Array;
   readonly weights: Uint8Array;
+  /** The C that a quantized model's code was built from, packed. */
+  readonly source?: string;
 }
 
 /** What any artifact's manifest says. */

@@ -187,6 +187,17 @@ describe("the command", () => {
     ).toBe(true);
   });
 
+  it("takes no pipeline's file for a model", async () => {
+    const { stderr } = await pretick(
+      "quantize",
+      example("binance/pipeline.json"),
+      ...files().slice(1),
+      "--precision",
+      "int8",
+    );
+    expect(stderr).toContain("pipeline.json is not a model. Give a pipeline file to");
+  });
+
   it("writes nothing, and says so, if the default budget cannot be met", async () => {
     const output = join(scratchFolder(), "model.ptk");
     const page = join(scratchFolder(), "report.html");

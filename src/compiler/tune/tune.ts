@@ -23,6 +23,8 @@ export type GraphBuildOptions = BuildOptions &
   Omit<TranslateOptions, "machine"> & {
     /** Stands in for `tune`, when a tuned model is built again. */
     readonly tuned?: TunedTarget;
+    /** Gives each native artifact its `source`. */
+    readonly keepSource?: boolean;
   };
 
 /** For each backend, the options to assemble with. Of several, those that cannot run here are left as usual. */

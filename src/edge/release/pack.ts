@@ -13,7 +13,8 @@ import { located } from "../../data/place.ts";
 import type { PipelineSource } from "../../market/pipeline/load.ts";
 import { readModelFor } from "../../market/pipeline/open-model.ts";
 import { scorerOf } from "../../market/pipeline/scorer.ts";
-import { encodeBundle, isBundle } from "../../runtime/bundle.ts";
+import { decodeBundle, encodeBundle, isBundle } from "../../runtime/bundle.ts";
+import { artifactsFor } from "../../runtime/choose.ts";
 import { hostInstructionSets } from "../../runtime/host.ts";
 import { packFormulas } from "./formulas.ts";
 import { loadNative, statesOf } from "./native-model.ts";
@@ -81,6 +82,8 @@ export async function packPipeline(pipeline: PipelineSource, settings: PackOptio
     const bytes = await readModelFor(path, features, options);
     const { targets = [instructionSetFor(options) ?? hostInstructionSets()[0]], data = [] } = settings;
     const built = isBundle(bytes) ? undefined : await buildBundle(openModelFile(path), options, targets);
+    // Or the nodes that need one of these would be the first to find that it is missing.
+    if (!built) for (const target of settings.targets ?? []) artifactsFor(decodeBundle(bytes, crc32), target);
     const bundle = built?.bundle ?? bytes;
     const source = built?.externals.size === 0 && extname(path).toLowerCase() === ".onnx" ? bytes : undefined;
     const about = { pipeline: pipeline.name, features, formulas, score, onSwap };

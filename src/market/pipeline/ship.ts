@@ -6,9 +6,11 @@ import { unique } from "../../base/lists.ts";
 import { type InstructionSet, isWasm, ONLY_MODELS } from "../../base/machine.ts";
 import { backendForTarget } from "../../compiler/backend.ts";
 import { buildFile, readModel } from "../../compiler/build.ts";
+import { keptTranslation } from "../../compiler/kept-source.ts";
 import { type LibraryOptions, libraryFor, translateFor, writeFiles } from "../../compiler/library.ts";
 import { type CompileOptions, checkOptions, instructionSetFor } from "../../compiler/options.ts";
 import { openModelFile } from "../../compiler/source.ts";
+import type { Translation } from "../../compiler/translate.ts";
 import { located } from "../../data/place.ts";
 import { type Artifact, decodeBundle, isBundle, type PipelineScore } from "../../runtime/bundle.ts";
 import { artifactsFor } from "../../runtime/choose.ts";
@@ -99,7 +101,8 @@ async function buildModelFor(
 ): Promise<Artifact[]> {
   if (!isBundle(bytes)) return (await buildFile(openModelFile(path), { cache, ...options }, targets)).artifacts;
   const stored = decodeBundle(bytes, crc32);
-  return unique(targets).flatMap((target) => artifactsFor(stored, target));
+  // No library is written from a pipeline's bundle.
+  return unique(targets).flatMap((target) => artifactsFor(stored, target).map(({ source: _, ...built }) => built));
 }
 
 /** What a pipeline's bundle holds. By default it is for this machine. */
@@ -134,6 +137,12 @@ export async function bundlePipeline(
   };
 }
 
+async function translateModel(model: ModelToShip, target: InstructionSet | undefined): Promise<Translation> {
+  if (isBundle(model.bytes)) return keptTranslation(model.bytes, target ?? instructionSetFor(model.options));
+  const { graph } = await readModel(openModelFile(model.path), model.options);
+  return translateFor(target ?? model.defaultTarget, graph, model.options);
+}
+
 /** Writes a header, sources and a makefile. */
 export async function savePipelineLibrary(
   folder: string,
@@ -144,10 +153,7 @@ export async function savePipelineLibrary(
   const source = sourceOf(file);
   const formulas = await formulasToShip(source);
   const model = await withModel(source, async (model): Promise<CScoringModel> => {
-    if (isBundle(model.bytes))
-      throw new PretickError("a C library needs the original model, and this is a bundle, which is compiled already");
-    const { graph } = await readModel(openModelFile(model.path), model.options);
-    const translation = await translateFor(options.targets?.[0] ?? model.defaultTarget, graph, model.options);
+    const translation = await translateModel(model, options.targets?.[0]);
     return { ...translation, score: model.scoreIn(translation.manifest) };
   });
   const machine = model?.manifest.machine ?? targetMachine(unlessModelSays);
