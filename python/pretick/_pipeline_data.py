@@ -1,6 +1,7 @@
 """Turns what a caller gives a pipeline into its events."""
 
 import contextlib
+import glob
 import itertools
 import os
 import tempfile
@@ -65,7 +66,7 @@ class Sources(contextlib.ExitStack):
         if symbols and only is None and "symbol" not in own.get("data", {}):
             # The file's data.symbol chooses among its symbols, which are the first instrument's.
             options.pop("symbol", None)
-        items = data if isinstance(data, list | tuple) else [data]
+        items = [found for item in (data if isinstance(data, list | tuple) else [data]) for found in _expanded(item)]
         places = [what] if len(items) == 1 else [f"{what}[{i}]" for i in range(len(items))]
         if not items:
             raise PretickError(f"{what} is an empty list")
@@ -84,11 +85,19 @@ class Sources(contextlib.ExitStack):
             "instrument": {"name": instrument.name, "depth": depth, "columns": instrument.columns},
             "merged": len(self._instruments) > 1,
             "only": only,
+            "named": self._named_symbols(),
             "after": None if self._after is None else self._after.get(instrument.name, _UNKNOWN_POSITION),
         }
         shown = {path: place for path, place, item in zip(paths, places, items, strict=True) if not _is_path(item)}
         self._decodings[instrument.name] = Decoding(paths, request, shown, self)
         return self._decodings[instrument.name]
+
+    def _named_symbols(self) -> Json:
+        """No more of the file than this, since the request names the events in the cache."""
+        instruments = self._file.get("instruments", {})
+        own = {name: {"symbol": it["symbol"]} if "symbol" in it else {} for name, it in instruments.items()}
+        symbols = self._file.get("symbols", [])
+        return {"instruments": own, "symbols": symbols} if symbols or any(own.values()) else {}
 
     def _item(self, item: Any, header: Sequence[str] | None, what: str) -> Path | Iterator[Events]:
         """Events, or a file to decode."""
@@ -107,6 +116,15 @@ class Sources(contextlib.ExitStack):
 
 def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
+
+
+def _expanded(item: Any) -> list[Any]:
+    """A path with `*` or `?` stands for those that fit it, in the order of their names, as on the command line."""
+    if not _is_path(item) or os.path.exists(item) or not {"*", "?"} & set(os.fspath(item)):
+        return [item]
+    if paths := sorted(glob.glob(os.fspath(item).replace("[", "[[]"))):
+        return paths
+    raise PretickError(f"no file's name fits {item}")
 
 
 def _stored_events(path: Path) -> Iterator[Events]:

@@ -94,6 +94,7 @@ test.each([
   ["replay @p.json --synthetic --context-out @inner.json", INPUT],
   ["replay @inner.json --synthetic --compare @p.json --context-out @m.onnx.features.json", INPUT],
   ["replay @p.json eth=@x.csv --features-out @x.csv", INPUT],
+  ["replay @p.json eth=@*.csv --features-out @x.csv", INPUT],
   [`replay @p.json @${LOBSTER}_message_5.csv --features-out @${LOBSTER}_orderbook_5.csv`, INPUT],
   ["serve @p.json --feed @x.csv --signals-out @hard.csv", INPUT],
   ["serve @p.json --dir @node --signals-out @node/keyring.json", INPUT],

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { now } from "../../src/data/time.ts";
 import { mergedFeed } from "../../src/market/feeds/merged.ts";
-import { liveFeed, recordingsFeed } from "../../src/market/feeds/open.ts";
+import { type FeedSources, liveFeed, recordingsFeed } from "../../src/market/feeds/open.ts";
 import { recordedFeed } from "../../src/market/feeds/recorded.ts";
 import { endlessFeed, syntheticFeed } from "../../src/market/feeds/synthetic.ts";
 import type { Feed, Market } from "../../src/market/market.ts";
@@ -125,6 +125,37 @@ test("arguments name their instruments, and a path may hold an equals sign", asy
   const single = recordingsFeed({ instruments: { eth: {} } }, [`eth=${prices(0)}`, join(folder, "a.csv")]);
   expect(await order(single, ["eth"])).toEqual(["eth 0", "eth 3"]);
   expect(await order(recordingsFeed({}, [prices(4)]), [""])).toEqual([" 4"]);
+});
+
+test("a pattern after a name stands for the files that fit it, in the order of their names", async () => {
+  const folder = scratchFolder();
+  const names = ["1/eth+b.csv", "1/eth+a.csv", "2/eth+a.csv", "1/ethh.csv", "1/.eth+c.csv", "1/btc.csv"];
+  for (const day of ["1", "2"]) mkdirSync(join(folder, day));
+  for (const [i, name] of names.entries())
+    writeFileSync(join(folder, name), `time,price\n${START_SECONDS + [2, 0, 3, 4, 4, 1][i]},1`);
+  const feed = recordingsFeed({ instruments }, [`eth=${folder}/?/*eth+*.csv`, `btc=${folder}/*/btc.csv`]);
+  expect(await order(feed)).toEqual(["eth 0", "btc 1", "eth 2", "eth 3"]);
+  expect(() => recordingsFeed({ instruments }, [`eth=${folder}/*/sol*`])).toThrow("no file's name fits");
+});
+
+test("a recording of one instrument or symbol is refused as another's", async () => {
+  const [eth, btc, sol] = ["ETH", "BTC", "SOL"].map((coin) =>
+    scratchFile(`${coin}.txt`, `${START_SECONDS}000 {"u":1,"s":"${coin}USDT","b":"1","B":"1","a":"2","A":"1"}\n`),
+  );
+  const play = (config: FeedSources, ...args: string[]) => messagesIn(recordingsFeed(config, args));
+  const pair = { instruments: { eth: { symbol: "ETHUSDT" }, btc: { symbol: "btcusdt" } } };
+  await expect(play(pair, `eth=${btc}`, `btc=${btc}`)).rejects.toThrow(
+    "BTC.txt: it holds BTCUSDT, which is the instrument btc, but it was given for ETHUSDT",
+  );
+  expect(await play(pair, `eth=${sol}`, `btc=${btc}`)).toHaveLength(2);
+  const twice = { instruments: { eth: { symbol: "BTCUSDT" }, btc: { symbol: "BTCUSDT" } } };
+  expect(await play(twice, `eth=${btc}`, `btc=${btc}`)).toHaveLength(2);
+
+  const many = { instruments, symbols: ["ETHUSDT", "SOLUSDT"], data: { symbol: "ETHUSDT" } };
+  await expect(play(many, `ETHUSDT=${sol}`, `btc=${btc}`)).rejects.toThrow(
+    "it holds SOLUSDT, which is another of the pipeline's symbols, but it was given for ETHUSDT",
+  );
+  expect(await play(many, `ETHUSDT=${eth}`, `btc=${btc}`)).toHaveLength(2);
 });
 
 test.each([

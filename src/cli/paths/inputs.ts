@@ -3,6 +3,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { featureListPath } from "../../compiler/source.ts";
+import { pathsLike } from "../../data/patterns.ts";
 import { decodeModel, type NodeProto, type TensorProto } from "../../formats/onnx/schema.ts";
 import { attempt } from "./check.ts";
 
@@ -63,12 +64,12 @@ export async function importsOfPlugins(path: string): Promise<string[]> {
   return (packed?.formulas.files ?? []).map(({ name }) => resolve(source.folder, name));
 }
 
-/** A recording may be given as NAME=FILE, and either of LOBSTER's two files stands for both. */
+/** A recording may be given as NAME=FILE or NAME=PATTERN, and either of LOBSTER's two files stands for both. */
 export function partsOfRecording(argument: string): string[] {
   const twins = (path: string): string[] =>
     ["message", "orderbook"].map((part) =>
       join(dirname(path), basename(path).replace(/_(message|orderbook)_/, `_${part}_`)),
     );
-  const named = argument.slice(argument.indexOf("=") + 1);
-  return [named, ...twins(named), ...twins(argument)];
+  const named = attempt(() => pathsLike(argument.slice(argument.indexOf("=") + 1))) ?? [];
+  return [...named, ...named.flatMap(twins), ...twins(argument)];
 }

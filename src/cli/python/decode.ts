@@ -4,6 +4,7 @@ import { writeFileSync } from "node:fs";
 import { nonFiniteFromText, nonFiniteToText } from "../../base/json-numbers.ts";
 import type { DataOptions } from "../../data/table.ts";
 import { EVENT_BYTES, EventBuffer } from "../../market/events.ts";
+import type { NamedSymbols } from "../../market/feeds/mix-up.ts";
 import { playRecordings } from "../../market/feeds/recording.ts";
 import { createMarkets, type InstrumentNeeds } from "../../market/market.ts";
 import { answerRequest } from "./request.ts";
@@ -16,6 +17,7 @@ interface DecodeRequest {
   readonly merged: boolean;
   /** The one of the file's `symbols` that is chosen. */
   readonly only: string | null;
+  readonly named: NamedSymbols;
   /** The position that an earlier request ended with. */
   readonly after: string | null;
 }
@@ -30,7 +32,7 @@ function send(bytes: Uint8Array): void {
 }
 
 // The answer is frames, each after its length: the events, an empty one, and the decoders' position.
-await answerRequest(async ({ paths, options, instrument, merged, only, after }: DecodeRequest) => {
+await answerRequest(async ({ paths, options, instrument, merged, only, named, after }: DecodeRequest) => {
   const flush = (): void => {
     if (events.count > 0) send(events.bytes.subarray(0, events.count * EVENT_BYTES));
     events.clear();
@@ -41,6 +43,7 @@ await answerRequest(async ({ paths, options, instrument, merged, only, after }: 
   if (merged) market.merging = { sharesClock: true, isAhead: false, turn: async () => {} };
   const position = await playRecordings(paths, options, market, () => events.endMessage(), {
     only: only ?? undefined,
+    named,
     after: after === null ? undefined : JSON.parse(after, nonFiniteFromText),
   });
   flush();

@@ -20,6 +20,8 @@ export interface Exchange {
   readonly name: string;
   /** Something that the start of its recordings holds, and that of others does not. */
   readonly sign: RegExp;
+  /** Its reader skips messages about other symbols than `data.symbol`. */
+  readonly choosesSymbol?: boolean;
   open(market: Market, options: DataOptions, after: RecordingPosition | undefined): ExchangeRecording;
 }
 
@@ -57,6 +59,7 @@ export const EXCHANGES: readonly Exchange[] = [
   {
     name: "Bybit",
     sign: /"topic"\s*:\s*"\w+\.|"(conn_id|cts)"\s*:|"pretick":"\w+","exchange":"bybit"/,
+    choosesSymbol: true,
     open: openBybit,
   },
   {

@@ -3,6 +3,7 @@ import type { BinancePosition } from "./binance/decoder.ts";
 import type { BybitPosition } from "./bybit/decoder.ts";
 import type { DatabentoPosition } from "./databento/records.ts";
 import type { ReadingListener } from "./file-reading.ts";
+import type { NamedSymbols } from "./mix-up.ts";
 
 /** The last file of a node's recording that was played, and where that left its decoders. */
 export interface NodeRecordingPosition {
@@ -25,6 +26,8 @@ export interface PlayOptions {
   readonly census?: Census;
   /** Of an exchange's messages, those about other symbols than this are skipped. */
   readonly only?: string;
+  /** With them, an exchange's messages about another of the pipeline's instruments are refused. */
+  readonly named?: NamedSymbols;
   /** Give it if the pipeline has taken events before. It is empty if nobody knows how they were decoded. */
   readonly after?: RecordingPosition;
 }

@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { PretickError } from "../../base/errors.ts";
 import { getOrAdd } from "../../base/lists.ts";
+import { pathsLike } from "../../data/patterns.ts";
 import type { DataOptions } from "../../data/table.ts";
 import type { Feed } from "../market.ts";
 import type { ReadingListener } from "./file-reading.ts";
@@ -13,7 +14,7 @@ export interface RecordingSources {
   readonly data?: DataOptions;
   readonly symbols?: readonly string[];
   /** An instrument's `data` overrides the file's own, key by key. */
-  readonly instruments?: Readonly<Record<string, { readonly data?: DataOptions }>>;
+  readonly instruments?: Readonly<Record<string, { readonly symbol?: string; readonly data?: DataOptions }>>;
 }
 
 const NAMED_FILE = /^([A-Za-z_]\w*)=/;
@@ -22,6 +23,7 @@ const NAMED_FILE = /^([A-Za-z_]\w*)=/;
 export class RecordingArguments {
   /** The first instrument's name, or "" if it has none, and the others'. */
   readonly #names: readonly string[];
+  readonly #symbols: readonly string[] | undefined;
   readonly #ofInstrument = new Map<string, string[]>();
   readonly #ofSymbol = new Map<string, string[]>();
 
@@ -29,6 +31,7 @@ export class RecordingArguments {
     const names = Object.keys(instruments ?? {});
     const known = new Set(symbols?.map((symbol) => symbol.toUpperCase()));
     this.#names = instruments ? names : [""];
+    this.#symbols = symbols;
     for (const argument of args) {
       const name = argument.slice(0, Math.max(0, argument.indexOf("=")));
       const path = argument.slice(name.length + 1);
@@ -36,8 +39,8 @@ export class RecordingArguments {
         refuseUnnamed(argument, names, symbols !== undefined);
         getOrAdd(this.#ofInstrument, this.#names[0], () => []).push(argument);
       } else if (path === "") throw new PretickError(`${argument} names no file: write ${name}=FILE, with no space`);
-      else if (names.includes(name)) getOrAdd(this.#ofInstrument, name, () => []).push(path);
-      else getOrAdd(this.#ofSymbol, name.toUpperCase(), () => []).push(path);
+      else if (names.includes(name)) getOrAdd(this.#ofInstrument, name, () => []).push(...filesOf(path));
+      else getOrAdd(this.#ofSymbol, name.toUpperCase(), () => []).push(...filesOf(path));
     }
   }
 
@@ -48,6 +51,7 @@ export class RecordingArguments {
 
   /** With a `symbol` of the file's `symbols`, the config must be that symbol's own. */
   feedOf({ data, instruments }: RecordingSources, symbol?: string, onReading?: ReadingListener): Feed {
+    const named = { instruments, symbols: this.#symbols, chosen: symbol };
     const feeds = this.#names.map((name, i): [string, Feed] => {
       const traded = i === 0 ? symbol : undefined;
       const own = traded === undefined ? undefined : this.#ofSymbol.get(traded.toUpperCase());
@@ -60,11 +64,18 @@ export class RecordingArguments {
       const only = own ? undefined : traded;
       return [
         name,
-        async (market, onTick) => void (await playRecordings(paths, options, market, onTick, { onReading, only })),
+        async (market, onTick) =>
+          void (await playRecordings(paths, options, market, onTick, { onReading, only, named })),
       ];
     });
     return feeds.length === 1 ? feeds[0][1] : mergedFeed(Object.fromEntries(feeds));
   }
+}
+
+function filesOf(pattern: string): string[] {
+  const paths = pathsLike(pattern);
+  if (paths.length === 0) throw new PretickError(`no file's name fits ${pattern}`);
+  return paths;
 }
 
 function refuseUnnamed(argument: string, names: readonly string[], hasSymbols: boolean): void {

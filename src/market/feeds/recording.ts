@@ -6,6 +6,7 @@ import type { Market } from "../market.ts";
 import { refuseColumns } from "./columns.ts";
 import { EXCHANGES, type Exchange, type ExchangeRecording } from "./exchanges.ts";
 import type { FileReading } from "./file-reading.ts";
+import { checkedForMixUp } from "./mix-up.ts";
 import { NodeRecordingPlayer } from "./node-recording/player.ts";
 import type { PlayOptions, RecordingPosition } from "./play-options.ts";
 import { SymbolSieve } from "./symbols/sieve.ts";
@@ -33,7 +34,7 @@ export async function playRecordings(
   options: DataOptions,
   market: Market,
   onTick: () => void,
-  { onReading, census, after, only }: PlayOptions,
+  { onReading, census, after, only, named }: PlayOptions,
 ): Promise<RecordingPosition> {
   const recordings = new Map<Exchange, ExchangeRecording>();
   const sieve = only === undefined ? undefined : new SymbolSieve(only);
@@ -55,7 +56,10 @@ export async function playRecordings(
     recordings.set(exchange, recording);
     // Hundreds of symbols may each have a file open, and their player lets the event loop turn.
     const chunks = market.merging?.sharesClock === false ? readBytesInPlace(path) : readBytes(path);
-    await recording.play(census?.sift(chunks, options.symbol) ?? sieve?.sift(chunks) ?? chunks, onTick);
+    // A file from which the reader chooses a symbol may well begin with another.
+    const chooses = exchange.choosesSymbol && options.symbol !== undefined;
+    const checked = named && !chooses ? checkedForMixUp(chunks, market.name, named) : chunks;
+    await recording.play(census?.sift(chunks, options.symbol) ?? sieve?.sift(chunks) ?? checked, onTick);
     return { layout: exchange.name, holds: "messages" };
   };
   for (const path of paths) requireReadable(path);

@@ -6,7 +6,8 @@ const MAX_INSTRUMENTS = 2_000_000;
 const NEWLINE = 0x0a;
 /** Beyond this, the reader is left to refuse the line. */
 const MAX_LINE_BYTES = 1 << 24;
-const MESSAGE_SYMBOL = /"stream"\s*:\s*"([^"@]+)@|"topic"\s*:\s*"[^"]*\.([^".]+)"|"(?:s|symbol)"\s*:\s*"([^"]+)"/;
+export const MESSAGE_SYMBOL =
+  /"stream"\s*:\s*"([^"@]+)@|"topic"\s*:\s*"[^"]*\.([^".]+)"|"(?:s|symbol)"\s*:\s*"([^"]+)"/;
 
 export class Census {
   /** The rows, records or messages of each instrument, in the order of their first. */
