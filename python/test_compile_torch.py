@@ -98,6 +98,10 @@ class Test(unittest.TestCase):
             model.quantize(frame)
         with self.refused("loaded or quantized"):
             small.save("small.ptk", targets=["wasm"])
+        with self.refused("writes a bundle, not a .onnx file"):
+            model.save("small.onnx")
+        small.save_library("small")
+        self.assertIn("small_session_run", Path("small/small_model.h").read_text())
 
     def test_a_first_axis_along_which_rows_meet_is_kept(self):
         model = pretick.compile(Function(lambda x: (x.cumsum(0), x - x.mean(0))), np.zeros((6, 4)))

@@ -146,6 +146,14 @@ class TestCompiler(unittest.TestCase):
                 self.assertEqual(_compiler.command(stdin=data), data)
             self.assertEqual(said.getvalue(), f"{shown}careful\n")
 
+    def test_progress_stays_out_of_a_log(self):
+        log = io.StringIO()
+        with mock.patch.multiple("sys", stderr=log, __stderr__=log), mock.patch.object(_progress, "QUIET_SECONDS", 0):
+            _progress.StatusLine().show("to a file")
+            log.isatty = lambda: True
+            _progress.StatusLine().show("to a terminal")
+        self.assertEqual(log.getvalue(), "\rto a terminal")
+
     def test_an_interrupt_ends_the_child(self):
         notebook = mock.Mock(**{"write.side_effect": KeyboardInterrupt})
         with self.node("echo $$ >&2; exec sleep 600", stderr=notebook), self.assertRaises(KeyboardInterrupt):

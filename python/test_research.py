@@ -287,6 +287,35 @@ class Saving(Case):
             named = pretick.compile("window.onnx", window={"x": 1})
             pretick.Pipeline({**file, "features": ["spread", *file["features"][1:]], "model": named})
 
+    def test_its_file_is_saved_with_its_model(self):
+        file, expected = json.loads(Path("pair.json").read_text()), pretick.Pipeline("pair.json").run("pair.events")
+        model, saved = pretick.compile("window.onnx", window={"x": 1}), self.folder / "v1.json"
+        from_model = pretick.Pipeline({**file, "model": {"file": model, "threshold": 0.5}})
+        for pipeline, pattern in ((from_model, r"^v1-\w{12}\.onnx$"), (pretick.Pipeline("pair.json"), r"^\.\..*/window.onnx$")):
+            pipeline.save_file(saved)
+            self.assertRegex(json.loads(saved.read_text())["model"]["file"], pattern)
+            self.assert_same(pretick.Pipeline(saved).run("pair.events"), expected)
+        with self.refused("save_file"):
+            from_model.save(self.folder / "v2.json")
+        with self.refused("ends in .json"):
+            from_model.save_file(self.folder / "v2.ptk")
+        with self.refused("is not a pipeline's file"):
+            from_model.save_file("given.json")
+
+    def test_a_pattern_stands_for_its_files(self):
+        pipeline = pretick.Pipeline(DEEP)
+        self.assert_same(pipeline.run(MARKET / "bin*/spot_ethusdt_2024080?.gz"), pipeline.run(DAYS))
+        with self.refused("no file's name fits"):
+            pipeline.run(MARKET / "binance/spot_sol*")
+
+    def test_another_instrument_s_recording_is_refused(self):
+        for traded in ({"instruments": {"eth": {"symbol": "ETHUSDT"}}}, {"instruments": {"eth": {}}, "symbols": ["ETHUSDT"]}):
+            traded["instruments"]["btc"] = {"symbol": "BTCUSDT"}
+            pipeline = pretick.Pipeline({**traded, "features": ["btc.mid"]})
+            self.assertIn("ready", statuses(pipeline.run(eth=DAYS[0], btc=BTC)))
+            with self.refused("it holds BTCUSDT, which is the instrument btc"):
+                pipeline.run(eth=BTC, btc=BTC)
+
     def test_a_changed_model_is_noticed(self):
         for file in Path().glob("gained.*"):
             shutil.copy(file, self.folder)

@@ -10,7 +10,7 @@ from ._bundle import Artifact, Json, PretickError, bytes_of, read_bundle
 from ._explanation import Explanation, explain_manifest
 from ._native import Executable, allocate
 from ._ports import Arrays, Values, copy_all, describe, quote_names, views_of
-from ._rebuilding import quantize_source, replace_file
+from ._rebuilding import quantize_source, refuse_other_ending, replace_file
 from ._series import Predictor, StreamRunner
 from ._snapshot import decode_snapshot, encode_snapshot
 from ._source import FilePath, Source, as_list, call
@@ -265,12 +265,15 @@ class Model:
     def save(self, path: FilePath, *, targets: str | Sequence[str] | None = None) -> None:
         """Writes a bundle: of the code that runs here or, given `targets`, of new builds for those instruction sets."""
         self._executable.require_loaded()
+        refuse_other_ending(path, "Pipeline.save_file() writes the original beside a pipeline's file")
         rebuilt = targets and call("build", self._source_for("other targets"), targets=as_list(targets))[0]
         replace_file(path, rebuilt or self._bundle)
 
     def save_library(self, folder: FilePath, *, name: str | None = None, target: str | None = None) -> None:
         """Writes the source of a C library."""
-        call("library", self._source_for("a C library"), library=folder, prefix=name, targets=as_list(target))
+        self._executable.require_loaded()
+        # A quantized model's bundle keeps its C.
+        call("library", self._source or Source(self._bundle, {}), library=folder, prefix=name, targets=as_list(target))
 
     def quantize(
         self,

@@ -33,7 +33,7 @@ from ._pipeline_data import Sources
 from ._pipeline_host import PipelineHost
 from ._ports import Values
 from ._progress import StatusLine
-from ._rebuilding import replace_file
+from ._rebuilding import refuse_other_ending, replace_file
 from ._recipe import Recipe
 from ._snapshot import decode_snapshot, encode_snapshot, open_snapshot
 from ._source import FilePath, as_list
@@ -167,8 +167,20 @@ class Pipeline(PipelineHost):
         """Writes a bundle: of the code that runs here or, given `targets`, of new builds for those instruction sets."""
         if os.path.isfile(path) and not _is_pipeline_bundle(Path(path)):
             raise PretickError(f"{path} exists, and is not a pipeline's bundle: choose another name, or remove it")
+        refuse_other_ending(path, "save_file() writes a pipeline's file")
         wanted = as_list(targets)
         replace_file(path, self._recipe_for("other targets").bundle(wanted) if wanted else self._bundle)
+
+    def save_file(self, path: FilePath) -> None:
+        """Writes the pipeline's JSON file, for a node, a rollout or any command. A `Model` is written beside it."""
+        target, recipe = Path(path), self._recipe_for("its file")
+        if target.suffix.lower() != ".json":
+            raise PretickError(f"the name of a pipeline's file ends in .json, and {path} does not")
+        if target.is_file() and not _is_pipeline_file(target):
+            raise PretickError(f"{path} exists, and is not a pipeline's file: choose another name, or remove it")
+        if _open(self._bundle)[0]["pipeline"]["contexts"] and target.parent.resolve() != recipe.folder.resolve():
+            raise PretickError(f"its formulas name context files from {recipe.folder}, so save its file in that folder")
+        recipe.save_file(target)
 
     def save_library(self, folder: FilePath, *, name: str | None = None, target: str | None = None) -> None:
         """Writes the source of a C library. By default it is for the instruction set that runs here, with the same bits."""
@@ -238,6 +250,15 @@ def _is_pipeline_bundle(path: Path) -> bool:
     """Or is empty. A slip of the name must not cost the pipeline's file or its model."""
     with path.open("rb") as file:
         return file.read(8) in (b"", MAGIC + PIPELINE_FORMAT.to_bytes(4, "little"))
+
+
+def _is_pipeline_file(path: Path) -> bool:
+    """Or is empty. XGBoost and CatBoost save JSON too."""
+    try:
+        content = json.loads(path.read_bytes() or b'{"features": []}')
+    except ValueError:
+        return False
+    return isinstance(content, dict) and "features" in content
 
 
 def load_pipeline(

@@ -1,6 +1,7 @@
 """Shows how far a call has come, once it has run long enough for someone to wonder."""
 
 import sys
+from math import inf
 from time import monotonic
 from typing import TypeVar
 
@@ -11,11 +12,16 @@ BAR_WIDTH = 24
 _Line = TypeVar("_Line", bound="StatusLine")
 
 
+def _is_log() -> bool:
+    """A file or a pipe would keep every state of the line. A notebook is no terminal either, but it replaces `sys.stderr`."""
+    return sys.stderr is None or (sys.stderr is sys.__stderr__ and not sys.stderr.isatty())
+
+
 class StatusLine:
     """One line of `sys.stderr` that is drawn over, and gone at the end. It uses no escape codes, which notebooks lack."""
 
     def __init__(self) -> None:
-        self._due = monotonic() + QUIET_SECONDS
+        self._due = inf if _is_log() else monotonic() + QUIET_SECONDS
         self._width = 0
 
     def __enter__(self: _Line) -> _Line:  # noqa: PYI019 (`Self` needs Python 3.11)

@@ -34,6 +34,12 @@ def replace_file(path: FilePath, data: bytes) -> None:
             draft.unlink()
 
 
+def refuse_other_ending(path: FilePath, advice: str) -> None:
+    """Under such a name, a bundle would be taken for what it is not."""
+    if (ending := Path(path).suffix.lower()) in (".json", ".onnx"):
+        raise PretickError(f"save() writes a bundle, not a {ending} file: end the name in .ptk. {advice}")
+
+
 def _encode_samples(data: Any, inputs: Sequence[str], features: Sequence[str] | None) -> bytes:
     if not isinstance(data, Mapping):
         given = data if isinstance(data, tuple) else (data,)

@@ -11,14 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ._bundle import HOST_PLATFORM, Json, PretickError, _host_features
+from ._bundle import HOST_PLATFORM, MAGIC, Json, PretickError, _host_features
 from ._cache import Entry, Missing, digest_of
 from ._compiler import run_module
 from ._model import Model
+from ._rebuilding import replace_file
 
 _BUILDER = "cli/python/build-pipeline.js"
 # What a `Model` is called as a file, and in messages.
 _MODEL = "pretick.Model"
+# By a model's first bytes. Those of ONNX are the tag of its version.
+_ENDINGS = {MAGIC: ".ptk", b"\x08": ".onnx"}
 
 
 def _digest_if_present(path: str) -> str | None:
@@ -41,7 +44,7 @@ class Recipe:
     def __init__(self, source: Path | Mapping[str, object], content: bytes = b"") -> None:
         """`content` is that of the file at a path."""
         self._path = source.absolute() if isinstance(source, Path) else None
-        self._folder = self._path.parent if self._path else Path.cwd()
+        self.folder = self._path.parent if self._path else Path.cwd()
         self._digests: dict[str, str | None] = {}
         self._model_files: dict[str, bytes] = {}
         self._model_target: str | None = None
@@ -63,7 +66,7 @@ class Recipe:
         instruction_set = instruction_set or self._model_target
         models = [hashlib.sha256(data).hexdigest() for data in self._model_files.values()]
         machine = [instruction_set, HOST_PLATFORM, _host_features(), os.environ.get("CC")]
-        entry = Entry("bundle", [self._file, str(self._folder), models, machine])
+        entry = Entry("bundle", [self._file, str(self.folder), models, machine])
         with contextlib.suppress(Missing):
             listed, bundle = entry.read()
             self._digests = json.loads(listed)
@@ -84,6 +87,25 @@ class Recipe:
 
     def save_library(self, folder: Path, name: str | None, target: str) -> None:
         self._build({"emit": "c", "output": str(folder), "name": name, "targets": [target]})
+
+    def save_file(self, path: Path) -> None:
+        """The file comes last, and names its model by content, so a node that reads it never finds half of a release."""
+        self._require_unchanged()
+        file = dict(self._file)
+        if self._model_files:
+            name = self._model_name(path.stem)
+            for own, data in self._model_files.items():
+                replace_file(path.with_name(own.replace(_MODEL, name)), data)
+            file["model"] = {**file["model"], "file": name}
+        elif "model" in file and not os.path.isabs(file["model"]["file"]):
+            moved = os.path.relpath((self.folder / file["model"]["file"]).resolve(), path.parent.resolve())
+            file["model"] = {**file["model"], "file": moved}
+        replace_file(path, f"{json.dumps(file, indent=2, ensure_ascii=False)}\n".encode())
+
+    def _model_name(self, stem: str) -> str:
+        digest = hashlib.sha256(b"".join(self._model_files.values())).hexdigest()[:12]
+        ending = next((ending for sign, ending in _ENDINGS.items() if self._model_files[_MODEL].startswith(sign)), ".model")
+        return f"{stem}-{digest}{ending}"
 
     def _model_entry(self, given: object, features: object) -> Json:
         """The key `model` as a file has it. A `Model` becomes files, from its original where it has one."""
@@ -113,15 +135,18 @@ class Recipe:
     def _changed(self) -> list[str]:
         return [path for path, digest in self._digests.items() if _digest_if_present(path) != digest]
 
-    def _build(self, request: Json) -> list[str]:
-        """Returns the paths of the files that it read."""
+    def _require_unchanged(self) -> None:
         if changed := self._changed():
             raise PretickError(f"{changed[0]} has changed since this pipeline was built: create the pipeline again")
+
+    def _build(self, request: Json) -> list[str]:
+        """Returns the paths of the files that it read."""
+        self._require_unchanged()
         with tempfile.TemporaryDirectory(prefix="pretick-") as folder:
             for name, data in self._model_files.items():
                 Path(folder, name).write_bytes(data)
             model = str(Path(folder, _MODEL)) if self._model_files else None
-            request = {**request, "file": self._file, "folder": str(self._folder), "model": model}
+            request = {**request, "file": self._file, "folder": str(self.folder), "model": model}
             try:
                 paths: list[str] = json.loads(run_module(_BUILDER, stdin=json.dumps(request).encode()))
             except PretickError as error:
