@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { ROOT } from "../support/scratch.ts";
 import { describeWith } from "../support/tools.ts";
-import { newProject, run } from "./project.ts";
+import { newProject, PYTHON, run } from "./project.ts";
 
 /** The only examples that do not run. Each is reported as skipped, with its reason. */
 const EXCUSED: [RegExp, string][] = [
@@ -19,19 +19,22 @@ const EXCUSED: [RegExp, string][] = [
 
 /** Commands that never end, and what each prints once it listens. No later example runs unless it has got its port. */
 const SERVERS: [RegExp, RegExp][] = [
-  [/pretick serve /, /serving \S+ at http|"msg":"started"/],
+  // A node that plays its recordings without pauses ends with them.
+  [/pretick serve (?!.*--speed Infinity)/, /serving \S+ at http|"msg":"started"/],
   [/pretick fleet (demo|control)/, /dashboard is at http/],
   [/^nats-server /, /Server is ready/],
   [/esbuild .*--serve=/, /Local: +http/],
 ];
 
-const PYTHON = process.env.PRETICK_PYTHON ?? "python3";
 const ORACLES = process.env.PRETICK_ORACLES ?? "python3";
 const TOOLS = [
   `${PYTHON} -c "import numpy, onnx"`,
   `${ORACLES} -c "import tritonclient"`,
   "PATH=$PATH:/usr/sbin; hash nats-server make c++ aarch64-linux-gnu-gcc verilator yosys",
 ];
+
+/** The guide runs some thirty programs, on cores that the other suites are using too. */
+const PAGE_MILLIS = 600_000;
 
 interface Example {
   readonly language: string;
@@ -68,7 +71,7 @@ describeWith(TOOLS, "the examples of", () => {
     for (const example of examples.filter(excuseFor))
       test.skip(`${page}, but for \`${example.code.split("\n")[0]}\`: ${excuseFor(example)}`);
     if (runnable.length === 0) continue;
-    test(page, async () => {
+    test(page, { timeout: PAGE_MILLIS }, async () => {
       const folder = newProject();
       for (const example of runnable) await runExample(folder, example);
     });

@@ -5,6 +5,8 @@ import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { ROOT, scratchFolder } from "../support/scratch.ts";
 
+export const PYTHON = process.env.PRETICK_PYTHON ?? "python3";
+
 /** A user's folder, with the examples, and the build installed as the package. */
 export function newProject(): string {
   const folder = scratchFolder();
@@ -16,6 +18,7 @@ export function newProject(): string {
   symlinkSync(join(ROOT, "node_modules/.bin/esbuild"), join(bin, "esbuild"));
   symlinkSync(join(ROOT, "node_modules/tsx"), join(folder, "node_modules/tsx"));
   writeFileSync(join(bin, "pretick"), `#!/bin/sh\nexec node "${installed}/dist/cli/main.js" "$@"\n`, { mode: 0o755 });
+  writeFileSync(join(bin, "python"), `#!/bin/sh\nPATH='${process.env.PATH}' exec "${PYTHON}" "$@"\n`, { mode: 0o755 });
   cpSync(join(ROOT, "examples"), join(folder, "examples"), { recursive: true });
 
   // So an example that forgets --synthetic fails, instead of calling the exchange.
@@ -30,7 +33,8 @@ export function newProject(): string {
  */
 export async function run(folder: string, command: string, ready?: RegExp): Promise<void> {
   const { HOME, PATH, PRETICK_CACHE } = process.env;
-  const child = spawn("bash", ["-o", "pipefail", "-c", command], {
+  // Bash takes a socket on its input for a remote login, and ~/.bashrc would then put other programs first.
+  const child = spawn("bash", ["--norc", "-o", "pipefail", "-c", command], {
     cwd: folder,
     detached: true,
     env: {
