@@ -19,6 +19,8 @@ export interface Artifact<Description = Manifest> {
   readonly source?: string;
 }
 
+export const withoutSource = ({ source: _, ...built }: Artifact): Artifact => built;
+
 /** What any artifact's manifest says. */
 export type Targeted = Pick<Manifest, "machine">;
 

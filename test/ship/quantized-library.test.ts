@@ -7,6 +7,7 @@ import { packPipeline } from "../../src/edge/release/pack.ts";
 import { quantize } from "../../src/index.ts";
 import { decode, loadPipeline, syntheticFeed } from "../../src/market/index.ts";
 import { readPipeline } from "../../src/market/pipeline/load.ts";
+import { decodeBundle } from "../../src/runtime/bundle.ts";
 import { json, pretick } from "../support/command.ts";
 import { Random } from "../support/random.ts";
 import { example, ROOT, scratchFolder } from "../support/scratch.ts";
@@ -76,6 +77,14 @@ describeWith(["make --version"], "a quantized model's bundle", () => {
     await expect(packPipeline(readPipeline(at("small.json")), { targets: ["baseline"] })).rejects.toThrow(
       "model small.ptk: this bundle has no baseline code",
     );
+  });
+
+  test("goes to nodes without its C", async () => {
+    const at = await quantizedExample();
+    const { bundle } = await packPipeline(readPipeline(at("small.json")));
+    const [saved, released] = [readFileSync(at("small.ptk")), bundle].map((bytes) => decodeBundle(bytes)[0]);
+    expect([typeof saved.source, released.source]).toEqual(["string", undefined]);
+    expect(Buffer.compare(released.code, saved.code)).toBe(0);
   });
 
   test("is the only kind that holds C", async () => {

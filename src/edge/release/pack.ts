@@ -13,7 +13,7 @@ import { located } from "../../data/place.ts";
 import type { PipelineSource } from "../../market/pipeline/load.ts";
 import { readModelFor } from "../../market/pipeline/open-model.ts";
 import { scorerOf } from "../../market/pipeline/scorer.ts";
-import { decodeBundle, encodeBundle, isBundle } from "../../runtime/bundle.ts";
+import { decodeBundle, encodeBundle, isBundle, withoutSource } from "../../runtime/bundle.ts";
 import { artifactsFor } from "../../runtime/choose.ts";
 import { hostInstructionSets } from "../../runtime/host.ts";
 import { packFormulas } from "./formulas.ts";
@@ -71,6 +71,13 @@ export function packBundle(
   return { release: validate(RELEASE, release, "release"), bundle, checks };
 }
 
+/** A bundle that was built before. It must have code for `targets`, and nodes have no use for its C. */
+function forNodes(bundle: Uint8Array, targets: readonly InstructionSet[] = []): Uint8Array {
+  const artifacts = decodeBundle(bundle, crc32);
+  for (const target of targets) artifactsFor(artifacts, target);
+  return artifacts.some(({ source }) => source) ? encodeBundle(artifacts.map(withoutSource), crc32) : bundle;
+}
+
 /** Makes a release of a pipeline's file. */
 export async function packPipeline(pipeline: PipelineSource, settings: PackOptions = {}): Promise<Package> {
   const { model, features } = pipeline.config;
@@ -82,9 +89,7 @@ export async function packPipeline(pipeline: PipelineSource, settings: PackOptio
     const bytes = await readModelFor(path, features, options);
     const { targets = [instructionSetFor(options) ?? hostInstructionSets()[0]], data = [] } = settings;
     const built = isBundle(bytes) ? undefined : await buildBundle(openModelFile(path), options, targets);
-    // Or the nodes that need one of these would be the first to find that it is missing.
-    if (!built) for (const target of settings.targets ?? []) artifactsFor(decodeBundle(bytes, crc32), target);
-    const bundle = built?.bundle ?? bytes;
+    const bundle = built?.bundle ?? forNodes(bytes, settings.targets);
     const source = built?.externals.size === 0 && extname(path).toLowerCase() === ".onnx" ? bytes : undefined;
     const about = { pipeline: pipeline.name, features, formulas, score, onSwap };
     const checks = data.length > 0 ? await referenceFrom(pipeline, bundle, score, { ...settings, data }) : {};

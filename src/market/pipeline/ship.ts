@@ -12,7 +12,7 @@ import { type CompileOptions, checkOptions, instructionSetFor } from "../../comp
 import { openModelFile } from "../../compiler/source.ts";
 import type { Translation } from "../../compiler/translate.ts";
 import { located } from "../../data/place.ts";
-import { type Artifact, decodeBundle, isBundle, type PipelineScore } from "../../runtime/bundle.ts";
+import { type Artifact, decodeBundle, isBundle, type PipelineScore, withoutSource } from "../../runtime/bundle.ts";
 import { artifactsFor } from "../../runtime/choose.ts";
 import { hostInstructionSets, targetMachine } from "../../runtime/host.ts";
 import { bestArtifact } from "../../runtime/load.ts";
@@ -102,7 +102,7 @@ async function buildModelFor(
   if (!isBundle(bytes)) return (await buildFile(openModelFile(path), { cache, ...options }, targets)).artifacts;
   const stored = decodeBundle(bytes, crc32);
   // No library is written from a pipeline's bundle.
-  return unique(targets).flatMap((target) => artifactsFor(stored, target).map(({ source: _, ...built }) => built));
+  return unique(targets).flatMap((target) => artifactsFor(stored, target).map(withoutSource));
 }
 
 /** What a pipeline's bundle holds. By default it is for this machine. */
