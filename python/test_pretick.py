@@ -97,7 +97,7 @@ class Test(unittest.TestCase):
             ("absent.ptk", "cannot read"),
             ("node.json", "not a bundle"),
             (BUNDLE[:-1], "damaged"),
-            (BUNDLE[:4] + b"\3" + BUNDLE[5:], "has format 3"),
+            (BUNDLE[:4] + b"\4" + BUNDLE[5:], "has format 4"),
             ("foreign.ptk", "needs a CPU with avx1024"),
         ]:
             with self.refused(message):
