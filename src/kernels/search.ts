@@ -31,15 +31,15 @@ export interface Choice {
 
 /** Picks the vectorization, register tile and loop order that have the least estimated cost. */
 export function chooseSchedule(nest: Nest, machine: Machine): Choice {
-  return new Search(nest, machine).best();
+  return new ScheduleSearch(nest, machine).best();
 }
 
 /** For tuning: `usual`, and every other schedule that is valid, whatever the rules of thumb say of it. */
 export function otherSchedules(nest: Nest, machine: Machine, usual: Schedule): Alternative<Schedule>[] {
-  return new Search(nest, machine).alternatives(usual);
+  return new ScheduleSearch(nest, machine).alternatives(usual);
 }
 
-export class Search {
+export class ScheduleSearch {
   protected readonly nest: Nest;
   private readonly machine: Machine;
   protected readonly model: CostModel;

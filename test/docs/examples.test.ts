@@ -11,6 +11,7 @@ const EXCUSED: [RegExp, string][] = [
   [/^(npm (ci|test)|pip install)\b/, "it installs packages, or runs the tests"],
   [/npm run (-s )?bench|^python bench\//, "it is a benchmark"],
   [/--budget |quantize .*--max-error /, "its exit code depends on timing"],
+  [/backend: "cuda"|--target cuda/, "it needs a GPU or NVRTC; test/cuda makes the same calls on a stand-in"],
   [/binanceFeed\(/, "it needs the exchange; test/market/live.test.ts runs that feed against a local server"],
   [/openai-community\/|HuggingFaceTB\//, "it downloads a model; `npm run test:generate` runs those"],
   [/docs\/recipes\/|--input inputs\.npz/, "`npm run test:recipes` runs it"],

@@ -5,7 +5,7 @@ import { sizeOf } from "../../base/tensor.ts";
 import { CostModel } from "../cost.ts";
 import { foldsOf, type Nest, volume } from "../nest.ts";
 import { piecesOf, type Schedule } from "../schedule.ts";
-import { type Choice, Search } from "../search.ts";
+import { type Choice, ScheduleSearch } from "../search.ts";
 
 // A model of a large GPU, in cycles, only good enough to rank schedules.
 /** A barrier between blocks; a load from the second-level cache; an instruction of a warp that runs alone. */
@@ -81,7 +81,7 @@ function unrollingNear(wanted: number, passes: number): number {
   return near.findLast((copies) => passes % copies === 0) ?? Math.ceil(wanted);
 }
 
-class WarpSearch extends Search {
+class WarpSearch extends ScheduleSearch {
   declare protected readonly model: WarpCosts;
 
   protected override schedules(vectorAxes: readonly number[]): Schedule[] {
