@@ -1,7 +1,7 @@
 import { setImmediate as yieldToEvents } from "node:timers/promises";
 import { z } from "zod";
 import { validate } from "../base/json-file.ts";
-import { leastBy, range } from "../base/lists.ts";
+import { leastBy, range, unique } from "../base/lists.ts";
 import { rawBytes } from "../base/tensor.ts";
 import { digest } from "../compiler/cache.ts";
 import { check } from "../formats/checks.ts";
@@ -49,15 +49,22 @@ export interface Trained {
   readonly samples: { readonly training: number; readonly validation: number };
 }
 
-/** All that decides the course of a run. How long it goes on does not. */
-function identityOf(
+/**
+ * Digests of all that decides the course of a run. How long it goes on does not. An open first axis is 1 unless it is
+ * given, so the run may have been saved without the shapes that only say so.
+ */
+function identitiesOf(
   trainer: Trainer,
   { training, validation }: Omit<Split, "purged">,
   optimizer: OptimizerSettings,
-): string {
+): string[] {
   const { backend, instructionSet, cache, ...settings } = trainer.settings;
   const data = [training, validation].flatMap(({ features, targets }) => [features, targets].map(rawBytes));
-  return digest(trainer.toOnnx(), JSON.stringify([settings, optimizer]), ...data);
+  const needed = Object.entries(settings.shapes ?? {}).filter(([, dims]) => dims[0] !== 1);
+  const spellings = [settings, { ...settings, shapes: needed.length > 0 ? Object.fromEntries(needed) : undefined }];
+  return unique(spellings.map((spelling) => JSON.stringify([spelling, optimizer]))).map((text) =>
+    digest(trainer.toOnnx(), text, ...data),
+  );
 }
 
 /** Trains epoch by epoch, and leaves the trainer with the parameters that did best on validation, the starting ones included. */
@@ -81,8 +88,8 @@ export async function train(
   );
   check(Number.isFinite(before), `the model's loss on the validation rows is ${before} before any training`);
 
-  const identity = path ? identityOf(trainer, data, optimizer) : "";
-  const resumed = path ? readCheckpoint(path, identity) : undefined;
+  const identities = path ? identitiesOf(trainer, data, optimizer) : [];
+  const resumed = path ? readCheckpoint(path, identities) : undefined;
   const run = trainer.start(data.training, optimizer);
   const epochs = [...(resumed?.epochs ?? [])];
   let { best = trainer.getParameters(), lossSum = 0 } = resumed ?? {};
@@ -100,7 +107,7 @@ export async function train(
   };
   let savedAt = 0;
   const save = async (): Promise<void> => {
-    if (path) await writeCheckpoint(path, { identity, run: run.save(), epochs, lossSum, best });
+    if (path) await writeCheckpoint(path, { identity: identities[0], run: run.save(), epochs, lossSum, best });
     savedAt = performance.now();
   };
   const reasonToStop = (): Trained["stopped"] | undefined => {
