@@ -12,7 +12,7 @@ const GENERATE_TESTS = "test/generate/hub/**/*.test.ts";
 const DOCS_TESTS = "test/docs/**/*.test.ts";
 /** These take long: they build many models or large ones, run other toolchains, or wait for servers. */
 const LONG_TESTS = [
-  "test/{cuda,edge,fleet,fpga,quantize,ship}/**/*.test.ts",
+  "test/{cuda,edge,fleet,fpga,quantize,released,ship}/**/*.test.ts",
   "test/cli/{commands,many-rows,reports,streaming}.test.ts",
   "test/compiler/{elementwise,precision,random-graphs,sanitizer,scaling,threads,tune}.test.ts",
   "test/federation/oracles.test.ts",
