@@ -50,7 +50,7 @@ export async function writeCheckpoint(path: string, { run, best, ...rest }: Chec
 }
 
 /** Undefined if there is no file. Anything but a checkpoint of this very run is refused, and so never overwritten. */
-export function readCheckpoint(path: string, identities: readonly string[]): Checkpoint | undefined {
+export function readCheckpoint(path: string, isOwn: (identity: string) => boolean): Checkpoint | undefined {
   if (!existsSync(path)) return undefined;
   const bytes = reading(path, () => readFileSync(path));
   return at(path, () => {
@@ -64,7 +64,7 @@ export function readCheckpoint(path: string, identities: readonly string[]): Che
     let end = HEADER_START + headerBytes;
     const { steps, lengths, ...header } = parseJson(HEADER, bytes.toString("utf8", HEADER_START, end), "its header");
     check(
-      identities.includes(header.identity),
+      isOwn(header.identity),
       "it is the checkpoint of another model, other data or other settings; name another file, or delete it to start again",
     );
     const [parameters, first, second, anchor, best] = lengths.map((length) => {

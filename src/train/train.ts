@@ -1,7 +1,7 @@
 import { setImmediate as yieldToEvents } from "node:timers/promises";
 import { z } from "zod";
 import { validate } from "../base/json-file.ts";
-import { leastBy, range, unique } from "../base/lists.ts";
+import { combinations, leastBy, range } from "../base/lists.ts";
 import { rawBytes } from "../base/tensor.ts";
 import { digest } from "../compiler/cache.ts";
 import { check } from "../formats/checks.ts";
@@ -51,20 +51,22 @@ export interface Trained {
 
 /**
  * Digests of all that decides the course of a run. How long it goes on does not. An open first axis is 1 unless it is
- * given, so the run may have been saved without the shapes that only say so.
+ * given, so after the run's own digest come those without the shapes that may only say so.
  */
-function identitiesOf(
+function* identitiesOf(
   trainer: Trainer,
   { training, validation }: Omit<Split, "purged">,
   optimizer: OptimizerSettings,
-): string[] {
+): Generator<string> {
   const { backend, instructionSet, cache, ...settings } = trainer.settings;
   const data = [training, validation].flatMap(({ features, targets }) => [features, targets].map(rawBytes));
-  const needed = Object.entries(settings.shapes ?? {}).filter(([, dims]) => dims[0] !== 1);
-  const spellings = [settings, { ...settings, shapes: needed.length > 0 ? Object.fromEntries(needed) : undefined }];
-  return unique(spellings.map((spelling) => JSON.stringify([spelling, optimizer]))).map((text) =>
-    digest(trainer.toOnnx(), text, ...data),
-  );
+  const of = (own: typeof settings): string => digest(trainer.toOnnx(), JSON.stringify([own, optimizer]), ...data);
+  yield of(settings);
+  const choices = Object.entries(settings.shapes ?? {}).map((entry) => (entry[1][0] === 1 ? [[entry], []] : [[entry]]));
+  for (const given of combinations(choices)
+    .slice(1)
+    .map((entries) => entries.flat()))
+    yield of({ ...settings, shapes: given.length > 0 ? Object.fromEntries(given) : undefined });
 }
 
 /** Trains epoch by epoch, and leaves the trainer with the parameters that did best on validation, the starting ones included. */
@@ -88,8 +90,10 @@ export async function train(
   );
   check(Number.isFinite(before), `the model's loss on the validation rows is ${before} before any training`);
 
-  const identities = path ? identitiesOf(trainer, data, optimizer) : [];
-  const resumed = path ? readCheckpoint(path, identities) : undefined;
+  const identities = (): Iterable<string> => identitiesOf(trainer, data, optimizer);
+  const [identity] = path ? identities() : [""];
+  const isOwn = (stored: string): boolean => stored === identity || [...identities()].includes(stored);
+  const resumed = path ? readCheckpoint(path, isOwn) : undefined;
   const run = trainer.start(data.training, optimizer);
   const epochs = [...(resumed?.epochs ?? [])];
   let { best = trainer.getParameters(), lossSum = 0 } = resumed ?? {};
@@ -107,7 +111,7 @@ export async function train(
   };
   let savedAt = 0;
   const save = async (): Promise<void> => {
-    if (path) await writeCheckpoint(path, { identity: identities[0], run: run.save(), epochs, lossSum, best });
+    if (path) await writeCheckpoint(path, { identity, run: run.save(), epochs, lossSum, best });
     savedAt = performance.now();
   };
   const reasonToStop = (): Trained["stopped"] | undefined => {

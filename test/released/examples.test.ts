@@ -1,9 +1,10 @@
 // Runs the examples of the manual of 0.1.0 on today's package, with that release's examples folder.
 // Those that today's manual still has are left to test/docs, unless PRETICK_WHOLE_MANUAL is set.
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { defined } from "../../src/base/errors.ts";
+import { type Example, examplesIn, examplesOf, excuseFor, PAGES, runExample, TOOLS } from "../docs/pages.ts";
 import { newProject, run } from "../docs/project.ts";
 import { freePorts } from "../fleet/cluster-support.ts";
 import { launchChromium } from "../support/layout.ts";
@@ -11,51 +12,8 @@ import { ROOT } from "../support/scratch.ts";
 import { describeWith } from "../support/tools.ts";
 import { FILES, jsonOf, textOf, unpack } from "./fixtures.ts";
 
-const PYTHON = process.env.PRETICK_PYTHON ?? "python3";
-const ORACLES = process.env.PRETICK_ORACLES ?? "python3";
-const TOOLS = [
-  `${PYTHON} -c "import numpy, onnx"`,
-  `${ORACLES} -c "import tritonclient"`,
-  "PATH=$PATH:/usr/sbin; hash nats-server make c++ aarch64-linux-gnu-gcc verilator chromium",
-];
-
-/** These install, download, reach an exchange, take minutes, or have an exit code that depends on timing. */
-const EXCUSED =
-  /^(npm (ci|test)|pip install)\b|npm run bench|^python (bench|docs)\/|inputs\.npz|binanceFeed\(|openai-community\/|HuggingFaceTB\/|^make .* synth\b|--budget |quantize .*--max-error /;
-
-/** What a command that never ends prints once it listens. */
-const LISTENING = /serving \S+ at http|"msg":"started"|dashboard is at http|Server is ready|Local: +http/;
-const SERVER = /pretick (serve|fleet demo|fleet control)|^nats-server |--serve=/;
-
-interface Example {
-  readonly language: string;
-  /** One shell command, or a whole program. */
-  readonly code: string;
-}
-
-function examplesIn(page: string): Example[] {
-  return [...page.matchAll(/^```(sh|js|ts|python)\n(.*?)^```$/gms)].flatMap(([, language, text]) => {
-    const parts =
-      language === "sh"
-        ? text
-            .replaceAll("\\\n", "")
-            .replace(/ +# .*/g, "")
-            .split("\n")
-        : [text];
-    return parts.filter((code) => code !== "" && !EXCUSED.test(code)).map((code) => ({ language, code }));
-  });
-}
-
 const withoutComments = (code: string): string => code.replace(/ +\/\/ .*/g, "");
-const todaysPages = [
-  "README.md",
-  ...readdirSync(join(ROOT, "docs")).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : [])),
-];
-const todaysCode = new Set(
-  todaysPages
-    .flatMap((page) => examplesIn(readFileSync(join(ROOT, page), "utf8")))
-    .map(({ code }) => withoutComments(code)),
-);
+const todaysCode = new Set(PAGES.flatMap(examplesOf).map(({ code }) => withoutComments(code)));
 
 function hasChanged({ code }: Example): boolean {
   const named = (code.match(/examples\/[\w./-]+/g) ?? []).filter((file) => `manual/${file}` in FILES);
@@ -87,16 +45,6 @@ function onPorts(code: string, [http, broker]: number[]): string {
     .replace("{ keyring, ", `{ broker: "${url}", keyring, `);
 }
 
-function runExample(folder: string, { language, code }: Example): Promise<void> {
-  if (language === "sh") return run(folder, code, SERVER.test(code) ? LISTENING : undefined);
-  const [program, file] =
-    language === "python"
-      ? [code.includes("tritonclient") ? ORACLES : PYTHON, "example.py"]
-      : ["node --import tsx", `example.m${language}`];
-  writeFileSync(join(folder, file), code);
-  return run(folder, `${program} ${file}`);
-}
-
 /** Makes up books and trades, and ends the program after 50 books. It connects to nothing. */
 const CCXT = `
 let step = 0;
@@ -109,9 +57,9 @@ export default { pro: { stub: class {
   watchTrades() { return after(5, [{ side: "buy", amount: 1 }]); }
 } } };`;
 
-describeWith(TOOLS, "the examples of 0.1.0:", () => {
+describeWith([...TOOLS, "hash chromium"], "the examples of 0.1.0:", () => {
   for (const page of Object.keys(FILES).filter((name) => /^manual\/.*\.md$/.test(name))) {
-    const examples = examplesIn(textOf(page));
+    const examples = examplesIn(textOf(page)).filter((example) => !excuseFor(example));
     // An example may need what those before it have made.
     const needed = process.env.PRETICK_WHOLE_MANUAL
       ? examples
@@ -135,7 +83,7 @@ describeWith(TOOLS, "the examples of 0.1.0:", () => {
   test("browser/page.js answers a tick", async () => {
     const [folder, ports] = [oldProject(), await freePorts(2)];
     const { code } = defined(examplesIn(textOf("manual/docs/webassembly.md")).at(-1));
-    await run(folder, onPorts(code, ports), LISTENING);
+    await runExample(folder, { language: "sh", code: onPorts(code, ports) });
     const browser = await launchChromium();
     onTestFinished(() => browser.close());
     const page = await browser.newPage();
