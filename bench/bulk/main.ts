@@ -12,11 +12,12 @@ import { compile } from "../../src/index.ts";
 import { syntheticLines } from "../../src/market/feeds/synthetic.ts";
 import { decode, loadPipeline, recordedFeed } from "../../src/market/index.ts";
 import { serveModel } from "../../src/server/index.ts";
+import type { modelMetadata } from "../../src/server/metadata.ts";
 import { median, randomNormal } from "../../src/timing/latency.ts";
 import { findModels, streamOptions, type ZooModel } from "../models.ts";
 
 const command = new Command("npm run bench:bulk --")
-  .argument("[models...]", "names in the zoo, or folders; each has one input and one output", ["mlp_7", "cnn_7"])
+  .argument("[models...]", "names in the zoo, or folders; each has one input and one output", ["mlp_7", "cnn_7", "gbt"])
   .option("--rows <counts>", "answers, or messages", counts, [1000, 100_000, 1_000_000])
   .parse();
 const ROOT = join(import.meta.dirname, "../..");
@@ -73,8 +74,10 @@ async function timeModel(zoo: ZooModel): Promise<void> {
   const width = sizeOf(dims) / window;
   const flags = options ? ["--window", name] : [];
   buildBundleAndC("model", zoo.path, flags, `-DINPUTS=${width}`, `-DOUTPUTS=${sizeOf(model.outputs[0].dims)}`);
-  // A server takes formed windows, which is other work.
-  const server = options ? undefined : await serveModel(join(cwd, "timed.ptk"), { port: 0 });
+  const server = await serveModel(join(cwd, "timed.ptk"), { port: 0 });
+  const url = `${server.http}/v2/models/timed`;
+  const { inputs } = (await (await fetch(url)).json()) as ReturnType<typeof modelMetadata>;
+  const takesBatches = !options && inputs[0].shape[0] === -1;
   for (const size of SIZES) {
     const values = new Float32Array((size + window - 1) * width).map(randomNormal);
     const bytes = rawBytes(values);
@@ -84,7 +87,7 @@ async function timeModel(zoo: ZooModel): Promise<void> {
       for (let at = 0; at < bytes.length; at += step) {
         const headers = { "inference-header-content-length": "0" };
         const body = bytes.subarray(at, at + step);
-        const response = await fetch(`${server?.http}/v2/models/timed/infer`, { method: "POST", headers, body });
+        const response = await fetch(`${url}/infer`, { method: "POST", headers, body });
         if (!response.ok) throw new Error(await response.text());
         await response.arrayBuffer();
       }
@@ -96,10 +99,10 @@ async function timeModel(zoo: ZooModel): Promise<void> {
       python("predict", `${width}`),
       Number(run("./calls", "rows")),
       await microsOf(() => pretick("run", "timed.ptk", "--input", "rows.npy", "--output", "answers.npy")),
-      server && (await microsOf(request)),
+      takesBatches ? await microsOf(request) : undefined,
     );
   }
-  await server?.close();
+  await server.close();
   if (width === FEATURES.length) await timePipeline(zoo);
 }
 
@@ -108,7 +111,7 @@ async function timePipeline(zoo: ZooModel): Promise<void> {
   cpSync(zoo.path, join(cwd, "model.onnx"));
   writeFileSync(join(cwd, "model.onnx.features.json"), JSON.stringify(FEATURES));
   const model = { file: "model.onnx", options: streamOptions(zoo), index: 0 };
-  writeFileSync(file, JSON.stringify({ features: FEATURES, labels: [], model }));
+  writeFileSync(file, JSON.stringify({ features: FEATURES, model }));
   const plan = await loadPipeline(file);
   buildBundleAndC("pipeline", file, []);
   for (const size of SIZES) {
