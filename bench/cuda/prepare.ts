@@ -55,7 +55,7 @@ try {
       precision: "float16",
       data: async (exact) => {
         const { takes } = exact.createStream();
-        const rows = (exact.explain().stream?.windowRows ?? 0) + 40;
+        const rows = 2 * (exact.explain().stream?.windowRows ?? 0) + 40;
         return { data: randomSamples(takes.tick, rows), set: randomSamples(takes.early, 1)[0] };
       },
     });

@@ -8,7 +8,7 @@ import { type Arrays, checkNames } from "../runtime/ports.ts";
 import { allocateAnswers } from "../runtime/series.ts";
 import type { Stream } from "../runtime/stream.ts";
 import { copyInput } from "../runtime/values.ts";
-import type { Sample } from "./data/sample.ts";
+import type { Sample, SampleBatch } from "./data/sample.ts";
 
 /** What each thread gets at a time: inputs and outputs of so many bytes, or so many windows' lengths if that is more. */
 const CHUNK = { bytes: 2 << 20, windows: 32 };
@@ -65,8 +65,8 @@ export class Answerer {
     this.#arrays = Object.fromEntries(this.#columns.map(({ port, data }) => [port.name, data]));
   }
 
-  /** Says whether it is time to call `answer`. A sample that is refused changes nothing. */
-  add(sample: Sample): boolean {
+  /** A sample that is refused changes nothing. */
+  add(sample: Sample): void {
     const row = this.#rows;
     // Readers refuse names that the model lacks.
     for (const { port, size, data } of this.#columns) {
@@ -75,7 +75,21 @@ export class Answerer {
       else if (row > 0 && this.#early.includes(port)) data.copyWithin(row * size, (row - 1) * size, row * size);
       else checkNames(this.#stream ? "tick" : "run", sample, this.takes, (other) => other === port);
     }
-    return ++this.#rows - this.#kept === this.#capacity;
+    this.#rows++;
+  }
+
+  /** Adds as many samples from `first` on as there is room for, and returns their number. */
+  addJoined({ count, arrays }: NonNullable<SampleBatch["joined"]>, first: number): number {
+    const rows = Math.min(count - first, this.#capacity - (this.#rows - this.#kept));
+    for (const { port, size, data } of this.#columns)
+      data.set(arrays[port.name].subarray(first * size, (first + rows) * size) as never, this.#rows * size);
+    this.#rows += rows;
+    return rows;
+  }
+
+  /** It is then time to call `answer`. */
+  get isFull(): boolean {
+    return this.#rows - this.#kept === this.#capacity;
   }
 
   /** Hands `take` the samples that were added since the last call. Their inputs are valid until it has finished. */

@@ -6,7 +6,6 @@ import { PretickError, quoted } from "../base/errors.ts";
 import { inputsWithTimeAxis, MAY_BE_TIME, requireBatchAxis } from "../compiler/batch-axis.ts";
 import { type ModelFile, openModelFile } from "../compiler/source.ts";
 import { located } from "../data/place.ts";
-import { readPipeline } from "../market/pipeline/load.ts";
 import type { TensorInfo } from "../runtime/manifest.ts";
 import { compileOptions, type ModelFlags } from "./arguments.ts";
 import { readSamples } from "./data/read.ts";
@@ -45,6 +44,7 @@ async function checkModel(command: Command): Promise<void> {
 
 /** Building the model checks it too, but that comes after other work, or never if a node has it stored. */
 async function checkPipeline(path: string): Promise<void> {
+  const { readPipeline } = await import("../market/pipeline/load.ts");
   const source = attempt(() => (statSync(path).isFile() ? readPipeline(path) : undefined));
   const model = source?.config.model;
   const file = source && model && tryOpening(resolve(source.folder, model.file));

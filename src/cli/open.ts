@@ -1,6 +1,5 @@
 // Opens the model or bundle that a command is given.
 import { PretickError } from "../base/errors.ts";
-import { compile } from "../compiler/compile.ts";
 import type { CompileOptions } from "../compiler/options.ts";
 import { isBundle } from "../runtime/bundle.ts";
 import { readSource } from "../runtime/files.ts";
@@ -41,9 +40,9 @@ export function readIfBundle(path: string, options: CompileOptions): Uint8Array 
 }
 
 /** Loads a bundle, and compiles any other model. */
-export function openModel(path: string, options: CompileOptions): Promise<Model> {
+export async function openModel(path: string, options: CompileOptions): Promise<Model> {
   const bundle = readIfBundle(path, options);
   return bundle
     ? load(bundle, { pin: options.pin, backend: options.backend, instructionSet: options.instructionSet })
-    : compile(path, options);
+    : (await import("../compiler/compile.ts")).compile(path, options);
 }

@@ -14,7 +14,7 @@ import type { CsvOptions } from "./data/table-samples.ts";
 import { type Emit, printOutputs, writeOutputs } from "./data/write.ts";
 import { openModel, refuseForBundle } from "./open.ts";
 import { attempt } from "./paths/check.ts";
-import { formatCount, report, table } from "./terminal.ts";
+import { counted, formatCount, report, table } from "./terminal.ts";
 
 interface RunFlags extends ModelFlags, CsvOptions, Tolerance {
   readonly input: string;
@@ -62,10 +62,10 @@ export async function run(path: string, flags: RunFlags): Promise<boolean> {
 
   async function results(emit: Emit): Promise<void> {
     let added = 0;
-    const add = (sample: Sample): boolean => {
+    const add = (sample: Sample): void => {
       added++;
       try {
-        return answerer.add(sample);
+        answerer.add(sample);
       } catch (cause) {
         throw atSample(added, (cause as Error).message, cause);
       }
@@ -79,8 +79,21 @@ export async function run(path: string, flags: RunFlags): Promise<boolean> {
       if (process.stdout.writableNeedDrain) await once(process.stdout, "drain");
     };
     try {
-      for await (const batch of readSampleBatches(flags.input, answerer.takes, flags))
-        for (const sample of batch) if (add(sample)) await answerer.answer(take);
+      for await (const batch of readSampleBatches(flags.input, answerer.takes, flags)) {
+        const { joined } = batch;
+        if (joined) {
+          for (let first = 0; first < joined.count; ) {
+            first += answerer.addJoined(joined, first);
+            if (answerer.isFull) await answerer.answer(take);
+          }
+          added += joined.count;
+        } else {
+          for (const sample of batch) {
+            add(sample);
+            if (answerer.isFull) await answerer.answer(take);
+          }
+        }
+      }
     } finally {
       // The samples before a faulty one get their answers too.
       await answerer.answer(take);
@@ -102,11 +115,11 @@ export async function run(path: string, flags: RunFlags): Promise<boolean> {
   const checks = [...agreements].map(([output, agreement]) => ({ output, ...agreement }));
   const passed = checks.every(({ failures }) => failures === 0);
   const { output: written, atol, rtol } = flags;
-  const counted = `${formatCount(samples)} ${samples === 1 ? "sample" : "samples"}`;
+  const all = counted(samples, "sample");
   report({ samples, written, ...(reference && { passed, atol, rtol, checks }) }, flags.json, () => [
-    written ? `wrote ${counted} to ${written}` : "",
+    written ? `wrote ${all} to ${written}` : "",
     reference ? checkTable(checks) : "",
-    reference ? `${passed ? "passed" : "FAILED"}: ${counted}, at atol ${atol} and rtol ${rtol}` : "",
+    reference ? `${passed ? "passed" : "FAILED"}: ${all}, at atol ${atol} and rtol ${rtol}` : "",
   ]);
   return passed;
 }

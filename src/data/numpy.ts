@@ -5,8 +5,8 @@ import { range } from "../base/lists.ts";
 import { formatShape, type Shape, sizeOf, type TypedArray } from "../base/tensor.ts";
 import { reading } from "../runtime/files.ts";
 import type { TableColumn, TableSource } from "./batch.ts";
-import { openRecords } from "./records.ts";
-import { isNpz, npzEntries, readBytes, readHead, readWhole } from "./unpack.ts";
+import { type FloatRows, openFloatRows, openRecords } from "./records.ts";
+import { isNpz, npzEntries, readBytes, readBytesInPlace, readHead, readWhole } from "./unpack.ts";
 
 /** Row-major. */
 export interface NumpyArray {
@@ -16,6 +16,7 @@ export interface NumpyArray {
 
 /** What numpy.savez calls an array that was given no name. */
 export const UNNAMED = "arr_0";
+const MAGIC = Buffer.from("\x93NUMPY", "latin1");
 
 /** Where the element at a row-major `index` lies in a column-major array, as pandas tends to save. */
 function columnMajorIndex(index: number, dims: Shape): number {
@@ -50,6 +51,12 @@ export async function readNumpy(path: string): Promise<Map<string, NumpyArray>> 
   if (!isNpz(bytes)) return new Map([[UNNAMED, parseArray(bytes)]]);
   const files = Object.entries(reading("its arrays", () => unzipSync(bytes)));
   return new Map(files.map(([file, content]) => [file.replace(/\.npy$/, ""), parseArray(content)]));
+}
+
+/** A .npy file of floats, which need not be held whole. */
+export async function openNumpyRows(path: string): Promise<FloatRows | undefined> {
+  const head = await readHead(path, MAGIC.length);
+  return head.equals(MAGIC) ? openFloatRows(() => readBytesInPlace(path)) : undefined;
 }
 
 export const encodeNpy = ({ data, dims }: NumpyArray): Uint8Array => new Uint8Array(dump(data, [...dims]));

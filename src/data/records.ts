@@ -1,6 +1,7 @@
 // Reads NumPy's structured arrays, and plain matrices, a block of rows at a time.
 import { PretickError } from "../base/errors.ts";
 import { range } from "../base/lists.ts";
+import { type Shape, sizeOf } from "../base/tensor.ts";
 import { NANOS_PER, type RowBatch, type TableColumn, type TableSource } from "./batch.ts";
 
 /** A field of each record. Its type is NumPy's, such as `<f8`. */
@@ -37,17 +38,28 @@ const OTHER_TYPES = /^([iu]8|[SUV]\d+|M8\[(D|m|s|ms|us|ns)\])$/;
 const FIELD = /\('([^']*)', '([<>|][^']+)'(, \([^)]*\))?\)/g;
 /** NumPy's own limit is 10,000. */
 const MAX_HEADER_BYTES = 1 << 20;
+const MAX_ROW_BYTES = 1 << 20;
 
 const bytesOf = (type: string): number => Number.parseInt(type.slice(2), 10) * (type[1] === "U" ? 4 : 1);
 
-async function headerOf(chunks: AsyncIterable<Buffer>): Promise<{ text: string; start: number }> {
+interface Header {
+  readonly text: string;
+  readonly dims: readonly number[];
+  /** Where the data starts. */
+  readonly start: number;
+}
+
+async function headerOf(chunks: AsyncIterable<Buffer>): Promise<Header> {
   let head = Buffer.alloc(0);
   for await (const chunk of chunks) {
     head = Buffer.concat([head, chunk]);
     if (head.length < 12) continue;
     const [from, length] = head[6] === 1 ? [10, head.readUInt16LE(8)] : [12, head.readUInt32LE(8)];
     if (length > MAX_HEADER_BYTES) throw new PretickError("its array's header is longer than 1 MiB");
-    if (head.length >= from + length) return { text: head.toString("utf8", from, from + length), start: from + length };
+    if (head.length < from + length) continue;
+    const text = head.toString("utf8", from, from + length);
+    const dims = (/'shape': \(([^)]*)\)/.exec(text)?.[1].match(/\d+/g) ?? []).map(Number);
+    return { text, dims, start: from + length };
   }
   throw new PretickError("it is cut short in its array's header");
 }
@@ -97,8 +109,12 @@ function columnOf(bytes: Buffer, rows: number, stride: number, { type, offset }:
   return { type: unit === "D" ? "date" : "local", values, nanosPerCount: TIME_UNITS[unit] };
 }
 
-async function* batchesOf(chunks: AsyncIterable<Buffer>, layout: RecordLayout): AsyncGenerator<RowBatch> {
-  const { fields, recordBytes } = layout;
+/** Whole records, as they arrive. `done` counts those before them. */
+async function* blocksOf(
+  chunks: AsyncIterable<Buffer>,
+  layout: Omit<RecordLayout, "fields">,
+): AsyncGenerator<{ bytes: Buffer; rows: number; done: number }> {
+  const { recordBytes } = layout;
   let toSkip = layout.start;
   let done = 0;
   let bytes = Buffer.alloc(0);
@@ -108,17 +124,45 @@ async function* batchesOf(chunks: AsyncIterable<Buffer>, layout: RecordLayout): 
     toSkip = Math.max(0, toSkip - chunk.length);
     const rows = Math.min(Math.floor(bytes.length / recordBytes), layout.rows - done);
     if (rows === 0) continue;
-    yield { rows, columns: fields.map((field) => columnOf(bytes, rows, recordBytes, field)), lines: done + 1 };
+    yield { bytes, rows, done };
     done += rows;
     bytes = bytes.subarray(rows * recordBytes);
   }
   if (done < layout.rows) throw new PretickError(`it is cut short after ${done} of its ${layout.rows} rows`);
 }
 
+async function* batchesOf(chunks: AsyncIterable<Buffer>, layout: RecordLayout): AsyncGenerator<RowBatch> {
+  const { fields, recordBytes } = layout;
+  for await (const { bytes, rows, done } of blocksOf(chunks, layout))
+    yield { rows, columns: fields.map((field) => columnOf(bytes, rows, recordBytes, field)), lines: done + 1 };
+}
+
+export interface FloatRows {
+  readonly dims: Shape;
+  /** Stretches of the first axis. */
+  blocks(): AsyncIterable<{ dims: Shape; data: Float32Array | Float64Array }>;
+}
+
+/** An array of floats that is stored row by row, in rows short enough to arrive whole. Undefined for any other. */
+export async function openFloatRows(read: () => AsyncIterable<Buffer>): Promise<FloatRows | undefined> {
+  const { text, dims, start } = await headerOf(read());
+  const [, width] = /'descr': '<f([48])', 'fortran_order': False/.exec(text) ?? [];
+  const recordBytes = Number(width) * sizeOf(dims.slice(1));
+  if (dims.length === 0 || !(recordBytes > 0 && recordBytes <= MAX_ROW_BYTES)) return undefined;
+  const Floats = width === "4" ? Float32Array : Float64Array;
+  async function* blocks(): ReturnType<FloatRows["blocks"]> {
+    for await (const { bytes, rows } of blocksOf(read(), { recordBytes, rows: dims[0], start }))
+      yield {
+        dims: dims.with(0, rows),
+        data: new Floats(new Uint8Array(bytes.subarray(0, rows * recordBytes)).buffer),
+      };
+  }
+  return { dims, blocks };
+}
+
 /** Undefined for any other array. `read` gives the bytes of a .npy file, and `name` heads a matrix's columns. */
 export async function openRecords(read: () => AsyncIterable<Buffer>, name?: string): Promise<TableSource | undefined> {
-  const { text, start } = await headerOf(read());
-  const dims = (/'shape': \(([^)]*)\)/.exec(text)?.[1].match(/\d+/g) ?? []).map(Number);
+  const { text, dims, start } = await headerOf(read());
   const types = typesOf(text, dims, name ?? "");
   if (!types) return undefined;
   const fields: RecordField[] = [];

@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it, onTestFinished, vi } from "vitest";
-import { encodeNpy, readNumpy, UNNAMED } from "../../src/data/numpy.ts";
+import { encodeNpy, encodeNpz, readNumpy, UNNAMED } from "../../src/data/numpy.ts";
 import { modelFile, scaling, summing } from "../server/server.ts";
 import { json, pretick } from "../support/command.ts";
 import { node } from "../support/onnx-writer.ts";
@@ -39,6 +39,26 @@ it("carries a state across chunks", async () => {
   const actual = await answers(modelFile(summing(1)), "--state", "sum=next");
   const isWrong = (value: number, i: number) => value !== (actual[i - 2] ?? 0) + data[i];
   expect([actual.length, actual.findIndex(isWrong)]).toEqual([data.length, -1]);
+});
+
+it("takes float64 rows whole, from an archive too, and refuses a file that is cut short", async () => {
+  const array = { dims: [ROWS, 2], data: Float64Array.from(data) };
+  const [model, output] = [modelFile(scaling(3)), join(scratchFolder(), "answers.npy")];
+  const flags = (name: string, bytes: Uint8Array) => [
+    "run",
+    model,
+    "--input",
+    scratchFile(name, bytes),
+    "--output",
+    output,
+  ];
+  for (const args of [flags("rows.npy", encodeNpy(array)), flags("rows.npz", encodeNpz([["x", array]]))]) {
+    await json(...args);
+    const actual = (await readNumpy(output)).get(UNNAMED)?.data as Float32Array;
+    expect([actual.length, actual.findIndex((value, i) => value !== 3 * data[i])]).toEqual([data.length, -1]);
+  }
+  const { stderr } = await pretick(...flags("short.npy", encodeNpy(array).subarray(0, -20)));
+  expect(stderr).toContain(`cut short after ${ROWS - 2} of its ${ROWS} rows`);
 });
 
 it("prints the answers before a sample that fails a check, and names that sample", async () => {

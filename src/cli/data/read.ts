@@ -10,10 +10,10 @@ import type { TensorInfo } from "../../runtime/manifest.ts";
 import type { Model } from "../../runtime/model.ts";
 import { isRecord } from "../../runtime/values.ts";
 import { samplesOf } from "./json.ts";
-import { type Sample, soleArray, splitSamples } from "./sample.ts";
+import { countSamples, type Sample, type SampleBatch, soleArray, splitSamples } from "./sample.ts";
 import { type CsvOptions, readTableSamples } from "./table-samples.ts";
 
-type Reader = (path: string, tensors: readonly TensorInfo[], options: CsvOptions) => AsyncIterable<Iterable<Sample>>;
+type Reader = (path: string, tensors: readonly TensorInfo[], options: CsvOptions) => AsyncIterable<SampleBatch>;
 
 const readJsonSamples: Reader = async function* (path, tensors) {
   yield samplesOf(parsePythonJson((await readWhole(path)).toString()), tensors);
@@ -42,7 +42,12 @@ const readJsonLineSamples: Reader = async function* (path, tensors, options) {
 };
 
 const readNumpySamples: Reader = async function* (path, tensors) {
-  const { readNumpy, UNNAMED } = await import("../../data/numpy.ts");
+  const { openNumpyRows, readNumpy, UNNAMED } = await import("../../data/numpy.ts");
+  const rows = tensors.length === 1 ? await openNumpyRows(path) : undefined;
+  if (rows && countSamples(tensors[0], rows.dims) === rows.dims[0] && rows.dims[0] > 1) {
+    for await (const block of rows.blocks()) yield splitSamples(soleArray(block, tensors), tensors);
+    return;
+  }
   const arrays = await readNumpy(path);
   const unnamed = arrays.size === 1 && arrays.get(UNNAMED);
   yield splitSamples(unnamed ? soleArray(unnamed, tensors) : arrays, tensors);
@@ -72,7 +77,7 @@ export async function* readSampleBatches(
   path: string,
   tensors: readonly TensorInfo[],
   options: CsvOptions = {},
-): AsyncGenerator<Iterable<Sample>> {
+): AsyncGenerator<SampleBatch> {
   const read = READERS[formatEnding(path)] ?? (/\.(gz|zst|zip)$/i.test(path) ? readTableSamples : undefined);
   if (!read) throw new PretickError(`${path}: the name must end in one of ${Object.keys(READERS).join(", ")}`);
   // Each parsing library has errors of its own, and all of them are about the file.
@@ -90,7 +95,11 @@ export async function* readSampleBatches(
     }
   }
   try {
-    for await (const samples of read(path, tensors, options)) yield checked(samples);
+    for await (const samples of read(path, tensors, options)) {
+      const { joined } = samples;
+      if (joined?.count) isEmpty = false;
+      yield { [Symbol.iterator]: () => checked(samples), joined };
+    }
   } catch (cause) {
     throw unreadable(cause);
   }
