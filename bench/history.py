@@ -15,10 +15,10 @@ import openvino
 import pretick
 import torch
 from cases import CASES, Case, Tensors, roughen
-from timing import as_batch, median_seconds, micros, print_row, random_series, window_of
 from torch import nn
 
 import onnxruntime
+from timing import as_batch, median_seconds, micros, print_row, random_series, window_of
 
 EXPORTS = Path(__file__).parent / "zoo/models/batched"
 WINDOW_BATCHES = (1, 8, 32, 128, 1024)

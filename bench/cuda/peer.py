@@ -8,8 +8,9 @@ from time import monotonic
 import torch
 from cases import CASES, Tensors
 from networks import network_of
-from timing import as_batch, random_series, times_of
 from torch import nn
+
+from timing import as_batch, random_series, times_of
 
 BATCHES = (1, 32, 256)
 WARM_UP_RUNS = 3

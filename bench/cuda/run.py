@@ -18,7 +18,16 @@ import torch
 from cases import CASES, Case, Tensors
 from networks import network_of
 from peer import WAYS, Peer, Times
-from timing import as_batch, median_seconds, micros, print_row, random_series, times_of, window_of
+
+from timing import (
+    as_batch,
+    median_seconds,
+    micros,
+    print_row,
+    random_series,
+    times_of,
+    window_of,
+)
 
 HERE = Path(__file__).parent
 # Of the answers' greatest magnitude.
