@@ -89,7 +89,7 @@ describe("load refuses", () => {
     ["a flipped bit", STORED.with(-9, STORED[STORED.length - 9] ^ 1), "damaged"],
     ["a short file", STORED.subarray(0, -1), "cut short"],
     ["a bare signature", STORED.subarray(0, 6), "cut short"],
-    ["a newer format", STORED.with(4, 3), "has format 3"],
+    ["a newer format", STORED.with(4, 99), "has format 99"],
     ["another system", encodeBundle([{ ...artifact, platform: "aix-ppc64" }]), "is for aix-ppc64"],
     ["another CPU", encodeBundle([{ ...here, needs: ["avx1024"] }]), "needs a CPU with avx1024"],
     ["code that is no library", encodeBundle([{ ...here, code: new Uint8Array(99) }]), "cannot load the model's code"],
