@@ -57,7 +57,8 @@ async function headerOf(chunks: AsyncIterable<Buffer>): Promise<Header> {
     const [from, length] = head[6] === 1 ? [10, head.readUInt16LE(8)] : [12, head.readUInt32LE(8)];
     if (length > MAX_HEADER_BYTES) throw new PretickError("its array's header is longer than 1 MiB");
     if (head.length < from + length) continue;
-    const text = head.toString("utf8", from, from + length);
+    // Writers other than NumPy space it differently.
+    const text = head.toString("utf8", from, from + length).replace(/('(descr|fortran_order|shape)':)\s*/g, "$1 ");
     const dims = (/'shape': \(([^)]*)\)/.exec(text)?.[1].match(/\d+/g) ?? []).map(Number);
     return { text, dims, start: from + length };
   }
@@ -146,7 +147,7 @@ export interface FloatRows {
 /** An array of floats that is stored row by row, in rows short enough to arrive whole. Undefined for any other. */
 export async function openFloatRows(read: () => AsyncIterable<Buffer>): Promise<FloatRows | undefined> {
   const { text, dims, start } = await headerOf(read());
-  const [, width] = /'descr': '<f([48])', 'fortran_order': False/.exec(text) ?? [];
+  const [, width] = (text.includes("'fortran_order': False") && /'descr': '<f([48])'/.exec(text)) || [];
   const recordBytes = Number(width) * sizeOf(dims.slice(1));
   if (dims.length === 0 || !(recordBytes > 0 && recordBytes <= MAX_ROW_BYTES)) return undefined;
   const Floats = width === "4" ? Float32Array : Float64Array;

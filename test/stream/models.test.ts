@@ -45,7 +45,8 @@ describeShared("streams of shared models", () => {
     ["mamba2_step", 1.1, 1.1],
   ])("%s", (name, onTick, inAll) => {
     it("matches PyTorch, and saves the work that it should", async () => {
-      const { flops, stream } = (await checkTicks(loadZoo(name))).explain();
+      // That pass shortens only the session, which is the yardstick here.
+      const { flops, stream } = (await checkTicks(loadZoo(name), { disable: ["convolution"] })).explain();
       const share = (...phases: string[]) =>
         (stream?.kernels ?? []).reduce((sum, { phase, flops: own }) => sum + (phases.includes(phase) ? own : 0), 0) /
         flops.compiled;
