@@ -1,7 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
-import { z } from "zod";
 import { total } from "../../src/base/lists.ts";
 import { readHistory } from "../../src/fleet/federation/history.ts";
 import { Coordinator, keepControl } from "../../src/fleet/index.ts";
@@ -78,15 +77,20 @@ describeWithBroker("federation", () => {
     await expect(secure.round("alpha")).rejects.toThrow(/under way/);
     await (await readHistory(controller, "alpha")).put({ ...abandoned, expires: Date.now() });
 
-    // It dies once its peers' masks depend on it.
-    controller.broker.subscribe(["rounds", "n3"], z.object({ text: z.string() }), ({ text }) => {
-      if (JSON.parse(text).step === "update") void served[3].kill();
+    // It dies once its peers' masks depend on it. An empty reply counts as silence, and spares the wait for the deadline,
+    // which must be long: the others train at the lowest priority.
+    controller.broker.connection.subscribe(controller.broker.subject("rounds", "n3"), {
+      callback: (_, message) => {
+        if (JSON.parse(message.json<{ text: string }>().text).step !== "update") return;
+        void served[3].kill();
+        message.respond("");
+      },
     });
     const options = {
       training: TRAINING,
       combining: { clip: 1, noise: 0.01, secure: true },
       gates: GATES,
-      deadlineMillis: 20_000,
+      deadlineMillis: 180_000,
     };
     const round = await new Coordinator(controller, options).round("alpha");
     expect(round).toMatchObject({
