@@ -1,5 +1,5 @@
 // From a model's graph to a linked program, its weights and its manifest.
-import { PretickError } from "../base/errors.ts";
+import { invariant, PretickError } from "../base/errors.ts";
 import { isGpu, isNative, isWasm, type Machine } from "../base/machine.ts";
 import type { Graph } from "../graph/node.ts";
 import { countFlops, countParameters } from "../graph/work.ts";
@@ -16,7 +16,6 @@ import { rolesOf, type StreamOptions } from "../passes/stream/roles.ts";
 import { ENTRIES, type Manifest, type Tuning } from "../runtime/manifest.ts";
 import { type CSource, printC } from "../targets/c/print.ts";
 import { threadBytesOf } from "../targets/c/series.ts";
-import { printCuda } from "../targets/cuda/print.ts";
 import { assembleDevice } from "./assemble-device.ts";
 import { assembleBlock, seriesLayoutOf } from "./assemble-series.ts";
 import { assembleStream } from "./assemble-stream.ts";
@@ -140,15 +139,11 @@ export function assemble(model: DescribedGraph, options: TranslateOptions): Asse
   return { program: { ...program, device }, ...tested };
 }
 
-/** Assembles a model, and prints it as C, or for a GPU as CUDA. */
+/** Assembles a model, and prints it as C. */
 export function translate(model: DescribedGraph, options: TranslateOptions): Translation {
   const { instructionSet } = options.machine;
   if (isWasm(instructionSet)) throw new PretickError("WebAssembly is not made from C: ask for a native target");
+  invariant(instructionSet !== "cuda", "a GPU's C holds built code, which `translateCuda` makes");
   const { program, ...rest } = assemble(model, options);
-  return {
-    ...(instructionSet === "cuda"
-      ? { sources: [printCuda(program).source], flags: [] }
-      : printC(program, instructionSet)),
-    ...rest,
-  };
+  return { ...printC(program, instructionSet), ...rest };
 }

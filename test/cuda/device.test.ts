@@ -5,12 +5,13 @@ import { expect, test, vi } from "vitest";
 import { range } from "../../src/base/lists.ts";
 import { GPU } from "../../src/base/machine.ts";
 import { tensorOf } from "../../src/base/tensor.ts";
-import { translate } from "../../src/compiler/translate.ts";
+import { assemble } from "../../src/compiler/translate.ts";
 import { interpret } from "../../src/graph/interpreter.ts";
 import { compile, load, quantize } from "../../src/index.ts";
 import { loadPipeline } from "../../src/market/index.ts";
 import { hostInstructionSets } from "../../src/runtime/host.ts";
 import type { Model } from "../../src/runtime/model.ts";
+import { printCuda } from "../../src/targets/cuda/print.ts";
 import { json, pretick } from "../support/command.ts";
 import { compileGraph, differences, graphOf, runCompiled } from "../support/compiled.ts";
 import { Random } from "../support/random.ts";
@@ -88,7 +89,7 @@ describeOnStandIn(
       const random = new Random(3);
       const graph = twoLayers(random);
       const options = { machine: GPU, window: { x0: 0 }, resident: true };
-      expect(translate(graph, options).sources[0]).toContain("weights_for(0");
+      expect(printCuda(assemble(graph, options).program).source).toContain("weights_for(0");
       const row = random.floats([512]);
       const answers = [];
       for (const [blocks, shared] of [

@@ -2,8 +2,9 @@ import { expect, test } from "vitest";
 import { GPU, WARPS_PER_BLOCK } from "../../src/base/machine.ts";
 import { readModel } from "../../src/compiler/build.ts";
 import { openModelFile } from "../../src/compiler/source.ts";
-import { translate } from "../../src/compiler/translate.ts";
+import { assemble } from "../../src/compiler/translate.ts";
 import { compileCuda, findNvrtc } from "../../src/targets/cuda/nvrtc.ts";
+import { printCuda } from "../../src/targets/cuda/print.ts";
 import { describeShared, loadZoo, zooNetworks } from "../support/shared.ts";
 import { describeWith } from "../support/tools.ts";
 import { optionsFor } from "./options.ts";
@@ -17,7 +18,7 @@ describeShared("the zoo", () => {
       const zoo = loadZoo(name);
       const options = optionsFor(name, zoo);
       const { graph } = await readModel(openModelFile(zoo.path), options);
-      const [source] = translate(graph, { ...options, machine: GPU }).sources;
+      const { source } = printCuda(assemble(graph, { ...options, machine: GPU }).program);
       for (const architecture of [87, 90]) {
         const { cubin, ptx, log } = await compileCuda(findNvrtc(false), source, architecture);
         const [registers] = numbersIn(log, /Used (\d+) registers/g);

@@ -10,7 +10,7 @@ import {
   type ReleaseSummary,
   type RolloutSummary,
 } from "../../fleet/summaries.ts";
-import { formatBytes, formatCount, printable, table } from "../terminal.ts";
+import { counted, formatBytes, formatCount, printable, table } from "../terminal.ts";
 
 /** Of each kind. The table of nodes marks them all. */
 const MOST_CONCERNS = 5;
@@ -21,7 +21,7 @@ const describe = ({ id, by = "a removed key", note, rollbackTo }: ReleaseSummary
 export function rolloutLine(rollout: RolloutSummary): string {
   const { reason, release, members } = rollout;
   const size = `${formatBytes(release.updateBytes)} to send of ${formatBytes(release.bundleBytes)}`;
-  const nodes = `${formatCount(members)} ${members === 1 ? "node" : "nodes"}`;
+  const nodes = counted(members, "node");
   return printable(`${describeStage(rollout)}: ${describe(release)} (${nodes}, ${size})${reason ? `. ${reason}` : ""}`);
 }
 

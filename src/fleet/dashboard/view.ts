@@ -1,4 +1,4 @@
-import { formatCount, formatMicros } from "../../base/format.ts";
+import { counted, formatCount, formatMicros } from "../../base/format.ts";
 import { total, unique } from "../../base/lists.ts";
 import { type Html, html } from "../../base/page/html.ts";
 import { groupConcerns } from "../attention.ts";
@@ -12,8 +12,6 @@ import { pipelineCard } from "./pipeline-card.ts";
 
 /** Of each kind. A link leads to the rest. */
 const SHOWN_CONCERNS = 3;
-
-const counted = (count: number, noun: string): string => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 function verdictOf({ attention }: Overview): string {
   const groups = [...groupConcerns(attention, ({ severity }) => severity)];
